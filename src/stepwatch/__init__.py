@@ -1,0 +1,1 @@
+"""Benchmark model training, read every step, and learn whether it got slower and why."""

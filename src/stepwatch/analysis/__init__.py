@@ -1,0 +1,1 @@
+"""Pure statistics. Nothing here reads, writes or prints."""

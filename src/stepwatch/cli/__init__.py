@@ -1,0 +1,59 @@
+"""The command line: parse arguments, call one function, print.
+
+`--help` imports every command module, so those import anything heavier than click inside their functions.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from stepwatch.cli import commands
+from stepwatch.errors import Exit, StepwatchError, did_you_mean
+
+
+class _Commands(click.Group):
+    """Finds its commands in `cli/commands`, and turns expected failures into a line and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(commands.__path__[0])  # noqa: PTH208 - importing pathlib slows every start
+        return sorted(name[:-3].rstrip("_") for name in files if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        if cmd_name not in names:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, names)}")
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"{commands.__name__}.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except StepwatchError as error:
+            message, status = str(error), error.status
+        except KeyboardInterrupt:
+            message, status = "interrupted", Exit.INTERRUPTED
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of our output has gone
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            message, status = f"{place}{error.strerror or error}", Exit.SERVICE_FAILED
+        click.echo(f"stepwatch: {message}", err=True)
+        sys.exit(status)
+
+
+@click.group("stepwatch", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="stepwatch")
+def main() -> None:
+    """Benchmark model training, read every step, and learn whether it got slower and why.
+
+    \b
+    Examples:
+      stepwatch demo
+      stepwatch analyze train.log
+      stepwatch init && stepwatch run
+    """

@@ -1,0 +1,1 @@
+"""One module a command, named as the command is; each defines `command`."""

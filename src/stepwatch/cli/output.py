@@ -1,0 +1,34 @@
+"""Results go to standard output; progress and warnings go to standard error."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+import click
+
+from stepwatch.errors import Exit
+from stepwatch.model.run import RunInfo
+from stepwatch.model.wire import JSON_FORMAT, run_to_json
+
+
+def print_json(**document: object) -> None:
+    """Print the one strict JSON document of a command."""
+    click.echo(json.dumps({"format": JSON_FORMAT, **document}, indent=2, allow_nan=False))
+
+
+def print_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
+    """Print runs with their figures, diagnoses and warnings."""
+    if as_json:
+        print_json(runs=[run_to_json(run) for run in runs])
+    else:
+        from stepwatch.reports.runs import run_notes, runs_table
+
+        click.echo(runs_table(runs))
+        for line in run_notes(runs):
+            click.echo(line, err=True)
+
+
+def exit_unless_ok(runs: Sequence[RunInfo]) -> None:
+    """End with the status that says that a run went wrong, if one did."""
+    if any(run.outcome != "ok" for run in runs):
+        sys.exit(Exit.RUN_FAILED)

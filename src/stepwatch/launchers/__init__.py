@@ -1,0 +1,1 @@
+"""Submit, poll and cancel a Job. No launcher knows a trainer."""

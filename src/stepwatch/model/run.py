@@ -1,0 +1,177 @@
+"""A run: one execution, with its outcome, steps, summary, facts and warnings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from stepwatch.model.steps import Steps
+
+Outcome = Literal[
+    "ok",
+    "diverged",
+    "oom",
+    "timeout",
+    "hung",
+    "preempted",
+    "node_failure",
+    "cancelled",
+    "failed",
+    "incomplete",
+]
+
+Facts = Mapping[str, Any]
+"""What a run was, as JSON values. `docs/results.md` lists the keys; one that is unknown is absent."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """A caveat that travels with a result. The code is stable; the message is for people."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why a run went wrong."""
+
+    outcome: Outcome
+    cause: str
+    """A stable code, such as `device-memory`."""
+    message: str
+    advice: str
+    line: str | None = None
+    """The first causal line of the log."""
+    file: str | None = None
+    line_number: int | None = None
+    rank: int | None = None
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class StepTime:
+    """Seconds a step over the settled steps. One imported without steps may have only the median."""
+
+    count: int | None
+    min: float | None
+    q25: float | None
+    median: float
+    mean: float | None
+    q75: float | None
+    max: float | None
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A settled step far from the others. It stays in the statistics."""
+
+    step: int
+    seconds: float
+    cause: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """The figures of a run, and the rule that made them."""
+
+    rule: str
+    """`steady/1` for the warm-up rule, `fixed/N` for `--warmup N`, or the name of another tool's rule."""
+    count: int = 0
+    """Distinct step numbers."""
+    first: int | None = None
+    last: int | None = None
+    warmup: tuple[int, ...] = ()
+    profiled: tuple[int, ...] = ()
+    outliers: tuple[Outlier, ...] = ()
+    step_time: StepTime | None = None
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    """Keyed as in `stepwatch.model.metrics`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """Where in version control and CI a run took place."""
+
+    repository: str | None = None
+    """A web address without credentials."""
+    commit: str | None = None
+    branch: str | None = None
+    base_branch: str | None = None
+    """Set only for a pull request: the branch that it would merge into."""
+    run_id: str | None = None
+    ref: str | None = None
+    event: str | None = None
+    actor: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    """All of a run but its raw steps: what listings and verdicts need."""
+
+    id: str
+    name: str
+    time: datetime
+    """When it began, in UTC."""
+    outcome: Outcome
+    summary: Summary
+    suite: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    trainer: str | None = None
+    facts: Facts = field(default_factory=dict)
+    suspects: Mapping[str, str] = field(default_factory=dict)
+    """What may explain a change and never splits a series. Keys are a package's name, `commit`, `image`,
+    `driver`, `hosts`, or one of `setting.`, `env.`, `xla.` and `source.` followed by a name."""
+    context: Context = Context()
+    diagnosis: Diagnosis | None = None
+    warnings: tuple[Note, ...] = ()
+    trial: str | None = None
+    """Why this run is no part of its series' history: `profile`, `ab`, `bisect` or `confirm`."""
+    command: str | None = None
+    """The shell line that was launched."""
+    sources: tuple[str, ...] = ()
+    """The files that it was read from."""
+
+    @property
+    def in_baseline(self) -> bool:
+        """Whether later runs of its branch may be judged against this one."""
+        return self.outcome == "ok" and self.trial is None and self.context.base_branch is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(RunInfo):
+    """A run with every step."""
+
+    steps: Steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """What a suite or a command line says about a run. What the run itself shows outranks these facts."""
+
+    name: str | None = None
+    suite: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    time: datetime | None = None
+    facts: Facts = field(default_factory=dict)
+    suspects: Mapping[str, str] = field(default_factory=dict)
+    context: Context = Context()
+    trial: str | None = None
+    command: str | None = None
+    warmup: int | None = None
+    pattern: str | None = None
+    """A regular expression with named groups, for a trainer that is not recognised."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ending:
+    """How a launcher saw a job end."""
+
+    exit_code: int | None
+    """Negative for a signal."""
+    seconds: float
+    outcome: Outcome | None = None
+    """Set where the launcher knows the cause, as when it ended the job itself."""
+    reason: str = ""
+    first_step_seconds: float | None = None
+    """From the start until the first step was printed."""

@@ -1,0 +1,38 @@
+"""Which runs may be compared. This is the only place that defines it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from stepwatch.model.run import RunInfo
+
+WORKLOAD = ("model", "global_batch_size", "sequence_length", "precision")
+HARDWARE = ("accelerator", "devices")
+
+Identity = Mapping[str, Any]
+
+
+def identity(run: RunInfo) -> Identity:
+    """Suite, benchmark, labels, workload and hardware. What the run does not tell is None."""
+    facts = {key: run.facts.get(key) for key in (*WORKLOAD, *HARDWARE)}
+    return {"suite": run.suite, "name": run.name, "labels": dict(run.labels), "trainer": run.trainer, **facts}
+
+
+def series_key(run: RunInfo) -> str:
+    """A short, stable name for the run's identity."""
+    return hashlib.sha256(json.dumps(identity(run), sort_keys=True).encode()).hexdigest()[:20]
+
+
+def differences(a: Identity, b: Identity) -> dict[str, tuple[Any, Any]]:
+    """The fields in which two identities are known to differ, with both values.
+
+    An unknown value differs from nothing: old results that name no batch size, and a run that died before it
+    printed one, belong with the runs that do.
+    """
+    return {key: (a[key], b[key]) for key in a if None not in (a[key], b[key]) and a[key] != b[key]}
+
+
+def title(name: str, labels: Mapping[str, str]) -> str:
+    """How a case or a series is named to people: `llama[jax=0.8.2]`."""
+    return f"{name}[{','.join(f'{key}={value}' for key, value in labels.items())}]" if labels else name

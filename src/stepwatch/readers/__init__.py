@@ -1,0 +1,1 @@
+"""Bytes to records: logs, event files and tables, wherever and however they are packed."""

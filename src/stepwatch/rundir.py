@@ -1,0 +1,107 @@
+"""The run directory: written first and atomically, so that the store can be rebuilt from it.
+
+$STEPWATCH_HOME/runs/<id>/
+    logs/            what each rank printed, secrets masked
+    steps.json.gz    the raw steps
+    run.json         the rest. It is written last: a directory without it holds no finished run
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from pathlib import Path
+
+from stepwatch.errors import UserError
+from stepwatch.model.run import Run
+from stepwatch.model.wire import run_from_json, run_to_json, steps_from_bytes, steps_to_bytes
+
+FORMAT = 1
+"""History: 1 is the first."""
+
+RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
+_ID_LENGTH = 16
+
+
+def home() -> Path:
+    """Where run directories and the SQLite store live."""
+    return Path(os.environ.get("STEPWATCH_HOME") or ".stepwatch").expanduser().absolute()
+
+
+def new_id() -> str:
+    """The id of a run that is about to be launched."""
+    return secrets.token_hex(_ID_LENGTH // 2)
+
+
+def content_id(*content: object) -> str:
+    """The id of an imported run: the same JSON-like content gives the same id, so it is stored once."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:_ID_LENGTH]
+
+
+def now() -> datetime:
+    """The time that a run beginning at this moment records."""
+    return datetime.now(timezone.utc)
+
+
+def path_of(run_id: str) -> Path:
+    """The directory of a run, whether or not it exists yet."""
+    return home() / "runs" / run_id
+
+
+def is_finished(folder: Path) -> bool:
+    """Whether a folder is a run directory with a whole run in it."""
+    return (folder / RUN_FILE).is_file() and (folder / STEPS_FILE).is_file()
+
+
+def finished(root: Path) -> Iterator[Path]:
+    """The finished run directories at or below a folder."""
+    for folder, below, _ in os.walk(root):
+        below.sort()
+        if is_finished(Path(folder)):
+            below.clear()
+            yield Path(folder)
+
+
+def write(run: Run) -> Path:
+    """Finish the run's directory, and return it."""
+    folder = path_of(run.id)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / STEPS_FILE, steps_to_bytes(run.steps))
+    document = {"format": FORMAT, **run_to_json(run)}
+    write_atomically(folder / RUN_FILE, json.dumps(document, indent=1, allow_nan=False).encode())
+    return folder
+
+
+def read(folder: Path) -> Run:
+    """The run in a finished run directory."""
+    try:
+        document = json.loads((folder / RUN_FILE).read_bytes())
+        if document["format"] > FORMAT:
+            raise UserError(f"{folder}: written by a newer stepwatch (format {document['format']}). Upgrade.")
+        if not (document["id"].isascii() and document["id"].isalnum()):
+            raise ValueError("its id is not letters and digits")
+        steps = steps_from_bytes((folder / STEPS_FILE).read_bytes())
+        return Run(**vars(run_from_json(document)), steps=steps)
+    except (OSError, EOFError, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{folder}: damaged run directory ({type(error).__name__}: {error}). "
+            f"Copy it again, or import its {LOGS} folder."
+        ) from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file so that, even after a power cut, it is whole or as it was."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The suite file: its schema, and its expansion into cases."""

@@ -1,0 +1,1 @@
+"""How each trainer is started and how its output is read."""
