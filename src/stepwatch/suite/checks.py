@@ -1,0 +1,64 @@
+"""The `checks:` key of a suite or of one benchmark."""
+
+import re
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from stepwatch.errors import did_you_mean
+from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, parse_share
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def _seconds(value: object) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([smhdw]?)", str(value).strip().lower())
+    if not match or not float(match[1]):
+        raise ValueError(f"{value!r} is not a length of time; write one such as 36h or 3d")
+    return float(match[1]) * _SECONDS[match[2] or "s"]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _limit(text: str) -> str:
+    Limit.parse(text)
+    return text
+
+
+def _optional_check(name: str) -> str:
+    if name not in OPTIONAL_CHECKS:
+        hint = did_you_mean(name, OPTIONAL_CHECKS) or f" Choose from {', '.join(OPTIONAL_CHECKS)}."
+        raise ValueError(f"{name!r} is not a check that can be ignored.{hint}")
+    return name
+
+
+_Share = Annotated[float, BeforeValidator(parse_share)]
+_Duration = Annotated[float, BeforeValidator(_seconds)]
+_Limits = Annotated[list[Annotated[str, AfterValidator(_limit)]], BeforeValidator(_listed)]
+_Ignored = Annotated[list[Annotated[str, AfterValidator(_optional_check)]], BeforeValidator(_listed)]
+
+
+class Checks(BaseModel):
+    """What `stepwatch check` asks of the runs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    min_change: _Share | None = Field(None, description="The smallest change of interest, such as 1%.")
+    noise: _Share | None = Field(None, description="Run-to-run noise to assume until history shows it.")
+    limits: _Limits = Field([], description="Bounds that always hold, such as 'mfu >= 0.4'.")
+    silence: _Duration | None = Field(None, description="Fail a case with no run for this long, such as 3d.")
+    ignore: _Ignored = Field([], description=f"Checks to leave out: {', '.join(OPTIONAL_CHECKS)}.")
+
+    def over(self, policy: Policy) -> Policy:
+        """`policy` with what is set here. A limit replaces an earlier one on the same side of its figure."""
+        limits = (*policy.limits, *map(Limit.parse, self.limits))
+        given = self.model_dump(include={"min_change", "noise", "silence"}, exclude_none=True)
+        return replace(
+            policy,
+            **given,
+            limits=tuple({(limit.metric, limit.relation): limit for limit in limits}.values()),
+            ignore=policy.ignore.union(self.ignore),
+        )
