@@ -1,0 +1,189 @@
+"""Connections to SQLite, MySQL, MariaDB and PostgreSQL, with failures as messages that hold no password."""
+
+import os
+import sqlite3
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random
+
+from stepwatch.errors import ServiceError, UserError, did_you_mean, missing_extra
+
+T = TypeVar("T")
+
+LOCK_SECONDS = 120
+"""How long to wait for another writer."""
+_CONNECT_SECONDS = 10
+_ATTEMPTS = 40
+"""A conflict means that another writer got on, so this is about how many may race for the same rows."""
+
+_DRIVERS = {
+    "sqlite": "sqlite",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mysql+pymysql",
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+}
+_SSL_MODES = ("disable", "require", "verify-ca", "verify-full")
+_MYSQL_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "unix_socket", "connect_timeout", "charset")
+_DEADLOCKS = (1213, "40P01", "40001")
+
+
+def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") -> sa.URL:
+    """A database URL, or the path of an SQLite file. A URL with no password takes the variable's."""
+    if "://" not in text:
+        if "@" in text and ":" in text:
+            raise UserError("The database URL has no scheme. Write it as mysql://USER@HOST/DATABASE.")
+        return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
+    try:
+        url = sa.make_url(text)
+        if "@" in f"{url.host}{url.database}" and url.password:
+            raise ValueError("an unescaped @ in the password")
+    except (sa.exc.ArgumentError, ValueError):
+        raise UserError(  # it may hold a password, so it is not repeated
+            "The database URL is not SCHEME://USER@HOST:PORT/DATABASE. "
+            f"Give a password with special characters in ${password_variable}."
+        ) from None
+    scheme = url.drivername.partition("+")[0].lower()
+    if scheme not in _DRIVERS:
+        raise UserError(f"{scheme}:// is no database that stepwatch knows. Use sqlite, mysql or postgresql.")
+    if not url.database:
+        raise UserError(f"The {scheme} URL names no database. Add /NAME to it.")
+    if scheme == "sqlite":
+        return parse_url(str(Path(url.database).expanduser().absolute()))
+    return url.set(drivername=_DRIVERS[scheme], password=url.password or os.environ.get(password_variable))
+
+
+class Database:
+    """One database. Nothing is contacted or created until it is read or written."""
+
+    def __init__(self, url: sa.URL, *, create: bool = False) -> None:
+        self.path = Path(url.database or "") if url.drivername == "sqlite" else None
+        shown = sa.URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database)
+        self.name = str(self.path or shown)
+        self._engine = _sqlite(self.path, create) if self.path else _server(url)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """A connection that commits nothing."""
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            raise self._failure(error) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """One transaction."""
+        with self.reading() as connection:
+            if self.path:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def write(self, work: Callable[[sa.Connection], T]) -> T:
+        """Do some work in one transaction, and again if another writer got to the same keys first."""
+
+        def attempt() -> T:
+            with self.writing() as connection:
+                return work(connection)
+
+        retrying = Retrying(
+            retry=retry_if_exception(_is_conflict),
+            stop=stop_after_attempt(_ATTEMPTS),
+            wait=wait_random(0, 0.05),
+            reraise=True,
+        )
+        return retrying(attempt)
+
+    def _failure(self, error: sa.exc.DBAPIError) -> ServiceError | UserError:
+        words = error.orig.args if error.orig else ()
+        cause = " ".join(str(words[-1] if words else error.orig).partition("\n")[0].split()).rstrip(".")
+        if "not a database" in cause:
+            return UserError(
+                f"{self.name}: not an SQLite database. Name a store, or a file that is not there yet."
+            )
+        return ServiceError(f"{self.name}: {cause or 'the connection was lost'}.")
+
+
+def _is_conflict(error: BaseException) -> bool:
+    cause = error.__cause__
+    if not isinstance(cause, sa.exc.DBAPIError) or cause.orig is None:
+        return False
+    codes = (getattr(cause.orig, "sqlstate", None), *cause.orig.args[:1])
+    return isinstance(cause, sa.exc.IntegrityError) or any(code in _DEADLOCKS for code in codes)
+
+
+def _sqlite(path: Path, create: bool) -> sa.Engine:
+    # The default journal stays: a write-ahead log fails on network file systems, where clusters keep homes.
+    # Readers ask for `rw` too, to roll back what a killed writer left; SQLite makes do with read rights.
+    def connect() -> sqlite3.Connection:
+        if create:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        address = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+        return sqlite3.connect(address, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool)
+
+
+def _server(url: sa.URL) -> sa.Engine:
+    is_mysql = url.get_backend_name() == "mysql"
+    arguments: dict[str, Any] = (
+        {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
+    )
+    if is_mysql:
+        arguments = _mysql_arguments({key: values[-1] for key, values in url.normalized_query.items()})
+        url = url.set(query={})
+    try:
+        return sa.create_engine(
+            url, connect_args=arguments, pool_pre_ping=True, isolation_level="READ COMMITTED"
+        )
+    except ImportError:
+        raise missing_extra(*(("MySQL", "mysql") if is_mysql else ("PostgreSQL", "postgres"))) from None
+
+
+def _mysql_arguments(options: dict[str, str]) -> dict[str, Any]:
+    """The driver's arguments for a URL's options. TLS is spelled as PostgreSQL spells it, for both."""
+    for key in options.keys() - _MYSQL_OPTIONS:
+        raise UserError(
+            f"The MySQL URL has the unknown option {key!r}.{did_you_mean(key, _MYSQL_OPTIONS)} "
+            f"It takes {', '.join(_MYSQL_OPTIONS)}."
+        )
+    seconds = options.get("connect_timeout", str(_CONNECT_SECONDS))
+    if not (seconds.isdecimal() and 0 < int(seconds) <= 3600):
+        raise UserError(f"connect_timeout={seconds} is not a number of seconds from 1 to 3600.")
+    arguments = {
+        "charset": "utf8mb4",
+        "unix_socket": options.get("unix_socket"),
+        "connect_timeout": int(seconds),
+        "read_timeout": LOCK_SECONDS + int(seconds),
+        "write_timeout": LOCK_SECONDS,
+    }
+    mode = options.get("sslmode") or ("verify-full" if options.keys() & {"sslrootcert", "sslcert"} else None)
+    if mode is None:
+        return arguments
+    return arguments | ({"ssl_disabled": True} if mode == "disable" else {"ssl": _tls(mode, options)})
+
+
+def _tls(mode: str, options: dict[str, str]) -> ssl.SSLContext:
+    if mode not in _SSL_MODES:
+        raise UserError(f"sslmode={mode} is unknown. Use one of {', '.join(_SSL_MODES)}.")
+    try:
+        context = ssl.create_default_context(cafile=options.get("sslrootcert"))
+        if "sslcert" in options:
+            context.load_cert_chain(options["sslcert"], options.get("sslkey"))
+    except OSError as error:
+        files = ", ".join(options[key] for key in ("sslrootcert", "sslcert", "sslkey") if key in options)
+        raise UserError(f"{files}: cannot be loaded for TLS ({error.strerror}). Give PEM files.") from error
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the certificates that MySQL makes itself would fail it
+    context.check_hostname = mode == "verify-full"
+    if mode == "require" and "sslrootcert" not in options:
+        context.verify_mode = ssl.CERT_NONE
+    return context

@@ -1,0 +1,1 @@
+"""Alembic migrations, one for each format of the store."""

@@ -1,0 +1,74 @@
+"""A run as rows of the store's tables."""
+
+import gzip
+import json
+import math
+from typing import Any
+
+import sqlalchemy as sa
+
+from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.series import identity, series_key, title
+from stepwatch.model.wire import run_from_json, run_to_json, steps_to_bytes
+from stepwatch.store import schema
+
+Row = dict[str, Any]
+
+_PART_BYTES = 1 << 20
+"""Escaped, this fits the 4 MB statements of the oldest servers."""
+
+
+def series_row(run: RunInfo) -> Row:
+    return {
+        "id": series_key(run),
+        "suite": run.suite,
+        "name": run.name,
+        "title": title(run.name, run.labels),
+        "identity": json.dumps(identity(run)),
+    }
+
+
+def run_rows(run: Run) -> dict[sa.Table, list[Row]]:
+    """All rows of a run but its series'."""
+    document = json.dumps(run_to_json(run), separators=(",", ":"), allow_nan=False).encode()
+    steps = steps_to_bytes(run.steps)
+    return {
+        schema.runs: [_figures(run)],
+        schema.documents: [{"run": run.id, "data": gzip.compress(document, compresslevel=6, mtime=0)}],
+        schema.steps: [
+            {"run": run.id, "part": part, "data": steps[start : start + _PART_BYTES]}
+            for part, start in enumerate(range(0, len(steps), _PART_BYTES))
+        ],
+    }
+
+
+def info_from_document(data: bytes) -> RunInfo:
+    return run_from_json(json.loads(gzip.decompress(data)))
+
+
+def _figures(run: Run) -> Row:
+    summary = run.summary
+    return {
+        "id": run.id,
+        "series": series_key(run),
+        "time": run.time.timestamp(),
+        "outcome": run.outcome,
+        "branch": run.context.branch,
+        "base_branch": run.context.base_branch,
+        "trial": run.trial,
+        "rule": summary.rule,
+        "hosts": run.suspects.get("hosts"),
+        "last_step": summary.last,
+        "settled": summary.step_time and summary.step_time.count,
+        "outliers": len(summary.outliers),
+        **{name: getattr(summary.step_time, name, None) for name in schema.STEP_TIME_COLUMNS},
+        **{name: summary.metrics.get(name) for name in schema.METRIC_COLUMNS},
+        "flops_per_token": _flops_per_token(run),
+    }
+
+
+def _flops_per_token(run: RunInfo) -> float | None:
+    """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
+    tflops, tokens = map(run.summary.metrics.get, ("tflops_per_device", "tokens_per_second_per_device"))
+    flops = tflops * 1e12 / tokens if tflops and tokens else math.nan
+    return flops if math.isfinite(flops) else None

@@ -1,0 +1,101 @@
+"""The store's tables. Their names have a prefix because they may share a database with a team's own."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+FORMAT = 1
+"""The revision of the newest file in `migrations/versions`. History: 1 is the first."""
+
+VERSION_TABLE = "stepwatch_version"
+STEP_TIME_COLUMNS = ("min", "q25", "median", "mean", "q75", "max")
+METRIC_COLUMNS = (
+    "tokens_per_second",
+    "tokens_per_second_per_device",
+    "tflops_per_device",
+    "mfu",
+    "final_loss",
+    "peak_memory_bytes",
+    "time_to_first_step",
+    "goodput",
+)
+
+
+class PlainText(sa.TypeDecorator[str]):
+    """Text as every database takes it: no NUL, no lone surrogate, and within MySQL's 64 kB."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value[:16_000].replace("\0", "?").encode(errors="replace").decode()
+
+
+_BYTES = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")
+_LONG_TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
+
+metadata = sa.MetaData()
+
+
+def _key(name: str) -> "sa.Column[Any]":
+    return sa.Column(name, sa.String(64), primary_key=True)
+
+
+series = sa.Table(
+    "stepwatch_series",
+    metadata,
+    _key("id"),  # `model.series.series_key`
+    sa.Column("suite", PlainText),
+    sa.Column("name", PlainText, nullable=False),
+    sa.Column("title", PlainText, nullable=False),
+    sa.Column("identity", _LONG_TEXT, nullable=False),  # `model.series.identity` as JSON
+)
+
+# Copies of what listings, verdicts and dashboards need, apart from the documents so that a scan is quick.
+runs = sa.Table(
+    "stepwatch_runs",
+    metadata,
+    _key("id"),
+    sa.Column("series", sa.String(64), nullable=False),
+    sa.Column("time", sa.Double, nullable=False),  # Unix seconds: the databases' date types all differ
+    sa.Column("outcome", PlainText, nullable=False),
+    sa.Column("branch", PlainText),
+    sa.Column("base_branch", PlainText),
+    sa.Column("trial", PlainText),
+    sa.Column("rule", PlainText, nullable=False),
+    sa.Column("hosts", PlainText),
+    sa.Column("last_step", sa.BigInteger),
+    sa.Column("settled", sa.BigInteger),
+    sa.Column("outliers", sa.BigInteger, nullable=False),
+    *(sa.Column(name, sa.Double) for name in (*STEP_TIME_COLUMNS, *METRIC_COLUMNS, "flops_per_token")),
+    sa.Index("stepwatch_runs_by_time", "time", "id"),
+    sa.Index("stepwatch_runs_by_series", "series", "time", "id"),
+)
+
+documents = sa.Table(
+    "stepwatch_documents",
+    metadata,
+    _key("run"),
+    sa.Column("data", _BYTES, nullable=False),  # gzipped `model.wire.run_to_json`
+)
+
+# `model.wire.steps_to_bytes`, in parts, because MySQL limits the size of a statement.
+steps = sa.Table(
+    "stepwatch_steps",
+    metadata,
+    _key("run"),
+    sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("data", _BYTES, nullable=False),
+)
+
+acceptances = sa.Table(
+    "stepwatch_acceptances",
+    metadata,
+    _key("series"),
+    _key("run"),
+    _key("metric"),
+    sa.Column("reason", PlainText, nullable=False),
+    sa.Column("who", PlainText),
+    sa.Column("time", sa.Double, nullable=False),
+)

@@ -1,0 +1,159 @@
+"""The one syntax for choosing stored runs, as in `llama*,jax=0.8.2,branch=main,since=7d,latest=3`."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+from stepwatch import rundir
+from stepwatch.errors import UserError, did_you_mean
+from stepwatch.model.run import Outcome, RunInfo
+from stepwatch.model.series import Identity, identity, series_key, title
+
+_ID_PREFIX = re.compile("[0-9a-f]{4,64}")
+_TITLE = re.compile(r"([^,=\[\]]*)\[([^\[\]]*=[^\[\]]*)\](?=,|$)")
+_AGE = re.compile(r"(\d{1,4})([mhdw])")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A run must meet every part. Where a part has several values, any one of them will do."""
+
+    text: str = ""
+    words: tuple[str, ...] = ()
+    """Names, with `*` and `?`, or the beginnings of ids."""
+    wanted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    unwanted: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    since: datetime | None = None
+    until: datetime | None = None
+    latest: int | None = None
+    """Keep only so many of each case: of each suite, name and set of labels."""
+
+    @property
+    def id_prefixes(self) -> tuple[str, ...]:
+        """The words that could begin an id."""
+        return tuple(word for word in self.words if _ID_PREFIX.fullmatch(word))
+
+    def names(self, series: Identity) -> bool:
+        """Whether a word is the name of a series."""
+        spellings = (series["name"], title(series["name"], series["labels"]))
+        return any(_fits(spelling, self.words) for spelling in spellings)
+
+    def may_hold(self, key: str, series: Identity) -> bool:
+        """False where a series' identity alone rules all of its runs out. The words are not looked at."""
+        known = {"series": key, **_identity_values(series)}
+        return self._accepts(known, known.keys() & {*self.wanted, *self.unwanted})
+
+    def holds(self, run: RunInfo) -> bool:
+        """Whether a run meets the KEY=VALUE terms."""
+        keys = {*self.wanted, *self.unwanted}
+        return not keys or self._accepts(values_of(run), keys)
+
+    def _accepts(self, values: Mapping[str, Any], keys: set[str]) -> bool:
+        return all(
+            (key not in self.wanted or _fits(values.get(key), self.wanted[key]))
+            and not _fits(values.get(key), self.unwanted.get(key, ()))
+            for key in keys
+        )
+
+
+def parse(*texts: str) -> Selection:
+    """The selection that some words make. Commas and separate words mean the same."""
+    words: list[str] = []
+    wanted: dict[str, tuple[str, ...]] = {}
+    unwanted: dict[str, tuple[str, ...]] = {}
+    terms = [term.strip() for text in texts for term in _TITLE.sub(r"\1,\2", text).split(",")]
+    for term in filter(None, terms):
+        key, equals, value = (
+            part.strip() for part in ("latest=1" if term == "latest" else term).partition("=")
+        )
+        if not equals:
+            words.append(term)
+            continue
+        group, key = (unwanted, key[:-1].strip()) if key.endswith("!") else (wanted, key)
+        _check(term, key, value, negated=group is unwanted)
+        group[key] = (*group.get(key, ()), value)
+    since, until, latest = (wanted.pop(key, (None,))[-1] for key in ("since", "until", "latest"))
+    return Selection(
+        ",".join(texts),
+        tuple(words),
+        wanted,
+        unwanted,
+        None if since is None else _moment("since", since),
+        None if until is None else _moment("until", until),
+        None if latest is None else int(latest),
+    )
+
+
+def values_of(run: RunInfo) -> dict[str, Any]:
+    """Everything that KEY=VALUE can ask of a run. Where keys collide, the later one here has the name."""
+    return {
+        **run.suspects,
+        **run.facts,
+        **_identity_values(identity(run)),
+        "series": series_key(run),
+        "id": run.id,
+        "outcome": run.outcome,
+        "rule": run.summary.rule,
+        "trial": run.trial,
+        "branch": run.context.branch,
+        "base_branch": run.context.base_branch,
+        "ci_run": run.context.run_id,
+        "commit": run.context.commit or run.suspects.get("commit"),
+    }
+
+
+_OF_THE_RUN = ("series", "id", "outcome", "rule", "trial", "branch", "base_branch", "ci_run", "commit")
+
+
+def _identity_values(series: Identity) -> dict[str, Any]:
+    labels = series["labels"]
+    return {
+        **{key: value for key, value in series.items() if key != "labels"},
+        **{key: value for key, value in labels.items() if key not in _OF_THE_RUN},
+        **{f"label.{key}": value for key, value in labels.items()},
+        "suite": series["suite"],
+        "name": series["name"],
+    }
+
+
+def _fits(value: object, patterns: tuple[str, ...]) -> bool:
+    """What is unknown fits only the empty pattern."""
+    if value is None:
+        return "" in patterns
+    if isinstance(value, float) and value.is_integer() and str(int(value)) in patterns:
+        return True
+    text = value if isinstance(value, str) else json.dumps(value)
+    return any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns)
+
+
+def _check(term: str, key: str, value: str, *, negated: bool) -> None:
+    outcomes = get_args(Outcome)
+    if not key or key[-1] in "<>" or (negated and key in ("since", "until", "latest")):
+        raise UserError(f"The selection {term!r} is not NAME, ID, KEY=VALUE or KEY!=VALUE.")
+    if key == "latest" and not re.fullmatch("[1-9][0-9]{0,8}", value):
+        raise UserError(f"The selection {term!r} needs a count of runs, as in latest=3.")
+    if key == "outcome" and not any(fnmatchcase(outcome, value) for outcome in outcomes):
+        raise UserError(
+            f"No outcome is {value!r}.{did_you_mean(value, outcomes)} There are: {', '.join(outcomes)}."
+        )
+
+
+def _moment(key: str, text: str) -> datetime:
+    """An age or a time, in UTC unless it says otherwise. `until` takes in the whole of a day."""
+    if age := _AGE.fullmatch(text):
+        return rundir.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
+    try:
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        raise UserError(
+            f"The selection {key}={text} needs a date such as 2026-03-31 or 2026-03-31T22:00, "
+            "or an age such as 90m, 12h, 7d or 4w."
+        ) from None
+    if key == "until" and len(text) <= len("2026-03-31"):
+        moment = datetime.combine(moment, datetime.max.time())
+    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)

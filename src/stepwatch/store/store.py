@@ -1,0 +1,261 @@
+"""The store: every run with its steps, and the changes that people have accepted."""
+
+import json
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from stepwatch.errors import ServiceError, UserError
+from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.series import Identity
+from stepwatch.model.wire import steps_from_bytes
+from stepwatch.store import rows, schema
+from stepwatch.store.database import Database, parse_url
+from stepwatch.store.selection import Selection
+from stepwatch.store.upgrade import stored_format, upgrade
+
+T = TypeVar("T")
+
+_BATCH = 200
+"""Runs in one transaction or one query."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """From `run` on, the level of `metric` in `series` is the one to judge against."""
+
+    series: str
+    run: str
+    metric: str
+    reason: str
+    who: str | None
+    time: datetime
+
+
+class Store:
+    """An open store, to be closed or used in a `with` block.
+
+    Opened for reading it writes nothing, and one that does not exist yet is empty. Opened for writing it is
+    created or upgraded as needed.
+    """
+
+    def __init__(self, url: str, *, write: bool = False) -> None:
+        self._database = Database(parse_url(url), create=write)
+        self.name = self._database.name
+        """Its address without a password."""
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._exists = self._prepare(write)
+            on_failure.pop_all()
+
+    def _prepare(self, write: bool) -> bool:
+        found = 0
+        if self._database.path is None or self._database.path.exists():
+            with self._database.reading() as connection:
+                found = stored_format(connection, self.name)
+        if found < schema.FORMAT and (write or found):
+            upgrade(self._database)
+        return write or found > 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def query(self, statement: sa.Executable) -> Sequence[Any]:
+        """The rows of a SELECT on the tables of `store.schema`."""
+        if not self._exists:
+            return []
+        with self._database.reading() as connection:
+            return connection.execute(statement).all()
+
+    def add(self, runs: Iterable[Run]) -> list[str]:
+        """Store runs, each whole or not at all, and return the ids of those that were not there yet."""
+        added: list[str] = []
+        for batch in batches(runs):
+            added += self._database.write(partial(_insert, {run.id: run for run in reversed(batch)}))
+        return added
+
+    def remove(self, ids: Iterable[str]) -> None:
+        """Delete runs, and the acceptances that start at them."""
+        for batch in batches(ids):
+            self._database.write(partial(_delete, batch))
+
+    def missing(self, ids: Iterable[str]) -> list[str]:
+        """Those of some ids that are not stored."""
+        found = []
+        for batch in batches(ids):
+            stored = {row.id for row in self.query(_ids_among(schema.runs, batch))}
+            found += [run_id for run_id in batch if run_id not in stored]
+        return found
+
+    def series(self) -> dict[str, Identity]:
+        """The identity of every series, by key."""
+        found = self.query(sa.select(schema.series.c.id, schema.series.c.identity))
+        return {key: json.loads(identity) for key, identity in found}
+
+    def infos(self, ids: Iterable[str]) -> list[RunInfo]:
+        """Runs without their steps, in the order asked for. Ids that are not stored are left out."""
+        found: list[RunInfo] = []
+        for batch in batches(ids):
+            data = dict(self.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
+            for run_id in filter(data.__contains__, batch):
+                with self._decoding(run_id):
+                    found.append(rows.info_from_document(data[run_id]))
+        return found
+
+    def with_steps(self, infos: Iterable[RunInfo]) -> Iterator[Run]:
+        """Stored runs with their steps, a few at a time."""
+        for batch in batches(infos):
+            parts: dict[str, list[bytes]] = {info.id: [] for info in batch}
+            wanted = sa.select(schema.steps).where(schema.steps.c.run.in_(parts))
+            for row in sorted(self.query(wanted), key=lambda row: row.part):
+                parts[row.run].append(row.data)
+            for info in batch:
+                with self._decoding(info.id):
+                    steps = steps_from_bytes(b"".join(parts[info.id]))
+                yield Run(**vars(info), steps=steps)
+
+    def select(self, selection: Selection, limit: int | None = None) -> list[RunInfo]:
+        """The selected runs, oldest first; with a limit, only the newest so many."""
+        return list(islice(self.newest_first(selection, limit), limit))[::-1]
+
+    def newest_first(self, selection: Selection, expected: int | None = None) -> Iterator[RunInfo]:
+        """The selected runs. Only as many are read as are taken, `expected` or so at a time."""
+        series = self.series() if selection != Selection() else {}
+        cases = {
+            key: json.dumps([s["suite"], s["name"], s["labels"]], sort_keys=True) for key, s in series.items()
+        }
+        kept: Counter[str | None] = Counter()
+
+        def has_room(key: str) -> bool:
+            return selection.latest is None or kept[cases.get(key)] < selection.latest
+
+        candidates = (row for row in self._candidates(selection, series, expected) if has_room(row.series))
+        for batch in batches(candidates, min(expected or _BATCH, _BATCH)):
+            keys = {row.id: row.series for row in batch}
+            for info in self.infos(keys):
+                if has_room(keys[info.id]) and selection.holds(info):
+                    kept[cases.get(keys[info.id])] += 1
+                    yield info
+
+    def accept(self, acceptance: Acceptance) -> None:
+        """Record an acceptance, in place of any for the same series, run and metric."""
+        table = schema.acceptances
+
+        def replace(connection: sa.Connection) -> None:
+            key = {column.name: getattr(acceptance, column.name) for column in table.primary_key}
+            connection.execute(table.delete().filter_by(**key))
+            connection.execute(table.insert(), vars(acceptance) | {"time": acceptance.time.timestamp()})
+
+        self._database.write(replace)
+
+    def acceptances(self) -> list[Acceptance]:
+        """Every acceptance, oldest first."""
+        return [
+            Acceptance(**row._asdict() | {"time": datetime.fromtimestamp(row.time, timezone.utc)})
+            for row in self.query(sa.select(schema.acceptances).order_by(schema.acceptances.c.time))
+        ]
+
+    def _candidates(
+        self, selection: Selection, series: dict[str, Identity], page: int | None
+    ) -> Iterator[Any]:
+        """Id and series of the runs that the light columns do not rule out, in pages that grow."""
+        runs = schema.runs.c
+        newest = sa.select(runs.id, runs.series, runs.time).order_by(runs.time.desc(), runs.id.desc())
+        newest = rest = newest.where(*self._conditions(selection, series))
+        size = max(page or _BATCH, 1)
+        while found := self.query(rest.limit(size)):
+            yield from found
+            if len(found) < size:
+                return
+            last, size = found[-1], size * 8
+            rest = newest.where(runs.time <= last.time, (runs.time < last.time) | (runs.id < last.id))
+
+    def _conditions(
+        self, selection: Selection, series: dict[str, Identity]
+    ) -> Iterator[sa.ColumnElement[bool]]:
+        runs = schema.runs.c
+        possible = [key for key, identity in series.items() if selection.may_hold(key, identity)]
+        if len(possible) < len(series):
+            yield _among(runs.series, possible)
+        if selection.words:
+            named = [key for key in possible if selection.names(series[key])]
+            names = {identity["name"] for identity in series.values()}
+            ids = [i for word in selection.id_prefixes if word not in names for i in self._completed(word)]
+            yield sa.or_(_among(runs.series, named), _among(runs.id, ids))
+        if selection.since:
+            yield runs.time >= selection.since.timestamp()
+        if selection.until:
+            yield runs.time <= selection.until.timestamp()
+        for key in ("outcome", "branch", "base_branch", "trial", "rule"):
+            values = selection.wanted.get(key, ())
+            if values and all(value and not set(value) & set("*?[") for value in values):
+                yield runs[key].in_(values)
+
+    def _completed(self, prefix: str) -> list[str]:
+        """The one id that begins so, if any does."""
+        column = schema.runs.c.id
+        begins = sa.select(column).where(column.between(prefix, prefix + "z"), column.startswith(prefix))
+        ids = [row.id for row in self.query(begins.order_by(column).limit(4))]
+        if len(ids) > 1 and prefix not in ids:
+            raise UserError(f"Several run ids begin with {prefix}: {', '.join(ids)}. Give more of it.")
+        return ids[:1]
+
+    @contextmanager
+    def _decoding(self, run_id: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, zlib.error, KeyError, TypeError, ValueError) as error:
+            raise ServiceError(
+                f"{self.name}: run {run_id} is damaged ({type(error).__name__}: {error}). "
+                "Restore the database, or import the run directories into a new store."
+            ) from error
+
+
+def batches(items: Iterable[T], size: int = _BATCH) -> Iterator[list[T]]:
+    """Consecutive lists of at most `size` items."""
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
+
+
+def _among(column: "sa.Column[str]", keys: Collection[str]) -> sa.ColumnElement[bool]:
+    """`IN`, with the keys written into the statement: there may be more than a statement can bind."""
+    return column.in_(sa.bindparam(None, list(keys), literal_execute=True)) if keys else sa.false()
+
+
+def _ids_among(table: sa.Table, ids: Collection[str]) -> sa.Executable:
+    return sa.select(table.c.id).where(table.c.id.in_(ids))
+
+
+def _insert(runs: dict[str, Run], connection: sa.Connection) -> list[str]:
+    """Keys go in sorted, so that two writers wait for each other and do not deadlock."""
+    new = sorted(runs.keys() - set(connection.scalars(_ids_among(schema.runs, runs))))
+    if not new:
+        return []
+    series = {row["id"]: row for row in (rows.series_row(runs[run_id]) for run_id in new)}
+    if new_series := sorted(series.keys() - set(connection.scalars(_ids_among(schema.series, series)))):
+        connection.execute(schema.series.insert(), [series[key] for key in new_series])
+    tables = [rows.run_rows(runs[run_id]) for run_id in new]
+    for table in tables[0]:
+        connection.execute(table.insert(), [row for of_run in tables for row in of_run[table]])
+    return new
+
+
+def _delete(ids: list[str], connection: sa.Connection) -> None:
+    connection.execute(schema.runs.delete().where(schema.runs.c.id.in_(ids)))
+    for table in (schema.documents, schema.steps, schema.acceptances):
+        connection.execute(table.delete().where(table.c.run.in_(ids)))

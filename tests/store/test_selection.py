@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import pytest
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.flows import storing
+from stepwatch.model.run import Context
+from tests.builders import FACTS, make_run
+
+MAIN = Context(branch="main", commit="c0ffee12")
+RUNS = [
+    make_run(night=0, id="aaaa01", labels={"jax": "0.8.2", "batch": "8"}, context=MAIN),
+    make_run(night=1, id="aaaa02", labels={"jax": "0.9.1", "batch": "8"}, context=Context(branch="Main")),
+    make_run(night=2, id="bbbb03", name="gemma", outcome="oom", facts={}, suspects={"jax": "0.8.2"}),
+    make_run(night=3, id="cccc04", name="gemma", facts=FACTS | {"per_device_batch_size": 4.0}, context=MAIN),
+    make_run(night=4, id="dddd05", name="bbbb", suite=None, labels={"branch": "x"}, trial="ab"),
+]
+
+
+@pytest.fixture(autouse=True)
+def stored(isolated):
+    storing.save(RUNS)
+
+
+@pytest.mark.parametrize(
+    ("text", "nights"),
+    [
+        ("", "01234"),
+        ("llama", "01"),
+        ("ll*,gemma", "0123"),
+        ("cccc", "3"),
+        ("cccc04,aaaa01", "03"),
+        ("bbbb", "4"),  # a name outranks the beginning of an id
+        ("bbbb0", "2"),
+        ("jax=0.8.2", "02"),
+        ("jax=0.8.2,jax=0.9.*", "012"),
+        ("llama[jax=0.9.1,batch=8]", "1"),
+        ("llama[jax=0.9.1],since=2026-01-03", ""),
+        ("branch=main", "03"),
+        ("branch=", "24"),
+        ("label.branch=x", "4"),
+        ("outcome!=ok", "2"),
+        ("suite=nightly, trial=", "0123"),
+        ("global_batch_size=8,gemma", "3"),
+        ("per_device_batch_size=4", "3"),
+        ("commit=c0ff*", "03"),
+        ("since=2026-01-02,until=2026-01-04", "123"),
+        ("until=2026-01-02T03:30+01:00", "0"),
+        ("latest", "0134"),
+        ("gemma,outcome=oom,latest=1", "2"),
+        ("gemma,latest=2", "23"),
+        ("'; DROP TABLE stepwatch_runs; --", ""),
+    ],
+)
+def test_selects(text, nights):
+    assert [run.id for run in storing.find([text])] == [RUNS[int(night)].id for night in nights]
+
+
+def test_an_age_counts_back_from_now(monkeypatch):
+    monkeypatch.setattr(rundir, "now", lambda: RUNS[4].time)
+    assert [run.id for run in storing.find(["since=36h"])] == ["cccc04", "dddd05"]
+
+
+def test_pages_skip_and_repeat_nothing_among_runs_of_one_moment():
+    tied = [replace(RUNS[0], id=f"e{n:03}", name="tied", suspects={"odd": str(n % 2)}) for n in range(30)]
+    storing.save(tied)
+    assert [run.id for run in storing.find(["odd=1"], limit=12)] == [run.id for run in tied[7::2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("aaaa", "Several run ids begin with aaaa: aaaa01, aaaa02"),
+        ("outcome=okk", "Did you mean 'ok'"),
+        ("latest=0", "count of runs"),
+        ("since=monday", "needs a date"),
+        ("=3", "is not NAME"),
+        ("lama", "Did you mean 'llama'"),
+        ("brnch=main", "Did you mean 'branch'"),
+    ],
+)
+def test_mistakes_are_explained(text, message):
+    with pytest.raises(UserError, match=message):
+        storing.load([text])
