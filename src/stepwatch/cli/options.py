@@ -37,3 +37,8 @@ warmup = click.option(
     help="Leave out exactly the first N steps, in place of finding the warm-up.",
 )
 accelerator = click.option("--accelerator", metavar="NAME", help="The GPU or TPU, such as MI300X or v5p.")
+pattern = click.option(
+    "--pattern",
+    metavar="REGEX",
+    help=r"The step line of a trainer that is not recognised, such as 'iter (?P<step>\d+) took (?P<ms>[\d.]+)'.",
+)

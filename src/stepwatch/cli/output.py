@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import click
 
 from stepwatch.errors import Exit
-from stepwatch.model.run import RunInfo
-from stepwatch.model.wire import JSON_FORMAT, run_to_json
+from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.wire import JSON_FORMAT, run_to_json, steps_to_json
 
 
 def print_json(**document: object) -> None:
@@ -16,13 +16,17 @@ def print_json(**document: object) -> None:
     click.echo(json.dumps({"format": JSON_FORMAT, **document}, indent=2, allow_nan=False))
 
 
-def print_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
-    """Print runs with their figures, diagnoses and warnings."""
+def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -> None:
+    """Print runs with their figures, diagnoses and warnings; with `per_step`, their steps too."""
+    steps = {run.id: run for run in runs if per_step and isinstance(run, Run)}
     if as_json:
-        print_json(runs=[run_to_json(run) for run in runs])
+        more = {key: {"per_step": steps_to_json(run.steps)} for key, run in steps.items()}
+        print_json(runs=[run_to_json(run) | more.get(run.id, {}) for run in runs])
     else:
-        from stepwatch.reports.runs import run_notes, runs_table
+        from stepwatch.reports.runs import run_notes, runs_table, steps_table
 
+        for run in steps.values():
+            click.echo(f"{steps_table(run)}\n")
         click.echo(runs_table(runs))
         for line in run_notes(runs):
             click.echo(line, err=True)

@@ -30,13 +30,11 @@ class Steps:
     """0, then one more after each restart from a checkpoint."""
     columns: Mapping[str, Floats] = field(default_factory=dict)
     """Whatever else was logged. Analysis knows `loss`, `time` (Unix seconds), `memory_bytes`, and the work
-    of one step on one device: `tokens` and `tflop`."""
+    of one step: `tokens` and `flops` over all devices, `device_tokens` and `device_flops` on one."""
     events: Mapping[int, Event] = field(default_factory=dict)
     """By row: what else happened in that step's time."""
     unsettled: int = 1
-    """How many leading steps of a fresh start this trainer is known never to time truly."""
-    origin: int | None = None
-    """The number that this trainer gives to its very first step, where that is known."""
+    """How many leading steps to distrust where a run is too short to show which have settled."""
 
     @classmethod
     def of(cls, number: ArrayLike, seconds: ArrayLike, **columns: ArrayLike) -> "Steps":

@@ -86,7 +86,6 @@ def steps_to_json(steps: Steps) -> dict[str, Any]:
         "columns": {name: _strict(values) for name, values in steps.columns.items()},
         "events": sorted(steps.events.items()),
         "unsettled": steps.unsettled,
-        "origin": steps.origin,
     }
 
 
@@ -107,7 +106,6 @@ def steps_from_bytes(packed: bytes) -> Steps:
         {name: np.array(values, np.float64) for name, values in data["columns"].items()},
         dict(data["events"]),
         data["unsettled"],
-        data["origin"],
     )
 
 

@@ -1,0 +1,74 @@
+"""Which leading steps have not settled."""
+
+import numpy as np
+
+from stepwatch.model.steps import Floats, Mask, Steps
+
+NEAR_ZERO = 1 / 3
+"""Below this share of the usual time, a step was dispatched but not waited for."""
+_SIGMAS, _LEAST, _MOST = 3.0, 0.03, 0.4
+"""A step is off when it is 3 deviations from the usual log time: never under 3%, always over a factor of 1.5."""
+_DISPATCH_DEPTH = 4
+"""So many steps after the first may look fast only because the host runs ahead of the device."""
+_TOO_FEW, _AGREE = 3, 0.2
+"""Three steps cannot outvote one another; there the last two must agree within a fifth."""
+
+
+def log_deviation(seconds: Floats) -> tuple[Floats, float]:
+    """Each time's log ratio to the median, and a standard deviation of those that outliers do not move."""
+    logs = np.log(np.maximum(seconds, 1e-9))
+    deviation = logs - np.median(logs)
+    return deviation, 1.4826 * float(np.median(np.abs(deviation)))
+
+
+def find_warmup(steps: Steps) -> Mask:
+    """The rows of each attempt that come before it has settled."""
+    warm = np.zeros(len(steps), bool)
+    for rows in _attempts(steps):
+        first = rows[0]
+        # A log that holds only the tail of a run begins with an ordinary step.
+        cold = bool(steps.attempt[first] > 0 or steps.number[first] <= steps.weight[first])
+        warm[first] = cold
+        timed = rows[cold:][np.isfinite(steps.seconds[rows[cold:]])]
+        distrusted = steps.unsettled - 1 if cold else 0
+        if unsettled := _count_unsettled(steps.seconds[timed], distrusted):
+            warm[first : timed[unsettled - 1] + 1] = True
+    return warm
+
+
+def fixed_warmup(steps: Steps, count: int) -> Mask:
+    """The rows that hold any of the first `count` steps of each attempt."""
+    warm = np.zeros(len(steps), bool)
+    for rows in _attempts(steps):
+        begins = steps.number[rows] - steps.weight[rows]
+        warm[rows] = begins - begins[0] < count
+    return warm
+
+
+def _attempts(steps: Steps) -> list[np.typing.NDArray[np.intp]]:
+    return np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps.attempt)) + 1) if len(steps) else []
+
+
+def _count_unsettled(seconds: Floats, distrusted: int) -> int:
+    if len(seconds) <= _TOO_FEW:
+        return _count_among_few(seconds, distrusted)
+    deviation, sigma = log_deviation(seconds)
+    off = np.abs(deviation) > np.clip(_SIGMAS * sigma, _LEAST, _MOST)
+    near_zero = deviation < np.log(NEAR_ZERO)
+    # A long stretch that is merely faster than the rest is a finding: the run slowed down later.
+    off[_DISPATCH_DEPTH:] &= (deviation > 0)[_DISPATCH_DEPTH:] | near_zero[_DISPATCH_DEPTH:]
+    # The step that absorbed the compilation can look ordinary; the near-zero one after it gives it away.
+    off[0] |= near_zero[1]
+    count = len(off) if off.all() else int(np.argmin(off))
+    if count > max(_DISPATCH_DEPTH, len(seconds) // 3) and not off.all():
+        # So long a start is a level of its own, unless it is still falling: cut only what differs from it.
+        return min(count, _count_unsettled(seconds[:count], 0))
+    return count
+
+
+def _count_among_few(seconds: Floats, distrusted: int) -> int:
+    agrees = np.abs(seconds - seconds[-1:]) <= _AGREE * seconds[-1:]
+    agreeing = len(seconds) if agrees.all() else int(np.argmin(agrees[::-1]))
+    if agreeing >= 2 or (len(seconds) == 1 and not distrusted):
+        return len(seconds) - agreeing
+    return len(seconds)

@@ -1,0 +1,110 @@
+"""Reads whatever a training left behind, and stores nothing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.flows.assemble import run_of
+from stepwatch.flows.files import Found, TagFilter, read_group
+from stepwatch.model.run import Declared, Run
+from stepwatch.readers.grouping import grouped
+from stepwatch.readers.reading import Reading
+from stepwatch.readers.sources import sources
+
+_NOTHING_DECLARED, _ALL_TAGS = Declared(), TagFilter()
+_NEXT = {
+    "empty": "the file is empty. Capture both of the trainer's output streams, as with 2>&1.",
+    "binary": "the file is binary, and neither an event file nor an archive. Name the trainer's log.",
+    "damaged": "the file is damaged and cannot be unpacked. Copy or download it again.",
+}
+
+
+def analyze(
+    paths: Sequence[str], declared: Declared = _NOTHING_DECLARED, tags: TagFilter = _ALL_TAGS
+) -> list[Run]:
+    """The runs in logs, event files, folders and archives. A path that holds none is an error."""
+    with ExitStack() as stack:
+        listed = {path: sources(path, stack) for path in paths}
+        groups = grouped(source for files in listed.values() for source in files)
+        found = [read_group(group, declared.pattern, tags) for group in groups]
+    runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
+    used = {name for run in runs for name in run.sources}
+    for path, files in listed.items():
+        if not any(source.name in used for source in files):
+            whole = next(
+                (
+                    each
+                    for each in found
+                    if files and files[0].named and (files[0], None) in each.group.members
+                ),
+                None,
+            )
+            raise UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}")
+    return runs
+
+
+def _why_nothing(found: Found | None, declared: Declared) -> str:
+    if found and found.problem:
+        return _NEXT.get(found.problem, _NEXT["binary"])
+    if found and found.from_events:
+        return "the event file has no scalars to take steps from. Check the tag patterns, or name the log."
+    if declared.pattern:
+        return "no line matches the pattern, and nothing shows why the run died. Try it on one step line."
+    return (
+        "no training steps found, and no sign of why the run died. Check that both output streams were captured; "
+        "for a trainer that is not recognised, give --pattern."
+    )
+
+
+def _runs(found: Found, declared: Declared) -> list[Run]:
+    group, runs = found.group, []
+    declared = replace(declared, name=declared.name or group.name)
+    for index, reading in enumerate(found.readings):
+        run_id = rundir.content_id(
+            found.checksums, index, declared.name, declared.suite, declared.labels, declared.time
+        )
+        run = run_of(run_id, replace(reading, began=reading.began or group.members[0][0].written), declared)
+        if len(run.steps) or "performance" in run.facts or (run.diagnosis and reading.symptoms):
+            runs.append(replace(run, sources=tuple(source.name for source, _ in group.members)))
+    return runs
+
+
+def _one_view_of_each_job(found: list[Found]) -> list[Found]:
+    """A folder may hold a job's log, its event files and its metrics file: one run, and the log tells most."""
+    useful = [each for each in found if any(len(r.steps) or r.symptoms or r.facts for r in each.readings)]
+    logs = [each for each in useful if not _is_side_file(each) and not each.group.members[0][0].named]
+    for side in [each for each in useful if _is_side_file(each) and not each.group.members[0][0].named]:
+        folder = side.group.folder
+        above = [each for each in logs if each.group.folder in (folder, *folder.parents)]
+        above = above or [
+            e for e in useful if e.from_events and not side.from_events and folder in e.group.folder.parents
+        ]
+        nearest = [each for each in above if each.group.folder == max(e.group.folder for e in above)]
+        matching = [each for each in nearest if _same_job(each.readings[-1], side.readings[-1])]
+        if len(matching) == 1 and not _is_taken(matching[0], side):
+            matching[0].readings[-1] = _enriched(matching[0].readings[-1], side.readings[-1])
+            matching[0].group.members.extend(side.group.members)
+            useful.remove(side)
+    return useful
+
+
+def _is_side_file(found: Found) -> bool:
+    return found.from_events or found.group.key.endswith((".jsonl", ".json"))
+
+
+def _is_taken(log: Found, side: Found) -> bool:
+    """Two event folders beside one log are two jobs, of which it can describe only one."""
+    return side.from_events and any("tfevents" in source.name for source, _ in log.group.members)
+
+
+def _same_job(log: Reading, side: Reading) -> bool:
+    names = {each.facts.get("run_name") for each in (log, side)} - {None}
+    alike = log.trainer in (side.trainer, None) or side.trainer == "tensorboard"
+    return alike and len(names) <= 1 and len(side.steps) > 0
+
+
+def _enriched(log: Reading, side: Reading) -> Reading:
+    best = log if len(log.steps) else replace(side, symptoms=log.symptoms)
+    return replace(best, facts={**side.facts, **log.facts}, suspects=side.suspects | log.suspects)

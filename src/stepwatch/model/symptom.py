@@ -1,0 +1,41 @@
+"""Signs of trouble in a log, before it is known which of them ended the run."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from stepwatch.model.run import Outcome
+
+
+class Depth(IntEnum):
+    """How close a sign is to the root of a failure. The lowest explains the others."""
+
+    ROOT = 0
+    EXCEPTION = 1
+    CRASH = 2
+    PEER = 3
+    """A rank noticed that another had gone."""
+    LIMIT = 4
+    STOP = 5
+    """Ended from outside, with no reason given."""
+    ECHO = 6
+    """A wrapper reports that something below it failed."""
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: str
+    outcome: Outcome
+    depth: Depth
+    message: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Symptom:
+    cause: Cause
+    text: str
+    file: str
+    line: int
+    rank: int | None
+    steps_after: int = 0
+    """How many more steps the log holds: a sign that training outlived did not end it."""

@@ -1,0 +1,140 @@
+"""How a trainer's output is described, so that one reader serves them all.
+
+A step is read as numbers by name. These names have a meaning; any other is kept as a column:
+
+    step, seconds, loss, time, memory_bytes   as in `Steps`
+    tokens, flops, device_tokens, device_flops   the work of one step
+    tokens_rate, device_tokens_rate, device_flops_rate   the same a second
+    total    the number of steps that the line announces
+    weight   the number of steps that the line stands for
+    _name    for the dialect's own hooks, and not kept
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from stepwatch.model.run import Facts
+from stepwatch.model.steps import Event, Floats, Mask
+
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))"
+
+Sample = dict[str, float]
+Rows = dict[str, Floats]
+"""Samples by column; NaN where a sample lacks the name."""
+Kind = Literal["fact", "setting", "suspect", "start", "resume", "done", "result", Event]
+Finding = tuple[Kind, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A kind of line: text that each one holds, and how to read it.
+
+    `read` gives samples and findings. It gives nothing for a line that only looks alike, and raises ValueError
+    for one that is of its kind but damaged.
+    """
+
+    needle: str
+    read: Callable[[str], Iterable[Sample | Finding]]
+    same_step: bytes | None = None
+    """A pattern that, from the needle on, spans the step number: other ranks' copies then need no reading."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """All that is needed to read one trainer."""
+
+    name: str
+    lines: tuple[Line, ...] = ()
+    document: tuple[str, Callable[[bytes], Iterable[Sample]]] | None = None
+    """For a JSON file that is read whole: text near its beginning, and how to read it."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """TensorBoard tags by the names above. Having the one for `seconds` or `loss` marks a file as this trainer's."""
+    origin: int | None = 1
+    """The number of the first step; None where programs differ."""
+    averaged: bool = True
+    """Whether a line's time is the mean since the line before, rather than that of its own step alone."""
+    unsettled: int = 1
+    fallback: bool = False
+    """Other trainers print such lines too, so they count only where nothing else is recognised."""
+    prepare: Callable[[Rows], Rows] | None = None
+    """Turns all that a file gave into samples with step numbers."""
+    derive: Callable[[Rows, Facts], Rows] | None = None
+    """Adds columns to the steps of one attempt."""
+    facts: Callable[[Mapping[str, str]], Facts] | None = None
+    """Facts from the trainer's settings."""
+    events: Callable[[Floats, Mapping[str, str]], Mapping[int, Event]] | None = None
+    """What the settings say happened in which of an attempt's step numbers."""
+
+
+def sample(needle: str, pattern: str, **scales: float) -> Line:
+    """A step line whose named groups are its numbers, each multiplied by its scale."""
+
+    def read(text: str) -> Iterator[Sample]:
+        for match in re.finditer(pattern, text):
+            yield numbers(match.groupdict(), **scales)
+
+    return Line(needle, read)
+
+
+def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> Line:
+    """A line that tells something. Its named groups are the values, or for a setting `key` and `value`."""
+
+    def read(text: str) -> Iterator[Finding]:
+        if match := re.search(pattern, text):
+            values = {key: value for key, value in match.groupdict().items() if value is not None}
+            if kind == "setting":
+                yield kind, {values["key"]: values["value"].strip()}
+            else:
+                yield (
+                    kind,
+                    {key: typed(value) if kind != "suspect" else value for key, value in values.items()}
+                    | fixed,
+                )
+
+    return Line(needle, read)
+
+
+def numbers(texts: Mapping[str, str | None], **scales: float) -> Sample:
+    """Texts as numbers. A loss of NaN becomes infinity, since NaN stands for "not logged"."""
+    values = {key: float(text.replace(",", "")) for key, text in texts.items() if text is not None}
+    for key in scales.keys() & values.keys():
+        # Dividing by 1000 gives the float that the same time in seconds would read as; 0.001 times does not.
+        values[key] = values[key] * scales[key] if scales[key] >= 1 else values[key] / round(1 / scales[key])
+    if not math.isfinite(values.get("loss", 0)):
+        values["loss"] = math.inf
+    return values
+
+
+def typed(text: str) -> int | float | str:
+    """A whole number, a finite number or, failing those, the text."""
+    try:
+        value = float(text.replace(",", ""))
+    except ValueError:
+        return text.strip()
+    return text if not math.isfinite(value) else int(value) if value.is_integer() else value
+
+
+def numeric_settings(settings: Mapping[str, str], **keys: str) -> dict[str, Any]:
+    """The facts, named as the keywords are, whose settings hold numbers."""
+    values = {fact: typed(settings.get(key, "")) for fact, key in keys.items()}
+    return {fact: value for fact, value in values.items() if not isinstance(value, str)}
+
+
+def column(rows: Rows, name: str) -> Floats:
+    """A column by name; all NaN where no sample has it."""
+    return rows[name] if name in rows else np.full(len(rows["step"]), np.nan)
+
+
+def select(rows: Rows, which: Mask | np.typing.NDArray[np.intp]) -> Rows:
+    """Some of the samples."""
+    return {name: values[which] for name, values in rows.items()}
+
+
+def carried_forward(values: Floats) -> Floats:
+    """Each NaN replaced by the last number before it."""
+    return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]

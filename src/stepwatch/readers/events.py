@@ -1,0 +1,179 @@
+"""TensorBoard event files, without TensorFlow: every scalar and text, with no sampling."""
+
+import struct
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import google_crc32c
+
+from stepwatch.model.run import Note
+from stepwatch.readers.protobuf import fields, varint
+
+MAX_RECORD = 256 << 20
+_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
+_PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
+"""How `tensor_content` holds a number, by the tensor's `dtype`."""
+_STRING = 7
+_TEXT_SUFFIX = "/text_summary"
+_TIME_FIELD, _STEP_FIELD = 0x09, 0x10
+_MAX_LAYOUTS = 20_000
+
+
+@dataclass
+class Scalars:
+    step: "array[int]" = field(default_factory=lambda: array("q"))
+    time: "array[float]" = field(default_factory=lambda: array("d"))
+    value: "array[float]" = field(default_factory=lambda: array("d"))
+
+
+@dataclass
+class Events:
+    scalars: dict[str, Scalars] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    began: float | None = None
+    notes: list[Note] = field(default_factory=list)
+    checksum: int = 0
+
+
+def looks_like_events(head: bytes) -> bool:
+    """Whether a file begins with a record: a length and its checksum."""
+    return len(head) >= _HEADER.size and _length(head[: _HEADER.size]) is not None
+
+
+def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool] = bool) -> Events:
+    """All that can be read of a file. Records that are cut or fail their checksum become notes."""
+    events = Events()
+    # Most records differ from an earlier one only in time, step and value. What is left of them, once those
+    # are cut out, is their layout, and finding it here saves parsing the message again.
+    layouts: dict[bytes, Scalars] = {}
+    tails = [0]
+    for record in _records(file, blocks, events):
+        try:
+            at, step = 9, 0
+            if record[0] == _TIME_FIELD and len(record) > at:
+                if record[at] == _STEP_FIELD:
+                    step, at = varint(record, at + 1)
+                for tail in tails:
+                    end = len(record) - tail
+                    if scalars := layouts.get(record[at : end - 4] + record[end:]):
+                        scalars.step.append(step)
+                        scalars.time.append(_DOUBLE.unpack_from(record, 1)[0])
+                        scalars.value.append(_FLOAT.unpack_from(record, end - 4)[0])
+                        break
+                else:
+                    _learn(record, at, _parse(record, events, wanted), layouts, tails)
+            else:
+                _parse(record, events, wanted)
+        except (ValueError, IndexError, OverflowError, struct.error):
+            if not any(note.code == "bad-event" for note in events.notes):
+                events.notes.append(Note("bad-event", f"{file}: records that are not events were skipped."))
+    return events
+
+
+def _learn(
+    record: bytes,
+    at: int,
+    floats: list[tuple[Scalars, int] | None],
+    layouts: dict[bytes, Scalars],
+    tails: list[int],
+) -> None:
+    if len(floats) == 1 and floats[0] and floats[0][1] > at and len(layouts) < _MAX_LAYOUTS:
+        scalars, place = floats[0]
+        layouts[record[at:place] + record[place + 4 :]] = scalars
+        if (tail := len(record) - place - 4) not in tails and len(tails) < 4:
+            tails.append(tail)
+
+
+def _parse(record: bytes, events: Events, wanted: Callable[[str], bool]) -> list[tuple[Scalars, int] | None]:
+    """Take in an event. For each of its values: if it is a 32-bit float, its series and where it stands."""
+    event = {number: (start, end) for number, start, end in fields(record, 0, len(record))}
+    time = _DOUBLE.unpack_from(record, event[1][0])[0] if 1 in event else 0.0
+    events.began = events.began or time
+    floats: list[tuple[Scalars, int] | None] = []
+    for _, *span in fields(record, *event.get(5, (0, 0))):
+        value = {number: (start, end) for number, start, end in fields(record, *span)}
+        tag = record[slice(*value.get(1, (0, 0)))].decode(errors="replace")
+        found, place = (
+            _number(record, _FLOAT, *value[2]) if 2 in value else _tensor(record, *value.get(8, (0, 0)))
+        )
+        floats.append(None)
+        if isinstance(found, str):
+            events.texts[tag.removesuffix(_TEXT_SUFFIX)] = found
+        elif found is not None and wanted(tag):
+            scalars = events.scalars.setdefault(tag, Scalars())
+            scalars.step.append(event.get(2, (0, 0))[0])
+            scalars.time.append(time)
+            scalars.value.append(found)
+            floats[-1] = (scalars, place) if place else None
+    return floats
+
+
+def _tensor(record: bytes, start: int, end: int) -> tuple[float | str | None, int]:
+    tensor = {number: (begin, stop) for number, begin, stop in fields(record, start, end)}
+    dtype = tensor.get(1, (0, 0))[0]
+    if dtype == _STRING and 8 in tensor:
+        text = record[slice(*tensor[8])]
+        return None if b"\0" in text else text.decode(errors="replace"), 0  # images are strings too
+    for number, packing in ((4, _PACKED.get(dtype)), (5, _FLOAT), (6, _DOUBLE)):
+        if number in tensor and packing:
+            return _number(record, packing, *tensor[number])
+    begin, stop = tensor.get(7) or tensor.get(10) or (0, 0)
+    whole, after = varint(record, begin) if stop > begin else (0, -1)
+    return float(whole - (whole >> 63 << 64)) if after == stop else None, 0
+
+
+def _number(record: bytes, packing: struct.Struct, start: int, end: int) -> tuple[float | None, int]:
+    if end - start != packing.size:
+        return None, 0
+    return float(packing.unpack_from(record, start)[0]), start if packing is _FLOAT else 0
+
+
+def _masked(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+@lru_cache(maxsize=4096)
+def _length(header: bytes) -> int | None:
+    length, checksum = _HEADER.unpack(header)
+    return length if length <= MAX_RECORD and checksum == _masked(header[:8]) else None
+
+
+def _records(file: str, blocks: Iterable[bytes], events: Events) -> Iterator[bytes]:
+    waiting: list[bytes] = []
+    damaged = missing = 0
+    in_step = True
+    for block in blocks:
+        events.checksum = google_crc32c.extend(events.checksum, block)
+        waiting.append(block)
+        if (missing := missing - len(block)) > 0:
+            continue
+        data, at = b"".join(waiting), 0
+        while at + 12 <= len(data):
+            length = _length(data[at : at + 12])
+            if length is None:  # look for the next record: a length ends in four zero bytes
+                damaged, in_step = damaged + in_step, False
+                zeros = data.find(b"\0\0\0\0", at + 5)
+                at = zeros - 4 if zeros >= 0 else len(data) - 7
+                continue
+            end, in_step = at + 12 + length, True
+            if (missing := end + 4 - len(data)) > 0:
+                break
+            record = data[at + 12 : end]
+            if _masked(record) == _FOOTER.unpack_from(data, end)[0]:
+                yield record
+                at = end + 4
+            else:
+                damaged, in_step, at = damaged + 1, False, at + 12
+        waiting = [data[at:]]
+    if damaged:
+        events.notes.append(
+            Note("bad-checksum", f"{file}: skipped {damaged} damaged place(s); the rest was read.")
+        )
+    if in_step and any(waiting):
+        events.notes.append(
+            Note("truncated", f"{file}: the last record is cut short; those before it were read.")
+        )

@@ -1,0 +1,59 @@
+"""Which files belong to one job, and what to call it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from stepwatch.readers.sources import Source
+
+_RANK = re.compile(
+    r"(?<![a-z])(?:rank|node|worker|host|proc(?:ess)?|task|pod)[-_.]?(\d{1,7})(?![a-z\d])|(?<=/attempt_\d/)(\d+)(?=/)",
+    re.IGNORECASE,
+)
+_STREAM = re.compile(r"std(?:out|err)|(?<=\.)(?:out|err)$")
+_EVENTS = re.compile(r"[^/]*tfevents[^/]*$")
+_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|jsonl?|gz|zst|xz|bz2|zip|tar|tgz))+$", re.IGNORECASE)
+_SAYS_NOTHING = re.compile(
+    r"|logs?|train(?:ing)?|output|metrics|tensorboard|tb|trainer_state|attempt_\d+|version_\d+"
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The files of one job, each with its rank if its name gives one."""
+
+    key: str
+    members: list[tuple[Source, int | None]]
+
+    @property
+    def folder(self) -> PurePosixPath:
+        return PurePosixPath(self.key.split("\0")[0] + "x").parent
+
+    @property
+    def name(self) -> str:
+        """The file's name, or its folder's where that says nothing. `logs_gemma.log` is `gemma`."""
+        path = self.key if "://" in self.key or self.key == "stdin" else f"{Path.cwd() / self.key}"
+        parts = [_SUFFIXES.sub("", part.replace("\0", "").strip("-_.")) for part in PurePosixPath(path).parts]
+        parts = [part.strip("-_./") for part in parts]
+        telling = (part for part in reversed(parts) if not _SAYS_NOTHING.fullmatch(part))
+        return next(telling, "run").removeprefix("logs_")
+
+
+def is_events(name: str) -> bool:
+    """Whether a file is named as TensorBoard names its event files."""
+    return bool(_EVENTS.search(name))
+
+
+def grouped(sources: Iterable[Source]) -> list[Group]:
+    """Files whose names differ only in a rank or a stream are one job, and so are a folder's event files."""
+    groups: dict[str, list[tuple[Source, int | None]]] = defaultdict(list)
+    for source in {source.name: source for source in sources}.values():
+        ranks = list(_RANK.finditer(source.name))
+        # A number high up in the path, as in /mnt/node3/results/, is no rank of this job.
+        last = ranks[-1] if ranks and source.name.count("/", ranks[-1].end()) <= 1 else None
+        key = f"{source.name[: last.start()]}\0{source.name[last.end() :]}" if last else source.name
+        key = _STREAM.sub("\0", _EVENTS.sub("\0\0", key))
+        groups[key].append((source, int(last[last.lastindex or 0]) if last else None))
+    return [Group(key, sorted(members, key=lambda each: each[1] or 0)) for key, members in groups.items()]

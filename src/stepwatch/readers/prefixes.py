@@ -1,0 +1,75 @@
+"""What launchers and loggers put before a line: its rank and its time."""
+
+import re
+from datetime import datetime, timezone
+from functools import lru_cache
+
+_PREFIX = 200
+_DAY = 86400
+_RANK = re.compile(
+    r"\[(?:rank|default) ?(\d{1,7})\]"  # torchrun
+    r"|rank[-=](\d{1,7})[/,]"  # Primus, SkyPilot
+    r"|\[\d+,(\d{1,7})\]<std"  # mpirun --tag-output
+    r"|\[pod/[\w.-]+?-(\d{1,7})(?:-[a-z0-9]{5})?/",  # kubectl logs --prefix
+    re.IGNORECASE,
+)
+_SRUN = re.compile(r"(?:\S+Z )? *(\d{1,7}): ")
+_CLOCK = re.compile(r":(\d\d):(\d\d)(?:[.,](\d+))?(?: ?([+-]\d\d):?(\d\d)\b)?")
+_DATE = re.compile(r"(?:(\d{4})[-/]?(\d\d)[-/]?(\d\d)|[IWEF](\d\d)(\d\d))[ T_](\d\d)$")
+
+
+def rank_of(line: str) -> int | None:
+    """The rank that printed a line, where a prefix says so."""
+    match = _SRUN.match(line) or _RANK.search(line, 0, _PREFIX)
+    return int(match[match.lastindex or 0]) if match else None
+
+
+class Clock:
+    """Reads the timestamps of one log as Unix seconds, taking those without a zone as UTC.
+
+    glog prints no year. The first such date is the latest one not after `written`, when the file last changed;
+    each further one is the closest to the one before, which carries a run across New Year.
+    """
+
+    def __init__(self, written: float) -> None:
+        self._near = written + 2 * _DAY - 366 * _DAY / 2
+
+    def read(self, line: str) -> float | None:
+        """The time of a line. Of several, the innermost with a fraction: it is the trainer's own."""
+        found, exact = None, False
+        for clock in _CLOCK.finditer(line, 0, _PREFIX):
+            minute, second, fraction, zone_hours, zone_minutes = clock.groups()
+            if exact and not fraction:
+                continue
+            hour = self._hour(line[max(0, clock.start() - 13) : clock.start()])
+            if hour is not None:
+                found = hour + int(minute) * 60 + float(f"{second}.{fraction or 0}")
+                if zone_hours:
+                    found -= int(zone_hours) * 3600 + int(zone_hours[0] + zone_minutes) * 60
+                exact = bool(fraction)
+        if found is not None:
+            self._near = found
+        return found
+
+    def _hour(self, text: str) -> float | None:
+        return _start_of_hour(text, int(self._near // _DAY))
+
+
+@lru_cache(maxsize=256)
+def _start_of_hour(text: str, near_day: int) -> float | None:
+    date = _DATE.search(text)
+    if not date:
+        return None
+    near = near_day * _DAY
+    this_year = datetime.fromtimestamp(near, timezone.utc).year
+    years = [int(date[1])] if date[1] else range(this_year - 4, this_year + 2)
+    month, day, hour = int(date[2] or date[4]), int(date[3] or date[5]), int(date[6])
+    choices = []
+    for year in years:
+        try:
+            choices.append(datetime(year, month, day, hour, tzinfo=timezone.utc).timestamp())
+        except ValueError:
+            continue
+    return min(
+        (each for each in choices if 0 < each < 2**33), key=lambda each: abs(each - near), default=None
+    )

@@ -1,0 +1,63 @@
+"""Follows a trainer's output as it is printed."""
+
+from dataclasses import dataclass
+from math import isfinite
+from time import time
+
+import numpy as np
+
+from stepwatch.readers.dialect import column
+from stepwatch.readers.log import LogReader
+from stepwatch.readers.text import split_lines
+from stepwatch.trainers.registry import dialects, from_other_packages
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    seconds: float | None
+    remaining: int | None
+    """Steps still to come, if the trainer said how many there are."""
+
+
+class Watcher:
+    """Takes one rank's output in pieces of any size, and keeps none of it."""
+
+    def __init__(self, pattern: str | None = None) -> None:
+        self._dialects = [*dialects(pattern), *(from_other_packages() if pattern is None else ())]
+        self._reader = LogReader("", self._dialects, (), time())
+        self._rest = b""
+        self._total: float | None = None
+        self._step: float | None = None
+        self._best = len(self._dialects)
+        self._unnumbered = 0
+
+    def feed(self, data: bytes) -> Progress | None:
+        """The newest step, if this piece completed one."""
+        whole, self._rest = split_lines(self._rest, data)
+        self._reader.feed(whole)
+        for mark in self._reader.take_marks():
+            stated = str(mark.values.get("steps", "")) if mark.kind in ("fact", "setting") else ""
+            self._total = int(stated) if stated.isdecimal() else self._total
+        samples = self._reader.take_samples()
+        # Once a trainer has shown itself, the progress bars of its data loader are no steps.
+        for place, dialect in enumerate(self._dialects[: self._best + 1]):
+            if dialect.name in samples:
+                self._best = place
+                return self._progress(samples[dialect.name].rows(), dialect.origin)
+        return None
+
+    def _progress(
+        self, rows: dict[str, np.typing.NDArray[np.float64]], origin: int | None
+    ) -> Progress | None:
+        numbered = np.flatnonzero(np.isfinite(rows["step"]))
+        row = numbered[-1] if len(numbered) else -1
+        step, seconds, total = (float(column(rows, name)[row]) for name in ("step", "seconds", "total"))
+        if not len(numbered):
+            self._unnumbered += len(rows["step"])
+            step = max(self._unnumbered, self._step or 0)
+        if step == self._step:
+            return None
+        self._step, self._total = step, total if isfinite(total) else self._total
+        remaining = None if self._total is None else max(0, int(self._total - step - 1 + (origin or 0)))
+        return Progress(int(step), seconds if isfinite(seconds) else None, remaining)

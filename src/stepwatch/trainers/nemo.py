@@ -1,0 +1,51 @@
+"""NeMo: its step line, its progress bar and DLLogger's records."""
+
+import re
+from collections.abc import Iterator
+
+from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, Sample, clue, numbers
+
+_FIELD = re.compile(
+    rf"\b(global_step|reduced_train_loss|train_step_timing(?: in s)?|TFLOPS_per_GPU)(?: ?: |=)({NUMBER})"
+)
+_NAMES = {"global_step": "step", "reduced_train_loss": "loss", "TFLOPS_per_GPU": "device_flops_rate"}
+_IN_THE_BAR = re.compile(r"(\d+)/(\d+) \[")
+_BAR_DIGITS = 1000
+"""A bar rounds every value, `global_step` too, to three digits."""
+
+
+def _step_line(text: str) -> Iterator[Sample | Finding]:
+    # A DLLogger record is glued to the bar that it repeats. It has more digits, so it goes first.
+    for piece in reversed(text.split("DLL ")):
+        values = numbers(
+            {_NAMES.get(k, "seconds"): value for k, value in _FIELD.findall(piece)}, device_flops_rate=1e12
+        )
+        if "step" not in values or "seconds" not in values:
+            continue
+        if bar := _IN_THE_BAR.search(piece):
+            if values["step"] >= _BAR_DIGITS:
+                values["step"] = int(bar[1]) - 1
+            if "Epoch 0:" in piece:
+                values["total"] = int(bar[2])
+        elif (count := re.search(r"iteration (\d+)/(\d+)", piece)) and int(count[1]) == values["step"]:
+            values["total"] = int(count[2]) + 1
+        yield values
+    if batch := re.search(r"global_batch_size: (\d+)", text):
+        yield "fact", {"global_batch_size": int(batch[1])}
+
+
+DIALECT = Dialect(
+    name="nemo",
+    origin=0,
+    averaged=False,
+    lines=(
+        Line("train_step_timing", _step_line),
+        clue("fact", "  global_batch_size: ", r"  global_batch_size: (?P<global_batch_size>\d+)\s*$"),
+        clue("fact", "seq_length: ", r"  (?:encoder_)?seq_length: (?P<sequence_length>\d+)\s*$"),
+        clue("fact", "registered. Starting with ", r"Starting with (?P<devices>\d+) processes"),
+        clue("resume", "Restored all states from"),
+        clue("checkpoint", "Scheduled async checkpoint"),
+        clue("done", "`Trainer.fit` stopped"),
+    ),
+    tags={"seconds": "train_step_timing in s", "loss": "reduced_train_loss"},
+)

@@ -1,0 +1,38 @@
+"""Trainers that one line each describes."""
+
+import re
+from collections.abc import Iterator
+
+from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, sample
+
+NEURON = Dialect(
+    name="neuronx-distributed",
+    averaged=False,
+    lines=(
+        sample(
+            " step_time ",
+            rf"step (?P<step>\d+) step_time (?P<seconds>[\d.]+)s(?:.*? loss (?P<loss>{NUMBER}))?",
+        ),
+    ),
+)
+
+AXLEARN = Dialect(
+    name="axlearn",
+    lines=(
+        sample(
+            "Average step time: ", r"step +(?P<step>\d+)\] Average step time: (?P<seconds>[\d.]+) seconds"
+        ),
+    ),
+)
+
+
+def _performance(text: str) -> Iterator[Finding]:
+    """`performance: 1 pass` is the placeholder of scripts that write their figures elsewhere."""
+    match = re.search(
+        r"(?<![\w-] )\bperformance: +([-+]?[\d.]+(?:[eE][-+]?\d{1,2})?)(?:/\w+)?,? +([A-Za-z][\w/%.-]*)", text
+    )
+    if match and match[2] != "pass":
+        yield "result", {"performance": float(match[1]), "performance_metric": match[2]}
+
+
+MAD = Dialect(name="mad", fallback=True, lines=(Line("performance: ", _performance),))

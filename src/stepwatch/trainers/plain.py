@@ -1,0 +1,43 @@
+"""The line that any program can print: `stepwatch: {"step": 3, "seconds": 0.512, "loss": 2.31}`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from stepwatch.readers.dialect import Dialect, Finding, Line, Sample, numbers
+
+_DECODER = json.JSONDecoder()
+_NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
+"""As Python's f-strings and C's printf spell them."""
+
+
+def _read(text: str) -> Iterator[Sample | Finding]:
+    for piece in re.split(r"stepwatch: *(?=\{)", text)[1:]:
+        record = _DECODER.raw_decode(_NOT_FINITE.sub(r'"\1\2"', piece))[0]
+        if "step" not in record and ("facts" in record or "suspects" in record):
+            yield from _announcement(record)
+            continue
+        values = {key: str(value) for key, value in record.items() if key[:1] != "_" and _is_number(value)}
+        if not values.get("step", "").removesuffix(".0").isdigit():
+            raise ValueError(text)
+        values.pop("attempt", None)
+        yield numbers({"_rank" if key == "rank" else key: value for key, value in values.items()})
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf(?:inity)?)", value, re.IGNORECASE))
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _announcement(record: dict[str, Any]) -> Iterator[Finding]:
+    facts, suspects = record.get("facts") or {}, record.get("suspects") or {}
+    if not isinstance(facts, dict) or not isinstance(suspects, dict):
+        raise ValueError(record)
+    json.dumps(facts, allow_nan=False)
+    yield "fact", facts
+    yield "suspect", {key: str(value) for key, value in suspects.items()}
+
+
+DIALECT = Dialect(name="stepwatch", origin=None, averaged=False, lines=(Line("stepwatch:", _read),))
