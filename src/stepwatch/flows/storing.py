@@ -49,6 +49,16 @@ def find(words: Sequence[str], store_url: str | None = None, limit: int | None =
         return store.select(selection, limit)
 
 
+def browse(words: Sequence[str], store_url: str | None, limit: int | None) -> tuple[list[RunInfo], str]:
+    """As `find`, with a remark for people if there are no runs, or more than the limit."""
+    selection = parse(*words)
+    with open_store(store_url) as store:
+        runs = store.select(selection, limit and limit + 1)
+        if limit and len(runs) > limit:
+            return runs[1:], f"These are the newest {limit}. `--limit 0` lists all."
+        return runs, "" if runs else why_none(store, selection)
+
+
 def load(words: Sequence[str], store_url: str | None = None, limit: int | None = None) -> list[Run]:
     """The runs that some words select, oldest first and with their steps. Selecting none is an error."""
     with open_store(store_url) as store:

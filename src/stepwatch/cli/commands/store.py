@@ -1,0 +1,126 @@
+"""`stepwatch store`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from stepwatch.cli import options
+
+if TYPE_CHECKING:
+    from stepwatch.flows.upkeep import Moved
+
+
+@click.group("store")
+def command() -> None:
+    """Deliver, copy, prune or remove stored runs.
+
+    \b
+    Examples:
+      stepwatch store sync --store mysql://ci@db.example.com/perf
+      stepwatch store copy postgresql://ci@db.example.com/perf
+      stepwatch store prune until=90d
+    """
+
+
+@command.command()
+@options.store
+@options.as_json
+def sync(store: str | None, as_json: bool) -> None:
+    """Store the run directories that the store lacks, as after an outage.
+
+    \b
+    Example:
+      stepwatch store sync --store mysql://ci@db.example.com/perf
+    """
+    from stepwatch.flows import upkeep
+
+    _report(upkeep.sync(store), as_json)
+
+
+@command.command()
+@click.argument("target")
+@click.argument("selection", nargs=-1)
+@options.store
+@options.as_json
+def copy(target: str, selection: tuple[str, ...], store: str | None, as_json: bool) -> None:
+    """Add the store's runs and acceptances to the store at TARGET, a URL or a file.
+
+    \b
+    Examples:
+      stepwatch store copy postgresql://ci@db.example.com/perf
+      stepwatch store copy recent.db since=30d --store mysql://me@db.example.com/perf
+    """
+    from stepwatch.flows import upkeep
+
+    _report(upkeep.copy(store, target, selection), as_json)
+
+
+@command.command()
+@click.argument("selection", nargs=-1, required=True)
+@click.option("--dry-run", is_flag=True, help="List what would be deleted.")
+@options.store
+@options.as_json
+def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json: bool) -> None:
+    """Delete the logs and profiles of the selected runs. Their figures and steps stay.
+
+    \b
+    Example:
+      stepwatch store prune until=90d outcome=ok
+    """
+    from stepwatch.cli.output import print_json
+    from stepwatch.flows import upkeep
+    from stepwatch.reports.text import count, printable
+
+    sizes = upkeep.prune(store, selection, dry_run)
+    if as_json:
+        print_json(
+            dry_run=dry_run, paths=[{"path": str(path), "bytes": size} for path, size in sizes.items()]
+        )
+    elif dry_run and sizes:
+        click.echo("\n".join(printable(str(path)) for path in sizes))
+    runs = count(len({path.parent for path in sizes}), "run")
+    click.echo(
+        f"{'Would free' if dry_run else 'Freed'} {sum(sizes.values()) / 1e6:,.1f} MB of {runs}.", err=True
+    )
+
+
+@command.command()
+@click.argument("selection", nargs=-1, required=True)
+@click.option("--yes", is_flag=True, help="Do it. Without this, the runs are only listed.")
+@options.store
+@options.as_json
+def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bool) -> None:
+    """Delete the selected runs for good, with their directories, as after a mistaken import.
+
+    \b
+    Example:
+      stepwatch store remove rule=csv name=lama --yes
+    """
+    from stepwatch.cli.output import print_runs
+    from stepwatch.flows import upkeep
+    from stepwatch.reports.listing import listing
+    from stepwatch.reports.text import count
+
+    runs = upkeep.remove(store, selection, dry_run=not yes)
+    if as_json:
+        print_runs(runs, as_json)
+    else:
+        click.echo(listing(runs))
+    amount = count(len(runs), "run")
+    click.echo(
+        f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.", err=True
+    )
+
+
+def _report(moved: "Moved", as_json: bool) -> None:
+    from stepwatch.cli.output import print_json
+    from stepwatch.errors import UserError
+    from stepwatch.reports.text import count
+
+    if as_json:
+        print_json(**vars(moved))
+    click.echo(
+        f"Added {count(moved.added, 'run')} to {moved.store}; {moved.present:,} already there.", err=True
+    )
+    if moved.problems:
+        raise UserError("\n".join(moved.problems))

@@ -1,0 +1,161 @@
+"""The same tests on SQLite, MariaDB, MySQL and PostgreSQL."""
+
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stepwatch.errors import ServiceError, UserError
+from stepwatch.flows import storing
+from stepwatch.model.run import Context
+from stepwatch.model.series import series_key
+from stepwatch.model.steps import Steps
+from stepwatch.model.wire import run_to_json, steps_to_bytes
+from stepwatch.store import schema
+from stepwatch.store.database import Database, parse_url
+from stepwatch.store.store import Acceptance
+from tests.builders import FIRST_NIGHT, make_run
+from tests.store import servers, writer
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module", params=["sqlite", *servers.SERVERS])
+def any_server(request):
+    if request.param == "sqlite":
+        yield None
+    else:
+        with servers.running(request.param) as server:
+            yield server
+
+
+@pytest.fixture
+def url(any_server, tmp_path):
+    return any_server.url(any_server.new_database()) if any_server else str(tmp_path / "new" / "team%.db")
+
+
+def whole(runs):
+    return {run.id: (run_to_json(run), steps_to_bytes(run.steps)) for run in runs}
+
+
+def run_writer(*args):
+    argv = [sys.executable, "-m", "tests.store.writer", *args]
+    return subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+
+
+def execute(url, statement):
+    database = Database(parse_url(url))
+    with database.writing() as connection:
+        connection.execute(sa.text(statement))
+    database.close()
+
+
+def test_runs_come_back_whole_and_are_stored_once(url):
+    odd = "Ünï 🦙 '\"; DROP TABLE x; %s :y \\ \0 \udc80"
+    runs = [
+        make_run(
+            1234567.891, suspects={f"setting.{n}": "x" * 40 for n in range(900)} | {"hosts": "h" * 99_999}
+        ),
+        make_run(night=1, name=odd, labels={odd: odd}, context=Context(branch=odd)),
+        make_run(night=2, outcome="diverged", steps=Steps.of([0, 1], [np.nan, 1], loss=[1, np.inf])),
+    ]
+    assert storing.save([*runs, runs[0]], url) == sorted(run.id for run in runs)
+    assert storing.save(runs, url) == []
+    assert whole(storing.load([], url)) == whole(runs)
+    with storing.open_store(url) as store:
+        row = store.query(sa.select(schema.runs).where(schema.runs.c.id == runs[0].id))[0]
+    assert (row.median, row.time, row.series) == (1234567.891, FIRST_NIGHT.timestamp(), series_key(runs[0]))
+
+
+def test_steps_may_be_larger_than_a_statement(url):
+    seconds = np.random.default_rng(0).random(150_000)
+    run = replace(make_run(), steps=Steps.of(range(len(seconds)), seconds))
+    storing.save([run], url)
+    assert np.array_equal(storing.load([], url)[0].steps.seconds, seconds)
+
+
+def test_selections_mind_case(url):
+    runs = [
+        make_run(night=n, context=Context(branch=branch)) for n, branch in enumerate(["main", "Main", "x"])
+    ]
+    storing.save(runs, url)
+    for words, expected in {
+        "branch=main": [0],
+        "llama,latest=2": [1, 2],
+        runs[1].id[:6]: [1],
+        "Llama": [],
+    }.items():
+        assert [run.id for run in storing.find([words], url)] == [runs[n].id for n in expected]
+
+
+def test_the_migrations_make_the_schema(url):
+    storing.open_store(url, write=True).close()
+    database = Database(parse_url(url))
+    with database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
+        assert compare_metadata(context, schema.metadata) == []
+        assert context.get_current_revision() == str(schema.FORMAT)
+    database.close()
+
+
+def test_a_newer_format_is_left_untouched(url):
+    storing.save([make_run()], url)
+    execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT + 1}'")
+    for attempt in (lambda: storing.find([], url), lambda: storing.save([make_run(night=1)], url)):
+        with pytest.raises(UserError, match="Upgrade stepwatch"):
+            attempt()
+    execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT}'")
+    assert len(storing.find([], url)) == 1
+
+
+def test_reading_writes_nothing_and_needs_only_read_rights(url, any_server):
+    assert storing.find([], url) == []
+    assert any_server or not Path(url).parent.exists()
+    storing.save([make_run()], url)
+    if any_server:
+        url = any_server.reader_url(url.rpartition("/")[2])
+        with pytest.raises(ServiceError, match="denied"):
+            storing.save([make_run(night=1)], url)
+    before = any_server or Path(url).read_bytes()
+    assert whole(storing.load([], url)) == whole([make_run()])
+    assert any_server or Path(url).read_bytes() == before
+
+
+def test_copying_carries_runs_and_acceptances_there_and_back(url, cli):
+    runs = [make_run(night=night) for night in range(3)]
+    accepted = Acceptance(
+        series_key(runs[1]), runs[1].id, "step_time", "a larger vocabulary", None, FIRST_NIGHT
+    )
+    with storing.open_store(write=True) as store:
+        store.add(runs)
+        store.accept(replace(accepted, reason="at first"))
+        store.accept(accepted)
+    assert "3 runs" in cli("store", "copy", url).stderr
+    assert "0 runs" in cli("store", "copy", url).stderr
+    cli("store", "copy", "back.db", "--store", url)
+    assert whole(storing.load([], "back.db")) == whole(runs)
+    with storing.open_store("back.db") as store:
+        assert store.acceptances() == [accepted]
+
+
+def test_sixteen_writers_lose_and_duplicate_nothing(url):
+    done = run_writer("race", url)
+    assert done.returncode == 0, done.stderr
+    expected = [*writer.COMMON, *(run for n in range(writer.WRITERS) for run in writer.own(n))]
+    assert sorted(done.stdout.split()) == sorted(run.id for run in expected)
+    assert whole(storing.load([], url)) == whole(expected)
+
+
+@pytest.mark.parametrize("statement", ["CREATE TABLE stepwatch_runs", "INSERT INTO stepwatch_documents"])
+def test_a_killed_writer_leaves_runs_absent_and_recoverable(url, cli, statement):
+    assert run_writer("die-after", url, statement).returncode == -signal.SIGKILL
+    assert storing.find([], url) == []
+    cli("store", "sync", "--store", url)
+    assert whole(storing.load([], url)) == whole(writer.COMMON)
