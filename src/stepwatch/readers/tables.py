@@ -30,7 +30,7 @@ _SEPARATORS = ",;\t|"
 _HEAD_LINES = 50
 """How far down the header may be."""
 _HEAD_CHARACTERS = 1 << 18
-_FORMULA = re.compile(r"'+[\s=+\-@]")
+_FORMULA = re.compile(r"'*[\s=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 class Row(NamedTuple):
@@ -71,7 +71,18 @@ class Table:
                 f"Put quotes around a cell that holds {self.header.separator!r}."
             )
         cell = self._cell(row, column)
-        return cell[1:] if _FORMULA.match(cell) else cell  # the mark that keeps a spreadsheet from running it
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell  # see `guarded`
+
+    def optional(self, row: Row, column: str) -> str | None:
+        """A cell, or None if it is empty or a database's NULL."""
+        text = self.text(row, column)
+        return None if text in ("", "NULL", "\\N") else text
+
+    def required(self, row: Row, column: str) -> str:
+        """A cell that is not empty."""
+        if text := self.optional(row, column):
+            return text
+        raise UserError(f"{self.place(row)}: the {column} is missing.")
 
     def number(self, row: Row, column: str) -> float | None:
         """A finite number, or None for an empty cell, `NaN`, `n/a` and the like."""
@@ -82,6 +93,24 @@ class Table:
             return spelling.parse_number(text, self._decimal(column))
         except ValueError as error:
             raise self.error(row, column, str(error)) from None
+
+    def positive(self, row: Row, column: str) -> float | None:
+        """As `number`, but above zero."""
+        value = self.number(row, column)
+        if value is not None and value <= 0:
+            raise self.error(row, column, "is not above zero")
+        return value
+
+    def integer(self, row: Row, column: str) -> int | None:
+        """A count. Being whole, 4,096 and 4.096 can only be 4096."""
+        grouped = re.fullmatch(r"[1-9][0-9]{0,2}([.,][0-9]{3}){1,5}", self.text(row, column))
+        value = float(re.sub("[.,]", "", grouped[0])) if grouped else self.number(row, column)
+        if value is not None and not (value.is_integer() and 0 <= value < 2**62):
+            raise self.error(row, column, "is not a whole number of zero or more")
+        return None if value is None else int(value)
+
+    def place(self, row: Row) -> str:
+        return f"{self.path}:{row.line}"
 
     def time(self, row: Row, column: str) -> datetime | None:
         """A date or a time in UTC, or None for an empty cell."""
@@ -137,6 +166,23 @@ class Table:
 def heading(text: str) -> str:
     """A heading as columns are keyed: `Step Time` and `step-time` are `step_time`."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
+
+
+def guarded(text: str) -> str:
+    """Text for a cell, after an apostrophe if a spreadsheet would run it. `Table.text` takes that off."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def table_of(
+    path: str, records: Sequence[tuple[int, Mapping[str, object]]], wanted: Columns | None = None
+) -> Table:
+    """The table of some numbered records, from a database or from JSON."""
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    rows = [
+        Row(number, ["" if value is None else str(value).strip() for value in map(record.get, names)])
+        for number, record in records
+    ]
+    return Table(path, Header(Row(0, names), ",", _locate(names, wanted or {})), rows)
 
 
 def read_table(

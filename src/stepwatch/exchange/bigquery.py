@@ -1,0 +1,166 @@
+"""BigQuery through Google's client. Import this module only where the `bigquery` extra is wanted.
+
+Rows go in by load jobs: unlike streaming, those are atomic, free, and have no small limit of size. A job's id
+comes from its rows, so one whose answer was lost is found again and not repeated.
+"""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from google.api_core import exceptions
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import bigquery
+
+from stepwatch.errors import ServiceError, UserError
+from stepwatch.exchange.bigquery_rows import RUN_HISTORY, RUN_HISTORY_COLUMNS, SCHEMAS, read_run_history
+from stepwatch.exchange.results import Reading
+from stepwatch.readers.tables import table_of
+
+Rows = Sequence[Mapping[str, Any]]
+
+RUNS_A_JOB = 5000
+"""A table takes 1,500 load jobs a day, and the ids of a job's runs must fit one query."""
+_EARLIER_JOBS = 50
+"""How many failed jobs for the same rows are stepped over."""
+_JOB_SECONDS = 900
+_RETRY = bigquery.DEFAULT_RETRY.with_timeout(60)
+_FITS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("TIMESTAMP", "DATETIME"), (str,)),
+    **dict.fromkeys(("INTEGER", "INT64"), (int,)),
+    **dict.fromkeys(("FLOAT", "FLOAT64"), (int, float)),
+}
+
+
+@contextmanager
+def connected(project: str | None) -> Iterator[bigquery.Client]:
+    """A client with the application default credentials, or with none for $BIGQUERY_EMULATOR_HOST."""
+    anonymous = AnonymousCredentials() if os.environ.get("BIGQUERY_EMULATOR_HOST") else None  # type: ignore[no-untyped-call]
+    try:
+        with bigquery.Client(project, anonymous) as client:
+            yield client
+    except GoogleAuthError as error:
+        raise ServiceError(
+            f"BigQuery: {_first_line(error)} Set GOOGLE_APPLICATION_CREDENTIALS, or run "
+            "`gcloud auth application-default login`."
+        ) from error
+    except (exceptions.GoogleAPIError, OSError, TimeoutError) as error:
+        raise ServiceError(
+            f"BigQuery: {_first_line(error)} Trying again is safe: it duplicates nothing."
+        ) from error
+
+
+def deliver(client: bigquery.Client, dataset: str, name: str, rows: Rows) -> tuple[int, list[str]]:
+    """Add to a table the rows of the runs that it lacks. Returns how many, and why any were rejected."""
+    table, key = _table(client, dataset, name), next(iter(SCHEMAS[name]))
+    by_run: dict[str, list[Mapping[str, Any]]] = {}
+    for row in rows:
+        by_run.setdefault(row[key], []).append(row)
+    faults = {uuid: fault for uuid, own in by_run.items() if (fault := next(_faults(table, own), None))}
+    uuids = sorted(by_run.keys() - faults.keys())
+    parts = (uuids[start : start + RUNS_A_JOB] for start in range(0, len(uuids), RUNS_A_JOB))
+    added = sum(_load(client, table, key, {uuid: by_run[uuid] for uuid in part}) for part in parts)
+    return added, [f"{dataset}.{name} rejects run {uuid[:16]}: {fault}." for uuid, fault in faults.items()]
+
+
+def read(client: bigquery.Client, dataset: str, name: str = RUN_HISTORY) -> Reading:
+    """The results in a `run_history` table."""
+    place = f"{client.project}.{dataset}.{name}"
+    try:
+        table = client.get_table(place, retry=_RETRY)
+    except exceptions.NotFound as error:
+        raise UserError(f"BigQuery has no table {place}. Check the project and the dataset.") from error
+    if missing := RUN_HISTORY_COLUMNS.keys() - {field.name for field in table.schema}:
+        raise UserError(f"{place} is no run_history table: it lacks {', '.join(sorted(missing))}.")
+    rows = client.list_rows(table, retry=_RETRY)
+    return read_run_history(table_of(place, [(n, dict(row.items())) for n, row in enumerate(rows, 1)]))
+
+
+def _table(client: bigquery.Client, dataset: str, name: str) -> bigquery.Table:
+    """The table, created if need be. One that exists takes no right to create anything."""
+    place = f"{client.project}.{dataset}"
+    with suppress(exceptions.NotFound):
+        return client.get_table(f"{place}.{name}", retry=_RETRY)
+    try:
+        client.get_dataset(place, retry=_RETRY)
+    except exceptions.NotFound:
+        client.create_dataset(place, exists_ok=True, retry=_RETRY)
+    mode = "NULLABLE" if name == RUN_HISTORY else "REQUIRED"
+    schema = [bigquery.SchemaField(column, kind, mode) for column, kind in SCHEMAS[name].items()]
+    return client.create_table(bigquery.Table(f"{place}.{name}", schema), exists_ok=True, retry=_RETRY)
+
+
+def _faults(table: bigquery.Table, rows: Rows) -> Iterator[str]:
+    """What the table would refuse. One bad row would fail the job of every run."""
+    fields = {field.name.lower(): field for field in table.schema}
+    for row in rows:
+        for name, value in row.items():
+            if name not in fields:
+                yield f"the table has no column {name}"
+            elif value is not None and not isinstance(value, _FITS.get(fields[name].field_type, object)):
+                yield f"{name} is {fields[name].field_type}, and {value!r} is not"
+        for name, field in fields.items():
+            if field.mode == "REQUIRED" and row.get(name) is None and not field.default_value_expression:
+                yield f"{name} is required, and the run does not tell it"
+
+
+def _load(client: bigquery.Client, table: bigquery.Table, key: str, runs: Mapping[str, Rows]) -> int:
+    config = bigquery.LoadJobConfig(
+        source_format="NEWLINE_DELIMITED_JSON",
+        write_disposition="WRITE_APPEND",
+        create_disposition="CREATE_NEVER",
+    )
+    for attempt in range(_EARLIER_JOBS):
+        present = _present(client, table, key, list(runs))
+        rows = [row for uuid, own in runs.items() if uuid not in present for row in own]
+        if not rows:
+            return 0
+        data = "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows).encode()
+        digest = hashlib.sha256(f"{table.reference} {table.created} {sorted(runs.keys() - present)}".encode())
+        job_id = f"stepwatch_{digest.hexdigest()[:32]}_{attempt}"
+        try:
+            job = client.load_table_from_file(
+                io.BytesIO(data), table, job_id=job_id, job_config=config, location=table.location
+            )
+        except exceptions.Conflict:  # an earlier try got this far: see how it ends, then look again
+            earlier = client.get_job(job_id, location=table.location, retry=_RETRY)
+            with suppress(exceptions.GoogleAPICallError):
+                earlier.result(timeout=_JOB_SECONDS)
+            if earlier.state != "DONE":
+                raise ServiceError(
+                    f"BigQuery: the earlier job {job_id} has not ended. Try again later."
+                ) from None
+            continue
+        _await(job, table)
+        return len(rows)
+    raise ServiceError(
+        f"BigQuery: {_EARLIER_JOBS} jobs have failed to load these rows into {table.reference}."
+    )
+
+
+def _await(job: bigquery.LoadJob, table: bigquery.Table) -> None:
+    try:
+        job.result(timeout=_JOB_SECONDS)
+    except exceptions.BadRequest as error:
+        reasons = "; ".join(each.get("message", "") for each in job.errors or ()) or _first_line(error)
+        raise ServiceError(
+            f"BigQuery rejected the rows for {table.reference}, and took none: {reasons}"
+        ) from error
+
+
+def _present(client: bigquery.Client, table: bigquery.Table, key: str, uuids: list[str]) -> set[str]:
+    config = bigquery.QueryJobConfig(
+        query_parameters=[bigquery.ArrayQueryParameter("uuids", "STRING", uuids)]
+    )
+    query = f"SELECT DISTINCT {key} FROM `{table.reference}` WHERE {key} IN UNNEST(@uuids)"
+    job = client.query(query, config, location=table.location, retry=_RETRY)
+    return {row[0] for row in job.result(timeout=_JOB_SECONDS)}
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(". ") + "."

@@ -1,0 +1,82 @@
+"""What every importer makes of another tool's records."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from stepwatch.errors import UserError
+from stepwatch.model.run import Declared, Note, Outcome, StepTime, Summary
+from stepwatch.model.steps import Steps
+from stepwatch.readers.tables import Row, Table
+
+MAXTEXT_UNSETTLED = 2
+"""MaxText's step 0 compiles, and its step 1 is falsely fast."""
+
+_PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One run as another tool recorded it: its steps, or only the figures that the tool made of them."""
+
+    content: object
+    """What tells it from every other result, however the file was spelled. Its id is made from this."""
+    place: str
+    declared: Declared
+    measured: Steps | Summary
+    trainer: str | None = None
+    outcome: Outcome = "ok"
+    warnings: tuple[Note, ...] = ()
+    id: str | None = None
+    """Known where stepwatch itself exported it."""
+
+
+@dataclass
+class Reading:
+    """The results of one source, and everything in it that did not become one."""
+
+    results: list[Result] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    source: str = ""
+    time: datetime | None = None
+    """When the source last changed: the date of the results that have none."""
+    grows: bool = False
+    """Whether the source is a file to which its tool appends."""
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Keep the error of one bad record, and go on to the next."""
+        try:
+            yield
+        except UserError as error:
+            self.problems.append(str(error))
+
+
+def read_rows(table: Table, read: Callable[[Table, Row], Result]) -> Reading:
+    """The reading of a table that has one result a row."""
+    reading = Reading(notes=table.notes)
+    for row in table.rows:
+        with reading.reporting():
+            reading.results.append(read(table, row))
+    return reading
+
+
+def median_only(seconds: float | None) -> StepTime | None:
+    return None if seconds is None else StepTime(None, None, None, seconds, None, None, None)
+
+
+def known(**values: object) -> dict[str, object]:
+    """Facts, without those that are unknown."""
+    return {key: value for key, value in values.items() if value not in (None, "")}
+
+
+def texts(table: Table, row: Row, **columns: str) -> dict[str, str]:
+    """Cells under new names, without those that are empty."""
+    return {key: text for key, column in columns.items() if (text := table.optional(row, column))}
+
+
+def precision_name(text: str | None) -> str | None:
+    """A precision as stepwatch's facts spell it."""
+    return text and _PRECISIONS.get(text.lower(), text.lower())

@@ -1,0 +1,232 @@
+"""Tidy CSV of runs or of steps. A plain table of date, name and value is the least table of runs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, cast, get_args
+
+import numpy as np
+
+from stepwatch.errors import UserError
+from stepwatch.exchange.cells import csv_text
+from stepwatch.exchange.results import Reading, Result, known, precision_name, read_rows, texts
+from stepwatch.exchange.summary_json import STATISTICS
+from stepwatch.model.metrics import METRICS
+from stepwatch.model.run import Context, Declared, Outcome, Run, RunInfo, StepTime, Summary
+from stepwatch.model.series import HARDWARE, WORKLOAD
+from stepwatch.model.steps import Event, Steps
+from stepwatch.readers.tables import Columns, Row, Table, heading
+
+RUN_COLUMNS: Columns = {
+    "date": ["timestamp", "datetime", "time", "day", "night"],
+    "name": ["series", "benchmark", "case", "model", "model_name"],
+    "value": ["median_step_time", "step_time", "seconds", "step_time_s", "step_time_seconds", "median"],
+}
+STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds": []}
+
+_CONTEXT = ("branch", "base_branch", "commit")
+_COUNTS = ("global_batch_size", "sequence_length", "devices")
+_ABOUT = (
+    "id",
+    "date",
+    "suite",
+    "name",
+    "trainer",
+    "outcome",
+    "rule",
+    "trial",
+    *_CONTEXT,
+    *WORKLOAD,
+    *HARDWARE,
+)
+_OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
+_OF_STEPS = ("unsettled", "origin", "attempt", "step", "weight", "seconds", "role", "event")
+_LABEL, _LOGGED = "label.", "logged."
+_SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
+
+
+def runs_csv(runs: Sequence[RunInfo]) -> str:
+    """One row a run."""
+    labels = sorted({key for run in runs for key in run.labels})
+    rows = ([*_about(run, labels), *_figures(run.summary)] for run in runs)
+    return csv_text([[*_ABOUT, *(_LABEL + key for key in labels), *_OF_RUNS], *rows])
+
+
+def steps_csv(runs: Sequence[Run]) -> str:
+    """One row a step, with all that was logged for it."""
+    labels = sorted({key for run in runs for key in run.labels})
+    logged = sorted({key for run in runs for key in run.steps.columns})
+    taken = [heading(key) for key in (*_ABOUT, *_OF_STEPS)]
+    plain = [key for key in logged if heading(key) not in taken and not key.startswith((_LABEL, _LOGGED))]
+    header = [*_ABOUT, *(_LABEL + key for key in labels), *_OF_STEPS]
+    header += [key if key in plain else _LOGGED + key for key in logged]
+    return csv_text([header]) + "".join(csv_text(_step_rows(run, labels, logged)) for run in runs)
+
+
+def read_runs(table: Table, metric: str | None = None) -> Reading:
+    """A result a row. Its value is a step time in seconds, unless a metric is named."""
+    return read_rows(table, lambda table, row: _run(table, row, metric))
+
+
+def read_steps(table: Table) -> Reading:
+    """A result for each id. One bad row leaves its whole run out."""
+    reading = Reading(notes=table.notes)
+    groups: dict[str, list[Row]] = {}
+    for row in table.rows:
+        with reading.reporting():
+            groups.setdefault(table.required(row, "id"), []).append(row)
+    for rows in groups.values():
+        with reading.reporting():
+            result = _result(table, rows[0], _steps(table, rows), {})
+            rule, _, fixed = table.text(rows[0], "rule").partition("/")
+            warmup = int(fixed) if rule == "fixed" and fixed.isdecimal() else None
+            reading.results.append(replace(result, declared=replace(result.declared, warmup=warmup)))
+    return reading
+
+
+def _about(run: RunInfo, labels: Sequence[str]) -> list[object]:
+    return [
+        *(run.id, run.time.isoformat(timespec="microseconds"), run.suite, run.name, run.trainer, run.outcome),
+        *(run.summary.rule, run.trial, *(getattr(run.context, key) for key in _CONTEXT)),
+        *map(run.facts.get, (*WORKLOAD, *HARDWARE)),
+        *map(run.labels.get, labels),
+    ]
+
+
+def _figures(summary: Summary) -> list[object]:
+    times = (getattr(summary.step_time, name, None) for name in ("count", *STATISTICS.values()))
+    return [summary.count, *times, *map(summary.metrics.get, METRICS)]
+
+
+def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterator[list[object]]:
+    steps, summary = run.steps, run.summary
+    about = [*_about(run, labels), steps.unsettled, steps.origin]
+    roles = {outlier.step: "outlier" for outlier in summary.outliers}
+    roles |= dict.fromkeys(summary.profiled, "profiled") | dict.fromkeys(summary.warmup, "warmup")
+    columns = (steps.attempt, steps.number, steps.weight, steps.seconds, *map(steps.column, logged))
+    for row, cells in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+        yield [*about, *cells[:4], roles.get(cells[1], "settled"), steps.events.get(row), *cells[4:]]
+
+
+def _run(table: Table, row: Row, metric: str | None) -> Result:
+    value = table.positive(row, "value")
+    metrics = {key: figure for key in METRICS if (figure := table.number(row, key)) is not None}
+    excused = table.text(row, "rule") or table.text(row, "outcome").lower() not in ("", "ok")
+    if value is None and not metrics and not excused:
+        raise table.error(row, "value", "is no figure")
+    metric = metric or _metric(table, row)
+    times: dict[str, Any] = {name: table.number(row, key) for key, name in STATISTICS.items()}
+    if metric != "step_time":
+        metrics |= {} if value is None else {metric: value}
+    elif value is not None:
+        if (unit := table.text(row, "unit").lower()) not in _SECONDS:
+            raise table.error(
+                row, "unit", "is not s or ms. If the value is no step time, say so with --metric"
+            )
+        times["median"] = value / _SECONDS[unit]
+    summary = Summary(
+        rule=table.text(row, "rule") or "csv",
+        count=table.integer(row, "steps") or 0,
+        step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
+        metrics=metrics,
+    )
+    used = {table.header.columns.get(key) for key in (*_ABOUT, *_OF_RUNS, "value", "metric", "unit")}
+    others = {key: key for key, index in table.header.columns.items() if index not in used}
+    suspects = texts(
+        table, row, **{key: key for key in others if key not in _prefixed(table, _LABEL).values()}
+    )
+    return _result(table, row, summary, suspects)
+
+
+def _metric(table: Table, row: Row) -> str:
+    metric = heading(table.text(row, "metric")) or "step_time"
+    if metric != "step_time" and metric not in METRICS:
+        raise table.error(
+            row, "metric", f"is none of step_time, {', '.join(METRICS)}. Name one with --metric"
+        )
+    return metric
+
+
+def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> Result:
+    time, name = table.time(row, "date"), table.required(row, "name")
+    outcome = table.text(row, "outcome").lower() or "ok"
+    if time is None:
+        raise table.error(row, "date", "is not a date")
+    if outcome not in get_args(Outcome):
+        raise table.error(row, "outcome", f"is none of {', '.join(get_args(Outcome))}")
+    cells = texts(table, row, **{key: key for key in _ABOUT})
+    named_by_model = table.header.columns.get("model") == table.header.columns["name"]
+    facts = known(
+        model=None if named_by_model else cells.get("model"),
+        precision=precision_name(cells.get("precision")),
+        accelerator=cells.get("accelerator"),
+        **{key: table.integer(row, key) for key in _COUNTS},
+    )
+    declared = Declared(
+        name=name,
+        time=time,
+        suite=cells.get("suite"),
+        labels={
+            key: text for key, column in _prefixed(table, _LABEL).items() if (text := table.text(row, column))
+        },
+        facts=facts,
+        suspects=suspects | texts(table, row, commit="commit"),
+        context=Context(**{key: cells.get(key) for key in _CONTEXT}),
+        trial=cells.get("trial"),
+    )
+    run_id = cells.get("id", "")
+    figures = (measured.step_time, measured.metrics) if isinstance(measured, Summary) else run_id
+    return Result(
+        content=(time, facts, figures),
+        place=table.place(row),
+        declared=declared,
+        measured=measured,
+        trainer=cells.get("trainer"),
+        outcome=cast(Outcome, outcome),
+        id=run_id
+        if "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
+        else None,
+    )
+
+
+def _prefixed(table: Table, prefix: str) -> dict[str, str]:
+    """The columns whose heading has a prefix, by the rest of the heading as it was written."""
+    cells = table.header.row.cells
+    return {cell[len(prefix) :]: heading(cell) for cell in cells if cell.lower().startswith(prefix)}
+
+
+def _steps(table: Table, rows: Sequence[Row]) -> Steps:
+    def floats(column: str) -> Any:
+        cells = (table.text(row, column).lower() for row in rows)
+        values = (
+            float(cell) if cell in ("inf", "-inf") else table.number(row, column)
+            for row, cell in zip(rows, cells, strict=True)
+        )
+        return np.array([math.nan if value is None else value for value in values])
+
+    def integers(column: str, least: int) -> Any:
+        return np.array([max(table.integer(row, column) or 0, least) for row in rows], np.int64)
+
+    for row in rows:
+        table.required(row, "step")
+    rows = sorted(rows, key=lambda row: (table.integer(row, "attempt") or 0, table.integer(row, "step") or 0))
+    seconds = floats("seconds")
+    if (seconds < 0).any() or np.isinf(seconds).any():
+        raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
+    names = [cell for cell in table.header.row.cells if heading(cell) not in ("", *_ABOUT, *_OF_STEPS)]
+    logged = {
+        name.removeprefix(_LOGGED): heading(name) for name in names if not name.lower().startswith(_LABEL)
+    }
+    columns = {name: floats(column) for name, column in logged.items()}
+    events = {index: table.text(row, "event").lower() for index, row in enumerate(rows)}
+    unsettled = table.integer(rows[0], "unsettled")
+    return Steps(
+        integers("step", 0),
+        seconds,
+        integers("weight", 1),
+        integers("attempt", 0),
+        {name: values for name, values in columns.items() if not np.isnan(values).all()},
+        {index: cast(Event, event) for index, event in events.items() if event in get_args(Event)},
+        1 if unsettled is None else unsettled,
+        table.integer(rows[0], "origin"),
+    )

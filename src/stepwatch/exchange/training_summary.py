@@ -1,0 +1,85 @@
+"""The `training_summary.txt` of the ROCm JAX Llama workflow: log lines that end in a Python literal."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from stepwatch.errors import UserError
+from stepwatch.model.run import Note
+
+_LINE = re.compile(
+    r"[IWEF](?P<day>\d{4}) +(?P<clock>\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?"
+    r".*?train step *(?P<step>\d{1,9}) *:(?P<payload>.*)",
+    re.IGNORECASE,
+)
+_MAX_LINE = 100_000
+_LOSSES = {"loss_text": "text/loss", "loss_token": "text/token_id/loss", "total_loss": "total_loss"}
+
+
+def step_rows(path: str, text: str, now: datetime) -> tuple[list[dict[str, Any]], list[Note]]:
+    """The rows of `perf_metrics_step`, and a note for each step line that cannot be read."""
+    rows, notes = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if "train step" not in line.lower():
+            continue
+        try:
+            rows.append(_row(line, now))
+        except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
+            shape = "I0219 22:41:07.123 ... train step N: {...}"
+            notes.append(Note("bad-line", f"{path}:{number}: left out, as it is not `{shape}`."))
+    if not rows:
+        found = f" {notes[0].message}" if notes else " Check that the training ran."
+        raise UserError(f"{path}: no `train step N: {{...}}` line to upload.{found}")
+    return rows, notes
+
+
+def _row(line: str, now: datetime) -> dict[str, Any]:
+    match = _LINE.search(line) if len(line) <= _MAX_LINE else None
+    payload = match and _literal(ast.parse(match["payload"].strip(), mode="eval").body)
+    if not match or not isinstance(payload, dict):
+        raise ValueError(line)
+    base = next((key.partition("/")[0] for key in payload if "/ar_softmax_cross_entropy/" in key), "")
+    base += "/ar_softmax_cross_entropy"
+    accuracy = payload.get(f"{base}/text/token_id/accuracy")
+    return {
+        "ts": _timestamp(match, now),
+        "step": int(match["step"]),
+        **{column: _figure(payload, f"{base}/{key}") for column, key in _LOSSES.items()},
+        "accuracy_top_1": _figure(accuracy if isinstance(accuracy, dict) else {}, "top_1", 0.0),
+        "learning_rate": _figure(payload, "learning_rate", 0.0),
+        "raw_json": json.dumps(payload, allow_nan=False),
+    }
+
+
+def _literal(node: ast.expr | None) -> Any:
+    """As `ast.literal_eval`, but `nan` and `inf` are None: a step that diverged is the one to keep."""
+    if isinstance(node, ast.Dict):
+        return {str(_literal(key)): _literal(item) for key, item in zip(node.keys, node.values, strict=True)}
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_literal(item) for item in node.elts]
+    if node is None or ast.unparse(node).lstrip("-").lower() in ("nan", "inf"):
+        return None
+    value = ast.literal_eval(node)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _figure(payload: Mapping[str, Any], key: str, absent: float | None = None) -> float | None:
+    value = payload.get(key, absent)
+    return None if value is None else float(value)
+
+
+def _timestamp(match: re.Match[str], now: datetime) -> datetime:
+    """A line has no year: it is the latest that is not in the future, give or take a time zone."""
+    latest = now.replace(tzinfo=None) + timedelta(days=1)
+    day, milliseconds = match["day"], (match["fraction"] or "")[:3].ljust(3, "0")
+    for year in range(latest.year, latest.year - 8, -1):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(f"{year}-{day[:2]}-{day[2:]} {match['clock']}.{milliseconds}")
+            if moment <= latest:
+                return moment
+    raise ValueError(day)
