@@ -1,5 +1,6 @@
 """The same tests on SQLite, MariaDB, MySQL and PostgreSQL."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows import storing
 from stepwatch.model.run import Context
@@ -159,3 +161,16 @@ def test_a_killed_writer_leaves_runs_absent_and_recoverable(url, cli, statement)
     assert storing.find([], url) == []
     cli("store", "sync", "--store", url)
     assert whole(storing.load([], url)) == whole(writer.COMMON)
+
+
+def test_run_directories_travel_to_a_machine_with_the_database(url, cli, monkeypatch):
+    run = make_run(labels={"jax": "0.8.2"}, context=Context(branch="main", run_id="7"))
+    (rundir.write(run) / "logs").mkdir()
+    (rundir.path_of(run.id) / "logs" / "0.log").write_text("what it printed")
+    shutil.make_archive("artifact", "zip", rundir.home())
+    shutil.move(rundir.home(), "artifact")
+    for path in ("artifact", "artifact.zip"):
+        monkeypatch.setenv("STEPWATCH_HOME", f"home of {path}")
+        cli("import", path, "--store", url)
+        assert whole(storing.load([], url)) == whole([run])
+        assert (rundir.path_of(run.id) / "logs" / "0.log").read_text() == "what it printed"

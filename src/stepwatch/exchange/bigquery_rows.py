@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stepwatch.exchange.results import Reading, Result, known, median_only, precision_name, read_rows, texts
+from stepwatch.exchange.results import Reading, Result, known, median_only, read_rows, texts
 from stepwatch.model.run import Context, Declared, Run, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats, Mask
@@ -44,7 +44,7 @@ SCHEMAS = {
 RUN_HISTORY_COLUMNS: Columns = {key: [] for key in ("uuid", "description", "date", "step_time")}
 
 _AXES = ("data", "fsdp", "sequence", "tensor", "autoregressive")
-_TAGS = {"loss": "learning/loss", "tokens": "perf/per_device_tokens", "tflop": "perf/per_device_tflops"}
+_TAGS = {"loss": "learning/loss", "device_tokens": "perf/per_device_tokens"}
 _STEP_TIME, _TFLOPS = "perf/step_time_seconds", "perf/per_device_tflops_per_sec"
 _NAMED_BY_CORES = ("v2", "v3", "v4", "v5p")
 _NAMED_BY_CHIPS = {"v5e": "v5litepod", "v6e": "v6e"}
@@ -100,11 +100,14 @@ def _scalars(run: Run, choices: Choices) -> dict[str, float]:
     """Each TensorBoard tag, aggregated. Steps read from a log get the tags that MaxText gives them."""
     steps, summary = run.steps, run.summary
     seconds = np.where(steps.seconds > 0, steps.seconds, np.nan)
+    tflop = steps.column("device_flops") / 1e12
+    logged = {key: values for key, values in steps.columns.items() if key not in ("time", "device_flops")}
     columns = {
         _STEP_TIME: steps.seconds,
-        _TFLOPS: steps.column("tflop") / seconds,
-        "perf/per_device_tokens_per_sec": steps.column("tokens") / seconds,
-        **{_TAGS.get(key, key): values for key, values in steps.columns.items() if key != "time"},
+        "perf/per_device_tflops": tflop,
+        _TFLOPS: tflop / seconds,
+        "perf/per_device_tokens_per_sec": steps.column("device_tokens") / seconds,
+        **{_TAGS.get(key, key): values for key, values in logged.items()},
     }
     counted = ~np.isin(steps.number, [*summary.warmup, *summary.profiled])
     if choices.warmup is not None:
@@ -170,8 +173,7 @@ def _run_history(run: Run, job: Mapping[str, Any], scalars: Mapping[str, float])
 
 
 def _slices(run: Run) -> int:
-    text = run.suspects.get("setting.num_slices", "")
-    return max(int(text), 1) if text.isdecimal() else 1
+    return int(run.facts.get("slices") or 1)
 
 
 def _slice_name(run: Run) -> str | None:
@@ -194,14 +196,11 @@ def _mesh(run: Run, network: str) -> str | None:
 
 
 def _profile(run: Run) -> str:
-    folder = run.suspects.get("setting.tensorboard_dir")
-    if run.facts.get("profile"):
-        return str(run.facts["profile"])
-    return (
-        f"{folder.rstrip('/')}/plugins/profile"
-        if folder and run.suspects.get("setting.profiler") == "xplane"
-        else ""
+    folder, profiler = (run.suspects.get(f"setting.{key}", "") for key in ("tensorboard_dir", "profiler"))
+    written = (
+        f"{folder.rstrip('/')}/plugins/profile" if folder and profiler.lower().endswith("xplane") else ""
     )
+    return str(run.facts.get("profile") or written)
 
 
 def _metadata(run: Run, choices: Choices) -> Iterator[tuple[str, object]]:
@@ -232,13 +231,13 @@ def _result(table: Table, row: Row) -> Result:
     topology = re.fullmatch(r"\d+x(.+)-\d+", table.text(row, "multislice_topology"))
     facts = known(
         model=table.optional(row, "model"),
-        precision=precision_name(table.optional(row, "precision")),
+        precision=table.optional(row, "precision"),
         global_batch_size=batch,
         sequence_length=round(length) if 1 <= length < 1e9 and abs(length - round(length)) < 0.01 else None,
         per_device_batch_size=table.number(row, "per_device_batch_size"),
         parameters=table.integer(row, "num_params"),
         devices=chips,
-        accelerator=topology and topology[1].replace("v5litepod", "v5e"),
+        accelerator=topology and topology[1],
     )
     metrics = {
         "tokens_per_second": throughput,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import Reading, Result, known, median_only, precision_name, texts
+from stepwatch.exchange.results import Reading, Result, architecture, known, median_only, texts
 from stepwatch.model.run import Context, Declared, Note, RunInfo, Summary
 from stepwatch.readers import saved
 from stepwatch.readers.tables import Columns, Row, Table, heading, parse_table
@@ -108,7 +108,7 @@ def _rows(run: RunInfo) -> Iterator[dict[str, object]]:
         "docker_sha": run.suspects.get("image", "").partition("@")[2],
         "git_commit": run.context.commit,
         "machine_name": run.suspects.get("hosts"),
-        "gpu_architecture": run.facts.get("architecture") or run.facts.get("accelerator"),
+        "gpu_architecture": architecture(run),
         "build_number": run.context.run_id,
     }
     figures = {**run.summary.metrics, "step_time": run.summary.step_time and run.summary.step_time.median}
@@ -148,7 +148,7 @@ def _result(table: Table, row: Row, figures: dict[str, float | None]) -> Result:
         seconds = batch * length / rate
     facts = known(
         devices=devices or None,
-        precision=precision_name(cells.get("precision") or cells.get("training_precision")),
+        precision=cells.get("precision") or cells.get("training_precision"),
         accelerator=cells.get("gpu_architecture") or cells.get("device"),
         per_device_batch_size=batch,
         sequence_length=length,

@@ -6,14 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from stepwatch.errors import UserError
-from stepwatch.model.run import Declared, Note, Outcome, StepTime, Summary
+from stepwatch.model.run import Declared, Note, Outcome, RunInfo, StepTime, Summary
 from stepwatch.model.steps import Steps
+from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.tables import Row, Table
-
-MAXTEXT_UNSETTLED = 2
-"""MaxText's step 0 compiles, and its step 1 is falsely fast."""
-
-_PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +73,8 @@ def texts(table: Table, row: Row, **columns: str) -> dict[str, str]:
     return {key: text for key, column in columns.items() if (text := table.optional(row, column))}
 
 
-def precision_name(text: str | None) -> str | None:
-    """A precision as stepwatch's facts spell it."""
-    return text and _PRECISIONS.get(text.lower(), text.lower())
+def architecture(run: RunInfo) -> str | None:
+    """As the ROCm tools name hardware: `gfx942`. An accelerator that has no such name keeps its own."""
+    name = run.facts.get("accelerator")
+    accelerator = find_accelerator(name or "")
+    return accelerator.arch if accelerator and accelerator.vendor == "amd" else name

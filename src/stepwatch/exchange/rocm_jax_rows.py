@@ -12,7 +12,7 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange import summary_json
-from stepwatch.exchange.results import Reading, Result, known, read_rows, texts
+from stepwatch.exchange.results import Reading, Result, architecture, known, read_rows, texts
 from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.steps import Steps
 from stepwatch.readers.tables import Columns, Row, Table
@@ -74,7 +74,7 @@ def flags_from_run(run: Run, table: str) -> dict[str, Any]:
         te_commit=run.suspects.get("source.transformer_engine")
         or run.suspects.get("source.TransformerEngine"),
         runner_label=re.sub(r"^(MI\d+)X$", r"\1", accelerator),
-        gfx_version=run.facts.get("architecture") or accelerator,
+        gfx_version=architecture(run),
     )
 
 
@@ -172,7 +172,7 @@ def _model_run(table: Table, row: Row) -> Result:
         content=(declared.context.run_id, declared.suspects, declared.facts, time, times or figures),
         place=table.place(row),
         declared=declared,
-        measured=summary_json.steps_of(times)
+        measured=Steps.of(range(len(times)), times)
         if times
         else summary_json.figures_only(table.place(row), figures, "rocm-jax-db"),
         trainer="maxtext",
@@ -196,6 +196,7 @@ def _perf_run(runs: Table, row: Row, table: Table, rows: Sequence[Row]) -> Resul
         # The workflow trains with each JAX version every night: it is a label of the matrix.
         declared=replace(declared, suspects=suspects, labels=texts(runs, row, jax="jax_version")),
         measured=steps,
+        trainer="rocm-llama",
     )
 
 
@@ -226,7 +227,6 @@ def _timed_steps(table: Table, rows: Sequence[Row]) -> Steps:
         weight,
         np.zeros_like(numbers),
         {"time": clock} | {name: values for name, values in logged.items() if not np.isnan(values).all()},
-        origin=0,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stepwatch.errors import UserError
-from stepwatch.exchange.results import MAXTEXT_UNSETTLED, Reading, Result
+from stepwatch.exchange.results import Reading, Result
 from stepwatch.model.run import Declared, Note, Run, StepTime, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Steps
@@ -80,7 +80,9 @@ def read(path: str, document: Mapping[str, Any]) -> Reading:
         with reading.reporting():
             place = f"{path}: model {name!r}"
             times, figures = read_entry(place, data)
-            measured = steps_of(times) if times else figures_only(place, figures, "summary-json")
+            measured = (
+                Steps.of(range(len(times)), times) if times else figures_only(place, figures, "summary-json")
+            )
             reading.results.append(
                 Result(
                     content=times or figures,
@@ -110,14 +112,6 @@ def read_entry(place: str, data: object) -> tuple[list[float], dict[str, float |
         times[number] = seconds
     figures = {key: _number(place, fields, key) for key in (*STATISTICS, "steps_counted")}
     return [times[number] for number in sorted(times)], figures
-
-
-def steps_of(times: Sequence[float]) -> Steps:
-    """The steps of a MaxText run from its start."""
-    steps = Steps.of(range(len(times)), times)
-    return Steps(
-        steps.number, steps.seconds, steps.weight, steps.attempt, unsettled=MAXTEXT_UNSETTLED, origin=0
-    )
 
 
 def figures_only(place: str, figures: Mapping[str, float | None], rule: str) -> Summary:

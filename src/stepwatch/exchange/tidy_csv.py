@@ -9,7 +9,7 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import Reading, Result, known, precision_name, read_rows, texts
+from stepwatch.exchange.results import Reading, Result, known, read_rows, texts
 from stepwatch.exchange.summary_json import STATISTICS
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Context, Declared, Outcome, Run, RunInfo, StepTime, Summary
@@ -40,7 +40,7 @@ _ABOUT = (
     *HARDWARE,
 )
 _OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
-_OF_STEPS = ("unsettled", "origin", "attempt", "step", "weight", "seconds", "role", "event")
+_OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
 _LABEL, _LOGGED = "label.", "logged."
 _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
 
@@ -100,7 +100,7 @@ def _figures(summary: Summary) -> list[object]:
 
 def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterator[list[object]]:
     steps, summary = run.steps, run.summary
-    about = [*_about(run, labels), steps.unsettled, steps.origin]
+    about = [*_about(run, labels), steps.unsettled]
     roles = {outlier.step: "outlier" for outlier in summary.outliers}
     roles |= dict.fromkeys(summary.profiled, "profiled") | dict.fromkeys(summary.warmup, "warmup")
     columns = (steps.attempt, steps.number, steps.weight, steps.seconds, *map(steps.column, logged))
@@ -158,7 +158,7 @@ def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[st
     named_by_model = table.header.columns.get("model") == table.header.columns["name"]
     facts = known(
         model=None if named_by_model else cells.get("model"),
-        precision=precision_name(cells.get("precision")),
+        precision=cells.get("precision"),
         accelerator=cells.get("accelerator"),
         **{key: table.integer(row, key) for key in _COUNTS},
     )
@@ -228,5 +228,4 @@ def _steps(table: Table, rows: Sequence[Row]) -> Steps:
         {name: values for name, values in columns.items() if not np.isnan(values).all()},
         {index: cast(Event, event) for index, event in events.items() if event in get_args(Event)},
         1 if unsettled is None else unsettled,
-        table.integer(rows[0], "origin"),
     )

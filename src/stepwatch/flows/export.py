@@ -11,7 +11,7 @@ from stepwatch.errors import StepwatchError, UserError, missing_extra
 from stepwatch.exchange import bigquery_rows, perf_csv, tidy_csv
 from stepwatch.exchange.bigquery_rows import RUN_HISTORY, SCHEMAS, Choices
 from stepwatch.exchange.summary_json import logged_samples, summary_json
-from stepwatch.model.run import Note, Run
+from stepwatch.model.run import Declared, Note, Run
 from stepwatch.reports.text import count
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _LONGEST_NAME = 255
 LATEST = ("latest=1", "trial=")
 """The selection of an export that names none: the newest ordinary run of each case."""
+LATEST_FOR_BIGQUERY = (*LATEST, "trial=profile")
+"""`run_history` has a column for a run's profile."""
 
 
 def are_paths(words: Sequence[str]) -> bool:
@@ -32,6 +34,10 @@ def are_paths(words: Sequence[str]) -> bool:
 
 def select(words: Sequence[str], store_url: str | None, default: Sequence[str] = LATEST) -> list[Run]:
     """Stored runs, or the runs in some logs."""
+    if are_paths(words):
+        from stepwatch.flows.analyze import analyze
+
+        return analyze(words, Declared())
     from stepwatch.flows.storing import load
 
     return load(words or default, store_url)
@@ -124,11 +130,13 @@ def bigquery_module(project: str | None, *names: str | None) -> ModuleType:
 
 def after_run(exports: Sequence["Export"], runs: Sequence[Run]) -> list[Note]:
     """Carry out a suite's exports. One that fails does not stop the others, and is raised at the end."""
-    ordinary = [run for run in runs if run.trial is None]
     notes, failures = [], []
-    for export in exports if ordinary else ():
+    for export in exports:
+        wanted = [
+            run for run in runs if run.trial is None or (run.trial, export.format) == ("profile", "bigquery")
+        ]
         try:
-            notes += _EXPORTERS[export.format](export, ordinary)
+            notes += _EXPORTERS[export.format](export, wanted) if wanted else []
         except (StepwatchError, OSError) as error:
             failures.append(f"The {export.format} export failed: {error}")
     if failures:

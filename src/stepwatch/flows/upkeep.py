@@ -9,7 +9,7 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.storing import open_store, require
 from stepwatch.model.run import Run, RunInfo
-from stepwatch.store.selection import parse
+from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import batches
 
 
@@ -63,7 +63,7 @@ def prune(store_url: str | None, words: Sequence[str], dry_run: bool) -> dict[Pa
     """
     sizes: dict[Path, int] = {}
     with open_store(store_url) as store:
-        for info in store.newest_first(parse(*words)):
+        for info in store.newest_first(_narrowed(words)):
             folder = rundir.path_of(info.id)
             if rundir.is_finished(folder):
                 kept = (rundir.RUN_FILE, rundir.STEPS_FILE)
@@ -76,12 +76,19 @@ def prune(store_url: str | None, words: Sequence[str], dry_run: bool) -> dict[Pa
 def remove(store_url: str | None, words: Sequence[str], dry_run: bool) -> list[RunInfo]:
     """Delete the selected runs from the store, and their directories, which `sync` would bring back."""
     with open_store(store_url) as store:
-        infos = require(store, parse(*words))
+        infos = require(store, _narrowed(words))
         if not dry_run:
             store.remove(info.id for info in infos)
     for info in () if dry_run else infos:
         _delete(rundir.path_of(info.id))
     return infos
+
+
+def _narrowed(words: Sequence[str]) -> Selection:
+    """An unset shell variable must not delete everything."""
+    if not "".join(words).strip(", "):
+        raise UserError("An empty selection selects every run. If you mean that, write '*'.")
+    return parse(*words)
 
 
 def _readable(folders: Sequence[Path], problems: list[str]) -> Iterator[Run]:

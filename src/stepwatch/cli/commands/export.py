@@ -200,7 +200,9 @@ def bigquery(
     from stepwatch.flows import export
 
     choices = Choices(**chosen)
-    rows = export.bigquery_tables(export.select(selection, store), choices, tables)
+    rows = export.bigquery_tables(
+        export.select(selection, store, export.LATEST_FOR_BIGQUERY), choices, tables
+    )
     if dry_run:
         print_json(tables=rows)
     else:

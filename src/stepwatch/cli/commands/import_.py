@@ -1,0 +1,107 @@
+"""`stepwatch import`."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stepwatch.cli import options
+
+if TYPE_CHECKING:
+    from stepwatch.flows.importing import Imported
+
+_LISTED = 20
+_METRICS = ("step_time", "tokens_per_second", "tokens_per_second_per_device", "tflops_per_device", "mfu")
+
+
+def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    from stepwatch.readers.spelling import parse_time
+
+    try:
+        return None if text is None else parse_time(text, ctx.params.get("dates"))
+    except ValueError as error:
+        raise click.BadParameter(f"{text!r} {error}") from None
+
+
+@click.command("import")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--name", help="The benchmark's name, in place of the file's.")
+@click.option("--time", metavar="TIME", callback=_time, help="When the runs began, such as 2026-03-31T22:00.")
+@options.label
+@click.option("--suite", metavar="NAME", help="The suite that the runs belong to.")
+@click.option("--branch", metavar="NAME", help="The branch that the runs measured.")
+@options.accelerator
+@options.warmup
+@click.option(
+    "--rename",
+    metavar="OLD=NEW",
+    multiple=True,
+    callback=options.pairs,
+    help="Rename a benchmark or an accelerator of another tool's results. Repeatable.",
+)
+@click.option("--label-from", metavar="KEY", multiple=True, help="Make a label of a version or a column.")
+@click.option(
+    "--metric", type=click.Choice(_METRICS), help="What a plain table's value is. By default, step_time."
+)
+@click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if it is in doubt.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), is_eager=True, help="The order in 01/02/2026.")
+@options.store
+@options.as_json
+def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: Any) -> None:
+    """Store the runs in logs, run directories or other tools' results. Importing twice adds nothing.
+
+    A PATH is what `analyze` reads; a folder or archive of run directories; a summary.json, a perf.csv or a CSV
+    of date, name and value; rocm-jax-db or a mysql:// URL; or bigquery://PROJECT/DATASET.
+
+    \b
+    Examples:
+      stepwatch import train.log --name llama2_7b --label jax=0.8.2
+      stepwatch import summary.json --time 2026-03-31
+      stepwatch import rocm-jax-db --rename gfx942=MI300X
+    """
+    from stepwatch.cli.output import exit_unless_ok
+    from stepwatch.errors import UserError
+    from stepwatch.exchange.files import Hints
+    from stepwatch.flows.importing import Options, import_runs
+    from stepwatch.model.run import Context, Declared
+    from stepwatch.reports.text import count
+
+    declared = Declared(
+        **{key: given[key] for key in ("name", "time", "labels", "suite", "warmup")},
+        facts={"accelerator": given["accelerator"]} if given["accelerator"] else {},
+        context=Context(branch=given["branch"]),
+    )
+    hints = Hints(given["decimal"], given["dates"], given["metric"])
+    chosen = Options(declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints)
+    imported = import_runs(paths, chosen, store)
+    _print(imported, as_json)
+    if imported.problems:
+        raise UserError(
+            f"{count(len(imported.problems), 'record')} could not be read. Mend and import again."
+        )
+    exit_unless_ok(imported.runs)
+
+
+def _print(imported: "Imported", as_json: bool) -> None:
+    from dataclasses import asdict
+
+    from stepwatch.cli.output import print_json, print_runs
+    from stepwatch.model.wire import run_to_json
+    from stepwatch.reports.listing import listing
+    from stepwatch.reports.text import count, printable
+
+    runs, added = imported.runs, len(imported.added)
+    if as_json:
+        documents, notes = [run_to_json(run) for run in runs], [asdict(note) for note in imported.notes]
+        print_json(runs=documents, added=imported.added, problems=imported.problems, warnings=notes)
+    elif (
+        runs and len(runs) <= _LISTED and len({(run.name, *run.labels.items()) for run in runs}) == len(runs)
+    ):
+        print_runs(runs, as_json)
+    elif runs:
+        click.echo(listing(sorted(runs, key=lambda run: run.time)[-_LISTED:]))
+    for line in (*(f"warning: {note.message} [{note.code}]" for note in imported.notes), *imported.problems):
+        click.echo(printable(line), err=True)
+    failed = sum(run.outcome != "ok" for run in runs)
+    remark = f" {failed:,} did not end ok, and will stay out of baselines." if failed else ""
+    click.echo(f"Added {count(added, 'run')}; {len(runs) - added:,} already stored.{remark}", err=True)

@@ -1,0 +1,111 @@
+"""Which tool's results a file holds, told from its content."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from stepwatch.errors import UserError
+from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_csv
+from stepwatch.exchange.results import Reading
+from stepwatch.readers import saved
+from stepwatch.readers.documents import parse_documents
+from stepwatch.readers.spelling import DateOrder, Decimal
+from stepwatch.readers.tables import Columns, Table, find_header, parse_table, table_of
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a table cannot always say for itself."""
+
+    decimal: Decimal | None = None
+    dates: DateOrder | None = None
+    metric: str | None = None
+    """What the value of a plain table is, if not the step time."""
+
+
+_TABLES: list[tuple[Columns, Callable[[Table, Hints], Reading]]] = [
+    (rocm_jax_rows.MODEL_RUN_COLUMNS, lambda table, _: rocm_jax_rows.read_model_runs(table)),
+    (bigquery_rows.RUN_HISTORY_COLUMNS, lambda table, _: bigquery_rows.read_run_history(table)),
+    (perf_csv.COLUMNS, lambda table, _: perf_csv.read(table)),
+    (tidy_csv.STEP_COLUMNS, lambda table, _: tidy_csv.read_steps(table)),
+    (tidy_csv.RUN_COLUMNS, lambda table, hints: tidy_csv.read_runs(table, hints.metric)),
+]
+"""The columns that tell each kind of table, the most telling first."""
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xls", ".xlsx", ".ods")
+_HEAD_BYTES = 1 << 18
+_RESULTS_IN_JSON = re.compile(
+    r'\s*(\{\s*\}\s*$|\{\s*"[^"]*"\s*:\s*\{.*?"(steps"\s*:\s*\[|median.?step.?time")|[\[{].*?"(uuid|step0)")',
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+def read(path: Path, hints: Hints) -> list[Reading] | None:
+    """The results in a file, or in a folder of nothing but such files. None for a log, or anything else."""
+    if path.is_file():
+        return [reading] if (reading := _read_file(path, hints)) else None
+    found = sorted(each for each in path.rglob("[!.]*") if each.is_file()) if path.is_dir() else []
+    if any(each.suffix.lower() not in (".json", *_TABLE_SUFFIXES) for each in found):
+        return None
+    readings = [_read_or_report(each, hints) for each in found]
+    return readings if any(reading.results for reading in readings) else None
+
+
+def _read_or_report(path: Path, hints: Hints) -> Reading:
+    failure = Reading()
+    with failure.reporting():
+        return _read_file(path, hints) or Reading(
+            problems=[f"{path}: it holds no results that stepwatch knows."]
+        )
+    return failure
+
+
+def _read_file(path: Path, hints: Hints) -> Reading | None:
+    with path.open("rb") as file:
+        head = saved.decode(file.read(_HEAD_BYTES))
+    if _RESULTS_IN_JSON.match(head) and "\0" not in head:
+        reading = _read_json(str(path), saved.read_text(path), hints)
+    elif kind := next((kind for kind in _TABLES if find_header(head, kind[0])), None):
+        table = parse_table(
+            str(path), saved.read_text(path), kind[0], decimal=hints.decimal, dates=hints.dates
+        )
+        reading = kind[1](table, hints)
+    elif path.suffix.lower() in _TABLE_SUFFIXES:
+        first = saved.read_text(path).strip().partition("\n")[0][:80]
+        raise UserError(
+            f"{path}: no header row with the columns date, name and value, nor one of perf.csv, "
+            f"ci_model_runs or run_history. The file begins {first!r}."
+        )
+    else:
+        return None
+    changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
+    return reading and replace(reading, source=str(path), time=changed)
+
+
+def _read_json(path: str, text: str, hints: Hints) -> Reading | None:
+    documents = list(parse_documents(path, text))
+    if documents[0][1] == {}:
+        raise UserError(f"{path}: it names no model. The script that wrote it found no steps in its logs.")
+    if summary_json.recognises(documents[0][1]):
+        if len(documents) > 1:
+            raise UserError(
+                f"{path}:{documents[1][0]}: a second JSON document. Give each summary its own file."
+            )
+        return summary_json.read(path, documents[0][1])
+    records = list(_records(path, documents))
+    for columns, read_table in _TABLES:
+        if all(map((table := table_of(path, records, columns)).has, columns)):
+            return read_table(replace(table, decimal=hints.decimal, dates=hints.dates), hints)
+    return None
+
+
+def _records(path: str, documents: list[tuple[int, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The objects of JSON Lines by line, or those of one array by position."""
+    is_array = len(documents) == 1 and isinstance(documents[0][1], list)
+    for number, record in enumerate(documents[0][1], 1) if is_array else documents:
+        if not isinstance(record, dict):
+            raise UserError(f"{path}:{number}: this record is not a JSON object.")
+        yield number, record

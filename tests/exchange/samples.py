@@ -1,0 +1,40 @@
+"""A MaxText run whose step 0 compiles and whose step 1 is falsely fast."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stepwatch import rundir
+from stepwatch.flows.assemble import assemble
+from stepwatch.model.run import Declared
+from stepwatch.model.steps import Steps
+from tests.builders import FIRST_NIGHT
+
+VECTOR = [44.923, 0.319, 5.658, 5.402, 5.669, 5.668, 5.668, 5.669, 5.668, 5.667]
+FACTS = {
+    "model": "llama2-7b",
+    "global_batch_size": 32,
+    "per_device_batch_size": 4,
+    "sequence_length": 2048,
+    "precision": "bf16",
+    "devices": 8,
+    "accelerator": "MI300X",
+}
+
+
+def maxtext_log(times=VECTOR):
+    rates = "TFLOP/s/device: 1.0, Tokens/s/device: 2.0, total_weights: 65536"
+    return "".join(
+        f"completed step: {n}, seconds: {t:.3f}, {rates}, loss: 9.{n}\n" for n, t in enumerate(times)
+    )
+
+
+def maxtext_run(outcome="ok", **declared):
+    columns = {
+        "device_flops": np.full(10, 764.67e12),
+        "device_tokens": np.full(10, 8192.0),
+        "loss": np.linspace(10, 9.1, 10),
+    }
+    given = Declared(**{"name": "llama2_7b", "time": FIRST_NIGHT, "facts": FACTS} | declared)
+    run = assemble(rundir.content_id(declared), Steps.of(range(10), VECTOR, **columns), given, "maxtext")
+    return replace(run, outcome=outcome)
