@@ -81,7 +81,7 @@ class Policy:
 
     min_change: float = 0.005
     """The smallest change in step time that is worth a verdict."""
-    noise: float = 0.02
+    noise: float = 0.015
     """The run-to-run standard deviation that is assumed until repeats or history show it."""
     limits: tuple[Limit, ...] = ()
     silence: float | None = None

@@ -1,0 +1,56 @@
+"""Change detection on any table of series."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.analysis.detection import Detection, detect
+from stepwatch.errors import UserError
+from stepwatch.model.policy import Policy
+from stepwatch.model.run import Note
+from stepwatch.readers.spelling import Decimal
+from stepwatch.readers.tables import Table, read_table
+
+
+@dataclass(frozen=True)
+class Detected:
+    series: dict[str, Detection]
+    """In the order in which the table first names them."""
+    warnings: tuple[Note, ...]
+
+
+def detect_table(
+    path: str | Path,
+    min_change: float = Policy.min_change,
+    *,
+    higher_is_better: bool = False,
+    decimal: Decimal | None = None,
+) -> Detected:
+    """Judge each series of a `series,value` table. Rates are judged, and reported, as their reciprocals."""
+    table = read_table(path, {"series": ["name", "benchmark"], "value": []}, decimal=decimal)
+    series, left_out = _series_of(table)
+    if len(left_out) == len(table.rows):
+        raise UserError(f"{path}: no row has a value above zero. Give times or other costs, one a row.")
+    if left_out:
+        message = (
+            f"{path}:{left_out[0]}: the value is missing or not above zero. "
+            f"Such rows ({len(left_out):,} in all) keep their numbers and are not judged."
+        )
+        table.notes.append(Note("rows-left-out", message))
+    costs = [[1 / x for x in values] if higher_is_better else values for values in series.values()]
+    return Detected(dict(zip(series, detect(costs, min_change), strict=True)), tuple(table.notes))
+
+
+def _series_of(table: Table) -> tuple[dict[str, list[float]], list[int]]:
+    """The values by series, and the lines that have none."""
+    series: dict[str, list[float]] = {}
+    left_out = []
+    for row in table.rows:
+        name, value = table.text(row, "series"), table.number(row, "value")
+        if not name:
+            raise table.error(row, "series", "is empty. Name the series on every row.")
+        if value is None or value <= 0:
+            value = math.nan
+            left_out.append(row.line)
+        series.setdefault(name, []).append(value)
+    return series, left_out

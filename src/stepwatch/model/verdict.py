@@ -1,0 +1,74 @@
+"""A verdict: whether something got worse, by how much, how sure that is, and what changed."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from stepwatch.model.run import Note
+
+Kind = Literal["regressed", "improved", "unchanged", "inconclusive", "incomparable"]
+
+WORST_FIRST: tuple[Kind, ...] = ("regressed", "incomparable", "inconclusive", "improved", "unchanged")
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """Something that differs between the last good and the first bad run. None means that it was absent."""
+
+    key: str
+    before: str | None
+    after: str | None
+    link: str | None = None
+    """For commits: the web page that compares the two."""
+
+
+@dataclass(frozen=True)
+class Side:
+    """What one side of a verdict measured."""
+
+    value: float
+    runs: int
+    spread: float | None = None
+    """The standard deviation between its runs, as a share of the value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """Changes are relative and in step time: +0.05 is 5% slower. What is unknown is None."""
+
+    name: str
+    verdict: Kind
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    reasons: tuple[Note, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    failed: tuple[str, ...] = ()
+    """The checks that made it `regressed`: `speed`, `outcome`, `limits`, or one of `OPTIONAL_CHECKS`."""
+    figure: str = "step_time"
+    """What `before` and `after` hold: `step_time`, or a rate of `model.metrics`."""
+    before: Side | None = None
+    after: Side | None = None
+    more_repeats: int | None = None
+    """About how many more runs of each side would settle an inconclusive comparison."""
+    series: str | None = None
+    run: str | None = None
+    """The id of the newest run that was judged."""
+    last_good: str | None = None
+    first_bad: str | None = None
+    incident: int | None = None
+    """Shared by regressions that began together. Counts from 1."""
+
+
+def worst(kinds: Iterable[Kind]) -> Kind:
+    return min(kinds, key=WORST_FIRST.index)
+
+
+def rank(verdict: Verdict) -> tuple[int, float, str]:
+    """The key that sorts verdicts worst first."""
+    return WORST_FIRST.index(verdict.verdict), -abs(verdict.change or 0), verdict.name
+
+
+def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
+    """A verdict as `--json` prints it."""
+    reasons = verdict.reasons
+    return asdict(verdict) | {"reasons": [r.message for r in reasons], "codes": [r.code for r in reasons]}
