@@ -1,0 +1,83 @@
+"""What changed between good runs and bad ones."""
+
+import re
+from collections.abc import Sequence
+
+from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.verdict import Suspect
+
+_COMMIT = re.compile("[0-9a-f]{7,64}")
+_KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
+_MOVING_ON = ("commit", "source.", "image")
+_FORMULA_CHANGE = 0.005
+"""FLOPs a token are worked out from rounded rates, which move them by less than this."""
+
+
+def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Suspect, ...]:
+    """What differs between the last good and the first bad run, both sides being oldest first.
+
+    A value that good runs have had too is innocent, and a key that keeps changing among them (a run's name, a
+    port) says nothing. Code and nightly builds are the exception: they change every night, and the cause is
+    usually among them.
+    """
+    before, after = suspects_of(good[-1]), suspects_of(bad[0])
+    earlier = [suspects_of(run) for run in good]
+    recorded_by_both = {_kind(key) for key in before} & {_kind(key) for key in after}
+    found = []
+    for key in before.keys() | after.keys():
+        old, new = before.get(key), after.get(key)
+        told = None not in (old, new) or ("." in key and _kind(key) in recorded_by_both) or _is_new_flag(key)
+        if (
+            old != new
+            and told
+            and before
+            and after
+            and not _innocent(key, new, [s.get(key) for s in earlier])
+        ):
+            found.append(Suspect(key, old, new, _link(key, old, new, bad[0])))
+    return tuple(sorted(found, key=lambda suspect: (_order(suspect.key), suspect.key)))
+
+
+def suspects_of(run: RunInfo) -> dict[str, str]:
+    commit = {"commit": run.context.commit} if run.context.commit else {}
+    return {**commit, **run.suspects}
+
+
+def flop_formula(before: float | None, after: float | None) -> tuple[Note, ...]:
+    """A note where the FLOPs that the trainer counts for a token have changed."""
+    if not before or not after or abs(after / before - 1) < _FORMULA_CHANGE:
+        return ()
+    message = (
+        f"the FLOP formula changed: a token counts {after / before - 1:+.1%} FLOPs, "
+        "which moves TFLOP/s and MFU by as much at the same speed"
+    )
+    return (Note("flop-formula", message),)
+
+
+def _kind(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def _is_new_flag(key: str) -> bool:
+    """Flags and variables are recorded only when set, so their absence is a value."""
+    return _kind(key) in ("xla", "env")
+
+
+def _innocent(key: str, value: str | None, among_good: Sequence[str | None]) -> bool:
+    if value in among_good:
+        return True
+    if key.startswith(_MOVING_ON) or not key.startswith(_KINDS):
+        return False
+    return len(set(among_good)) > 1
+
+
+def _order(key: str) -> int:
+    """Packages first, then the kinds in order."""
+    return next((position for position, kind in enumerate(_KINDS) if key.startswith(kind)), -1)
+
+
+def _link(key: str, old: str | None, new: str | None, run: RunInfo) -> str | None:
+    repository = run.context.repository
+    if key != "commit" or not repository or not all(_COMMIT.fullmatch(commit or "") for commit in (old, new)):
+        return None
+    return f"{repository}/{'-/' if 'gitlab' in repository else ''}compare/{old}...{new}"

@@ -1,0 +1,56 @@
+import sys
+
+import click
+
+from stepwatch.cli import options
+from stepwatch.cli.commands import _verdicts
+from stepwatch.errors import Exit
+
+
+@click.command("compare")
+@click.argument("a")
+@click.argument("b")
+@_verdicts.min_change
+@click.option(
+    "--noise",
+    metavar="SHARE",
+    callback=_verdicts.share,
+    help="The run-to-run noise to assume where neither repeats nor history show it.  [default: 1.5%]",
+)
+@click.option(
+    "--per-token", is_flag=True, help="Go by tokens/s per device, even across workloads or hardware."
+)
+@options.warmup
+@options.store
+@options.as_json
+def command(
+    a: str,
+    b: str,
+    min_change: float | None,
+    noise: float | None,
+    per_token: bool,
+    warmup: int | None,
+    store: str | None,
+    as_json: bool,
+) -> None:
+    """Say whether B is slower than A, by how much, and what changed.
+
+    Each side is a log, a folder of repeats, a run id or a selection of stored runs. Exits with 1 on a
+    regression, and with 3 where a side has no good run.
+
+    \b
+    Examples:
+      stepwatch compare before.log after.log
+      stepwatch compare jax=0.8.1,latest=5 jax=0.8.2,latest=5
+    """
+    from stepwatch.flows.compare import compare
+    from stepwatch.model.policy import Policy
+
+    policy = Policy(
+        min_change=Policy.min_change if min_change is None else min_change,
+        noise=Policy.noise if noise is None else noise,
+    )
+    verdicts = compare(a, b, policy, per_token=per_token, warmup=warmup, store_url=store)
+    _verdicts.print_verdicts(verdicts, as_json, ("A", "B"))
+    if any(note.code == "no-good-run" for verdict in verdicts for note in verdict.reasons):
+        sys.exit(Exit.RUN_FAILED)

@@ -1,0 +1,50 @@
+"""The queries that verdicts need."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import sqlalchemy as sa
+
+from stepwatch.model.history import NUMBER_COLUMNS, TEXT_COLUMNS, History
+from stepwatch.model.series import Identity
+from stepwatch.store import schema
+from stepwatch.store.store import Store, batches
+
+_RUNS = schema.runs.c
+
+
+def read_histories(store: Store, series: Mapping[str, Identity], until: float | None = None) -> list[History]:
+    """Every run of some series, up to a Unix time. A series without any is left out."""
+    texts = [sa.func.coalesce(_RUNS[name], "") for name in TEXT_COLUMNS]
+    wanted = sa.select(_RUNS.series, *texts, *(_RUNS[name] for name in NUMBER_COLUMNS))
+    wanted = wanted.where(sa.true() if until is None else _RUNS.time <= until)
+    found = []
+    for keys in batches(series):
+        rows = store.query(wanted.where(_RUNS.series.in_(keys)).order_by(_RUNS.series, _RUNS.time, _RUNS.id))
+        if not rows:
+            continue
+        owner, *cells = zip(*rows, strict=True)
+        columns = {
+            name: np.array(values, object if name in TEXT_COLUMNS else np.float64)
+            for name, values in zip((*TEXT_COLUMNS, *NUMBER_COLUMNS), cells, strict=True)
+        }
+        owners = np.array(owner, object)
+        begins = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]
+        for begin, end in zip(begins, [*begins[1:], len(rows)], strict=True):
+            found.append(History(owner[begin], series[owner[begin]], columns).take(slice(begin, end)))
+    return found
+
+
+def has_runs_on(store: Store, branch: str, base_branch: str | None) -> bool:
+    """Whether a branch, or a pull request from it, has a stored run."""
+    on_it = sa.select(_RUNS.id).where(_RUNS.branch == branch, _RUNS.base_branch == base_branch)
+    return bool(store.query(on_it.limit(1)))
+
+
+def newest_time(store: Store, until: float | None = None) -> dict[str | None, float]:
+    """By suite: the Unix time of the newest run that is neither a trial nor of a pull request."""
+    latest = sa.select(_RUNS.series, sa.func.max(_RUNS.time)).group_by(_RUNS.series)
+    latest = latest.where(_RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
+    latest = latest.where(sa.true() if until is None else _RUNS.time <= until)
+    suites = dict(store.query(sa.select(schema.series.c.id, schema.series.c.suite)))
+    return {suites[key]: time for key, time in sorted(store.query(latest), key=lambda row: row[1])}

@@ -1,0 +1,133 @@
+"""`stepwatch compare`, on logs and on stored runs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stepwatch.analysis.suspects import find_suspects
+from stepwatch.model.run import Context
+from stepwatch.model.verdict import Suspect
+from tests.builders import FACTS, make_run
+from tests.verdicts.nights import nights, run_with, store
+
+
+def log(path, seconds, loss=8.0):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    steps = ({"step": i, "seconds": seconds if i else 30, "loss": loss - i / 50} for i in range(12))
+    path.write_text("".join(f"stepwatch: {json.dumps(step)}\n" for step in steps))
+    return path
+
+
+def repeats(folder, *seconds, names="run{}.log", **options):
+    for i, each in enumerate(seconds):
+        log(f"{folder}/{names.format(i, 'abcde'[i])}", each, **options)
+    return folder
+
+
+def test_one_run_a_side_states_its_assumption(cli):
+    [verdict] = cli.json("compare", log("a.log", 1.0), log("b.log", 1.1), status=1)["verdicts"]
+    assert (verdict["verdict"], verdict["change"]) == ("regressed", pytest.approx(0.1))
+    assert verdict["interval"] == pytest.approx([0.055, 0.147], abs=0.001)
+    assert "1.5% is assumed" in verdict["reasons"][0]
+    assert cli.json("compare", "b.log", "a.log")["verdicts"][0]["verdict"] == "improved"
+
+
+def test_steady_steps_are_no_evidence_about_runs(cli):
+    [verdict] = cli.json("compare", log("a.log", 1.0), log("b.log", 1.02))["verdicts"]
+    assert (verdict["verdict"], verdict["more_repeats"]) == ("inconclusive", 5)
+    assert "about 5 more repeats a side" in cli("compare", "a.log", "b.log").stdout
+    cli("compare", "a.log", "b.log", "--noise", "0.2%", status=1)
+
+
+@pytest.mark.parametrize("names", ["run{}.log", "{1}.log", "llama-{}/train.log"])
+def test_a_folder_holds_repeats(cli, names):
+    a, b = repeats("old", 1.0, 1.002, 0.999, names=names), repeats("new", 1.02, 1.021, 1.018, names=names)
+    [verdict] = cli.json("compare", a, b, status=1)["verdicts"]
+    assert (verdict["before"]["runs"], verdict["codes"]) == (3, ["repeats-noise"])
+    assert cli.json("compare", a, b, "--min-change", "5%")["verdicts"][0]["verdict"] == "unchanged"
+
+
+def test_a_folder_may_hold_several_cases(cli):
+    for name, seconds in {"a/llama": 1, "a/gemma": 5, "a/gpt": 1, "b/llama": 1.2, "b/gemma": 4}.items():
+        log(f"{name}.log", seconds)
+    found = [(v["name"], v["verdict"]) for v in cli.json("compare", "a", "b", status=1)["verdicts"]]
+    assert found == [("llama", "regressed"), ("gpt", "incomparable"), ("gemma", "improved")]
+
+
+def test_the_table(cli):
+    runs = [make_run(1.0, 0, suspects={"jax": "0.8.1"}), make_run(1.1, 1, suspects={"jax": "0.8.2"})]
+    store(runs)
+    assert cli("compare", runs[0].id[:8], runs[1].id, status=1).stdout == (
+        "median step time; a change of +5% is 5% slower\n\n"
+        "case         A        B  change         interval  runs  verdict\n"
+        "llama  1.000 s  1.100 s  +10.0%  +5.5% to +14.7%   1+1  regressed [1]\n\n"
+        "[1] too few runs to measure run-to-run noise, so 1.5% is assumed\n\n"
+        "llama; what changed:\n  jax: 0.8.1 → 0.8.2\n\n"
+        "1 regressed\n"
+    )
+
+
+def test_history_tells_the_noise(cli):
+    runs = store(nights([1.0] * 30 + [1.02], noise=0.002))
+    [verdict] = cli.json("compare", runs[-2].id, runs[-1].id, status=1)["verdicts"]
+    assert verdict["codes"] == ["history-noise"]
+
+
+def test_many_cases_do_not_multiply_false_alarms(cli):
+    rng = np.random.default_rng(2)
+    store(
+        make_run(rng.normal(1, 0.02), night, name=f"case{case}", labels={"jax": jax, "size": str(size)})
+        for case in range(30)
+        for size in range(2)
+        for night, jax in enumerate("111222")
+    )
+    verdicts = cli.json("compare", "jax=1", "jax=2")["verdicts"]
+    assert {v["name"] for v in verdicts} == {f"case{c}[size={s}]" for c in range(30) for s in range(2)}
+    assert {v["verdict"] for v in verdicts} == {"inconclusive"}
+
+
+def test_other_hardware_is_incomparable_unless_asked_for(cli):
+    a, b = store([make_run(1.0), make_run(0.5, facts=FACTS | {"devices": 8})])
+    [verdict] = cli.json("compare", a.id, b.id)["verdicts"]
+    assert (verdict["verdict"], verdict["change"]) == ("incomparable", None)
+    assert "devices 1 → 8" in verdict["reasons"][0]
+    [verdict] = cli.json("compare", a.id, b.id, "--per-token")["verdicts"]
+    assert (verdict["verdict"], verdict["change"]) == ("improved", pytest.approx(-0.5))
+    assert verdict["after"]["value"] == pytest.approx(2048)
+
+
+def test_a_failed_side_gives_no_figure(cli):
+    a, b = store([make_run(1.0), make_run(0.5, outcome="oom")])
+    [verdict] = cli.json("compare", a.id, b.id, status=3)["verdicts"]
+    assert (verdict["verdict"], verdict["reasons"]) == ("incomparable", ["B has no good run (oom)"])
+
+
+def test_fast_but_wrong(cli):
+    seed = {"setting.seed": "0"}
+    a, b, c = store(
+        [run_with(suspects=seed), run_with(0.8, loss=1.2, suspects=seed), run_with(0.8, loss=1.2)]
+    )
+    assert cli.json("compare", a.id, b.id, status=1)["verdicts"][0]["failed"] == ["loss"]
+    [verdict] = cli.json("compare", a.id, c.id)["verdicts"]  # its seed is unknown
+    assert (verdict["verdict"], verdict["codes"][-1]) == ("improved", "loss")
+
+
+def test_a_side_that_is_nothing_is_named(cli):
+    assert "missing.log: no such file" in cli("compare", log("a.log", 1), "missing.log", status=2).stderr
+
+
+def test_suspects_leave_out_what_varies_anyway():
+    def run(night, **suspects):
+        context = Context(commit=f"{night:07}", repository="https://github.com/o/r")
+        always = {"setting.run_name": f"r{night}", "jaxlib": f"dev{night}", "numpy": "2"}
+        return make_run(night=night, context=context, suspects=always | suspects)
+
+    good = [run(0, hosts="b", te="2"), run(1, hosts="a", te="1")]
+    assert find_suspects(good, [run(2, hosts="b", te="2", optax="1", **{"xla.fusion": "false"})]) == (
+        Suspect("jaxlib", "dev1", "dev2"),
+        Suspect("commit", "0000001", "0000002", "https://github.com/o/r/compare/0000001...0000002"),
+        Suspect("xla.fusion", None, "false"),
+    )
