@@ -10,6 +10,8 @@ _SIGMAS, _LEAST, _MOST = 3.0, 0.03, 0.4
 """A step is off when it is 3 deviations from the usual log time: never under 3%, always over a factor of 1.5."""
 _DISPATCH_DEPTH = 4
 """So many steps after the first may look fast only because the host runs ahead of the device."""
+_FAST = 0.25
+"""An early step this far below the next few, in log time, is falsely fast however noisy the run is."""
 _TOO_FEW, _AGREE = 3, 0.2
 """Three steps cannot outvote one another; there the last two must agree within a fifth."""
 
@@ -53,10 +55,12 @@ def _count_unsettled(seconds: Floats, distrusted: int) -> int:
     if len(seconds) <= _TOO_FEW:
         return _count_among_few(seconds, distrusted)
     deviation, sigma = log_deviation(seconds)
-    off = np.abs(deviation) > np.clip(_SIGMAS * sigma, _LEAST, _MOST)
+    fence = float(np.clip(_SIGMAS * sigma, _LEAST, _MOST))
     near_zero = deviation < np.log(NEAR_ZERO)
-    # A long stretch that is merely faster than the rest is a finding: the run slowed down later.
-    off[_DISPATCH_DEPTH:] &= (deviation > 0)[_DISPATCH_DEPTH:] | near_zero[_DISPATCH_DEPTH:]
+    off = (deviation > fence) | near_zero
+    # Early steps are fast only beside the next few. A long stretch faster than the rest is a run that slowed down.
+    early = min(_DISPATCH_DEPTH, len(seconds) // 2)
+    off[:early] |= deviation[:early] < np.median(deviation[early : early + 5]) - min(fence, _FAST)
     # The step that absorbed the compilation can look ordinary; the near-zero one after it gives it away.
     off[0] |= near_zero[1]
     count = len(off) if off.all() else int(np.argmin(off))

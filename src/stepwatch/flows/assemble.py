@@ -99,6 +99,8 @@ def _reached(reading: Reading, announced: int | None) -> bool | None:
 
 def _other_notes(reading: Reading, facts: Facts) -> list[Note]:
     notes = []
+    if "profile" in reading.steps.events.values():
+        notes.append(Note("profiled", "A profiler ran, so this run never enters a baseline."))
     if "performance" in facts and not len(reading.steps):
         figure = f"{facts['performance']:g} {facts['performance_metric']}"
         notes.append(Note("no-timing", f"The log has no steps, only the figure that it states: {figure}."))

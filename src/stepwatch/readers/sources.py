@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import zlib
@@ -22,7 +23,8 @@ MAX_FILES = 100_000
 MAX_NESTING = 3
 MAX_RATIO, _FREE_BYTES = 500, 256 << 20
 """Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstandard", b"\xfd7zXZ": "lzma", b"BZh9": "bz2"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": _ZSTD, b"\xfd7zXZ": "lzma", b"BZh9": "bz2"}
 _ZIP = b"PK\x03\x04"
 _NOT_LOGS = (
     ".py",
@@ -119,7 +121,10 @@ def _limited(path: str, found: Iterator[Source]) -> list[Source]:
 
 def _may_be_log(relative: str) -> bool:
     parts = PurePosixPath(relative).parts
-    return not relative.endswith(_NOT_LOGS) and not any(part.startswith((".", "__")) for part in parts)
+    other_json = relative.endswith(".json") and not re.search(r"state|metrics|log", parts[-1])
+    return not (relative.endswith(_NOT_LOGS) or other_json) and not any(
+        part.startswith((".", "__")) for part in parts
+    )
 
 
 def _local(path: Path, stack: ExitStack) -> list[Source]:

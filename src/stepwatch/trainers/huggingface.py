@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from stepwatch.model.run import Facts
+from stepwatch.model.steps import Mask
 from stepwatch.readers.dialect import NUMBER, Dialect, Line, Rows, Sample, clue, column, numbers, select
 from stepwatch.trainers import bars
 
 _TRAINING = re.compile(r"|(?i:train(?:ing)?|steps?|iterations?|epoch ?[\d/]*)|[\w.-]*\d[\w.-]*")
 """No title, one that speaks of training, or a host name before the bar."""
 _FIELD = re.compile(rf"""['"](loss|grad_norm|num_input_tokens_seen)['"]: '?({NUMBER})""")
+_SAME_TIME = 2
 
 
 def _bar(text: str) -> Iterator[Sample]:
@@ -57,7 +59,19 @@ def _training_bars(rows: Rows) -> Rows:
         values = column(rows, name).copy()
         values[owner[owner >= 0]] = values[logged][owner >= 0]
         rows = rows | {name: values}
-    return select(rows, keep)
+    return select(rows, keep & ~_redrawn(rows))
+
+
+def _redrawn(rows: Rows) -> Mask:
+    """Each node draws the bar, often in one piece at its end: the same step at the same time is no new training."""
+    first: dict[tuple[float, ...], float] = {}
+    training = np.cumsum(column(rows, "_ended") == 1)
+    keys = zip(training.tolist(), rows["total"].tolist(), rows["step"].tolist(), strict=True)
+    again = np.zeros(len(training), bool)
+    for row, (key, elapsed) in enumerate(zip(keys, rows["_elapsed"].tolist(), strict=True)):
+        again[row] = abs(first.get(key, math.inf) - elapsed) <= _SAME_TIME
+        first.setdefault(key, elapsed)
+    return again & np.isnan(column(rows, "loss"))
 
 
 def _derive(rows: Rows, facts: Facts) -> Rows:
@@ -97,11 +111,11 @@ DIALECT = Dialect(
     lines=(
         *(Line(needle, _bar) for needle in bars.NEEDLES),
         Line("'loss': ", _logged),
+        Line("'train_samples_per_second'", lambda text: [{"_ended": 1}, ("done", {})]),
         clue("fact", "Total train batch size", r"Total train batch size .*= (?P<global_batch_size>[\d,]+)"),
         clue("resume", "Continuing training from"),
         clue("evaluation", "'eval_runtime'"),
         clue("checkpoint", "Saving model checkpoint"),
-        clue("done", "'train_samples_per_second'"),
     ),
     document=('"log_history"', _state),
     tags={"loss": "train/loss", "_tokens_seen": "train/num_input_tokens_seen"},

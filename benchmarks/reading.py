@@ -1,0 +1,139 @@
+"""How fast logs and event files are read, beside the usual ways, as whole processes in one run.
+
+python benchmarks/reading.py [--scale 10]
+"""
+
+import argparse
+import json
+import os
+import random
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import google_crc32c
+
+PER_LINE = r"""
+import re, sys, numpy
+times = []
+for line in open(sys.argv[1]):
+    match = re.search(r"completed step: \d+, seconds: ([\d.]+)", line)
+    if match:
+        times.append(float(match.group(1)))
+print(numpy.median(times))
+"""
+ACCUMULATOR = """
+import sys, numpy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+events = EventAccumulator(sys.argv[1], size_guidance={"scalars": 0}).Reload()
+print(numpy.median([each.value for each in events.Scalars("perf/step_time_seconds")]))
+"""
+NOISE = (
+    "I0813 17:24:{s:02}.{n:06} 8433 compiler.cc:{line}] fusion.{n} = bf16[8,{line},4096], calls=%fused_{n}\n",
+    "node{s}:{line}:{n} [3] NCCL INFO Channel 0{s}/0 : 3[3] -> 4[4] via P2P/IPC comm 0x{n:x} nRanks 64 timeout 600\n",
+    "E0813 17:24:{s:02}.{n:06} 292 resolver.cc:{line}] lookup error: TTL not found in response, not caching it\n",
+)
+TAGS = (
+    "perf/step_time_seconds",
+    "learning/loss",
+    "learning/grad_norm",
+    "perf/per_device_tflops",
+    "learning/lr",
+)
+STEPWATCH = str(Path(sys.executable).with_name("stepwatch"))
+
+
+def step_line(rng, step, rank):
+    seconds = rng.gauss(1, 0.003)
+    return (
+        f"{rank:2}: I0813 17:24:26.422194 139997125380992 metric_logger.py:226] completed step: {step}, "
+        f"seconds: {seconds:.3f}, TFLOP/s/device: {322 / seconds:.3f}, Tokens/s/device: {8192 / seconds:.3f}, "
+        "total_weights: 524288, loss: 9.978\n"
+    )
+
+
+def write_log(path, size, ranks, noise_lines):
+    rng = random.Random(0)
+    noise = [
+        rng.choice(NOISE).format(s=rng.randrange(60), n=rng.randrange(10**6), line=rng.randrange(999))
+        for _ in range(5000)
+    ]
+    with path.open("w") as file:
+        for step in range(10**9):
+            file.writelines(rng.sample(noise, noise_lines))
+            file.writelines(step_line(rng, step, rank) for rank in range(ranks))
+            if file.tell() >= size:
+                return
+
+
+def write_events(path, count):
+    def checksum(data):
+        crc = google_crc32c.value(data)
+        return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+    from tensorboard.compat.proto.event_pb2 import Event
+
+    rng = random.Random(0)
+    with path.open("wb") as file:
+        for number in range(count):
+            step, tag = divmod(number, len(TAGS))
+            summary = {"value": [{"tag": TAGS[tag], "simple_value": rng.gauss(1, 0.003)}]}
+            record = Event(wall_time=1.7e9 + step, step=step, summary=summary).SerializeToString()
+            length = struct.pack("<Q", len(record))
+            file.write(length + checksum(length) + record + checksum(record))
+
+
+def measure(argv):
+    """Seconds, peak megabytes and output of one process. It runs as installed code does, with cached bytecode."""
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    # A child's peak memory starts at its parent's, so a small process starts it and reports on it.
+    timer = (
+        "import os, sys, time; t = time.perf_counter(); pid = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); "
+        "_, status, used = os.wait4(pid, 0); print(time.perf_counter() - t, used.ru_maxrss / 1024); sys.exit(status)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", timer, *map(str, argv)], env=env, capture_output=True, check=True
+    )
+    *output, figures = done.stdout.decode().splitlines()
+    return *map(float, figures.split()), "\n".join(output)
+
+
+def side_by_side(title, ours, theirs, rounds):
+    """The best of several alternating rounds: other load on the machine only ever adds time."""
+    pairs = [(measure(ours), measure(theirs)) for _ in range(rounds)]
+    (seconds, megabytes, output), (other, _, answer) = (min(side) for side in zip(*pairs, strict=True))
+    if "--json" in ours and answer:
+        median = json.loads(output)["runs"][0]["step_time"]["median"]
+        assert abs(median / float(answer) - 1) < 0.002, (median, answer)
+    print(
+        f"{title:28} {seconds:7.3f} s {megabytes:5.0f} MB   other {other:7.3f} s   ratio {other / seconds:6.2f}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="times 200 MB and 500,000 events")
+    scale = parser.parse_args().scale
+    rounds = 3 if scale <= 1 else 1
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "input")
+        analyze, python = [STEPWATCH, "analyze", file, "--json"], [sys.executable, "-c"]
+        write_log(file, 5000, 1, 0)
+        side_by_side("--help / empty Python", [STEPWATCH, "--help"], [*python, "pass"], 30)
+        side_by_side("small log / import numpy", analyze[:-1], [*python, "import numpy"], 30)
+        for title, ranks, noise in (("dense log / re.search", 64, 0), ("noisy log / re.search", 1, 500)):
+            write_log(file, 200e6 * scale, ranks, noise)
+            side_by_side(title, analyze, [*python, PER_LINE, file], rounds)
+        file.write_text("x" * 10**8 + "\n" + "".join(step_line(random.Random(n), n, 0) for n in range(999)))
+        side_by_side("100 MB line / re.search", analyze, [*python, PER_LINE, file], rounds)
+        file = Path(folder, "events.out.tfevents.1")
+        write_events(file, int(500_000 * scale))
+        side_by_side(
+            "events / EventAccumulator", [*analyze[:2], file, "--json"], [*python, ACCUMULATOR, file], 1
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,172 @@
+from pathlib import Path
+
+import pytest
+
+from stepwatch import rundir
+from stepwatch.flows.analyze import analyze
+from stepwatch.flows.collect import collect
+from stepwatch.model.run import Declared, Ending
+from tests.reading.logs import codes, header, maxtext, run_of, write
+
+OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."
+WATCHDOG = "[E520 ProcessGroupNCCL.cpp:757] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=3)"
+SLURM = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00{} ***"
+TORCHRUN = "E0330 06:18:42.1 14 api.py:874] failed (exitcode: {}) local_rank: 0 (pid: 1) of binary: python"
+
+FATAL = {
+    OOM: ("oom", "device-memory"),
+    "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate": ("oom", "device-memory"),
+    "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.": ("oom", "host-memory"),
+    "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 9 TiB": ("oom", "host-memory"),
+    "      Reason:       OOMKilled": ("oom", "host-memory"),
+    "Aborting training due to NaN loss.": ("diverged", "nan-loss"),
+    WATCHDOG: ("hung", "collective-timeout"),
+    "XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Id: PjRT_Client_Connect": (
+        "hung",
+        "collective-timeout",
+    ),
+    SLURM.format(" DUE TO TIME LIMIT"): ("timeout", "time-limit"),
+    SLURM.format(" DUE TO PREEMPTION"): ("preempted", "preempted"),
+    SLURM.format(" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS"): ("node_failure", "node-failure"),
+    SLURM.format(""): ("cancelled", "cancelled"),
+    "KeyboardInterrupt": ("cancelled", "cancelled"),
+    "run.sh: line 9:  4242 Killed                  python train.py": ("failed", "killed"),
+    "Segmentation fault (core dumped)": ("failed", "crash"),
+    "srun: error: n1: task 3: Segmentation fault": ("failed", "crash"),
+    "Memory access fault by GPU node-2 (Agent handle: 0x55) on address 0x7f.": ("failed", "crash"),
+    TORCHRUN.format(-11): ("failed", "crash"),
+    "train.py: error: unrecognized arguments: --bach 8": ("failed", "bad-config"),
+    "huggingface_hub.errors.GatedRepoError: 401 Client Error.": ("failed", "gated-model"),
+    "RuntimeError: Unable to initialize backend 'rocm': No visible GPU devices.": ("failed", "no-device"),
+    "[rank3]: ZeroDivisionError: division by zero": ("failed", "exception"),
+    "2026-05-06T17:13:28.1790755Z ##[error]Process completed with exit code 1.": ("failed", "exit-status"),
+}
+HARMLESS = [
+    "E0000 00:00:17 cuda_dnn.cc:8310] Unable to register cuDNN factory: one has already been registered",
+    "Config param jax_distributed_initialization_timeout: 300",
+    "Config param abort_on_nan_loss: True",
+    "INFO:jax._src.xla_bridge:Unable to initialize backend 'tpu': INTERNAL: Failed to open libtpu.so",
+    "W bfc_allocator.cc:296] Allocator ran out of memory trying to allocate 4GiB. This is not a failure.",
+    "wandb: Network error (ConnectionError), entering retry loop.",
+    "WARNING: retrying after ReadTimeoutError: read timed out",
+    "Memstats unavailable, error: 'NoneType' object is not subscriptable",
+    "number of nan iterations:   0 | timeout=600 | 0 errors | nanoo_fp8 | info",
+    "Cancelled call to retrieve preemption notice. This is expected upon program shutdown.",
+    "Hint: if you see CUDA out of memory errors, lower the batch size",
+    "    except ValueError:",
+    "Killed 0 stale processes; Terminated 2 workers",
+    "EXIT_CODE=0",
+]
+
+
+@pytest.mark.parametrize("steps", [[], maxtext()], ids=["no steps", "after steps"])
+@pytest.mark.parametrize("line", FATAL)
+def test_a_fatal_line_is_named(line, steps):
+    run = run_of([*steps, "noise", line, "more noise"])
+    found = run.diagnosis
+    assert (run.outcome, found.cause) == FATAL[line]
+    assert (found.line, found.line_number, run.summary.count) == (line.strip(), len(steps) + 2, len(steps))
+    assert found.advice
+
+
+@pytest.mark.parametrize("line", HARMLESS)
+def test_a_harmless_line_fails_nothing(line):
+    assert run_of([line, *maxtext(), line]).diagnosis is None
+
+
+def test_an_error_that_training_outlived_is_harmless():
+    lines = maxtext()
+    assert run_of([*lines[:9], "ConnectionError: tracker is down", *lines[9:]]).outcome == "ok"
+    assert run_of([*header(steps=20), *lines, "OSError: [Errno 9] Bad file descriptor"]).outcome == "ok"
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ([f"0: {WATCHDOG}", f"3: {OOM}", TORCHRUN.format(-6), SLURM.format("")], "device-memory"),
+        ([WATCHDOG, TORCHRUN.format(-6), SLURM.format(" DUE TO TIME LIMIT")], "collective-timeout"),
+        (
+            [SLURM.format(" DUE TO TIME LIMIT"), "BrokenPipeError: [Errno 32]", TORCHRUN.format(-15)],
+            "time-limit",
+        ),
+        ([TORCHRUN.format(-9), "slurmstepd: error: Detected 2 oom-kill event(s)"], "host-memory"),
+        (["KeyError: 'x'", SLURM.format("")], "exception"),
+    ],
+)
+def test_the_cause_is_named_and_not_its_echo(ending, cause):
+    found = run_of([*maxtext(), *ending]).diagnosis
+    assert found.cause == cause
+    assert found.rank == (3 if cause == "device-memory" else None)
+
+
+def test_the_cause_is_found_in_another_ranks_file():
+    write("job/rank0.log", [*maxtext(), WATCHDOG])
+    write("job/rank1.log", [*maxtext(), OOM])
+    found = analyze(["job"])[0].diagnosis
+    assert (found.outcome, found.rank, found.file) == ("oom", 1, "job/rank1.log")
+
+
+@pytest.mark.parametrize("loss", ["nan", "inf", "-inf", "NaN"])
+def test_a_loss_that_is_not_finite_diverged(cli, loss):
+    lines = maxtext()
+    lines[12:] = [line[: line.rindex(" ") + 1] + loss for line in lines[12:]]
+    (run,) = cli.json("analyze", write("nan.log", lines), "--per-step", status=3)["runs"]
+    assert (run["outcome"], run["diagnosis"]["step"], run["metrics"]["final_loss"]) == ("diverged", 12, None)
+    assert run["step_time"]["count"] == 18
+
+
+def test_a_log_that_stops_early_is_incomplete():
+    assert run_of([*header(steps=21), *maxtext()]).outcome == "incomplete"
+    assert run_of([*header(steps=20), *maxtext()]).outcome == "ok"
+
+
+def test_a_silent_fall_back_to_the_cpu_fails():
+    warning = "An NVIDIA GPU may be present on this machine, but a CUDA-enabled jaxlib is not installed. "
+    fell = [warning + "Falling back to cpu.", *maxtext()]
+    on_cpu = ["System Information: Jax Backend: cpu", *maxtext()]
+    assert run_of(fell).diagnosis.cause == "cpu-fallback"
+    assert run_of(fell, facts={"accelerator": "cpu"}).outcome == "ok"
+    assert run_of(on_cpu).outcome == "ok"
+    assert run_of(on_cpu, facts={"accelerator": "MI355X"}).diagnosis.cause == "cpu-fallback"
+    assert run_of([*header(hardware="gpu"), *on_cpu]).diagnosis.cause == "cpu-fallback"
+
+
+def test_what_was_observed_outranks_what_was_declared():
+    lines = [*header(model_name="gemma-2b"), "GPU 0: NVIDIA B200 (UUID: GPU-f0)", *maxtext()]
+    run = run_of(lines, facts={"model": "llama", "accelerator": "MI355X"}, labels={"jax": "0.6.0"})
+    assert (run.facts["model"], run.facts["accelerator"], codes(run)) == (
+        "gemma-2b",
+        "B200",
+        ["not-as-declared"] * 3,
+    )
+    assert not run_of(lines, labels={"jax": "0.8", "gpu": "b200"}).warnings
+
+
+def test_a_token_in_the_configuration_is_not_kept():
+    run = run_of([*header(hf_access_token="hf_abc", tokenizer_path="t"), *maxtext()])
+    assert set(run.suspects) == {"jax", "setting.tokenizer_path"}
+
+
+@pytest.mark.parametrize(
+    ("lines", "ending", "expected"),
+    [
+        (maxtext(), {"exit_code": 0}, ("ok", None)),
+        (maxtext(), {"exit_code": 7}, ("failed", "exit-status")),
+        ([OOM, *maxtext()], {"exit_code": 1}, ("oom", "device-memory")),
+        ([*maxtext(), OOM], {"exit_code": 0}, ("oom", "device-memory")),
+        (
+            [*maxtext(), "KeyboardInterrupt"],
+            {"exit_code": -15, "outcome": "timeout"},
+            ("timeout", "launcher"),
+        ),
+        ([*maxtext(), OOM], {"exit_code": -15, "outcome": "hung"}, ("oom", "device-memory")),
+        (["hello"], {"exit_code": 0}, ("failed", "no-steps")),
+        (None, {"exit_code": 127}, ("failed", "exit-status")),
+    ],
+)
+def test_a_launched_job_is_always_a_run(lines, ending, expected):
+    if lines is not None:
+        write(Path(rundir.path_of("a1"), "logs/rank0.log"), lines)
+    run = collect("a1", Declared(name="mine"), Ending(seconds=80, **ending))
+    assert (run.outcome, run.diagnosis and run.diagnosis.cause) == expected
+    assert rundir.read(rundir.path_of("a1")).diagnosis == run.diagnosis
