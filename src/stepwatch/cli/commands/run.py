@@ -1,0 +1,63 @@
+"""`stepwatch run`"""
+
+from typing import Any
+
+import click
+
+from stepwatch.cli import options, suite_options
+
+
+@click.command("run")
+@suite_options.selection
+@click.option("--repeat", metavar="N", type=click.IntRange(1, 1000), default=1, help="Run each case N times.")
+@click.option(
+    "--timeout",
+    metavar="TIME",
+    callback=suite_options.duration,
+    help="The limit of each run: 30m, or seconds.",
+)
+@click.option(
+    "--hang-timeout",
+    metavar="TIME",
+    callback=suite_options.duration,
+    help="End a run with no new step for so long.",
+)
+@click.option("--live-output", is_flag=True, help="Pass on what the jobs print.")
+@click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
+@click.option("--dry-run", is_flag=True, help="Print the commands, and run nothing.")
+@click.option("--resume", is_flag=True, help="Carry on after an interruption: no finished case runs again.")
+@options.store
+@options.as_json
+def command(
+    repeat: int,
+    live_output: bool,
+    keep_model_dir: bool,
+    dry_run: bool,
+    resume: bool,
+    store: str | None,
+    as_json: bool,
+    **selection: Any,
+) -> None:
+    """Run a suite, read every step and store the results.
+
+    SUITE is a file or a folder; by default suite.yaml here.
+
+    \b
+    Examples:
+      stepwatch run
+      stepwatch run nightly.yaml --tags llama --target mi300x --set steps=50 --repeat 3
+    """
+    from stepwatch.cli import running
+    from stepwatch.flows import run as flow
+    from stepwatch.reports.progress import Display
+
+    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir)
+    display = Display(raw=live_output)
+    if resume and dry_run:
+        raise click.UsageError("--resume carries on with jobs that are already planned: it has no --dry-run.")
+    if resume:
+        running.finish(flow.resume(running.suite_name(selection["suite"]), store, display), as_json)
+    elif dry_run:
+        running.print_launches(flow.launches_of(suite_options.selected_cases(**selection), how), as_json)
+    else:
+        running.finish(flow.run_cases(suite_options.selected_cases(**selection), how, display), as_json)

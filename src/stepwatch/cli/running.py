@@ -1,0 +1,56 @@
+"""What the commands that launch jobs print."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from stepwatch.cli.output import exit_unless_ok, print_json, print_runs
+from stepwatch.errors import Exit
+from stepwatch.flows.jobs import Launch
+from stepwatch.flows.run import Result, describe
+from stepwatch.reports.text import printable
+from stepwatch.suite.load import load_suite
+
+
+def suite_name(path: str | None) -> str | None:
+    """The name of the suite in a file, if one is given."""
+    return load_suite(Path(path)).name if path else None
+
+
+def print_launches(launches: Sequence[Launch], as_json: bool) -> None:
+    """A dry run."""
+    if as_json:
+        jobs = [
+            {
+                "name": launch.declared.name,
+                "labels": dict(launch.declared.labels),
+                "argv": launch.job.argv,
+                "env": dict(launch.job.env),
+                "secrets": launch.job.secrets,
+                "workdir": launch.job.workdir,
+                "nodes": launch.job.nodes,
+                "timeout": launch.job.timeout,
+                "launch": describe(launch),
+            }
+            for launch in launches
+        ]
+        print_json(runs=[], jobs=jobs)
+        return
+    for launch in launches:
+        secrets = f" (secrets: {', '.join(launch.job.secrets)})" if launch.job.secrets else ""
+        click.echo(f"# {printable(launch.job.name)}{secrets}\n{describe(launch)}\n")
+
+
+def finish(result: Result, as_json: bool) -> None:
+    """Print the runs, and end with the status of the worst that happened."""
+    if result.runs or as_json:
+        print_runs(result.runs, as_json)
+    if result.interrupted:
+        if result.error:
+            click.echo(f"stepwatch: {result.error}", err=True)
+        sys.exit(Exit.INTERRUPTED)
+    if result.error:
+        raise result.error
+    exit_unless_ok(result.runs)

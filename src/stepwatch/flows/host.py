@@ -1,0 +1,54 @@
+"""Add what a job's nodes reported to what was declared about its run."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from stepwatch.launchers.staging import Record
+from stepwatch.model.job import Job
+from stepwatch.model.run import Declared
+
+
+def observed(declared: Declared, job: Job, records: list[Record], submitted: float) -> Declared:
+    """With the start time, hosts, versions and tuning variables. Rank 0 speaks for all but the hosts."""
+    first = records[0]
+    hosts = [record["host"] for record in records if "host" in record]
+    started = first.get("started", submitted)
+    facts = {"host": first.get("host"), "machine": first.get("machine")}
+    if job.target.launcher != "local" and "started" in first:
+        facts["queue_seconds"] = round(max(started - submitted, 0), 3)
+    env = {**first.get("env", {}), **job.env}
+    suspects = {
+        **first.get("versions", {}),
+        **_tuning({name: value for name, value in env.items() if job.id not in value}),
+        "commit": declared.context.commit,
+        "image": first.get("image"),
+        "hosts": ",".join(sorted(set(hosts))),
+    }
+    return replace(
+        declared,
+        time=datetime.fromtimestamp(started, timezone.utc),
+        facts={**declared.facts, **{key: value for key, value in facts.items() if value is not None}},
+        suspects={key: value for key, value in suspects.items() if value} | dict(declared.suspects),
+    )
+
+
+def _tuning(env: Mapping[str, str]) -> dict[str, str]:
+    """Each XLA flag is a suspect by itself."""
+    found = {}
+    for name, value in env.items():
+        if name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS"):
+            for flag in _words(value):
+                key, equals, setting = flag.lstrip("-").partition("=")
+                found[f"xla.{key}"] = (setting or "''") if equals else "true"
+        else:
+            found[f"env.{name}"] = value
+    return found
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return text.split()

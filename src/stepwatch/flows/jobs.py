@@ -1,0 +1,141 @@
+"""Make a case concrete: the job to launch, and what is declared about its run."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.launchers.staging import shell_line
+from stepwatch.model.job import WORK, Job
+from stepwatch.model.run import Context, Declared
+from stepwatch.model.target import Target
+from stepwatch.readers.accelerators import require_accelerator
+from stepwatch.suite.cases import Case, secrets_of
+from stepwatch.suite.placeholders import Values, names_in
+from stepwatch.suite.schema import Benchmark
+from stepwatch.trainers import commands
+from stepwatch.trainers.registry import dialects
+from stepwatch.trainers.start import Request
+
+_COUNTS = ("global_batch_size", "sequence_length", "devices", "nodes", "steps", "parameters", "seed")
+_TELLING_LENGTH = 8
+"""A secret of this length does not turn up in a command by chance."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """All that is needed to carry out a case, with no suite at hand."""
+
+    job: Job
+    declared: Declared
+    hang_timeout: float | None = None
+    keep_work: bool = False
+    refusal: str | None = None
+    """Why it cannot start. It then becomes a failed run."""
+
+
+def check_case(case: Case) -> None:
+    """Raise what a run of the case would raise about its suite, whatever variables are set."""
+    names = [*names_in(case.benchmark), *names_in(case.target)]
+    unset = [name for name in names if name.startswith("env.") and name[4:] not in os.environ]
+    launch_of(case, Context(), dict.fromkeys(unset, "1"))
+
+
+def launch_of(
+    case: Case, context: Context, given: Values, *, trial: str | None = None, keep_work: bool = False
+) -> Launch:
+    """A new run of a case, with `given` values for placeholders. Nothing is written or started."""
+    run_id = rundir.new_id()
+    folder = rundir.path_of(run_id)
+    values = {**given, "run.id": run_id, "run.dir": str(folder), "run.work": str(folder / WORK)}
+    benchmark, target = case.rendered(values)
+    try:
+        dialects(benchmark.pattern)
+        request = _request(benchmark, target, run_id)
+        start = commands.start(request)
+    except (ValueError, UserError) as error:
+        raise case.error(f"{case.title}: {error}") from None
+    job = Job(
+        id=run_id,
+        name=case.title,
+        folder=folder,
+        argv=start.argv,
+        workdir=os.path.normpath(case.folder / os.path.expanduser(benchmark.workdir or ".")),  # noqa: PTH111
+        target=target,
+        env={name: value for name, value in {**start.env, **benchmark.env}.items() if value is not None},
+        secrets=tuple(benchmark.secrets),
+        withheld=tuple(sorted({"STEPWATCH_STORE", *secrets_of(case.suite)} - {*benchmark.secrets})),
+        scripts=start.scripts,
+        python=start.python,
+        nodes=request.nodes,
+        vendor=request.vendor,
+        timeout=benchmark.timeout or None,
+    )
+    _refuse_secrets(case, job, request)
+    suspects = {f"setting.{key}": value for key, value in request.settings.items()}
+    declared = Declared(
+        name=benchmark.name,
+        suite=case.suite.name,
+        labels=case.labels,
+        facts={**start.facts, **_facts(case, benchmark, job)},
+        suspects={key: value for key, value in suspects.items() if run_id not in value},
+        context=context,
+        trial=trial,
+        command=shell_line(job),
+        warmup=benchmark.warmup,
+        pattern=benchmark.pattern,
+    )
+    return Launch(
+        job=job, declared=declared, hang_timeout=benchmark.hang_timeout or None, keep_work=keep_work
+    )
+
+
+def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
+    here = target.launcher == "local"
+    accelerator = require_accelerator(target.accelerator) if target.accelerator else None
+    env = {**(os.environ if here else {}), **benchmark.env}
+    return Request(
+        benchmark=benchmark,
+        settings={key: value for key, value in benchmark.settings.items() if value is not None},
+        env={name: value for name, value in env.items() if value is not None},
+        run_id=run_id,
+        folder=rundir.path_of(run_id),
+        vendor=accelerator.vendor or accelerator.name if accelerator else None,
+        nodes=benchmark.nodes or 1,
+        devices_per_node=target.devices_per_node,
+        here=here,
+    )
+
+
+def _facts(case: Case, benchmark: Benchmark, job: Job) -> dict[str, Any]:
+    target = job.target
+    facts: dict[str, Any] = {"target": case.target_name, "launcher": target.launcher, "nodes": job.nodes}
+    if target.accelerator:
+        facts["accelerator"] = target.accelerator
+    if target.devices_per_node:
+        facts["devices"] = target.devices_per_node * job.nodes
+    parts = (case.suite.checks, benchmark.checks)
+    checks = [part.model_dump(mode="json", exclude_defaults=True) if part else {} for part in parts]
+    if any(checks):
+        facts["checks"] = checks
+    for key, value in benchmark.facts.items():
+        if key in _COUNTS and not re.fullmatch(r"[0-9]{1,18}", value):
+            raise case.error(f"{case.title}: {key}: expected a whole number, found {value!r}.", "facts", key)
+        facts[key] = int(value) if key in _COUNTS else value
+    return facts
+
+
+def _refuse_secrets(case: Case, job: Job, request: Request) -> None:
+    """Commands, settings and variables are all stored, so none may hold a secret."""
+    texts = [*job.argv, *job.env.values(), *request.settings.values(), *case.labels.values()]
+    for name in (*job.secrets, *job.withheld):
+        secret = os.environ.get(name, "")
+        if name in job.env and name in job.secrets:
+            raise case.error(f"{name} is under both `env` and `secrets`. Keep it under `secrets` alone.")
+        if name != "STEPWATCH_STORE" and len(secret) >= _TELLING_LENGTH and any(secret in t for t in texts):
+            raise case.error(
+                f"the value of the secret {name} is in a command, setting or variable, and would be stored. "
+                f"Let the program read ${name}."
+            )

@@ -1,0 +1,191 @@
+"""Run cases: plan, launch, read and store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.errors import StepwatchError, UserError
+from stepwatch.flows import batches, storing
+from stepwatch.flows.batches import Batch
+from stepwatch.flows.context import current_context
+from stepwatch.flows.driver import Interrupt, drive, interrupts
+from stepwatch.flows.flight import read_launch_record
+from stepwatch.flows.jobs import Launch, launch_of
+from stepwatch.flows.preflight import preflight
+from stepwatch.launchers import processes
+from stepwatch.launchers.registry import LAUNCHERS
+from stepwatch.model.run import Run
+from stepwatch.reports.progress import Display
+from stepwatch.reports.text import count
+from stepwatch.suite.cases import Case
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to run, as against what."""
+
+    repeat: int = 1
+    store: str | None = None
+    keep_work: bool = False
+    trial: str | None = None
+
+
+@dataclass
+class Result:
+    """What came of running a suite. Whatever else went wrong, the runs are on disk."""
+
+    runs: list[Run] = field(default_factory=list)
+    interrupted: bool = False
+    error: StepwatchError | None = None
+    """Why the runs could not all be stored or exported."""
+
+
+def launches_of(cases: Sequence[Case], options: Options) -> list[Launch]:
+    """A launch for each run. Repeats go round the cases, so that a drift of the machine touches all alike."""
+    contexts = {folder: current_context(folder) for folder in {case.folder for case in cases}}
+    return [
+        launch_of(case, contexts[case.folder], {}, trial=options.trial, keep_work=options.keep_work)
+        for _ in range(options.repeat)
+        for case in cases
+    ]
+
+
+def describe(launch: Launch) -> str:
+    """Exactly what would be started."""
+    return LAUNCHERS[launch.job.target.launcher]().describe(launch.job)
+
+
+def run_case(
+    case: Case,
+    *,
+    trial: str | None = None,
+    settings: Mapping[str, str | None] | None = None,
+    env: Mapping[str, str | None] | None = None,
+    folder: Path | None = None,
+    display: Display | None = None,
+) -> Run:
+    """Run one case and return its run, which is on disk but not in the store.
+
+    `settings` and `env` go on top of the case's own, and `folder` stands in for the suite's. On Ctrl-C or
+    SIGTERM the job is ended and its steps are kept; then KeyboardInterrupt is raised.
+    """
+    case = replace(case, folder=folder or case.folder).changed(settings=settings or {}, env=env or {})
+    runs: list[Run] = []
+    with display or Display() as shown:
+        launches = _ready([case], Options(trial=trial), shown)
+        batch = Batch(suite=case.suite.name, launches=tuple(launches), resumable=False)
+        with interrupts() as interrupt:
+            batch.save()
+            drive(launches, shown, interrupt, runs.append)
+            batch.close()
+    if interrupt:
+        raise KeyboardInterrupt
+    return runs[0]
+
+
+def run_cases(
+    cases: Sequence[Case], options: Options | None = None, display: Display | None = None
+) -> Result:
+    """Run cases of one suite and target, storing each run as it ends. A case that fails stops no other."""
+    options, suite = options or Options(), cases[0].suite
+    with display or Display() as shown:
+        launches = _ready(cases, options, shown, clear=suite.name)
+        batch = Batch(suite=suite.name, launches=tuple(launches))
+        batch.save()
+        return _carry_out(batch, options.store, shown)
+
+
+def resume(suite: str | None, store: str | None, display: Display) -> Result:
+    """Carry on with what earlier commands left: take over live jobs, and start those that have no result."""
+    if not rundir.home().is_dir():
+        raise UserError(f"nothing to resume: {rundir.home()} does not exist. Set STEPWATCH_HOME as it was.")
+    total = Result()
+    with display:
+        left = [batch for batch in batches.abandoned() if batch.resumable and suite in (None, batch.suite)]
+        if not left:
+            display.say("nothing to resume: every run has finished, or another stepwatch is seeing to it")
+        for batch in left:
+            result = _carry_out(_reopened(batch, display), store, display)
+            total = Result(total.runs + result.runs, result.interrupted, total.error or result.error)
+            if total.interrupted:
+                break
+    return total
+
+
+def _ready(
+    cases: Sequence[Case], options: Options, display: Display, clear: str | None = None
+) -> list[Launch]:
+    launches = launches_of(cases, options)
+    if clear is not None:
+        _clear_abandoned(clear, options.store, display)
+    for warning in preflight(launches):
+        display.say(warning)
+    return launches
+
+
+def _carry_out(batch: Batch, store: str | None, display: Display) -> Result:
+    result = Result()
+
+    def keep(runs: list[Run]) -> None:
+        try:
+            storing.save(runs, store)
+            result.error = None
+        except StepwatchError as error:
+            result.error = error
+
+    def done(run: Run) -> None:
+        # A store that is down is tried again at the end, not after every run.
+        if result.error is None:
+            keep([run])
+
+    display.expect(len(batch.unfinished))
+    with interrupts() as interrupt:
+        drive(batch.unfinished, display, interrupt, done)
+        folders = [launch.job.folder for launch in batch.launches]
+        result.runs = [rundir.read(folder) for folder in folders if rundir.is_finished(folder)]
+        result.interrupted = bool(interrupt)
+        if result.runs:
+            keep(result.runs)
+    if interrupt:
+        batch.let_go()
+        display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
+    else:
+        batch.close()
+    return result
+
+
+def _reopened(batch: Batch, display: Display) -> Batch:
+    """The batch as this process's own. A case that stepwatch cancelled has no result, so it runs again."""
+    for launch in batch.launches:
+        record = read_launch_record(launch.job.folder)
+        cancelled = record and record.stopped == "cancelled" and rundir.is_finished(launch.job.folder)
+        if cancelled and rundir.read(launch.job.folder).outcome == "cancelled":
+            batch = batch.again(launch)
+    for warning in preflight([launch for launch in batch.unfinished if not _submitted(launch)]):
+        display.say(warning)
+    return batch.claim()
+
+
+def _clear_abandoned(suite: str, store: str | None, display: Display) -> None:
+    """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs."""
+    for batch in batches.abandoned():
+        left = [launch for launch in batch.unfinished if _submitted(launch)]
+        if left and LAUNCHERS[left[0].job.target.launcher]().queues:
+            display.say(f"{count(len(left), 'earlier job')} of {batch.suite} await `stepwatch run --resume`")
+        elif not batch.driver or processes.is_here(batch.driver):
+            runs: list[Run] = []
+            if left:
+                display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
+                drive(left, Display(quiet=True), Interrupt(at=0), runs.append)
+            try:
+                if runs:
+                    storing.save(runs, store)
+            except StepwatchError as error:
+                display.say(str(error))
+            if batch.suite == suite or not batch.resumable:
+                batch.close()
+
+
+def _submitted(launch: Launch) -> bool:
+    return read_launch_record(launch.job.folder) is not None

@@ -1,0 +1,41 @@
+"""What a launcher does. It knows no trainer."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from stepwatch.model.job import Job, Status
+
+
+class Launcher(Protocol):
+    """Starts jobs whose nodes each write `logs/rankN.log` in the run directory.
+
+    A handle is text that names a submitted job, even to a later stepwatch. A failure raises ServiceError.
+    """
+
+    interval: float
+    """The longest wait between two polls, in seconds."""
+    parallel: int
+    """How many jobs are under way at once, unless the target says."""
+    queues: bool
+    """Whether a scheduler holds the jobs, so that stepwatch can submit them all and leave."""
+
+    def describe(self, job: Job) -> str:
+        """Exactly what `submit` would start."""
+
+    def prepare(self, job: Job) -> list[str]:
+        """Refuse a job that cannot start, before any is submitted. Returns what the user should be told."""
+
+    def submit(self, job: Job, after: str | None = None) -> str:
+        """Start or queue a job and return its handle. Where it can, it waits for `after` to end."""
+
+    def find(self, job: Job) -> str | None:
+        """The handle of a job that was submitted by a stepwatch that died before it could note it."""
+
+    def poll(self, jobs: Mapping[str, Job]) -> dict[str, Status]:
+        """By handle, in one call. A job that is left out is unknown, not ended."""
+
+    def cancel(self, handle: str, job: Job) -> None:
+        """Ask for a job to end. `poll` tells when it has."""
+
+    def release(self, handle: str, job: Job) -> None:
+        """Remove whatever an ended job has left outside its run directory."""

@@ -1,0 +1,254 @@
+"""Watches over a job on one node: masks its secrets, keeps its time limit, and leaves none of its processes.
+
+    python3 node.py node.json
+
+This file stands alone and runs on Python 3.7, so that stepwatch need not be installed where jobs run. It
+outlives the stepwatch that started it, which learns what happened from the records in `nodes/rankN.jsonl`.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import ctypes
+import json
+import os
+import re
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import quote, quote_plus
+
+MARK = b"stepwatch-node: "
+"""Begins a line that is a record, and no part of the log."""
+SHORTEST_SECRET = 4
+"""Masking anything shorter would ruin the figures in a log."""
+GRACE_SECONDS = 5
+"""Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
+_LONGEST_LINE = 1 << 20
+_RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Masker:
+    """Replaces secrets in a stream, wherever it is cut."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        forms = {os.fsencode(form) for secret in secrets for form in self._forms(secret)}
+        self._secrets = sorted(
+            (form for form in forms if len(form) >= SHORTEST_SECRET), key=len, reverse=True
+        )
+        self._held = b""
+
+    @staticmethod
+    def _forms(secret: str) -> list[str]:
+        if len(secret) < SHORTEST_SECRET:
+            return []
+        raw = os.fsencode(secret)
+        encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
+        lines = [line.strip() for line in re.split("[\r\n]", secret)]
+        return [*lines, json.dumps(secret)[1:-1], repr(secret)[1:-1], *encoded]
+
+    def feed(self, data: bytes) -> bytes:
+        """The masked lines that are now whole. No data marks the end of the stream."""
+        text = self._held + data
+        cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 if data else len(text)
+        if len(text) - cut > _LONGEST_LINE:
+            text = self.mask(text)
+            cut = len(text) - max(map(len, self._secrets), default=0)
+        self._held = text[cut:]
+        return self.mask(text[:cut])
+
+    def mask(self, text: bytes) -> bytes:
+        for secret in self._secrets:
+            text = text.replace(secret, b"***")
+        return text
+
+
+def split_records(lines: bytes) -> tuple[bytes, bytes]:
+    """Whole lines, parted into the log and the records."""
+    if MARK not in lines:
+        return lines, b""
+    return _RECORD.sub(b"", lines), b"".join(record + b"\n" for record in _RECORD.findall(lines))
+
+
+def descendants() -> list[int]:
+    """The living processes below this one, where /proc tells."""
+    children: dict[int, list[int]] = {}
+    for stat in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, ValueError):
+            state, parent = (stat / "stat").read_bytes().rpartition(b")")[2].split()[:2]
+            if state != b"Z":
+                children.setdefault(int(parent), []).append(int(stat.name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+def rank_variables(spec: dict[str, Any]) -> dict[str, str]:
+    """What torchrun, JAX and MaxText read to find each other."""
+    env = {**os.environ, **spec["env"]}
+    if not spec["rank_variable"]:
+        alone = {"MASTER_ADDR": "localhost", "NNODES": "1", "NODE_RANK": "0"}
+        return {name: env.get(name, value) for name, value in alone.items()}
+    host, port = env["MASTER_ADDR"], env["MASTER_PORT"]
+    found = {"MASTER_ADDR": host, "NNODES": str(spec["nodes"]), "NODE_RANK": str(rank_of(spec))}
+    if spec["nodes"] > 1:
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        found.update(JAX_COORDINATOR_ADDRESS=address, JAX_COORDINATOR_IP=host, JAX_COORDINATOR_PORT=port)
+    return found
+
+
+def rank_of(spec: dict[str, Any]) -> int:
+    return int(os.environ[spec["rank_variable"]]) if spec["rank_variable"] else 0
+
+
+class Node:
+    """Without a file for records, they stay in the log as marked lines."""
+
+    def __init__(self, spec: dict[str, Any], log: BinaryIO, records: BinaryIO | None) -> None:
+        self.spec, self.log, self.records = spec, log, records
+        self.masker = Masker([os.environ.get(name, "") for name in spec["secrets"] + spec["withheld"]])
+        inherited = {name: value for name, value in os.environ.items() if name not in spec["withheld"]}
+        self.env = {**inherited, **spec["env"], **rank_variables(spec)}
+        self.deadline = time.monotonic() + (spec["timeout"] or float("inf"))
+        self.stopped: str | None = None
+
+    def write(self, lines: bytes) -> None:
+        if self.records:
+            lines, records = split_records(lines)
+            self.records.write(records)
+            self.records.flush()
+        self.log.write(lines)
+        self.log.flush()
+
+    def record(self, **record: Any) -> None:
+        self.write(MARK + json.dumps(record).encode() + b"\n")
+
+    def stop(self, *_: object) -> None:
+        self.stopped = self.stopped or "signal"
+
+    def run(self) -> int:
+        """Carry out the steps in turn. Those marked `always` clean up; after a failure only they run."""
+        self.record(
+            started=time.time(), host=os.environ.get(self.spec["host_variable"]) or socket.gethostname()
+        )
+        code, stopped = 0, None
+        for step in self.spec["steps"]:
+            if step.get("always"):
+                self.execute(step, until=time.monotonic() + 60)
+            elif self.stopped:
+                stopped = self.stopped
+            elif not code:
+                if step.get("ready"):
+                    self.record(ready=True)
+                status = self.execute(step, self.deadline)
+                if not step.get("optional"):
+                    code, stopped = status, self.stopped
+                    self.record(ended=time.time())
+        self.record(exit_code=code, stopped=stopped)
+        return (128 - code if code < 0 else code) or int(bool(stopped))
+
+    def execute(self, step: dict[str, Any], until: float) -> int:
+        try:
+            process = subprocess.Popen(
+                step["argv"],
+                cwd=step.get("workdir"),
+                env=self.env,
+                stdin=subprocess.PIPE if step.get("stdin") else subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL if step.get("quiet") else subprocess.PIPE,
+                stderr=subprocess.DEVNULL if step.get("optional") else subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError)
+            if not step.get("optional"):
+                cause = (
+                    "command not found" if missing and error.filename == step["argv"][0] else error.strerror
+                )
+                self.write(self.masker.mask(os.fsencode(f"{error.filename or step['argv'][0]}: {cause}\n")))
+            return 127 if missing else 126
+        if process.stdin:
+            with contextlib.suppress(BrokenPipeError), process.stdin:
+                process.stdin.write(os.fsencode(os.environ.get(step["stdin"], "")))
+        try:
+            while (
+                process.poll() is None
+                and time.monotonic() < until
+                and (step.get("always") or not self.stopped)
+            ):
+                self.pump(process)
+            if process.poll() is None and not step.get("always"):
+                self.stopped = self.stopped or "timeout"
+            self.end(process)
+        finally:
+            self.signal(process, signal.SIGKILL)
+        return process.wait()
+
+    def pump(self, process: subprocess.Popen[bytes], wait: float = 0.05) -> bool:
+        """Copy what has been printed, and say whether there was anything."""
+        pipe = process.stdout
+        if pipe is None or pipe.closed:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(wait)
+        elif select.select([pipe], [], [], wait)[0]:
+            data = os.read(pipe.fileno(), 1 << 16)
+            self.write(self.masker.feed(data))
+            if not data:
+                pipe.close()
+            return bool(data)
+        return False
+
+    def end(self, process: subprocess.Popen[bytes]) -> None:
+        """End the process and whatever it has left, keeping all that they print."""
+        # Something like `tee` may still be passing on the last lines.
+        until = time.monotonic() + (0 if self.stopped else 0.5)
+        while process.stdout and not process.stdout.closed and time.monotonic() < until:
+            self.pump(process)
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            until = time.monotonic() + GRACE_SECONDS
+            alive = self.signal(process, number)
+            while alive and time.monotonic() < until:
+                if not self.pump(process):
+                    time.sleep(0.02)
+                    alive = self.signal(process, 0 if number == signal.SIGTERM else number)
+        until = time.monotonic() + 1
+        while self.pump(process, 0) and time.monotonic() < until:
+            pass
+        self.write(self.masker.feed(b""))
+
+    def signal(self, process: subprocess.Popen[bytes], number: int) -> bool:
+        """Signal the process and its tree, and say whether any of it is there."""
+        running = process.poll() is None
+        # A container engine keeps helpers of its own below us, and ends the container's processes itself.
+        tree = descendants() if self.spec["adopt"] and sys.platform == "linux" else [-process.pid]
+        for pid in tree:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+                running = running or self.spec["adopt"]
+        return running
+
+
+def main(spec: dict[str, Any]) -> int:
+    if spec["adopt"] and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons stay in our tree
+    with contextlib.ExitStack() as files:
+        if spec["folder"]:
+            folder, rank = Path(spec["folder"]), rank_of(spec)
+            log = files.enter_context((folder / "logs" / f"rank{rank}.log").open("ab"))
+            node = Node(spec, log, files.enter_context((folder / "nodes" / f"rank{rank}.jsonl").open("ab")))
+        else:
+            node = Node(spec, sys.stdout.buffer, None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, node.stop)
+        return node.run()
+
+
+if __name__ == "__main__":
+    sys.exit(main(json.loads(Path(sys.argv[1]).read_bytes())))

@@ -1,0 +1,69 @@
+"""Prints one record of what is installed where it runs. This file stands alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+_TUNING = re.compile(r"(XLA|JAX|LIBTPU|NCCL|RCCL|NVTE|HSA|HIP|GPU|CUDA|CUDNN|MIOPEN|TORCH|PYTORCH|OMP)_")
+_NOT_TUNING = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|COORDINATOR")
+
+
+def text_of(path: str | Path) -> str:
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def first(pattern: str, path: str) -> str:
+    match = re.search(pattern, text_of(path))
+    return match.group(1) if match else ""
+
+
+def packages() -> dict[str, str]:
+    """By folder name, which is far quicker than reading each package's metadata."""
+    found: dict[str, str] = {}
+    for folder in filter(os.path.isdir, sys.path):
+        for path in Path(folder).glob("*-*.*-info"):
+            name, version = path.stem.split("-")[:2]
+            found.setdefault(re.sub(r"[_.]+", "-", name).lower(), version)
+    return found
+
+
+def gpus() -> list[str]:
+    amd = [text_of(path) for path in sorted(Path("/sys/class/drm").glob("renderD*/device/product_name"))]
+    try:
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        nvidia = subprocess.check_output(query, timeout=20, stderr=subprocess.DEVNULL).decode().splitlines()
+    except (OSError, subprocess.SubprocessError):
+        nvidia = []
+    return [name for name in amd + nvidia if name]
+
+
+def main() -> None:
+    system = {
+        "python": platform.python_version(),
+        "kernel": platform.release(),
+        "rocm": text_of(Path(os.environ.get("ROCM_PATH", "/opt/rocm")) / ".info/version"),
+        "driver": text_of("/sys/module/amdgpu/version") or text_of("/sys/module/nvidia/version"),
+    }
+    machine = {
+        "cpu": first(r"model name\s*: (.*)", "/proc/cpuinfo") or platform.machine(),
+        "cpus": os.cpu_count(),
+    }
+    record = {
+        "versions": {**packages(), **{name: version for name, version in system.items() if version}},
+        "env": {k: v for k, v in os.environ.items() if _TUNING.match(k) and not _NOT_TUNING.search(k)},
+        "machine": {**machine, "gpus": gpus()},
+    }
+    sys.stdout.write(f"stepwatch-node: {json.dumps(record)}\n")
+
+
+if __name__ == "__main__":
+    main()

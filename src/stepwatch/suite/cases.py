@@ -1,0 +1,239 @@
+"""From a suite to its cases: select benchmarks, apply the layers of settings, expand the matrix."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from stepwatch.errors import UserError, did_you_mean
+from stepwatch.model.fields import Tunable
+from stepwatch.model.series import title
+from stepwatch.model.target import Target
+from stepwatch.suite.document import Place
+from stepwatch.suite.load import complaint
+from stepwatch.suite.matrix import combinations, keys_of
+from stepwatch.suite.placeholders import Model, PlaceholderError, Values, fill, names_in, plain, render
+from stepwatch.suite.schema import Benchmark, Suite
+
+LOCAL = "local"
+"""The target that every suite has: this machine."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """One benchmark with one choice of its matrix on one target."""
+
+    suite: Suite
+    benchmark: Benchmark
+    """With every layer of settings applied, and placeholders not yet filled in."""
+    labels: Mapping[str, str]
+    target_name: str
+    target: Target
+    folder: Path
+    """What relative paths start from: the suite's folder."""
+    place: Place = ()
+    """Where the benchmark stands in the suite's file."""
+
+    @property
+    def title(self) -> str:
+        return title(self.benchmark.name, self.labels)
+
+    def error(self, message: str, *keys: str) -> UserError:
+        """An error at the benchmark's line, or at that of one of its keys."""
+        return self.suite.document.error((*self.place, *keys), message)
+
+    def changed(self, **keys: Any) -> "Case":
+        """This case with further benchmark keys on top, such as `settings={"steps": "5"}` or `env=...`."""
+        try:
+            return replace(self, benchmark=Benchmark.model_validate(_merge(plain(self.benchmark), keys)))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise UserError(f"{'.'.join(map(str, first['loc'][:2]))}: {complaint(first)}") from None
+
+    def values(self, run: Values) -> dict[str, str]:
+        """What placeholders stand for. `run` holds those that are known only at launch."""
+        secrets = secrets_of(self.suite)
+        return {
+            **{f"matrix.{key}": self.labels.get(key, "") for key in keys_of(self.benchmark.matrix)},
+            **{f"env.{name}": value for name, value in os.environ.items() if name not in secrets},
+            "benchmark.name": self.benchmark.name,
+            "suite.dir": str(self.folder),
+            "target.name": self.target_name,
+            "target.accelerator": self.target.accelerator or "",
+            **run,
+        }
+
+    def rendered(self, run: Values) -> tuple[Benchmark, Target]:
+        """The benchmark and the target with every placeholder filled in."""
+        values = self.values(run)
+        settings = self.render(Tunable.model_construct(settings=self.benchmark.settings), values).settings
+        values |= {f"settings.{key}": value for key, value in settings.items() if value is not None}
+        return self.render(self.benchmark, values), self.render(self.target, values)
+
+    def render(self, part: Model, values: Values) -> Model:
+        """Any part of the suite with its placeholders filled in."""
+        document = self.suite.document
+        for name in secrets_of(self.suite) & {name.removeprefix("env.") for name in names_in(part)}:
+            raise self.error(f"{name} is a secret, so no placeholder gives it. Let the program read ${name}.")
+        try:
+            return render(part, values)
+        except PlaceholderError as error:
+            raise document.error(document.find(error.text, self.place), f"{self.title}: {error}") from None
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][-1])
+            raise self.error(f"{self.title}: {key}: {complaint(error.errors()[0])}", key) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """What a command line chooses from a suite, and changes in it."""
+
+    tags: Sequence[str] = ()
+    """Tags or names of benchmarks. Several give the union."""
+    target: str | None = None
+    accelerator: str | None = None
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """As `--set` takes them: a setting, a key of the matrix, or `env.` and a variable."""
+    timeout: float | None = None
+    hang_timeout: float | None = None
+
+
+def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
+    """The selected cases, in the order of the file."""
+    selection = selection or Selection()
+    target_name, target = _target(suite, selection)
+    cases: list[Case] = []
+    for position in _selected(suite, selection.tags):
+        case = Case(
+            suite=suite,
+            benchmark=suite.benchmarks[position],
+            labels={},
+            target_name=target_name,
+            target=Target.model_validate({k: v for k, v in plain(target).items() if k not in _TUNABLE}),
+            folder=suite.document.path.absolute().parent,
+            place=("benchmarks", position),
+        )
+        cases += _expand(case, target, selection)
+    for key in selection.overrides:
+        _check_override(key, cases)
+    return cases
+
+
+def secrets_of(suite: Suite) -> set[str]:
+    """The name of every secret that a suite mentions."""
+    holders = [suite.defaults, *suite.benchmarks]
+    parts = [*holders, *suite.targets.values(), *(p for h in holders for p in h.accelerators.values())]
+    return {name for part in parts for name in part.secrets}
+
+
+_TUNABLE = tuple(Tunable.model_fields)
+
+
+def _target(suite: Suite, selection: Selection) -> tuple[str, Target]:
+    targets = suite.targets | {LOCAL: suite.targets.get(LOCAL, Target())}
+    name = selection.target or next(iter(targets))
+    if name not in targets:
+        raise UserError(
+            f"{suite.document.path} has no target {name!r}.{did_you_mean(name, list(targets))} "
+            f"Its targets: {', '.join(targets)}."
+        )
+    changes = {"accelerator": selection.accelerator} if selection.accelerator else {}
+    return name, Target.model_validate(plain(targets[name]) | changes)
+
+
+def _selected(suite: Suite, tags: Sequence[str]) -> list[int]:
+    own = [{"all", benchmark.name, *benchmark.tags, *suite.defaults.tags} for benchmark in suite.benchmarks]
+    known = set().union(*own)
+    wanted = [
+        word for tag in tags for word in ([tag] if tag in known else re.split(r"[,\s]+", tag.strip(", ")))
+    ]
+    for tag in wanted:
+        if tag not in known:
+            names = [benchmark.name for benchmark in suite.benchmarks]
+            raise UserError(
+                f"--tags {tag!r} selects nothing in {suite.document.path}.{did_you_mean(tag, sorted(known))} "
+                f"Tags: {', '.join(sorted(known - {'all', *names})) or 'none'}. "
+                f"Benchmarks: {', '.join(names)}."
+            )
+    return [position for position, words in enumerate(own) if not wanted or words.intersection(wanted)]
+
+
+def _expand(case: Case, target: Target, selection: Selection) -> list[Case]:
+    matrix = case.benchmark.matrix or case.suite.defaults.matrix
+    fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
+    try:
+        choices = combinations(matrix, fixed)
+    except ValueError as error:
+        raise case.error(f"matrix: {error}", "matrix") from None
+    case = replace(case, benchmark=case.benchmark.model_copy(update={"matrix": matrix}))
+    return [_layered(replace(case, labels=choice), target, selection) for choice in choices]
+
+
+def _layered(case: Case, target: Target, selection: Selection) -> Case:
+    """Later layers win: defaults, the benchmark, the target, the command line."""
+    try:
+        accelerator = target.accelerator and fill(target.accelerator, case.values({}))
+    except PlaceholderError as error:
+        raise case.suite.document.error(("targets", case.target_name, "accelerator"), str(error)) from None
+    merged: dict[str, Any] = {}
+    for layer in (case.suite.defaults, case.benchmark):
+        tuned = [part for name, part in layer.accelerators.items() if _same(name, accelerator)]
+        for part in (layer, *tuned):
+            merged = _merge(merged, plain(part))
+    merged = _merge(merged, {key: value for key, value in plain(target).items() if key in _TUNABLE})
+    case = replace(
+        case,
+        benchmark=Benchmark.model_validate(merged | {"accelerators": {}}),
+        target=case.target.model_copy(update={"accelerator": accelerator}),
+    )
+    return case.changed(**_overrides(case, selection))
+
+
+def _overrides(case: Case, selection: Selection) -> dict[str, Any]:
+    limits = {"timeout": selection.timeout, "hang_timeout": selection.hang_timeout}
+    changes: dict[str, Any] = {key: value for key, value in limits.items() if value is not None}
+    for key, value in selection.overrides.items():
+        if key.startswith("env."):
+            changes.setdefault("env", {})[key.removeprefix("env.")] = value
+        elif not key.startswith("matrix.") and (key not in case.labels or key in case.benchmark.settings):
+            changes.setdefault("settings", {})[key.removeprefix("settings.")] = value
+    return changes
+
+
+def _check_override(key: str, cases: list[Case]) -> None:
+    """A change that changes nothing would pass for a measurement of it."""
+    known = {name for case in cases for name in names_in(case.benchmark) if name.startswith("settings.")}
+    known |= {name for case in cases for name in names_in(case.target) if name.startswith("settings.")}
+    known |= {f"matrix.{name}" for case in cases for name in keys_of(case.benchmark.matrix)}
+    known |= {name.partition(".")[2] for name in known}
+    takes_any = any(case.benchmark.command is None for case in cases) and not key.startswith("matrix.")
+    if not (takes_any or key in known or key.startswith("env.")):
+        raise UserError(
+            f"--set {key}: no selected benchmark uses it.{did_you_mean(key, sorted(known))} A command "
+            f"takes a setting as ${{{{ settings.NAME }}}}, and a variable is set with --set env.NAME=VALUE."
+        )
+
+
+def _same(name: str, accelerator: str | None) -> bool:
+    def bare(text: str) -> str:
+        return re.sub(r"amd|instinct|nvidia|tpu|[\W_]", "", text.lower())
+
+    return accelerator is not None and bare(name) == bare(accelerator)
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**under, **over}
+    for key in under.keys() & over.keys():
+        if key in ("settings", "env", "facts"):
+            merged[key] = {**under[key], **over[key]}
+        elif key in ("tags", "secrets"):
+            merged[key] = list(dict.fromkeys([*under[key], *over[key]]))
+    # A command replaces an inherited trainer, and a trainer an inherited command.
+    for key, other in (("command", "trainer"), ("trainer", "command")):
+        if over.get(key) and other not in over:
+            merged.pop(other, None)
+    return merged

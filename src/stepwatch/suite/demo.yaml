@@ -1,0 +1,6 @@
+name: demo
+benchmarks:
+  - name: transformer
+    trainer: builtin
+    settings: {steps: 40}
+    timeout: 10m

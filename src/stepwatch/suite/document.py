@@ -1,0 +1,136 @@
+"""A YAML file as plain data that remembers its lines. Every scalar stays text, exactly as it was typed."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from stepwatch.errors import UserError
+
+Place = tuple[str | int, ...]
+"""The keys and positions that lead to a value."""
+
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 30
+
+# YAML would read the braces of a placeholder inside `{...}` or `[...]` as its own.
+_HIDE = str.maketrans("{}", "\U000f007b\U000f007d")
+_SHOW = str.maketrans("\U000f007b\U000f007d", "{}")
+_MERGE, _NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
+
+
+@dataclass
+class Document:
+    """A parsed file."""
+
+    path: Path
+    data: Any = None
+    lines: dict[Place, int] = field(default_factory=dict)
+    texts: dict[Place, str] = field(default_factory=dict)
+
+    def error(self, place: Sequence[str | int], message: str) -> UserError:
+        """An error at the line of a value, or else of the nearest one that holds it."""
+        places = (tuple(place[:length]) for length in range(len(place), -1, -1))
+        return self.error_at(next((self.lines[p] for p in places if p in self.lines), 1), message)
+
+    def error_at(self, line: int, message: str) -> UserError:
+        return UserError(f"{self.path}:{line}: {message}")
+
+    def find(self, text: str, within: Place) -> Place:
+        """Where a text stands, for choice within a given place. Where it does not, that place."""
+        places = [place for place, found in self.texts.items() if found == text]
+        return next((p for p in places if p[: len(within)] == within), places[0] if places else within)
+
+
+def read_document(path: Path) -> Document:
+    """Parse a file, refusing duplicate keys."""
+    document = Document(path)
+    text = re.sub(r"\$\{\{[^\n]{0,500}?\}\}", lambda match: match[0].translate(_HIDE), _text_of(path))
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(document, error) from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise document.error_at(line, "holds a control character. Is this a YAML file?") from error
+    except RecursionError:
+        raise UserError(f"{path}: nested more than {MAX_DEPTH} deep.") from None
+    document.data = None if root is None else _convert(root, (), document)
+    return document
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(
+            f"{path}: {error.strerror}. `stepwatch init` writes a suite to start from."
+        ) from error
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path}: larger than {MAX_BYTES:,} bytes. Is this a suite?")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:
+        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8-sig")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> UserError:
+    problem = error.problem or "not valid"
+    if "'\\t'" in problem:
+        advice = "Indent with spaces, not tabs."
+    elif "mapping values" in problem:
+        advice = "Check the indentation, and quote a value that holds `: `."
+    else:
+        advice = "Check the indentation, quotes and brackets."
+    if error.context and error.context_mark:
+        problem = f"{error.context} from line {error.context_mark.line + 1}, {problem}"
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    return document.error_at(line, f"not valid YAML: {problem}. {advice}")
+
+
+def _convert(node: yaml.Node, place: Place, document: Document) -> Any:
+    line = document.lines.setdefault(place, node.start_mark.line + 1)
+    if len(place) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
+        raise document.error_at(line, f"nested more than {MAX_DEPTH} deep, or over {MAX_VALUES:,} values.")
+    if node.tag.startswith("!"):
+        raise document.error_at(line, f"YAML reads {node.tag} as a tag. Put the value in quotes.")
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, (*place, i), document) for i, item in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        entries = _entries(node, document, [0])
+        document.lines.update({(*place, name): at for name, (at, _) in entries.items()})
+        return {name: _convert(value, (*place, name), document) for name, (_, value) in entries.items()}
+    if node.tag == _NULL:
+        return None
+    document.texts[place] = node.value.translate(_SHOW)
+    return document.texts[place]
+
+
+def _entries(node: yaml.Node, document: Document, merges: list[int]) -> dict[str, tuple[int, yaml.Node]]:
+    """The line and value of each key of a mapping, with what `<<` merges in."""
+    merges[0] += 1
+    if not isinstance(node, yaml.MappingNode) or merges[0] > 100:
+        raise document.error_at(node.start_mark.line + 1, "`<<` takes up to 100 mappings, but not its own.")
+    own: dict[str, tuple[int, yaml.Node]] = {}
+    merged: dict[str, tuple[int, yaml.Node]] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise document.error_at(line, "a key must be a word. A placeholder is written ${{ name }}.")
+        name = key.value.translate(_SHOW)
+        if key.tag == _MERGE:
+            for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                merged = _entries(other, document, merges) | merged
+        elif name in own:
+            raise document.error_at(line, f"duplicate key {name!r}, first on line {own[name][0]}. Keep one.")
+        else:
+            own[name] = (line, value)
+    return merged | own

@@ -1,0 +1,91 @@
+"""What a suite file may say."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJsonSchema
+
+from stepwatch.model.fields import Command, Name, Natural, Setting, Strict, Text, Texts, Tunable
+from stepwatch.model.target import Target
+from stepwatch.suite.checks import Checks
+from stepwatch.suite.document import Document
+
+
+def _filled(values: list[str]) -> list[str]:
+    if not values:
+        raise ValueError("give at least one value")
+    return values
+
+
+_Axis = Annotated[
+    list[Setting],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    AfterValidator(_filled),
+    WithJsonSchema({"type": ["array", "string", "number", "boolean"]}),
+]
+
+
+class Matrix(Strict, extra="allow"):
+    """Every combination of these values is a case, as in GitHub Actions."""
+
+    __pydantic_extra__: dict[str, _Axis] = Field(init=False)
+
+    include: list[dict[Name, Setting]] = Field(default=[])
+    """Values to add to the combinations that they fit; an entry that fits none is a further case."""
+    exclude: list[dict[Name, Setting]] = Field(default=[])
+    """Combinations to leave out. An entry may name only some of the keys."""
+
+
+class Defaults(Tunable):
+    """What every benchmark has unless it says otherwise."""
+
+    trainer: Text | None = None
+    """What to start: maxtext or builtin. Leave it out to give a command."""
+    command: Command | None = None
+    """Any program. A list is argv; text runs in bash."""
+    entrypoint: Text | None = None
+    """The trainer's module or script. By default the installed one is found."""
+    config: Text | None = None
+    """The trainer's own configuration file."""
+    tags: Texts = Field(default=[])
+    """Words that `--tags` selects by."""
+    matrix: Matrix | None = None
+    accelerators: dict[Name, Tunable] = Field(default={})
+    """What differs on an accelerator, by its name."""
+    facts: dict[Name, Text] = Field(default={})
+    """What the output does not tell, such as model, global_batch_size, sequence_length and precision."""
+    warmup: Natural | None = None
+    """Leave out exactly this many steps, in place of finding the warm-up."""
+    pattern: Text | None = None
+    """A regular expression with named groups, for output that is not recognised."""
+
+
+class Benchmark(Defaults):
+    """One thing to train."""
+
+    name: Name
+    """Results are kept under this name."""
+    checks: Checks | None = None
+
+
+class Suite(Strict):
+    """A stepwatch suite."""
+
+    name: Name
+    """Results are kept under this name."""
+    defaults: Defaults = Defaults()
+    benchmarks: list[Benchmark] = Field(min_length=1)
+    targets: dict[Name, Target] = Field(default={})
+    """Where to run, by name. The first is the default."""
+    checks: Checks | None = None
+
+    _document: Document = PrivateAttr()
+
+    @property
+    def document(self) -> Document:
+        """The file that this was read from."""
+        return self._document
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a suite file, for editors."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Suite.model_json_schema()}

@@ -1,0 +1,24 @@
+"""How the built-in trainer starts."""
+
+import sys
+from pathlib import Path
+
+from stepwatch.trainers.builtin import train
+from stepwatch.trainers.start import Request, Start
+
+
+def start_builtin(request: Request) -> Start:
+    """Run `train.py` with the benchmark's settings, which are checked here first."""
+    words = [f"{key}={value}" for key, value in request.settings.items()]
+    try:
+        train.parse(words)
+    except ValueError as error:
+        raise ValueError(f"{error}.") from None
+    python = request.benchmark.python or (sys.executable if request.here else "python3")
+    source = Path(train.__file__)
+    return Start(
+        argv=(python, request.script(source), *words),
+        python=python,
+        scripts=(source,),
+        env={"JAX_PLATFORMS": "cpu"} if request.vendor == "cpu" else {},
+    )

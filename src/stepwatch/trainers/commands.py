@@ -1,0 +1,43 @@
+"""How each trainer starts. A new one is a function from a Request to a Start, and a line in `TRAINERS`.
+
+Such a function raises ValueError, with a sentence for the suite's author, for a request that cannot work.
+"""
+
+import re
+from collections.abc import Callable
+
+from stepwatch.errors import did_you_mean
+from stepwatch.trainers.builtin.command import start_builtin
+from stepwatch.trainers.maxtext.command import start_maxtext
+from stepwatch.trainers.start import Request, Start
+
+TRAINERS: dict[str, Callable[[Request], Start]] = {
+    "builtin": start_builtin,
+    "maxtext": start_maxtext,
+}
+
+
+def start(request: Request) -> Start:
+    """How to start a benchmark."""
+    trainer, command = request.benchmark.trainer, request.benchmark.command
+    if command is not None:
+        if trainer is not None:
+            raise ValueError("give `trainer` or `command`, not both. The trainer of a command is recognised.")
+        return _start_command(command, request.benchmark.python)
+    if trainer is None:
+        raise ValueError(f"nothing to run. Give a `command`, or a `trainer`: {', '.join(TRAINERS)}.")
+    if trainer.lower() not in TRAINERS:
+        hint = did_you_mean(trainer.lower(), list(TRAINERS)) or f" Choose from {', '.join(TRAINERS)}."
+        raise ValueError(f"unknown trainer {trainer!r}.{hint} Any other program runs as a `command`.")
+    return TRAINERS[trainer.lower()](request)
+
+
+def argv_of(command: str | list[str]) -> tuple[str, ...]:
+    """A list is argv. Text runs in bash, where neither a pipe nor a later line hides a failure."""
+    return ("bash", "-eo", "pipefail", "-c", command) if isinstance(command, str) else tuple(command)
+
+
+def _start_command(command: str | list[str], python: str | None) -> Start:
+    words = command.split() if isinstance(command, str) else command
+    named = next((word for word in words if re.fullmatch(r"([\w./ +-]*/)?python[\d.]*", word)), None)
+    return Start(argv=argv_of(command), python=python or named or "python3")

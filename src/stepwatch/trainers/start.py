@@ -1,0 +1,49 @@
+"""What a trainer is asked to run, and how it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepwatch.model.job import SCRIPTS, WORK
+from stepwatch.model.run import Facts
+from stepwatch.suite.schema import Benchmark
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """A benchmark with its placeholders filled in, and where it will run."""
+
+    benchmark: Benchmark
+    settings: Mapping[str, str]
+    env: Mapping[str, str]
+    """What the trainer will see, as far as that is known."""
+    run_id: str
+    folder: Path
+    """The run directory."""
+    vendor: str | None
+    """As in `Job`."""
+    nodes: int
+    devices_per_node: int | None
+    here: bool
+    """Whether it runs on this machine and outside any container, with stepwatch's own Python at hand."""
+
+    @property
+    def work(self) -> Path:
+        return self.folder / WORK
+
+    def script(self, source: Path) -> str:
+        """The path at which the job finds a file that is listed in `Start.scripts`."""
+        return str(self.folder / SCRIPTS / source.name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    """How to start a trainer on each node."""
+
+    argv: tuple[str, ...]
+    python: str = "python3"
+    """The interpreter whose packages are recorded."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Defaults: the suite's variables outrank them."""
+    scripts: tuple[Path, ...] = ()
+    facts: Facts = field(default_factory=dict)

@@ -1,0 +1,236 @@
+import os
+import pty
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepwatch import rundir
+from stepwatch.flows import storing
+from stepwatch.flows.run import run_case
+from stepwatch.launchers.node import Masker
+from stepwatch.suite.cases import plan
+from stepwatch.suite.load import load_suite
+from tests.launching.helpers import (
+    SECRET,
+    assert_unchanged,
+    awkward_benchmarks,
+    finished,
+    log_of,
+    logged,
+    processes_of,
+    start,
+    steps,
+    wait_for,
+    write_suite,
+)
+
+# One child stays in the group, and one leaves both its session and its parent.
+TREE = f"{steps()}; sleep 300 & (setsid sleep 300 &); echo waiting; sleep 300"
+
+
+def outcomes(runs):
+    return [(run["outcome"], run["steps"]["count"]) for run in runs]
+
+
+def test_a_run_is_read_recorded_and_stored(cli, monkeypatch):
+    monkeypatch.setenv("GITHUB_RUN_ID", "77")
+    monkeypatch.setenv("NCCL_ALGO", "Ring")
+    benchmark = {
+        "command": f'touch "$STEPWATCH_WORK_DIR/big"; {steps(12)}',
+        "python": sys.executable,
+        "env": {"XLA_FLAGS": "--xla_a=1 --xla_b"},
+        "facts": {"model": "m", "global_batch_size": 8},
+        "checks": {"limits": "mfu >= 0.4"},
+        "warmup": 3,
+    }
+    write_suite(benchmark)
+    (run,) = cli.json("run")["runs"]
+    assert (run["outcome"], run["step_time"]["median"], run["steps"]["warmup"]) == ("ok", 0.5, [0, 1, 2])
+    assert run["context"]["run_id"] == "77"
+    assert run["facts"].items() >= {"host": os.uname().nodename, "model": "m", "global_batch_size": 8}.items()
+    assert run["facts"]["checks"] == [{}, {"limits": ["mfu >= 0.4"]}]
+    expected = {"psutil": psutil.__version__, "xla.xla_a": "1", "xla.xla_b": "true", "env.NCCL_ALGO": "Ring"}
+    assert run["suspects"].items() >= expected.items()
+    assert [stored.id for stored in storing.find([])] == [run["id"]]
+    assert len(log_of(run).splitlines()) == 12
+    assert not (rundir.path_of(run["id"]) / "work").exists()
+    (kept,) = cli.json("run", "--keep-model-dir")["runs"]
+    assert (rundir.path_of(kept["id"]) / "work" / "big").exists()
+
+
+def test_no_failure_is_hidden_and_none_stops_the_rest(cli):
+    write_suite(
+        {"command": f"({steps()}; exit 7) | tee copy"},
+        {"command": f"{steps()}\nfalse\necho done"},
+        {"command": ["no-such-program"]},
+        {"command": steps(), "workdir": "nowhere"},
+        {"command": f"{steps()}; kill -SEGV $$"},
+        {"command": steps()},
+    )
+    runs = cli.json("run", status=3)["runs"]
+    assert outcomes(runs) == [
+        ("failed", 5),
+        ("failed", 5),
+        ("failed", 0),
+        ("failed", 0),
+        ("failed", 5),
+        ("ok", 5),
+    ]
+    assert "no-such-program: command not found" in log_of(runs[2])
+    assert "nowhere: No such file" in log_of(runs[3])
+
+
+def test_limits_end_the_whole_tree_and_keep_the_steps(cli):
+    chatty = f"{steps()}; while sleep 0.1; do echo still here; done"
+    steady = "; sleep 0.5; ".join(steps(1, first=i) for i in range(9))
+    write_suite(
+        {"command": TREE, "timeout": 3},
+        {"command": f"trap '' TERM; {TREE}", "timeout": 3},
+        {"command": chatty, "hang_timeout": 3},
+        {"command": steady, "hang_timeout": 3},
+        {"command": f"(setsid sleep 300 &); {steps()}"},
+        targets={"local": {"parallel": 5}},
+    )
+    runs = cli.json("run", status=3)["runs"]
+    assert outcomes(runs) == [("timeout", 5), ("timeout", 5), ("hung", 5), ("ok", 9), ("ok", 5)]
+    assert not any(map(processes_of, runs))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_keeps_the_steps_and_can_be_resumed(cli, number):
+    write_suite(
+        {"command": steps()},
+        {"command": f"if [ -e go ]; then {steps(7)}; else {TREE}; fi"},
+        {"command": steps()},
+    )
+    process = start()
+    wait_for(lambda: logged("waiting"))
+    process.send_signal(number)
+    runs = finished(process, 130)
+    assert outcomes(runs) == [("ok", 5), ("cancelled", 5)]
+    assert not processes_of(runs[1])
+    assert len(storing.find([])) == 2
+
+    Path("go").touch()
+    resumed = cli.json("run", "--resume")["runs"]
+    assert outcomes(resumed) == [("ok", 5), ("ok", 7), ("ok", 5)]
+    assert resumed[0]["id"] == runs[0]["id"]
+    assert cli.json("run", "--resume")["runs"] == []
+
+
+def test_after_a_killed_stepwatch_resume_runs_nothing_twice(cli):
+    command = (
+        f"echo ${{{{ matrix.n }}}} >>started; echo waiting; until [ -e go ]; do sleep 0.1; done; {steps()}"
+    )
+    write_suite({"command": command, "matrix": {"n": [1, 2]}, "timeout": 120})
+    with start() as process:
+        wait_for(lambda: logged("waiting"))
+        assert cli.json("run", "--resume")["runs"] == []  # its stepwatch is alive
+        process.kill()
+    with start("--resume") as process:
+        assert "taken over" in process.stderr.readline()
+        Path("go").touch()
+        assert outcomes(finished(process, 0)) == [("ok", 5), ("ok", 5)]
+    assert Path("started").read_text() == "1\n2\n"
+
+
+@pytest.mark.parametrize("supervisor_too", [False, True])
+def test_the_next_start_ends_what_a_killed_stepwatch_left(cli, supervisor_too):
+    write_suite({"command": TREE, "timeout": 120})
+    with start() as process:
+        wait_for(lambda: logged("waiting"))
+        (supervisor,) = psutil.Process(process.pid).children()
+        process.kill()
+    if supervisor_too:
+        supervisor.kill()
+    write_suite({"command": steps()})
+    assert "ending 1 job that a killed stepwatch left" in cli("run").stderr
+    left, new = storing.find([])
+    assert (left.outcome, left.summary.count, new.outcome) == ("cancelled", 5, "ok")
+    wait_for(lambda: not processes_of({"id": left.id}))
+
+
+def test_awkward_values_arrive_unchanged_and_secrets_are_masked(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("TOKEN", SECRET)
+    monkeypatch.setenv("STEPWATCH_HOME", str(tmp_path / "a 'home' $(x)"))
+    write_suite(*awkward_benchmarks())
+    assert_unchanged(cli.json("run")["runs"])
+    assert "s3cret" not in cli("run", "--dry-run").output
+    live = cli("run", "--live-output").output
+    assert "token: ***" in live
+    assert "s3cret" not in live
+
+
+def test_secrets_go_only_where_they_are_named(cli, monkeypatch):
+    write_suite({"command": steps(), "secrets": ["TOKEN"]}, {"command": f'echo "[${{TOKEN-}}]"; {steps()}'})
+    assert "needs the secret TOKEN" in cli("run", status=2).stderr
+    monkeypatch.setenv("TOKEN", SECRET)
+    assert log_of(cli.json("run", "--tags", "b1")["runs"][0]).startswith("[]")
+    assert "would be stored" in cli("run", "--set", f"env.X={SECRET}", status=2).stderr
+
+
+@given(st.lists(st.integers(1, 200), max_size=8))
+def test_a_secret_is_masked_wherever_the_stream_is_cut(cuts):
+    stream = b"a top/secret b top%2Fsecret\rdG9wL3NlY3JldA== first half\nsecond half\nlast top/secret"
+    masker = Masker(["top/secret", "first half\nsecond half", ""])
+    edges = [0, *sorted({cut for cut in cuts if cut < len(stream)}), len(stream)]
+    masked = b"".join(masker.feed(stream[a:b]) for a, b in zip(edges, edges[1:], strict=False))  # noqa: RUF007
+    assert masked + masker.feed(b"") == b"a *** b ***\r*** ***\n***\nlast ***"
+
+
+def test_a_line_without_end_is_passed_on_with_its_secret_masked():
+    masker = Masker(["top/secret"])
+    first = masker.feed(b"x" * (2 << 20) + b"top/")
+    assert len(first) > 1 << 20
+    assert (first + masker.feed(b"secret") + masker.feed(b"")).endswith(b"x***")
+
+
+def test_when_the_store_fails_the_runs_finish_and_stay_on_disk(cli):
+    write_suite({"command": steps()}, {"command": steps()})
+    result = cli.json("run", "--store", "postgresql://t@127.0.0.1:1/t", status=4)
+    assert outcomes(result["runs"]) == [("ok", 5), ("ok", 5)]
+    assert len(list(rundir.finished(rundir.home()))) == 2
+
+
+def test_progress_is_plain_in_ci_and_redrawn_on_a_terminal(cli, monkeypatch):
+    announce = """echo 'stepwatch: {"facts": {"steps": 10}}'"""
+    write_suite({"command": f"{announce}; {steps()}; sleep 1; {steps(first=5)}"})
+    plain = cli("run").stderr
+    assert "[1/1] b0: step " in plain
+    assert "s left" in plain
+    assert "\x1b" not in plain
+
+    monkeypatch.setenv("TERM", "xterm")
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "stepwatch", "run"], stdout=subprocess.DEVNULL, stderr=theirs
+    ):
+        os.close(theirs)
+        shown = b""
+        while b"ok, 10 steps" not in shown:
+            shown += os.read(ours, 4096)
+    os.close(ours)
+    assert b"\x1b[2K" in shown
+
+
+def test_live_output_cannot_command_a_github_runner(cli, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    write_suite({"command": f"echo ::error::x; {steps()}"})
+    lines = cli("run", "--live-output").stderr.splitlines()
+    token = lines[0].removeprefix("::stop-commands::")
+    assert 0 < lines.index("::error::x") < lines.index(f"::{token}::")
+
+
+def test_a_flow_can_run_one_case_with_changes(tmp_path):
+    write_suite({"command": f'echo "$PWD ${{{{ settings.a }}}} $B"; {steps()}', "settings": {"a": 1}})
+    (tmp_path / "other").mkdir()
+    (case,) = plan(load_suite())
+    run = run_case(case, trial="bisect", settings={"a": "2"}, env={"B": "3"}, folder=tmp_path / "other")
+    assert (run.outcome, run.trial, run.suspects["setting.a"]) == ("ok", "bisect", "2")
+    assert log_of({"id": run.id}).startswith(f"{tmp_path / 'other'} 2 3\n")
