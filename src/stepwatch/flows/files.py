@@ -107,7 +107,9 @@ def _read_text(source: Source, chunks: Iterator[bytes], dialects: Sequence[Diale
     first = next(chunks, b"")
     for dialect in dialects:
         if dialect.document and first.lstrip()[:1] == b"{" and dialect.document[0].encode() in first[:4096]:
-            return _read_document(source.name, first + b"".join(islice(chunks, MAX_DOCUMENT)), dialect)
+            return _read_document(
+                source.name, first + b"".join(islice(chunks, (MAX_DOCUMENT << 20) // text.CHUNK)), dialect
+            )
     reader = LogReader(source.name, dialects, common.LINES, source.written)
     for chunk in chain([first], chunks):
         reader.feed(chunk)
@@ -123,6 +125,6 @@ def _read_document(file: str, content: bytes, dialect: Dialect) -> Transcript:
         raise UserError(
             f"{file}: damaged or over {MAX_DOCUMENT} MiB ({error}). Name the training's log."
         ) from error
-    rows = {dialect.name: samples.rows()} if samples.columns["step"] else {}
+    rows = {dialect.name: samples.rows()} if samples else {}
     dialects = {dialect.name: replace(dialect, prepare=None)}
     return Transcript(file, dialects=dialects, rows=rows, checksum=google_crc32c.value(content))

@@ -100,7 +100,8 @@ class _Seen:
             self._stride = step - self._top if self._top >= 0 else 0
             self._top, self._latest = step, time
         self._copies[step] += copies
-        self._width = max(self._width, self._copies[step])
+        if self._all_read and copies == 1:
+            self._width = max(self._width, self._copies[step])
         self._time.setdefault(step, time)
         self._all_read &= copies == 1
         if not isnan(rank):

@@ -16,7 +16,7 @@ _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
 """How `tensor_content` holds a number, by the tensor's `dtype`."""
-_STRING = 7
+_STRING, _MASK = 7, 0xA282EAD8
 _TEXT_SUFFIX = "/text_summary"
 _TIME_FIELD, _STEP_FIELD = 0x09, 0x10
 _MAX_LAYOUTS = 20_000
@@ -50,18 +50,20 @@ def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool
     # are cut out, is their layout, and finding it here saves parsing the message again.
     layouts: dict[bytes, Scalars] = {}
     tails = [0]
+    last_step, step, at = b"\xff", 0, 0
+    as_double, as_float = _DOUBLE.unpack_from, _FLOAT.unpack_from
     for record in _records(file, blocks, events):
         try:
-            at, step = 9, 0
-            if record[0] == _TIME_FIELD and len(record) > at:
-                if record[at] == _STEP_FIELD:
-                    step, at = varint(record, at + 1)
+            if record[0] == _TIME_FIELD and len(record) > 9:
+                if not record.startswith(last_step, 9):
+                    step, at = varint(record, 10) if record[9] == _STEP_FIELD else (0, 9)
+                    last_step = record[9:at] or b"\xff"
                 for tail in tails:
                     end = len(record) - tail
                     if scalars := layouts.get(record[at : end - 4] + record[end:]):
                         scalars.step.append(step)
-                        scalars.time.append(_DOUBLE.unpack_from(record, 1)[0])
-                        scalars.value.append(_FLOAT.unpack_from(record, end - 4)[0])
+                        scalars.time.append(as_double(record, 1)[0])
+                        scalars.value.append(as_float(record, end - 4)[0])
                         break
                 else:
                     _learn(record, at, _parse(record, events, wanted), layouts, tails)
@@ -133,7 +135,7 @@ def _number(record: bytes, packing: struct.Struct, start: int, end: int) -> tupl
 
 def _masked(data: bytes) -> int:
     crc: int = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF
 
 
 @lru_cache(maxsize=4096)
@@ -145,25 +147,27 @@ def _length(header: bytes) -> int | None:
 def _records(file: str, blocks: Iterable[bytes], events: Events) -> Iterator[bytes]:
     waiting: list[bytes] = []
     damaged = missing = 0
-    in_step = True
+    in_step, crc_of, footer = True, google_crc32c.value, _FOOTER.unpack_from
     for block in blocks:
         events.checksum = google_crc32c.extend(events.checksum, block)
         waiting.append(block)
         if (missing := missing - len(block)) > 0:
             continue
         data, at = b"".join(waiting), 0
-        while at + 12 <= len(data):
+        size = len(data)
+        while at + 12 <= size:
             length = _length(data[at : at + 12])
             if length is None:  # look for the next record: a length ends in four zero bytes
                 damaged, in_step = damaged + in_step, False
                 zeros = data.find(b"\0\0\0\0", at + 5)
-                at = zeros - 4 if zeros >= 0 else len(data) - 7
+                at = zeros - 4 if zeros >= 0 else size - 7
                 continue
             end, in_step = at + 12 + length, True
-            if (missing := end + 4 - len(data)) > 0:
+            if (missing := end + 4 - size) > 0:
                 break
             record = data[at + 12 : end]
-            if _masked(record) == _FOOTER.unpack_from(data, end)[0]:
+            crc = crc_of(record)  # masked in line: a call here costs a tenth of all reading
+            if ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF == footer(data, end)[0]:
                 yield record
                 at = end + 4
             else:

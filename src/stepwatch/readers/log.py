@@ -3,28 +3,22 @@
 One search for all needles at once finds the few lines that matter; only those are decoded and parsed.
 """
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 import google_crc32c
 import numpy as np
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from stepwatch.model.run import Note
 from stepwatch.model.symptom import Symptom
 from stepwatch.readers import symptoms
 from stepwatch.readers.dialect import Dialect, Finding, Line, Sample
 from stepwatch.readers.prefixes import Clock, rank_of
+from stepwatch.readers.search import Search
 from stepwatch.readers.transcript import Mark, Samples, Transcript
 
 _REACH = 8192
 """How far a line is read on each side of its needle."""
-_NEEDLES_A_SEARCH = 48
-"""The search is vectorised, and ten times as fast, only up to a few dozen needles."""
-_COPIES_READ, _SPACING = 3000, 1.15
-"""After so many lines that repeat a step, all ranks are read only at ever wider intervals: enough to see lag."""
 _SYMPTOMS_A_STEP = 16
 _QUOTED = 300
 _NEWLINE = ord("\n")
@@ -45,33 +39,40 @@ class LogReader:
             self._owners[needle.encode()].append((None, None))
         self._clock = Clock(written)
         self._samples: dict[str, Samples] = defaultdict(Samples)
-        self._lines = 1
+        self._line = 1
         self._since_sample: Counter[str] = Counter()
         self._said: set[tuple[object, ...]] = set()
         self._damaged: dict[str | None, list[int]] = defaultdict(list)
-        self._echoes = _Echoes()
+        repeated = {
+            line.needle.encode(): line.same_step for d in dialects for line in d.lines if line.same_step
+        }
+        self._search = Search(list(self._owners), repeated)
 
     def feed(self, chunk: bytes) -> None:
         """Read the next chunk."""
         transcript = self._transcript
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
-        if self._lines == 1:
+        if self._line == 1:
             head = chunk[: 8 * _REACH].decode(errors="replace").splitlines()
             transcript.began = next(filter(None, map(self._clock.read, head)), None)
-        newlines = np.flatnonzero(np.frombuffer(chunk, np.uint8) == _NEWLINE)
-        end, text, number = -1, "", 0
+        newlines = np.frombuffer(chunk, np.uint8) == _NEWLINE
+        before, lines = self._line, int(np.count_nonzero(newlines))
+        hits = self._search.find(chunk, lines)
+        redrawn, end, counted, text, prefix = b"\r" in chunk, -1, 0, "", ""
         done: set[object] = set()
-        for needle, at in self._echoes.without_copies(chunk, _find(tuple(self._owners), chunk)):
+        for at, needle, copies in hits:
             if at >= end:
-                start, end = _line_around(chunk, at)
-                text = chunk[start:end].decode(errors="replace")
-                number = self._lines + int(newlines.searchsorted(at))
+                start, end = _line_around(chunk, at, redrawn)
+                text = chunk[start:end].decode(errors="replace").rstrip("\r\n")
+                prefix = text[: at - start] if needle else text
+                self._line += int(np.count_nonzero(newlines[counted:at]))
+                counted = at
                 done.clear()
             for name, line in self._owners[needle]:
                 if (reader := line and line.read) not in done:
                     done.add(reader)
-                    self._read(name, line, text, number, chunk, at)
-        self._lines += len(newlines)
+                    self._read(name, line, text, prefix, copies)
+        self._line = before + lines
 
     def take_samples(self) -> dict[str, Samples]:
         """The samples since the last call, by dialect, for a caller that keeps none."""
@@ -97,122 +98,57 @@ class LogReader:
                 transcript.notes.append(Note("damaged-lines", message))
         return transcript
 
-    def _read(
-        self, name: str | None, line: Line | None, text: str, number: int, chunk: bytes, at: int
-    ) -> None:
+    def _read(self, name: str | None, line: Line | None, text: str, prefix: str, copies: int) -> None:
         if line is None:
-            self._note_symptom(text, number)
+            self._note_symptom(text)
             return
         try:
             for found in line.read(text):
                 if isinstance(found, tuple):
-                    self._mark(name, found, text, number)
+                    self._mark(name, found, prefix)
                 elif name is not None:
-                    self._add(name, found, text, number)
-                    if line.same_step:
-                        self._echoes.saw(line.same_step, chunk, at, self._samples[name])
+                    found["_line"], found["_copies"] = self._line, copies
+                    self._add(name, found, prefix)
         except (ValueError, OverflowError, RecursionError):
-            self._damaged[name].append(number)
+            self._damaged[name].append(self._line)
 
-    def _add(self, name: str, sample: Sample, text: str, number: int) -> None:
-        sample["_line"], sample["_copies"] = number, 1
-        if (rank := rank_of(text)) is not None:
-            sample.setdefault("_rank", rank)
-        if "time" not in sample and (time := self._clock.read(text)) is not None:
-            sample["time"] = time
+    def _add(self, name: str, sample: Sample, prefix: str) -> None:
+        if prefix:
+            if (rank := rank_of(prefix)) is not None:
+                sample.setdefault("_rank", rank)
+            if (time := self._clock.read(prefix)) is not None:
+                sample.setdefault("time", time)
         self._samples[name].add(sample)
         if self._since_sample or self._said:
             self._since_sample.clear()
             self._said.clear()
 
-    def _mark(self, name: str | None, finding: Finding, text: str, number: int) -> None:
+    def _mark(self, name: str | None, finding: Finding, prefix: str) -> None:
         kind, values = finding
+        marks = self._transcript.marks
         if kind == "start":
             self._said.clear()
-            self._transcript.marks.append(
-                Mark(number, name, kind, values, rank_of(text), self._clock.read(text))
-            )
+            marks.append(Mark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix)))
         elif (said := (name, kind, repr(values))) not in self._said:  # every rank says the same
             self._said.add(said)
-            self._transcript.marks.append(Mark(number, name, kind, values))
+            marks.append(Mark(self._line, name, kind, values))
 
-    def _note_symptom(self, text: str, number: int) -> None:
+    def _note_symptom(self, text: str) -> None:
         cause = symptoms.cause_of(text)
         if cause and self._since_sample[cause.code] < _SYMPTOMS_A_STEP:
             self._since_sample[cause.code] += 1
             quoted = text.strip()
             quoted = quoted if len(quoted) <= _QUOTED else f"{quoted[:_QUOTED]}…"
             self._transcript.symptoms.append(
-                Symptom(cause, quoted, self._transcript.file, number, rank_of(text))
+                Symptom(cause, quoted, self._transcript.file, self._line, rank_of(text))
             )
 
 
-class _Echoes:
-    """Skips the lines in which other ranks repeat the step just read, once enough of them have been seen."""
-
-    def __init__(self) -> None:
-        self._step, self._skip = b"", False
-        self._samples = Samples()
-        self._steps = self._copies = 0
-        self._next_whole = 0.0
-
-    def saw(self, pattern: bytes, chunk: bytes, at: int, samples: Samples) -> None:
-        match = _compiled(pattern).match(chunk, at)
-        step = match[0] if match else b""
-        if step and step == self._step:
-            self._copies += 1
-            return
-        self._steps += 1
-        self._step, self._samples = step, samples
-        self._skip = bool(step) and self._copies > _COPIES_READ and self._steps < self._next_whole
-        if not self._skip:
-            self._next_whole = self._steps * _SPACING
-
-    def without_copies(self, chunk: bytes, hits: Iterable[tuple[bytes, int]]) -> Iterator[tuple[bytes, int]]:
-        skipped, begins = 0, chunk.startswith
-        for hit in hits:
-            if self._skip and begins(self._step, hit[1]):
-                skipped += 1
-                continue
-            if skipped:
-                self._samples.columns["_copies"][-1] += skipped
-                skipped = 0
-            yield hit
-        if skipped:
-            self._samples.columns["_copies"][-1] += skipped
-
-
-_compiled = lru_cache(re.compile)
-
-
-def _find(needles: tuple[bytes, ...], chunk: bytes) -> list[tuple[bytes, int]]:
-    """Each needle found and its offset, in order. An empty needle is found at the start of every line."""
-    hits = [(b"", line.start()) for line in re.finditer(rb"[^\r\n]+", chunk)] if b"" in needles else []
-    for group, search in _searches(needles):
-        found = [(group[index], at) for index, at, _ in search.find_matches_as_indexes(chunk)]
-        hits = sorted(hits + found, key=lambda hit: hit[1]) if hits and found else hits or found
-    return hits
-
-
-@lru_cache
-def _searches(needles: tuple[bytes, ...]) -> list[tuple[list[bytes], BytesAhoCorasick]]:
-    """A search finds no overlapping needles, so one that holds another goes into a different search."""
-    groups: list[list[bytes]] = []
-    for needle in filter(None, needles):
-        fits = (
-            g for g in groups if len(g) < _NEEDLES_A_SEARCH and not any(n in needle or needle in n for n in g)
-        )
-        if (group := next(fits, None)) is None:
-            groups.append(group := [])
-        group.append(needle)
-    return [(group, BytesAhoCorasick(group, matchkind=MatchKind.LeftmostFirst)) for group in groups]
-
-
-def _line_around(chunk: bytes, at: int) -> tuple[int, int]:
+def _line_around(chunk: bytes, at: int, redrawn: bool) -> tuple[int, int]:
     """The line that holds an offset. A carriage return ends a line too: progress bars redraw with it."""
-    start = chunk.rfind(b"\n", max(0, at - _REACH), at) + 1 or max(0, at - _REACH)
-    start = chunk.rfind(b"\r", start, at) + 1 or start
-    end = chunk.find(b"\n", at, at + _REACH)
-    end = min(len(chunk), at + _REACH) if end < 0 else end
-    carriage = chunk.find(b"\r", at, end)
-    return start, end if carriage < 0 else carriage
+    start = at - _REACH if at > _REACH else 0
+    start = chunk.rfind(b"\n", start, at) + 1 or start
+    end = chunk.find(b"\n", at, at + _REACH) + 1 or at + _REACH
+    if redrawn:
+        start, end = chunk.rfind(b"\r", start, at) + 1 or start, chunk.find(b"\r", at, end) + 1 or end
+    return start, end

@@ -14,13 +14,13 @@ _RANK = re.compile(
     re.IGNORECASE,
 )
 _SRUN = re.compile(r"(?:\S+Z )? *(\d{1,7}): ")
-_CLOCK = re.compile(r":(\d\d):(\d\d)(?:[.,](\d+))?(?: ?([+-]\d\d):?(\d\d)\b)?")
+_CLOCK = re.compile(r":(\d\d):(\d\d([.,]\d+)?)(?: ?([+-]\d\d):?(\d\d)\b)?")
 _DATE = re.compile(r"(?:(\d{4})[-/]?(\d\d)[-/]?(\d\d)|[IWEF](\d\d)(\d\d))[ T_](\d\d)$")
 
 
 def rank_of(line: str) -> int | None:
     """The rank that printed a line, where a prefix says so."""
-    match = _SRUN.match(line) or _RANK.search(line, 0, _PREFIX)
+    match = _SRUN.match(line) or (("[" in line or "rank" in line) and _RANK.search(line, 0, _PREFIX))
     return int(match[match.lastindex or 0]) if match else None
 
 
@@ -33,26 +33,30 @@ class Clock:
 
     def __init__(self, written: float) -> None:
         self._near = written + 2 * _DAY - 366 * _DAY / 2
+        self._date = ""
+        self._hour: float | None = None
 
     def read(self, line: str) -> float | None:
         """The time of a line. Of several, the innermost with a fraction: it is the trainer's own."""
         found, exact = None, False
-        for clock in _CLOCK.finditer(line, 0, _PREFIX):
+        at = 0
+        while clock := _CLOCK.search(line, at, _PREFIX):
             minute, second, fraction, zone_hours, zone_minutes = clock.groups()
+            at = clock.end()
             if exact and not fraction:
                 continue
-            hour = self._hour(line[max(0, clock.start() - 13) : clock.start()])
+            date = line[: clock.start()][-13:]
+            if date != self._date:
+                self._date, self._hour = date, _start_of_hour(date, int(self._near // _DAY))
+            hour = self._hour
             if hour is not None:
-                found = hour + int(minute) * 60 + float(f"{second}.{fraction or 0}")
+                found = hour + int(minute) * 60 + float(second.replace(",", "."))
                 if zone_hours:
                     found -= int(zone_hours) * 3600 + int(zone_hours[0] + zone_minutes) * 60
                 exact = bool(fraction)
         if found is not None:
             self._near = found
         return found
-
-    def _hour(self, text: str) -> float | None:
-        return _start_of_hour(text, int(self._near // _DAY))
 
 
 @lru_cache(maxsize=256)

@@ -99,5 +99,5 @@ def stopped_first(rows: Rows) -> int | None:
 
 
 def _quantile(values: Floats, share: float) -> float:
-    known = values[np.isfinite(values)]
-    return float(np.quantile(known, share)) if len(known) else np.nan
+    known = np.sort(values[np.isfinite(values)])
+    return float(known[round(share * (len(known) - 1))]) if len(known) else np.nan

@@ -4,8 +4,8 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 
-CHUNK = 1 << 20
-"""Also the longest line that is kept in one piece."""
+CHUNK = 1 << 18
+"""Small enough for a processor's cache, and the longest line that is kept in one piece."""
 _HEAD = 8192
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 _TEXT = bytes(range(32, 256)) + b"\a\b\t\n\f\r\x1b"

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,23 +28,36 @@ class Mark(NamedTuple):
 
 
 class Samples:
-    """Samples as they arrive, by column, so that a million of them stay small."""
+    """Samples as they arrive, packed so that a million of them stay small and cost little to add."""
 
     def __init__(self) -> None:
-        self.columns: dict[str, array[float]] = {"step": array("d")}
         self._count = 0
+        self._names = {"step": None}
+        self._shapes: dict[tuple[str, ...], array[float]] = {}
+        """For each set of names: the place and then the values of each sample that has just those."""
+
+    def __len__(self) -> int:
+        return self._count
 
     def add(self, values: Sample) -> None:
-        if not values.keys() <= self.columns.keys():
+        if (packed := self._shapes.get(tuple(values))) is None:
             for name in values:
-                if name not in self.columns and (len(self.columns) < MAX_COLUMNS or name[0] == "_"):
-                    self.columns[name] = array("d", [nan]) * self._count
-        for name, values_so_far in self.columns.items():
-            values_so_far.append(values.get(name, nan))
+                if len(self._names) < MAX_COLUMNS or name[:1] == "_":
+                    self._names[name] = None
+            values = {name: value for name, value in values.items() if name in self._names}
+            packed = self._shapes.setdefault(tuple(values), array("d"))
+        packed.fromlist([self._count, *values.values()])
         self._count += 1
 
     def rows(self) -> Rows:
-        return {name: np.frombuffer(values) for name, values in self.columns.items()}
+        """The samples by column. They are given away, not kept."""
+        rows = {name: np.full(self._count, np.nan) for name in self._names}
+        while self._shapes:
+            names, packed = self._shapes.popitem()
+            places, *columns = np.frombuffer(packed).reshape(-1, len(names) + 1).T
+            for name, values in zip(names, columns, strict=True):
+                rows[name][places.astype(np.intp)] = values
+        return rows
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """MaxText's log, `metrics_file` and event files."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 
@@ -22,8 +23,12 @@ from stepwatch.readers.dialect import (
 from stepwatch.trainers.maxtext import settings
 
 _TERA = 1e12
-_FIELD = re.compile(rf" ([\w/]+): ({NUMBER})(?=,|\s*$)")
-_FIELDS = {"TFLOP/s/device": "_tflops_rate", "Tokens/s/device": "device_tokens_rate", "loss": "loss"}
+_OTHER_FIELDS = r"(?:, [^,]+)*?"
+_STEP = re.compile(
+    rf"completed step: (\d+), seconds: ([0-9.e-]+)(?=(,)|\s*$)(?:{_OTHER_FIELDS}, TFLOP/s/device: ([0-9.e+]+)(?=,))?"
+    rf"(?:, Tokens/s/device: ([0-9.e+]+)(?=,|\s*$))?(?:{_OTHER_FIELDS}, loss: ({NUMBER})(?![\d.]*:))?"
+)
+"""Each version has other fields. A number counts only if it ends as a field does, not in another rank's text."""
 _TAGS = {
     "seconds": "perf/step_time_seconds",
     "loss": "learning/loss",
@@ -34,18 +39,20 @@ _TAGS = {
 }
 
 
-def _step_line(text: str) -> Iterator[Sample]:
-    """Fields by name: each version has others. A number counts only if it ends as a field does."""
-    pieces = text.split("completed step: ")[1:]
-    whole = False
-    for piece in pieces:
-        if head := re.match(rf"(\d+), seconds: ({NUMBER})(?=,|\s*$)", piece):
-            rest = piece[head.end() :]
-            fields = {_FIELDS[name]: value for name, value in _FIELD.findall(rest) if name in _FIELDS}
-            whole = True
-            yield numbers({"step": head[1], "seconds": head[2], **fields}) | {"_bare": not rest.strip()}
-    if not whole and any(piece[:1].isdigit() for piece in pieces):
+def _step_line(text: str) -> list[Sample]:
+    found = []
+    for step, seconds, more, tflops, tokens, loss in _STEP.findall(text):
+        values = {"step": float(step), "seconds": float(seconds), "_bare": not more}
+        if tflops:
+            values["_tflops_rate"] = float(tflops)
+        if tokens:
+            values["device_tokens_rate"] = float(tokens)
+        if loss:
+            values["loss"] = float(loss) if loss[-1].isdigit() else math.inf
+        found.append(values)
+    if not found and re.search(r"completed step: \d", text):
         raise ValueError(text)
+    return found
 
 
 def _metrics_line(text: str) -> Iterator[Sample | Finding]:
