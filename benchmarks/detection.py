@@ -27,7 +27,11 @@ rows from every earlier one is a new alarm."""
 def otava(values):
     from otava.analysis import compute_change_points
 
-    found, _ = compute_change_points(values, window_len=30, max_pvalue=1e-5, min_magnitude=0)
+    try:
+        found, _ = compute_change_points(values, window_len=30, max_pvalue=1e-5, min_magnitude=0)
+    except ValueError:  # version 0.8.0 does on a few inputs
+        print("Otava failed on one night, which counts as finding nothing", file=sys.stderr)
+        return []
     return [point.index for point in found]
 
 

@@ -66,24 +66,25 @@ class _Block(NamedTuple):
     values: Floats
 
 
-def detect(series: Sequence[ArrayLike], min_change: float = Policy.min_change) -> list[Detection]:
+def detect(series: Sequence[ArrayLike], min_change: ArrayLike = Policy.min_change) -> list[Detection]:
     """Judge series of costs in time order; many in one call are far quicker than one by one.
 
     A row that is not a positive number keeps its place in the count and is otherwise left out.
+    `min_change` is one share for all, or one for each series.
     """
     raw = [np.asarray(values, np.float64) for values in series]
     rows = [np.flatnonzero((values > 0) & (values < np.inf)) for values in raw]
     logs = [np.log(values[kept]) for values, kept in zip(raw, rows, strict=True)]
+    least = np.broadcast_to(np.log1p(min_change), len(logs))
     blocks = sorted(_blocks(logs), key=lambda block: -len(block.values))
     followed = defaultdict(list)
     for begin in range(0, len(blocks), _TOGETHER):
         batch = blocks[begin : begin + _TOGETHER]
-        for block, found in zip(batch, track([block.values for block in batch], min_change), strict=True):
+        tracks = track([block.values for block in batch], [least[block.series] for block in batch])
+        for block, found in zip(batch, tracks, strict=True):
             followed[block.series].append((block, found))
     return [
-        _join(logs[i], [*rows[i].tolist(), len(raw[i])], followed[i], min_change)
-        if len(kept)
-        else Detection()
+        _join(logs[i], [*rows[i].tolist(), len(raw[i])], followed[i], least[i]) if len(kept) else Detection()
         for i, kept in enumerate(rows)
     ]
 
@@ -95,13 +96,13 @@ def _blocks(logs: Sequence[Floats]) -> Iterator[_Block]:
             yield _Block(i, offset, begin, values[offset : begin + _BLOCK])
 
 
-def _join(logs: Floats, rows: list[int], blocks: list[tuple[_Block, Track]], min_change: float) -> Detection:
+def _join(logs: Floats, rows: list[int], blocks: list[tuple[_Block, Track]], least: float) -> Detection:
     """One series from its blocks. `rows` holds each value's row in the input, then the input's length."""
     starts: list[int] = []
     noticed: tuple[list[int], list[int]] = [], []
     for block, found in sorted(blocks, key=lambda pair: pair[0].own_from):
         seam = block.own_from - _RUN_IN // 2  # a block knows little about the changes near its end
-        settled = [block.offset + row for row in settle(block.values, found, math.log1p(min_change))]
+        settled = [block.offset + row for row in settle(block.values, found, least)]
         starts = [row for row in starts if row < seam] + [row for row in settled if row >= seam]
         for kept, new in zip(noticed, (found.rises, found.falls), strict=True):
             kept += [row for row in (new + block.offset).tolist() if row >= block.own_from]

@@ -78,11 +78,8 @@ def curve_of(figure: Figure, good: History) -> Curve:
 
 def judged(curves: Sequence[Curve]) -> list[Curve]:
     """The curves with their detections."""
-    found: dict[Curve, Detection] = {}
-    for min_change in {curve.figure.min_change for curve in curves}:
-        alike = [curve for curve in curves if curve.figure.min_change == min_change]
-        found.update(zip(alike, detect([curve.values for curve in alike], min_change), strict=True))
-    return [replace(curve, detection=found[curve]) for curve in curves]
+    found = detect([curve.values for curve in curves], [curve.figure.min_change for curve in curves])
+    return [replace(curve, detection=each) for curve, each in zip(curves, found, strict=True)]
 
 
 def _splice(values: Floats, rules: list[str]) -> Floats:

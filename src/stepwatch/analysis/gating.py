@@ -46,6 +46,14 @@ def history_noise(curve: Curve) -> Noise | None:
     )
 
 
+def is_calm(curve: Curve) -> bool:
+    """Whether the newest value is so near the best that was ever held that the detector need not be asked."""
+    values = curve.values
+    held = np.convolve(values, np.full(HOLD, 1 / HOLD), "valid").min() if len(values) >= HOLD else math.inf
+    best = min(held, values[: LEARNING // 2].mean())
+    return bool(values[-2:].max() < best * (1 + 0.8 * curve.figure.min_change))
+
+
 def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standing:
     """Judge the newest of at least two rows. `accepted` holds the ids of runs whose level was accepted."""
     found, levels, rows = curve.detection, curve.detection.levels, len(curve.values)

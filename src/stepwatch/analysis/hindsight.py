@@ -13,6 +13,8 @@ _SHORTEST = 3
 """Fewer rows than this are stray nights and not a level, unless they are the last and were noticed."""
 _EVIDENCE = 4.4
 """Standard errors between two levels. Any row could have been chosen, so it takes more than the usual two."""
+_BENEFIT_OF_DOUBT = 20
+"""Rows for which a change that was noticed, and is still believed, needs no further evidence."""
 _SLACK = 0.8
 """A change of just the smallest size of interest is as often measured below it as above."""
 _NEAR = 3.5
@@ -43,7 +45,6 @@ def settle(values: Floats, track: Track, least: float) -> list[int]:
     def level(begin: int, end: int) -> float:
         return level_of(values[begin:end], whole_sd(track))
 
-    least = max(least * _SLACK, LEAST_DEVIATIONS * whole_sd(track))
     edges = [0, *track.starts, len(values)]
     kept = track.starts[-1] if track.fresh else None
     while len(edges) > 2:
@@ -66,7 +67,7 @@ def _weakest(
     """Which edge to give up next, if any."""
     lengths = [end - begin for begin, end in pairwise(edges)]
     steps = [after - before for before, after in pairwise(levels)]
-    free = [i for i in range(len(steps)) if edges[i + 1] != kept]
+    free = [i for i in range(len(steps)) if edges[i + 1] != kept or lengths[-1] > _BENEFIT_OF_DOUBT]
     mended = len(steps) > 1 and steps[-1] < 0 < steps[-2] and lengths[-2] >= _SHORTEST
     young = mended or edges[-2] == kept  # a fix shows on its first night
     lengths_held = [*lengths[:-1], _SHORTEST] if young else lengths
@@ -75,7 +76,8 @@ def _weakest(
 
     def evidence(i: int) -> float:
         error = standard_error(whole_sd(track), track.correlation, *lengths[i : i + 2])
-        return abs(steps[i]) / error if abs(steps[i]) > least else abs(steps[i]) - 1
+        smallest = max(_SLACK * least, 0 if edges[i + 1] == kept else LEAST_DEVIATIONS * whole_sd(track))
+        return abs(steps[i]) / error if abs(steps[i]) > smallest else abs(steps[i]) - 1
 
     weakest = min(free, key=evidence, default=None)
     return weakest + 1 if weakest is not None and evidence(weakest) <= _EVIDENCE else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -20,11 +20,12 @@ _LEVEL = 1e-4
 _STRETCHES = 10
 """A curve is compared as the means of so many stretches, so that one noisy step decides nothing."""
 _SEED_OR_DATA = re.compile(r"seed|dataset|data_?path|train_(files|split|data)|tokenizer", re.IGNORECASE)
+_is_seed_or_data = lru_cache(maxsize=8192)(_SEED_OR_DATA.search)
 
 
 def seed_and_data(run: RunInfo) -> dict[str, str]:
     """The settings that decide which numbers a run trains on, as far as it tells."""
-    return {key: value for key, value in run.suspects.items() if _SEED_OR_DATA.search(key)}
+    return {key: value for key, value in run.suspects.items() if _is_seed_or_data(key)}
 
 
 def same_seed_and_data(a: RunInfo, b: RunInfo) -> bool:

@@ -9,7 +9,7 @@ from stepwatch.model.verdict import Suspect
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 _KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
 _MOVING_ON = ("commit", "source.", "image")
-_FORMULA_CHANGE = 0.005
+_FORMULA_CHANGE = 0.015
 """FLOPs a token are worked out from rounded rates, which move them by less than this."""
 
 

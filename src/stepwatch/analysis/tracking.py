@@ -85,13 +85,13 @@ class Track:
     stray_rate: float
 
 
-def track(series: Sequence[Floats], min_change: float) -> list[Track]:
-    """Follow series of logarithms, none empty, given longest first."""
+def track(series: Sequence[Floats], least: ArrayLike) -> list[Track]:
+    """Follow series of logarithms, none empty, given longest first, each with its least change of interest."""
     lengths = np.array([len(values) for values in series])
     padded = np.full((len(series), max(lengths[0], LEARNING)), np.nan)
     for row, values in zip(padded, series, strict=True):
         row[: len(values)] = values
-    tracker = _Tracker(padded, lengths, math.log1p(min_change))
+    tracker = _Tracker(padded, lengths, np.asarray(least, np.float64))
     for t in range(lengths[0]):
         tracker.advance(t, int(np.count_nonzero(lengths > t)))
     return [tracker.result(i, int(length)) for i, length in enumerate(lengths)]
@@ -137,14 +137,15 @@ class _Accounts:
 class _Tracker:
     """The state of many series. Those that have ended are the last ones, and are left as they are."""
 
-    def __init__(self, values: Floats, lengths: Ints, least: float) -> None:
+    def __init__(self, values: Floats, lengths: Ints, least: Floats) -> None:
         count = len(values)
         self.values, self.least = values, least
         moves = np.abs(np.diff(values, prepend=values[:, :1]))
         # The smallest move so far is the last digit, of which there are taken to be at least three.
         digit = np.minimum.accumulate(np.where(moves > 1e-9, moves, np.inf), axis=1)
         digit[digit > 0.0101] = 0
-        self.floor = np.maximum(digit * _FLOOR_OF_DIGIT, max(min(least, 0.005) * _FLOOR_OF_CHANGE, 1e-6))
+        of_interest = np.clip(least, 1e-5, 0.005)[:, None]
+        self.floor = np.maximum(digit * _FLOOR_OF_DIGIT, of_interest * _FLOOR_OF_CHANGE)
         self.floor[:, :LEARNING] = self.floor[:, LEARNING - 1, None]
         moves[lengths == 1, 1] = 0
         first_sd = np.maximum(np.nanmedian(moves[:, 1:LEARNING], axis=1) * _FIRST_NOISE[0], self.floor[:, 0])
@@ -169,7 +170,7 @@ class _Tracker:
         z = _learn(now, value, previous, sd, correlation)
         excess = value[:, 0] - new.level
         whole_sd = sd[each, best] / np.sqrt(1 - correlation[each, best] ** 2)
-        least = np.maximum(self.least, LEAST_DEVIATIONS * whole_sd)
+        least = np.maximum(self.least[:count], LEAST_DEVIATIONS * whole_sd)
         self.parent[:count, t] = new.start
         _begin_level(new, t, value[:, 0], z[each, best], sd[each, best], least)
         now.data[:, each, weakest] = new.data
@@ -188,7 +189,8 @@ class _Tracker:
         self.far_since[:count] = np.where(far & (still_far == 0), t, still_far)
         self.noticed[:, :count, t] = noticed
         last[noticed] = t
-        odd = (np.abs(z) > _ODD_NIGHT) & (np.abs(excess) > self.least)
+        unsure = 1 + 3 / max(t, 1)  # much as Student's t is wider than the normal
+        odd = (np.abs(z) > _ODD_NIGHT * unsure) & (np.abs(excess) > self.least[:count])
         self.odd[:count] = odd | (weight[0].sum(axis=1) > _ODD_BELIEF)
 
     def _far(self, t: int, excess: Floats, z: Floats) -> Mask:
@@ -206,13 +208,13 @@ class _Tracker:
             far &= excess > np.where(furthest_z > _SLOW_NIGHT, _BEYOND_SLOW, _BEYOND_USUAL) * furthest
         furthest[:] = np.maximum(furthest * _MEMORY, excess)
         furthest_z[:] = np.maximum(furthest_z * _MEMORY, z)
-        return np.asarray(far & (excess > self.least))
+        return np.asarray(far & (excess > self.least[:count]))
 
     def result(self, i: int, length: int) -> Track:
         now = _Accounts(self.accounts.data[:, i])
         best, last = int(now.weight.argmax()), self.last_noticed[:, i].max()
         moved = now.level - now.base if last == self.last_noticed[0, i] else now.former - now.level
-        standing = now.weight * ((moved > self.least) & (now.start > 0) & (now.start <= last))
+        standing = now.weight * ((moved > self.least[i]) & (now.start > 0) & (now.start <= last))
         fresh = bool(last == length - 1 or standing.sum() > _STILL_BELIEVED) and bool(standing.any())
         start = int(now.start[standing.argmax() if fresh else best])
         if self.far_since[i] and not (fresh and start >= self.far_since[i] - 1):

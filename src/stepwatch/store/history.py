@@ -41,10 +41,9 @@ def has_runs_on(store: Store, branch: str, base_branch: str | None) -> bool:
     return bool(store.query(on_it.limit(1)))
 
 
-def newest_time(store: Store, until: float | None = None) -> dict[str | None, float]:
-    """By suite: the Unix time of the newest run that is neither a trial nor of a pull request."""
-    latest = sa.select(_RUNS.series, sa.func.max(_RUNS.time)).group_by(_RUNS.series)
-    latest = latest.where(_RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
-    latest = latest.where(sa.true() if until is None else _RUNS.time <= until)
-    suites = dict(store.query(sa.select(schema.series.c.id, schema.series.c.suite)))
-    return {suites[key]: time for key, time in sorted(store.query(latest), key=lambda row: row[1])}
+def newest_time(store: Store, suite: str | None, until: float | None = None) -> float:
+    """The Unix time of a suite's newest run that is neither a trial nor of a pull request; 0 if it has none."""
+    of_suite = sa.exists().where(schema.series.c.id == _RUNS.series, schema.series.c.suite == suite)
+    ordinary = sa.select(_RUNS.time).where(of_suite, _RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
+    ordinary = ordinary.where(sa.true() if until is None else _RUNS.time <= until)
+    return max((row.time for row in store.query(ordinary.order_by(_RUNS.time.desc()).limit(1))), default=0.0)

@@ -1,0 +1,176 @@
+"""The gate's checks on one series, each giving a finding or nothing."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepwatch.analysis.figures import Curve
+from stepwatch.analysis.gating import Standing
+from stepwatch.analysis.lines import Line
+from stepwatch.analysis.suspects import flop_formula
+from stepwatch.analysis.tracking import HOLD, LEARNING
+from stepwatch.model.history import History
+from stepwatch.model.policy import Limit, figure
+from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.verdict import Kind
+
+_NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
+_GOOD_RUNS = 8
+"""How many good runs show what varies anyway."""
+_RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
+"""A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    kind: Kind
+    notes: tuple[Note, ...]
+    good: History | None = None
+    """The last runs before a change."""
+    bad: History | None = None
+    """The runs from the change on."""
+    first_sign: bool = False
+
+
+def day(time: float) -> str:
+    return str(np.datetime64(int(time), "s").astype("datetime64[D]"))
+
+
+def good_runs(history: History) -> History:
+    ok = history["outcome"] == "ok"
+    return history if ok.all() else history.take(ok)
+
+
+def of_figure(curve: Curve, found: Standing, proposed: History | None) -> Finding | None:
+    """Speed always has a finding; the other figures only where they got worse."""
+    kind, speed = found.kind, curve.figure.check == "speed"
+    if not speed and (
+        not (kind == "regressed" or found.first_sign) or _only_median_fell(curve, found, proposed)
+    ):
+        return None
+    begin = found.after.begin if found.first_bad is None else found.first_bad
+    good = curve.runs.take(slice(max(begin - _GOOD_RUNS, 0), begin))
+    bad = curve.runs.take(slice(begin, None)) if proposed is None else proposed
+    notes = tuple(_explain(curve, found, bad, proposed is not None))
+    moved = kind in ("regressed", "improved") or found.first_sign
+    return Finding(curve.figure.check, kind, notes, good if moved else None, bad, found.first_sign)
+
+
+def of_outcome(line: Line, newest: RunInfo, accepted: Collection[str]) -> Finding | None:
+    """A case that fails and used not to."""
+    if newest.outcome == "ok":
+        return None
+    judged = line.judged
+    since = max(np.flatnonzero(judged["outcome"] == "ok"), default=-1) + 1
+    bad, good = judged.take(slice(since, None)), good_runs(line.history)
+    message = f"the newest run ended in {newest.outcome}"
+    message += f": {newest.diagnosis.message.rstrip('.')}" if newest.diagnosis else ""
+    own_fault = ~np.isin(bad["outcome"], _NOT_ITS_FAULT)
+    if not own_fault.any():
+        excuse = "that says nothing about the code, so run it again"
+    elif not len(good):
+        excuse = "it has never had a good run"
+    elif line.proposed is not None and line.history["outcome"][-1] not in ("ok", *_NOT_ITS_FAULT):
+        excuse = "the base branch fails too"
+    elif any(run in accepted for run in bad["id"]):
+        excuse = "this failure was accepted"
+    else:
+        note = Note("outcome", f"{message}; the last good run was on {day(good['time'][-1])}")
+        return Finding(
+            "outcome", "regressed", (note,), good.take(slice(-_GOOD_RUNS, None)), bad.take(own_fault)
+        )
+    return Finding("outcome", "inconclusive", (Note("outcome", f"{message}; {excuse}"),))
+
+
+def of_limits(run: RunInfo, limits: Collection[Limit]) -> Iterator[Finding]:
+    for limit in limits if run.outcome == "ok" else ():
+        value = figure(run.summary, limit.metric)
+        if value is None:
+            note = Note("limit-unknown", f"the run tells no {limit.metric}, so {limit} is unchecked")
+            yield Finding("limits", "inconclusive", (note,))
+        elif not limit.holds(value):
+            side = "below" if value < limit.bound else "above"
+            note = Note("limits", f"{limit.metric} is {value:.4g}, {side} the limit of {limit.bound:g}")
+            yield Finding("limits", "regressed", (note,))
+
+
+def of_silence(history: History, limit: float | None, now: float, suite_time: float) -> Finding | None:
+    """With no limit set, a case is silent once its suite has gone on for long without it."""
+    times = history["time"][history["trial"] == ""]
+    if limit is None:
+        if len(times) < _RHYTHM_RUNS or suite_time - times[-1] <= _LEAST_SILENCE:
+            return None
+        limit, now = _MISSED * float(np.quantile(np.diff(times[-30:]), 0.9)), suite_time
+    if now - times[-1] <= limit:
+        return None
+    message = f"it has stopped reporting: no run since {day(times[-1])}; if it was retired, accept this"
+    return Finding("silence", "regressed", (Note("silence", message),))
+
+
+def formula_notes(line: Line) -> tuple[Note, ...]:
+    """A FLOP formula that changed within the last few runs."""
+    counts = np.concatenate(
+        [line.history["flops_per_token"][-HOLD - 1 :], line.judged["flops_per_token"][-1:]]
+    )
+    counts = counts[np.isfinite(counts)]
+    return flop_formula(float(counts[0]), float(counts[-1])) if len(counts) else ()
+
+
+def slow_host(curve: Curve, found: Standing, bad: History, others_changed: bool) -> tuple[Note, ...]:
+    """A note where the hosts explain a slowdown better than the software does.
+
+    Either the hosts of the slow runs were slow before, or they are new and nothing else is.
+    """
+    span = slice(found.before.begin, found.before.end)
+    earlier, excess = curve.runs["hosts"][span], np.log(curve.values[span] / found.before.value)
+    machines = [set(hosts.split(",")) for hosts in earlier]
+    common = set.intersection(*(set(hosts.split(",")) for hosts in bad["hosts"])) - {""}
+    half = max(found.estimate.difference, 0) / 2
+    for host in sorted(common):
+        there = np.array([host in hosts for hosts in machines])
+        if there.any() and not there.all() and np.median(excess[there]) - np.median(excess[~there]) > half:
+            message = f"this points at a slow host, not the software: earlier runs on {host} were slow too"
+            return (Note("slow-host", message),)
+    new = sorted(common.difference(*machines))
+    if (
+        new
+        and all(earlier)
+        and not others_changed
+        and (len(bad) > 1 or len(set(earlier)) <= len(earlier) / 2)
+    ):
+        message = f"this points at a slow host, not the software: only the host changed ({', '.join(new)})"
+        return (Note("slow-host", message),)
+    return ()
+
+
+def _only_median_fell(curve: Curve, found: Standing, proposed: History | None) -> bool:
+    """A ratio to the median also rises where the median got better and nothing got worse."""
+    if not curve.figure.over_median:
+        return False
+    column = curve.runs[curve.figure.column]
+    after = column[found.after.begin :] if proposed is None else proposed[curve.figure.column]
+    before = column[found.before.begin : found.before.end][-_GOOD_RUNS:]
+    return bool(np.nanmedian(after) < np.median(before) * (1 + curve.figure.min_change / 2))
+
+
+def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Iterator[Note]:
+    what, change, rows = curve.figure.title, found.estimate.change, len(curve.values)
+    moved = f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'}"
+    runs = f"{len(bad)} run{'s' * (len(bad) > 1)}"
+    when = "than on the base branch" if proposed else f"since {day(bad['time'][0])} ({runs})"
+    if found.kind in ("regressed", "improved"):
+        yield Note(curve.figure.check, f"{moved} {when}")
+    elif not proposed and rows - 1 in curve.seams:
+        message = (
+            f"the first run measured by the rule {curve.runs['rule'][-1]}; the next is judged against it"
+        )
+        yield Note("rule-seam", message)
+    elif found.estimate.noise.source != "history":
+        missing = LEARNING + 1 - rows
+        yield Note("short-history", f"the baseline needs {missing} more run{'s' * (missing > 1)}")
+    elif found.kind == "inconclusive":
+        yield Note("first-sign", f"{moved} in the newest run: a first sign, which another run would settle")
+    else:
+        yield Note("within-noise", f"within the series' noise of {found.estimate.noise.sd:.2%}")

@@ -1,0 +1,203 @@
+"""The gate: judge the newest runs of each series against their history."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.analysis.findings import Finding, day, of_silence
+from stepwatch.analysis.incidents import number_incidents
+from stepwatch.analysis.lines import Line, case_of, join, line_of
+from stepwatch.errors import UserError
+from stepwatch.flows.check_policies import Policies
+from stepwatch.flows.check_series import Judge, Judged, Outcome, Subject
+from stepwatch.flows.context import current_context
+from stepwatch.flows.storing import open_store, why_none
+from stepwatch.model.run import Note
+from stepwatch.model.series import HARDWARE, Identity, differences
+from stepwatch.model.verdict import Verdict, rank
+from stepwatch.store.history import has_runs_on, newest_time, read_histories
+from stepwatch.store.selection import Selection, parse
+from stepwatch.store.store import Acceptance, Store, batches
+
+_CASES_AT_ONCE = 400
+_STALE = 7 * 86400
+_OF_THE_LINE = ("branch", "base_branch")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What the gate found. The mappings are keyed by `Verdict.series`."""
+
+    verdicts: Sequence[Verdict]
+    """Worst first."""
+    warnings: Sequence[Note]
+    to_confirm: Mapping[str, Identity]
+    """The series whose verdict rests on a single run or a first sign. Reruns stored with the trial `confirm`
+    and the same branch count towards the next verdict."""
+    series: Mapping[str, Judged]
+    """Empty unless the history was asked for."""
+
+
+def check(
+    words: Sequence[str] = (),
+    *,
+    suite: Path | None = None,
+    min_change: float | None = None,
+    store_url: str | None = None,
+    with_history: bool = False,
+) -> Checked:
+    """Judge the selected series. Nothing is written."""
+    with open_store(store_url) as store:
+        gate = _Gate(store, parse(*words), Policies(suite, min_change))
+        outcomes, details = [], {}
+        for outcome, judged in gate.judge(with_history):
+            outcomes.append(outcome)
+            if with_history:
+                details[judged.line.judged.key] = judged
+    onsets = {i: outcome.onset for i, outcome in enumerate(outcomes) if outcome.onset}
+    verdicts = sorted(number_incidents(_told_apart(outcomes), onsets), key=rank)
+    return Checked(
+        verdicts,
+        list(gate.warnings()),
+        {str(o.verdict.series): o.identity for o in outcomes if o.first_sign},
+        {str(v.series): replace(details[v.series], verdict=v) for v in verdicts if v.series in details},
+    )
+
+
+def accept(
+    reason: str,
+    words: Sequence[str] = (),
+    *,
+    suite: Path | None = None,
+    min_change: float | None = None,
+    store_url: str | None = None,
+) -> list[Verdict]:
+    """Make the present state of the selected regressed series their reference, and return those verdicts.
+
+    A limit cannot be accepted: it is changed in the suite.
+    """
+    if not reason.strip():
+        raise UserError('--accept needs a reason, as in --accept "larger vocabulary".')
+    with open_store(store_url) as store:
+        gate = _Gate(store, parse(*words), Policies(suite, min_change))
+        outcomes = [outcome for outcome, _ in gate.judge() if outcome.accept_at]
+    who = current_context(Path()).actor
+    with open_store(store_url, write=bool(outcomes)) as store:
+        for outcome in outcomes:
+            for name, run in outcome.accept_at.items():
+                store.accept(Acceptance(str(outcome.verdict.series), run, name, reason, who, rundir.now()))
+    return _told_apart(outcomes)
+
+
+class _Gate:
+    """Finds the lines that a selection asks for, a batch of cases at a time."""
+
+    def __init__(self, store: Store, selection: Selection, policies: Policies) -> None:
+        self.store, self.selection, self.policies = store, selection, policies
+        self.until = selection.until.timestamp() if selection.until else None
+        self.now = self.until or rundir.now().timestamp()
+        self.suite_times: dict[str | None, float] = {}
+        self.branch = _branch(store, selection)
+
+    def judge(self, with_history: bool = False) -> Iterator[tuple[Outcome, Judged]]:
+        cases = _cases(self.store.series(), self.selection)
+        judge, found = Judge(self.store, len(cases)), False
+        for batch in batches(cases, _CASES_AT_ONCE):
+            series = {key: identity for case in batch for key, identity in case.items()}
+            histories = {history.key: history for history in read_histories(self.store, series, self.until)}
+            joined = [join([histories[key] for key in case if key in histories]) for case in batch]
+            lines = [[line for h in case if (line := line_of(h, *self.branch))] for case in joined]
+            subjects = list(self._subjects(lines, judge.accepted.get("silence", set())))
+            found |= bool(subjects)
+            yield from judge.judge(subjects, with_history)
+        if not found:
+            raise UserError(why_none(self.store, self.selection))
+
+    def warnings(self) -> Iterator[Note]:
+        newest = max(self.suite_times.values()) or self.now
+        if self.now - newest > _STALE:
+            message = f"the newest run is from {day(newest)}; `silence` in the suite's checks makes that fail"
+            yield Note("stale", message)
+
+    def _subjects(self, cases: Sequence[Sequence[Line]], retired: set[str]) -> Iterator[Subject]:
+        newest = {run.id: run for run in self.store.infos(line.judged["id"][-1] for c in cases for line in c)}
+        for lines in cases:
+            for line in lines:
+                history, run = line.judged, newest[line.judged["id"][-1]]
+                policy = self.policies.of(history.identity, run)
+                watched = line.proposed is None and "silence" not in policy.ignore
+                if run.suite not in self.suite_times:
+                    self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)
+                suite_time = self.suite_times[run.suite]
+                silence = of_silence(history, policy.silence, self.now, suite_time) if watched else None
+                gone = silence and retired.intersection(history["id"][history["trial"] == ""][-1:])
+                if not gone and not _superseded(line, lines, silence) and self._selected(line):
+                    earlier = [o.judged for o in lines if o.judged["time"][-1] < history["time"][0]]
+                    before = max(earlier, key=lambda other: other["time"][-1], default=None)
+                    yield Subject(line, run, policy, silence, before.identity if before else None)
+
+    def _selected(self, line: Line) -> bool:
+        since = self.selection.since
+        recent = since is None or line.judged["time"][-1] >= since.timestamp()
+        return recent and self.selection.may_hold(line.judged.key, line.judged.identity)
+
+
+def _cases(series: Mapping[str, Identity], selection: Selection) -> list[dict[str, Identity]]:
+    """All series of each case that has a selected one."""
+    known = {"series", *_OF_THE_LINE}
+    cases: dict[str, dict[str, Identity]] = {}
+    for key, identity in series.items():
+        cases.setdefault(case_of(identity), {})[key] = identity
+        known |= {*identity, *identity["labels"], *(f"label.{label}" for label in identity["labels"])}
+    if series and (unknown := sorted({*selection.wanted, *selection.unwanted} - known)):
+        raise UserError(
+            f"No series has the key {unknown[0]!r}. Select whole series by name, label, suite, workload, "
+            "hardware or branch. To judge single runs, use `stepwatch compare`."
+        )
+
+    def selected(key: str, identity: Identity) -> bool:
+        return (not selection.words or selection.names(identity)) and selection.may_hold(key, identity)
+
+    return [case for case in cases.values() if any(selected(*item) for item in case.items())]
+
+
+def _branch(store: Store, selection: Selection) -> tuple[str | None, str | None]:
+    """The branch and base branch that are asked for, or else this checkout's if it has runs.
+
+    With neither, each series goes by its newest run.
+    """
+    branch, base = (selection.wanted.get(key, (None,))[-1] for key in _OF_THE_LINE)
+    if branch is not None:
+        if not has_runs_on(store, branch, base or None) and branch:
+            hint = "" if base else " For a pull request, give base_branch=NAME too."
+            raise UserError(f"{store.name} has no run of the branch {branch!r}.{hint}")
+        return branch, base
+    if base:
+        raise UserError("Name the pull request's own branch too, as in branch=faster,base_branch=main.")
+    here = current_context(Path())
+    if here.branch and has_runs_on(store, here.branch, here.base_branch):
+        return here.branch, here.base_branch
+    return None, None
+
+
+def _superseded(line: Line, lines: Sequence[Line], silence: Finding | None) -> bool:
+    """Whether its case has gone on with another workload, or has moved to other hardware."""
+    own = line.judged
+    later = [other.judged.identity for other in lines if other.judged["time"][0] > own["time"][-1]]
+    changes = [differences(own.identity, other).keys() for other in later]
+    return any("suite" not in keys and (silence or keys.isdisjoint(HARDWARE)) for keys in changes)
+
+
+def _told_apart(outcomes: Sequence[Outcome]) -> list[Verdict]:
+    """Where series share a name, add to it what they differ in."""
+    namesakes: dict[str, list[Identity]] = {}
+    for outcome in outcomes:
+        namesakes.setdefault(outcome.verdict.name, []).append(outcome.identity)
+    verdicts = []
+    for outcome in outcomes:
+        verdict, own = outcome.verdict, outcome.identity
+        keys = dict.fromkeys(key for other in namesakes[verdict.name] for key in differences(own, other))
+        suffix = ", ".join(f"{key}={own[key]}" for key in keys)
+        verdicts.append(replace(verdict, name=f"{verdict.name} ({suffix})") if keys else verdict)
+    return verdicts

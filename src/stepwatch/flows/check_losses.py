@@ -1,0 +1,82 @@
+"""Fast but wrong is a failure: the gate's comparison of loss curves.
+
+Steps are costly to load, so each series' newest curve is first held against a single earlier one.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from stepwatch.analysis import losses
+from stepwatch.analysis.figures import Curve, Figure, curve_of, judged
+from stepwatch.analysis.findings import Finding, good_runs
+from stepwatch.analysis.gating import accepted_row
+from stepwatch.analysis.lines import Line
+from stepwatch.model.history import History
+from stepwatch.model.run import Run
+from stepwatch.store.store import Store
+
+_FINAL_LOSS = Figure("loss", "the final loss", "final_loss", losses.LEAST_GAP)
+_BASELINE_RUNS = 10
+_SCREEN = 4.0
+"""Standard deviations of the final loss by which two curves must differ for more to be loaded."""
+
+
+def loss_findings(store: Store, lines: Sequence[Line], accepted: Collection[str]) -> list[Finding | None]:
+    """For each line, whether its newest good run learned something else than its baseline did."""
+    goods = [good_runs(line.judged) for line in lines]
+    curves = judged([_final_losses(line, good) for line, good in zip(lines, goods, strict=True)])
+    baselines = [
+        list(_baselines(curve, accepted, line.proposed is not None)) if len(good) else []
+        for line, good, curve in zip(lines, goods, curves, strict=True)
+    ]
+    ids = [
+        run for good, found in zip(goods, baselines, strict=True) if found for run in _screened(good, found)
+    ]
+    runs = {run.id: run for run in _load(store, ids)}
+    findings: list[Finding | None] = []
+    for line, good, curve, found in zip(lines, goods, curves, baselines, strict=True):
+        findings.append(None)
+        if found and good["id"][-1] not in accepted:
+            newest, earlier = (runs[run] for run in _screened(good, found))
+            screen = max(losses.LEAST_GAP, _SCREEN * curve.detection.noise)
+            if not losses.same_seed_and_data(earlier, newest) or losses.departure([earlier], newest, screen):
+                findings[-1] = _finding(store, found, newest, good if line.proposed else curve.runs)
+    return findings
+
+
+def _final_losses(line: Line, newest: History) -> Curve:
+    """Only runs of the same length can be compared, since learning rates are scheduled by it."""
+    good = good_runs(line.history)
+    return curve_of(_FINAL_LOSS, good.take(np.isin(good["last_step"], newest["last_step"][-1:])))
+
+
+def _baselines(curve: Curve, accepted: Collection[str], proposed: bool) -> Iterator[History]:
+    """The last runs of each level of the final loss since the last acceptance, oldest level first.
+
+    The first that has the same seed and data is the baseline, so a wrong curve never becomes one by age.
+    """
+    anchor, rows = accepted_row(curve, accepted), len(curve.values)
+    for level in curve.detection.levels[-1:] if proposed else curve.detection.levels:
+        end = min(level.end, rows if proposed else rows - 1)
+        begin = max(level.begin, anchor, end - _BASELINE_RUNS)
+        if end - begin >= losses.CURVES_FOR_SPREAD:
+            yield curve.runs.take(slice(begin, end))
+
+
+def _screened(good: History, baselines: Sequence[History]) -> tuple[str, str]:
+    return good["id"][-1], baselines[0]["id"][0]
+
+
+def _finding(store: Store, baselines: Sequence[History], newest: Run, runs: History) -> Finding | None:
+    for baseline in baselines:
+        alike = [run for run in _load(store, baseline["id"]) if losses.same_seed_and_data(run, newest)]
+        if len(alike) >= losses.CURVES_FOR_SPREAD:
+            note = losses.departure(alike, newest)
+            later = (runs["time"] > baseline["time"][-1]) | (runs["id"] == newest.id)
+            return Finding("loss", "regressed", (note,), baseline, runs.take(later)) if note else None
+    return None
+
+
+def _load(store: Store, ids: Collection[str]) -> Iterator[Run]:
+    return store.with_steps(store.infos(ids))

@@ -1,0 +1,272 @@
+"""`stepwatch check` on stored histories."""
+
+import json
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stepwatch.analysis.detection import detect
+from stepwatch.flows.check import check
+from stepwatch.model.run import Context, Diagnosis
+from tests.builders import FACTS, FIRST_NIGHT
+from tests.verdicts.nights import nights, run_with, store
+
+QUIET = [1.0] * 30
+MAIN = Context(branch="main")
+
+
+def pull_request(commit="c1"):
+    return Context(branch="faster", base_branch="main", commit=commit)
+
+
+@pytest.fixture
+def gate(cli):
+    """The only verdict, after storing some more runs. The exit status must agree with it."""
+
+    def judge(*runs, args=()):
+        store(runs)
+        result = cli("check", *args, "--json", status=None)
+        [verdict] = json.loads(result.stdout)["verdicts"]
+        assert result.exit_code == (verdict["verdict"] == "regressed")
+        return verdict
+
+    return judge
+
+
+def test_an_empty_store_is_no_pass(cli):
+    assert "holds no runs" in cli("check", status=2).stderr
+
+
+def test_a_short_history_is_inconclusive(gate):
+    assert gate(run_with())["codes"] == ["short-history"]
+    verdict = gate(*nights([1.0] * 3, first=1))
+    assert (verdict["verdict"], verdict["reasons"][0]) == ("inconclusive", "the baseline needs 3 more runs")
+    assert gate(*nights([1.0] * 3, first=4))["verdict"] == "unchanged"
+
+
+def test_a_run_far_out_fails_that_night_and_names_what_changed(gate):
+    good = store(nights(QUIET, suspects={"jax": "0.8.1"}))
+    bad = run_with(1.2, 30, suspects={"jax": "0.8.2"})
+    verdict = gate(bad)
+    assert (verdict["failed"], verdict["last_good"], verdict["first_bad"]) == (["speed"], good[-1].id, bad.id)
+    assert verdict["interval"][0] < 0.2 < verdict["interval"][1]
+    assert verdict["suspects"] == [{"key": "jax", "before": "0.8.1", "after": "0.8.2", "link": None}]
+    assert gate(run_with(1.0, 31))["verdict"] == "unchanged"
+
+
+@pytest.mark.parametrize(("rerun", "expected"), [(1.05, "regressed"), (1.0, "unchanged")])
+def test_a_first_sign_is_inconclusive_until_reruns_settle_it(gate, rerun, expected):
+    verdict = gate(*nights(QUIET), run_with(1.05, 30))
+    assert (verdict["verdict"], verdict["codes"]) == ("inconclusive", ["first-sign"])
+    assert list(check().to_confirm) == [verdict["series"]]
+    assert gate(*(run_with(rerun, 30 + i / 10, trial="confirm") for i in (1, 2)))["verdict"] == expected
+    assert not check().to_confirm
+
+
+def test_a_regression_stays_open_until_it_is_fixed(gate):
+    verdict = gate(*nights(QUIET + [1.06] * 300))
+    assert (verdict["verdict"], verdict["change"]) == ("regressed", pytest.approx(0.06, abs=0.005))
+    assert gate(*nights([1.03] * 20, first=330))["verdict"] == "regressed"
+    assert gate(*nights([0.995] * 4, noise=0.003, first=350))["verdict"] == "improved"
+
+
+def test_a_fix_passes_on_its_first_night(gate):
+    assert gate(*nights(QUIET + [1.1] * 5), run_with(1.0, 35))["verdict"] == "improved"
+
+
+def test_an_accepted_level_is_the_new_reference(gate, cli):
+    store(nights([*QUIET, 1.3]))
+    assert "needs a reason" in cli("check", "--accept", " ", status=2).stderr
+    assert gate(args=["--accept", "larger vocabulary"])["reasons"][-1] == "accepted: larger vocabulary"
+    assert gate(*nights([1.3] * 10, first=31))["verdict"] == "unchanged"
+    assert gate(*nights([1.4] * 3, first=41))["change"] == pytest.approx(0.1 / 1.3, abs=0.015)
+    assert gate()["verdict"] == "regressed"
+
+
+def test_an_improvement_that_held_is_defended(gate):
+    assert gate(*nights(QUIET + [0.9] * 20 + [1.0] * 3))["verdict"] == "regressed"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gate_closes_on_the_night_that_detect_says(seed):
+    runs = store(nights(QUIET + [1.04] * 6, first=100 * seed))
+    [found] = detect([[run.summary.step_time.median for run in runs]])
+    kinds = [check([f"until={run.time.isoformat()}"]).verdicts[0].verdict for run in runs[26:]]
+    assert [26 + i for i, kind in enumerate(kinds) if kind == "regressed"] == list(range(found.alarms[0], 36))
+
+
+def test_failed_runs_trials_and_pull_requests_are_no_baseline(gate):
+    others = [{"outcome": "oom"}, {"trial": "profile"}, {"trial": "confirm"}, {"context": pull_request()}]
+    store(run_with(0.5, night + 0.5, **fields) for night in range(29) for fields in others)
+    verdict = gate(*nights(QUIET, context=MAIN))
+    assert (verdict["verdict"], verdict["before"]["runs"]) == ("unchanged", 29)
+
+
+def test_a_pull_request_answers_for_its_own_change_only(gate):
+    store(nights(QUIET + [1.1] * 10, context=MAIN))
+    assert gate(run_with(1.1, 40, context=pull_request()))["verdict"] == "unchanged"
+    verdict = gate(run_with(1.17, 41, context=pull_request("c2")))
+    assert (verdict["verdict"], verdict["change"]) == ("regressed", pytest.approx(0.064, abs=0.01))
+    assert gate(args=["branch=main"])["change"] == pytest.approx(0.1, abs=0.01)
+    assert gate(args=["--accept", "worth it"])["verdict"] == "unchanged"
+    assert gate(run_with(1.0, 42, context=pull_request("c3")))["verdict"] == "improved"
+
+
+def test_one_slow_run_of_a_pull_request_may_be_a_slow_night(gate):
+    store(nights([1.0] * 10 + [1.08] + [1.0] * 20, context=MAIN))
+    assert gate(run_with(1.08, 40, context=pull_request()))["verdict"] == "inconclusive"
+    assert gate(run_with(1.08, 40.1, context=pull_request(), trial="confirm"))["verdict"] == "regressed"
+
+
+def test_a_job_judges_its_own_branch(gate, monkeypatch):
+    store([*nights(QUIET, context=MAIN), run_with(1.5, 40, context=pull_request())])
+    monkeypatch.setenv("GITHUB_REF_NAME", "main")
+    assert gate()["verdict"] == "unchanged"
+    monkeypatch.setenv("GITHUB_REF_NAME", "topic")
+    assert gate(run_with(1.3, 41, context=Context(branch="topic")))["change"] == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("stalls", {"step_time": {"mean": 1.2, "max": 3}}),
+        ("compilation", {"metrics": {"time_to_first_step": 130}}),
+        ("memory", {"metrics": {"peak_memory_bytes": 1.1e9}}),
+        ("loss", {"loss": 1.03}),
+        ("loss", {"loss": 0.9}),
+        ("loss", {"loss": np.array([1, 1, 1, 1, 1.2, 1.1, 1, 1, 1, 1, 1])}),
+    ],
+)
+def test_what_else_fails_while_the_median_holds(gate, name, change):
+    store(nights(QUIET, metrics={"time_to_first_step": 60, "peak_memory_bytes": 1e9}))
+    assert gate(run_with(1.0, 30, **change))["failed"] == [name]
+    Path("suite.yaml").write_text(f"name: nightly\nbenchmarks: [{{name: llama}}]\nchecks: {{ignore: {name}}}")
+    assert gate()["verdict"] == "unchanged"
+    Path("suite.yaml").unlink()
+    assert gate(args=["--accept", "meant"])["failed"] == []
+
+
+def test_a_better_median_is_no_stall(gate):
+    assert gate(*nights(QUIET), *nights([0.8] * 3, first=30, step_time={"mean": 1}))["verdict"] == "improved"
+
+
+def test_loss_is_judged_within_its_spread_and_never_ages_in(gate):
+    rng = np.random.default_rng(0)
+
+    def runs(first, count, loss=1.0, seed="0"):
+        noisy = loss * rng.normal(1, 0.005, (count, 11))
+        return [
+            run_with(1, first + i, loss=each, suspects={"setting.seed": seed}) for i, each in enumerate(noisy)
+        ]
+
+    assert gate(*runs(0, 30))["verdict"] == "unchanged"
+    assert gate(*runs(30, 10, 1.1, seed="1"))["verdict"] == "unchanged"
+    verdict = gate(*runs(40, 40, 1.25, seed="1"))
+    assert (verdict["failed"], verdict["first_bad"] is None) == (["loss"], False)
+
+
+def test_a_case_that_newly_fails(gate):
+    store(nights(QUIET))
+    assert gate(run_with(1, 30, outcome="preempted"))["verdict"] == "inconclusive"
+    diagnosis = Diagnosis("oom", "device-memory", "A device ran out of memory.", "Lower the batch.")
+    verdict = gate(run_with(1, 31, outcome="oom", diagnosis=diagnosis, facts={}, trainer=None))
+    assert (verdict["failed"], "ran out of memory" in verdict["reasons"][0]) == (["outcome"], True)
+    assert gate(args=["--accept", "known"])["verdict"] == "inconclusive"
+    assert gate(run_with(1, 32))["verdict"] == "unchanged"
+
+
+def test_a_case_that_has_stopped_reporting(cli):
+    store([*nights(QUIET), *nights(QUIET + [1.0] * 2, name="gemma")])
+    cli("check")
+    store([run_with(1, 33, name="gemma")])
+    assert cli.json("check", status=1)["verdicts"][0]["failed"] == ["silence"]
+    assert [v["name"] for v in cli.json("check", "--accept", "retired")["verdicts"]] == ["gemma"]
+    Path("s.yaml").write_text("name: nightly\nbenchmarks: [{name: gemma}]\nchecks: {silence: 36h}")
+    for days, status in ((34, 0), (35, 1)):
+        cli("check", "s.yaml", f"until={(FIRST_NIGHT + timedelta(days)).isoformat()}", status=status)
+
+
+def test_limits_come_from_the_suite_or_with_the_run(gate):
+    recorded = FACTS | {"checks": [{"limits": ["mfu >= 0.4"]}, {}]}
+    verdict = gate(run_with(metrics={"mfu": 0.35}, facts=recorded))
+    assert (verdict["failed"], verdict["reasons"][0]) == (["limits"], "mfu is 0.35, below the limit of 0.4")
+    assert gate(args=["--accept", "no"])["failed"] == ["limits"]
+    Path("suite.yaml").write_text("name: nightly\nbenchmarks: [{name: llama, checks: {limits: mfu >= 30%}}]")
+    assert gate()["failed"] == []
+    assert "limit-unknown" in gate(run_with(1, 1))["codes"]
+
+
+def test_the_smallest_change_of_interest(gate):
+    assert gate(*nights(QUIET + [1.02] * 5, noise=0.002))["verdict"] == "regressed"
+    assert gate(args=["--min-change", "5%"])["verdict"] == "unchanged"
+
+
+@pytest.mark.parametrize("old", [{"rule": "mean-of-last-10"}, {"step_time": None}])
+def test_old_results_join_and_their_seam_is_no_regression(gate, old):
+    store(nights([0.8] * 30, suite=None, trainer=None, facts={}, **old))
+    assert gate(run_with(1.0, 30))["codes"] == ["rule-seam"]
+    verdict = gate(*nights([1.0] * 2, first=31))
+    assert (verdict["verdict"], verdict["before"]["runs"]) == ("unchanged", 32)
+    assert gate(*nights([1.1] * 12, first=33))["verdict"] == "regressed"
+
+
+def test_results_with_only_a_rate_are_judged_by_it(gate):
+    verdict = gate(*nights(QUIET + [1.1] * 3, step_time=None))
+    assert (verdict["verdict"], verdict["figure"]) == ("regressed", "tokens_per_second_per_device")
+
+
+def test_another_workload_begins_a_new_series(gate):
+    verdict = gate(*nights(QUIET), run_with(2.0, 30, facts=FACTS | {"global_batch_size": 16}))
+    assert verdict["verdict"] == "incomparable"
+    assert "global_batch_size 8 → 16" in verdict["reasons"][0]
+
+
+def test_namesakes_are_told_apart_and_selected(cli):
+    store(run for gpu in ("H100", "MI300X") for run in nights(QUIET, facts=FACTS | {"accelerator": gpu}))
+    names = {v["name"] for v in cli.json("check")["verdicts"]}
+    assert names == {"llama (accelerator=H100)", "llama (accelerator=MI300X)"}
+    assert len(cli.json("check", "ll*", "accelerator=H100")["verdicts"]) == 1
+    assert "Did you mean 'llama'" in cli("check", "lama", status=2).stderr
+    assert "No series has the key 'jax'" in cli("check", "jax=1", status=2).stderr
+
+
+def test_cases_that_moved_together_are_one_incident(cli):
+    for name, night in {"a": 30, "b": 30, "c": 20}.items():
+        store(nights([1.0] * night, name=name, suspects={"jax": "1"}))
+        store(nights([1.1] * (34 - night), first=night, name=name, suspects={"jax": "2"}))
+    incidents = {v["name"]: v["incident"] for v in cli.json("check", status=1)["verdicts"]}
+    assert incidents == {"c": 1, "a": 2, "b": 2}
+    assert "one incident: 2 cases moved together" in cli("check", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("tonight", "blamed"),
+    [({"hosts": "n7"}, True), ({"hosts": "n9"}, True), ({"hosts": "n9", "jax": "2"}, False), ({}, False)],
+)
+def test_a_slow_host(gate, tonight, blamed):
+    usual = {"hosts": "n1", "jax": "1"}
+    runs = nights([1.1 if night in (8, 17) else 1.0 for night in range(30)], suspects=usual)
+    store(
+        replace(run, suspects=usual | {"hosts": "n7"}) if i in (8, 17) else run for i, run in enumerate(runs)
+    )
+    assert ("slow-host" in gate(*nights([1.1] * 3, first=30, suspects=usual | tonight))["codes"]) == blamed
+
+
+def test_a_changed_flop_formula_is_not_a_changed_speed(gate):
+    store(nights(QUIET, noise=0, metrics={"tflops_per_device": 100}))
+    verdict = gate(run_with(1, 30, metrics={"tflops_per_device": 88.9}))
+    assert (verdict["verdict"], verdict["codes"][-1]) == ("unchanged", "flop-formula")
+    assert "-11.1%" in verdict["reasons"][-1]
+
+
+def test_reports_get_the_history_as_data(cli):
+    runs = store(nights(QUIET + [1.1] * 4))
+    cli("check", "--accept", "meant")
+    [judged] = check(with_history=True).series.values()
+    speed = judged.curves[0]
+    assert list(speed.runs["id"]) == [run.id for run in runs]
+    assert [(level.begin, round(level.value, 1)) for level in speed.detection.levels] == [(0, 1.0), (30, 1.1)]
+    assert [(a.run, a.reason) for a in judged.acceptances] == [(runs[-1].id, "meant")]
