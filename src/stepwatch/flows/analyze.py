@@ -25,12 +25,23 @@ def analyze(
     paths: Sequence[str], declared: Declared = _NOTHING_DECLARED, tags: TagFilter = _ALL_TAGS
 ) -> list[Run]:
     """The runs in logs, event files, folders and archives. A path that holds none is an error."""
+    runs, problems = analyze_each(paths, declared, tags)
+    if problems:
+        raise problems[0]
+    return runs
+
+
+def analyze_each(
+    paths: Sequence[str], declared: Declared, tags: TagFilter
+) -> tuple[list[Run], list[UserError]]:
+    """The runs that the paths hold, and an error for each path that holds none."""
     with ExitStack() as stack:
         listed = {path: sources(path, stack) for path in paths}
         groups = grouped(source for files in listed.values() for source in files)
         found = [read_group(group, declared.pattern, tags) for group in groups]
     runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
     used = {name for run in runs for name in run.sources}
+    problems = []
     for path, files in listed.items():
         if not any(source.name in used for source in files):
             whole = next(
@@ -41,8 +52,8 @@ def analyze(
                 ),
                 None,
             )
-            raise UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}")
-    return runs
+            problems.append(UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}"))
+    return runs, problems
 
 
 def _why_nothing(found: Found | None, declared: Declared) -> str:

@@ -56,6 +56,8 @@ def join(reading: Reading, declared: Declared) -> Joined:
     ]
     wanted = stated.get("accelerator") or observed.get("hardware")
     labelled = any(key in ("accelerator", "gpu", "hardware") and claim != CPU for key, claim, _ in claims)
+    if "accelerator" in observed:
+        stated.pop("architecture", None)
     facts = stated | observed | {key: suspects[key] for key in ("jax",) if key in suspects}
     return Joined(
         facts, suspects, notes, observed.get("accelerator") == CPU and (wanted not in (None, CPU) or labelled)
@@ -69,7 +71,9 @@ def _tidy(facts: Facts) -> dict[str, Any]:
     if "precision" in tidy:
         tidy["precision"] = precision_name(tidy["precision"])
     if "accelerator" in tidy and (known := find_accelerator(tidy["accelerator"])):
-        tidy["accelerator"] = known.name
+        tidy |= {"accelerator": known.name} | ({"architecture": known.arch} if known.arch else {})
+    elif re.fullmatch(r"gfx\w+|sm_\d+", tidy.get("accelerator", "")):  # shared by parts with different peaks
+        tidy["architecture"] = tidy.pop("accelerator")
     return tidy
 
 

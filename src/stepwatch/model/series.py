@@ -15,7 +15,7 @@ Identity = Mapping[str, Any]
 
 def identity(run: RunInfo) -> Identity:
     """Suite, benchmark, labels, workload and hardware. What the run does not tell is None."""
-    facts = {key: run.facts.get(key) for key in (*WORKLOAD, *HARDWARE)}
+    facts = {key: run.facts.get(key) for key in (*WORKLOAD, *HARDWARE, "architecture")}
     return {"suite": run.suite, "name": run.name, "labels": dict(run.labels), "trainer": run.trainer, **facts}
 
 

@@ -11,6 +11,7 @@ from stepwatch.cli import options
 @click.option("--include-tag", metavar="REGEX", multiple=True, help="Read only these TensorBoard scalars.")
 @click.option("--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out.")
 @click.option("--per-step", is_flag=True, help="Show every step too.")
+@click.option("--summary-json", metavar="FILE", help="Also write the ROCm JAX workflow's summary.json.")
 @options.as_json
 def command(
     paths: tuple[str, ...],
@@ -20,6 +21,7 @@ def command(
     include_tag: tuple[str, ...],
     exclude_tag: tuple[str, ...],
     per_step: bool,
+    summary_json: str | None,
     as_json: bool,
 ) -> None:
     """Read what a training left behind, and show its step times or why it died.
@@ -31,16 +33,26 @@ def command(
     Examples:
       stepwatch analyze train.log
       stepwatch analyze results/ --accelerator MI300X --json
+      stepwatch analyze logs_*.log --summary-json summary.json
     """
     from stepwatch.cli.output import exit_unless_ok, print_runs
-    from stepwatch.flows.analyze import analyze
+    from stepwatch.flows.analyze import analyze_each
     from stepwatch.flows.files import TagFilter
     from stepwatch.model.run import Declared
     from stepwatch.readers.accelerators import require_accelerator
+    from stepwatch.reports.text import printable
 
     facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
-    runs = analyze(
-        paths, Declared(facts=facts, warmup=warmup, pattern=pattern), TagFilter(include_tag, exclude_tag)
-    )
+    declared = Declared(facts=facts, warmup=warmup, pattern=pattern)
+    runs, problems = analyze_each(paths, declared, TagFilter(include_tag, exclude_tag))
+    if summary_json and runs:  # one model's empty log must not cost the others their figures
+        from stepwatch.flows import export
+
+        text, notes = export.summary_of_logs(runs, warmup)
+        export.write(summary_json, text)
+        for note in notes:
+            click.echo(printable(note.message), err=True)
+    if problems:
+        raise problems[0]
     print_runs(runs, as_json, per_step)
     exit_unless_ok(runs)
