@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -131,11 +132,13 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
         "tok_per_s_per_gpu",
     ]
     assert cli.json("import", "perf.csv", status=3)["added"] == []
-    cli("import", "perf.csv", "--store", "other.db", status=3)
-    (back,) = storing.find(["outcome=ok"], "other.db")
+    assert "--rename gfx942=MI300X" in cli("import", "perf.csv", "--store", "empty.db", status=3).stderr
+    storing.save([maxtext_run(name="other")], "other.db")
+    assert "Took gfx942 for MI300X" in cli("import", "perf.csv", "--store", "other.db", status=3).stderr
+    (back,) = storing.find(["llama2_7b"], "other.db")
     assert back.summary.step_time.median == run.summary.step_time.median
     assert back.summary.metrics.items() <= run.summary.metrics.items()
-    assert differences(identity(back), identity(run)).keys() <= {"accelerator"}  # perf.csv says gfx942
+    assert differences(identity(back), identity(run)) == {}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -254,3 +257,32 @@ def test_a_suites_exports_all_get_their_turn(monkeypatch):
 def test_an_exports_keys_suit_its_format(keys, message):
     with pytest.raises(ValidationError, match=message):
         Export(**keys)
+
+
+def test_a_plain_tables_status_and_metric_are_minded(cli):
+    lines = ["date,name,value,status,metric", "2026-01-01,a,1,FAILURE,s/it", "2026-01-02,A,2,passed,s/it"]
+    write("old.csv", "\n".join([*lines, "2026-01-02,a,9,passed,loss"]))
+    found = cli.json("import", "old.csv", "--metric", "step_time", status=2)
+    assert [run["outcome"] for run in found["runs"]] == ["failed", "ok"]
+    assert [note["code"] for note in found["warnings"]] == ["names-alike"]
+    assert "old.csv:4: metric 'loss'" in found["problems"][0]
+
+
+def test_a_table_of_steps_survives_a_spreadsheet(cli):
+    run = maxtext_run(labels={"jax": "1"})
+    storing.save([run], "old.db")
+    header, *lines = cli("export", "csv", "--per-step", "--store", "old.db").stdout.splitlines()
+    write("steps.csv", "\n".join([f"{header.upper()},Remarks", *(f"{line},checked" for line in lines[::-1])]))
+    assert "'Remarks' holds no numbers" in cli("import", "steps.csv").stderr
+    (back,) = storing.find([])
+    assert (back.summary, back.labels) == (run.summary, run.labels)
+
+
+def test_a_folder_of_old_summaries_is_dated_by_its_files(cli):
+    for night in (1, 2):
+        path = Path(f"nights/{night}/summary.json")
+        path.parent.mkdir(parents=True)
+        path.write_text(json.dumps({"llama": {"median_step_time": night}}))
+        os.utime(path, (0, 1767225600 + 86400 * night))
+    assert "dated as the file is" in cli("import", "nights").stderr
+    assert [f"{run.time:%F}" for run in storing.find([])] == ["2026-01-02", "2026-01-03"]

@@ -47,6 +47,7 @@ def test_every_spelling_reads_alike(content):
         ("series,value\na,1,5", "t.csv:2: 3 cells under 2 headings"),
         ('series,value\na,"1,234"', "t.csv:2: .*--decimal"),
         ('series,value\n"a,1\nb,2\n', "t.csv:2: a quote is never closed"),
+        ("series\tvalue\na\t0,5\na\t0.5\na\t1.234", "t.csv:4: .*--decimal"),
         ("series,value\na,1e999", "too large"),
     ],
 )

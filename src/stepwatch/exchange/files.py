@@ -66,7 +66,8 @@ def _read_or_report(path: Path, hints: Hints) -> Reading:
 def _read_file(path: Path, hints: Hints) -> Reading | None:
     with path.open("rb") as file:
         head = saved.decode(file.read(_HEAD_BYTES))
-    if _RESULTS_IN_JSON.match(head) and "\0" not in head:
+    is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
+    if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
         reading = _read_json(str(path), saved.read_text(path), hints)
     elif kind := next((kind for kind in _TABLES if find_header(head, kind[0])), None):
         table = parse_table(

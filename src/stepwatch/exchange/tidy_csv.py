@@ -12,7 +12,7 @@ from stepwatch.exchange.cells import csv_text
 from stepwatch.exchange.results import Reading, Result, known, read_rows, texts
 from stepwatch.exchange.summary_json import STATISTICS
 from stepwatch.model.metrics import METRICS
-from stepwatch.model.run import Context, Declared, Outcome, Run, RunInfo, StepTime, Summary
+from stepwatch.model.run import Context, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.model.steps import Event, Steps
 from stepwatch.readers.tables import Columns, Row, Table, heading
@@ -42,6 +42,11 @@ _ABOUT = (
 _OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
 _OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
 _LABEL, _LOGGED = "label.", "logged."
+_KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", "tokens", "flops", "device_tokens", "device_flops")
+_OUTCOMES = {
+    **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
+    **dict.fromkeys(("failure", "fail", "error"), "failed"),
+}
 _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
 
 
@@ -70,14 +75,14 @@ def read_runs(table: Table, metric: str | None = None) -> Reading:
 
 def read_steps(table: Table) -> Reading:
     """A result for each id. One bad row leaves its whole run out."""
-    reading = Reading(notes=table.notes)
+    reading, logged = Reading(notes=table.notes), _logged(table)
     groups: dict[str, list[Row]] = {}
     for row in table.rows:
         with reading.reporting():
             groups.setdefault(table.required(row, "id"), []).append(row)
     for rows in groups.values():
         with reading.reporting():
-            result = _result(table, rows[0], _steps(table, rows), {})
+            result = _result(table, rows[0], _steps(table, rows, logged), {})
             rule, _, fixed = table.text(rows[0], "rule").partition("/")
             warmup = int(fixed) if rule == "fixed" and fixed.isdecimal() else None
             reading.results.append(replace(result, declared=replace(result.declared, warmup=warmup)))
@@ -111,10 +116,10 @@ def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterat
 def _run(table: Table, row: Row, metric: str | None) -> Result:
     value = table.positive(row, "value")
     metrics = {key: figure for key in METRICS if (figure := table.number(row, key)) is not None}
-    excused = table.text(row, "rule") or table.text(row, "outcome").lower() not in ("", "ok")
+    excused = table.text(row, "rule") or _outcome(table, row) != "ok"
     if value is None and not metrics and not excused:
         raise table.error(row, "value", "is no figure")
-    metric = metric or _metric(table, row)
+    metric = _metric(table, row, metric)
     times: dict[str, Any] = {name: table.number(row, key) for key, name in STATISTICS.items()}
     if metric != "step_time":
         metrics |= {} if value is None else {metric: value}
@@ -130,7 +135,9 @@ def _run(table: Table, row: Row, metric: str | None) -> Result:
         step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
         metrics=metrics,
     )
-    used = {table.header.columns.get(key) for key in (*_ABOUT, *_OF_RUNS, "value", "metric", "unit")}
+    used = {
+        table.header.columns.get(key) for key in (*_ABOUT, *_OF_RUNS, "value", "metric", "unit", "status")
+    }
     others = {key: key for key, index in table.header.columns.items() if index not in used}
     suspects = texts(
         table, row, **{key: key for key in others if key not in _prefixed(table, _LABEL).values()}
@@ -138,22 +145,29 @@ def _run(table: Table, row: Row, metric: str | None) -> Result:
     return _result(table, row, summary, suspects)
 
 
-def _metric(table: Table, row: Row) -> str:
-    metric = heading(table.text(row, "metric")) or "step_time"
-    if metric != "step_time" and metric not in METRICS:
-        raise table.error(
-            row, "metric", f"is none of step_time, {', '.join(METRICS)}. Name one with --metric"
-        )
-    return metric
+def _metric(table: Table, row: Row, given: str | None) -> str:
+    """The row's own metric. The user's names the one metric of a table that spells it some other way."""
+    metric = heading(table.text(row, "metric"))
+    if metric == "step_time" or metric in METRICS:
+        return metric
+    if metric and not (given and metric == heading(table.text(table.rows[0], "metric"))):
+        advice = "Keep one metric a file, and name it with --metric"
+        raise table.error(row, "metric", f"is none of step_time, {', '.join(METRICS)}. {advice}")
+    return given or "step_time"
+
+
+def _outcome(table: Table, row: Row) -> Outcome:
+    column = "outcome" if table.has("outcome") else "status"
+    word = table.text(row, column).lower()
+    if (outcome := _OUTCOMES.get(word, word)) not in get_args(Outcome):
+        raise table.error(row, column, f"is none of {', '.join(get_args(Outcome))}")
+    return cast(Outcome, outcome)
 
 
 def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> Result:
     time, name = table.time(row, "date"), table.required(row, "name")
-    outcome = table.text(row, "outcome").lower() or "ok"
     if time is None:
         raise table.error(row, "date", "is not a date")
-    if outcome not in get_args(Outcome):
-        raise table.error(row, "outcome", f"is none of {', '.join(get_args(Outcome))}")
     cells = texts(table, row, **{key: key for key in _ABOUT})
     named_by_model = table.header.columns.get("model") == table.header.columns["name"]
     facts = known(
@@ -182,7 +196,7 @@ def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[st
         declared=declared,
         measured=measured,
         trainer=cells.get("trainer"),
-        outcome=cast(Outcome, outcome),
+        outcome=_outcome(table, row),
         id=run_id
         if "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
         else None,
@@ -190,12 +204,31 @@ def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[st
 
 
 def _prefixed(table: Table, prefix: str) -> dict[str, str]:
-    """The columns whose heading has a prefix, by the rest of the heading as it was written."""
-    cells = table.header.row.cells
-    return {cell[len(prefix) :]: heading(cell) for cell in cells if cell.lower().startswith(prefix)}
+    """The columns whose heading has a prefix, by the rest of it: as written, unless it was plainly retyped."""
+    cells = [cell for cell in table.header.row.cells if heading(cell).startswith(f"{heading(prefix)}_")]
+    return {
+        (cell if cell.startswith(prefix) else heading(cell))[len(prefix) :]: heading(cell) for cell in cells
+    }
 
 
-def _steps(table: Table, rows: Sequence[Row]) -> Steps:
+def _logged(table: Table) -> dict[str, str]:
+    """The columns of numbers that were logged for each step, by their name in the run."""
+    own = {"", *_ABOUT, *_OF_STEPS, *_prefixed(table, _LABEL).values()}
+    logged = {}
+    for cell in table.header.row.cells:
+        column = heading(cell)
+        if column in own:
+            continue
+        if table.holds_words(column):
+            table.notes.append(
+                Note("column-left-out", f"{table.path}: {cell!r} holds no numbers, and is left out.")
+            )
+        else:
+            logged[column if column in _KNOWN_TO_ANALYSIS else cell.removeprefix(_LOGGED)] = column
+    return logged
+
+
+def _steps(table: Table, rows: Sequence[Row], logged: dict[str, str]) -> Steps:
     def floats(column: str) -> Any:
         cells = (table.text(row, column).lower() for row in rows)
         values = (
@@ -213,10 +246,6 @@ def _steps(table: Table, rows: Sequence[Row]) -> Steps:
     seconds = floats("seconds")
     if (seconds < 0).any() or np.isinf(seconds).any():
         raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
-    names = [cell for cell in table.header.row.cells if heading(cell) not in ("", *_ABOUT, *_OF_STEPS)]
-    logged = {
-        name.removeprefix(_LOGGED): heading(name) for name in names if not name.lower().startswith(_LABEL)
-    }
     columns = {name: floats(column) for name, column in logged.items()}
     events = {index: table.text(row, "event").lower() for index, row in enumerate(rows)}
     unsettled = table.integer(rows[0], "unsettled")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -67,8 +68,20 @@ def write(path: str, text: str) -> None:
         rundir.write_atomically(target.resolve(), text.encode())
 
 
-def csv_text(runs: Sequence[Run], per_step: bool) -> tuple[str, list[Note]]:
-    """Tidy CSV of runs, or of their steps."""
+def csv_of(words: Sequence[str], store_url: str | None, per_step: bool) -> tuple[str, list[Note]]:
+    """Tidy CSV of a selection, by default of every run. A table of runs keeps little of each in memory."""
+    if per_step or are_paths(words):
+        return _csv(select(words, store_url, default=()), per_step)
+    from stepwatch.flows.storing import open_store, require
+    from stepwatch.store.selection import parse
+
+    with open_store(store_url) as store:
+        require(store, selection := parse(*words), limit=1)
+        infos = [replace(info, suspects={}) for info in store.newest_first(selection)]
+    return tidy_csv.runs_csv(infos[::-1]), []
+
+
+def _csv(runs: Sequence[Run], per_step: bool) -> tuple[str, list[Note]]:
     if not per_step:
         return tidy_csv.runs_csv(runs), []
     bare = sum(not len(run.steps) for run in runs)
@@ -176,7 +189,7 @@ def _to_bigquery(export: "Export", runs: Sequence[Run]) -> list[Note]:
 
 _EXPORTERS: dict[str, Callable[["Export", Sequence[Run]], list[Note]]] = {
     "summary-json": lambda export, runs: _to_file(export, *summary_json(runs, export.warmup)),
-    "csv": lambda export, runs: _to_file(export, *csv_text(runs, export.per_step)),
+    "csv": lambda export, runs: _to_file(export, *_csv(runs, export.per_step)),
     "perf-csv": lambda export, runs: append_perf_csv(runs, str(export.output)),
     "rocm-jax-db": _to_rocm_jax,
     "bigquery": _to_bigquery,

@@ -1,6 +1,7 @@
 """Into the store and out of it."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError, did_you_mean
@@ -9,6 +10,7 @@ from stepwatch.store.selection import Selection, parse, values_of
 from stepwatch.store.store import Store
 
 STORE_FILE = "store.db"
+_WRITERS = 32
 _RECENT = 200
 """How many runs are searched for the key or name that a mistyped selection meant."""
 
@@ -24,9 +26,7 @@ def save(runs: Sequence[Run], store_url: str | None = None) -> list[str]:
     If the store fails, the error says that the runs are safe and how to deliver them.
     """
     on_disk = {run.id for run in runs if rundir.is_finished(rundir.path_of(run.id))}
-    for run in runs:
-        if run.id not in on_disk:
-            rundir.write(run)
+    _write([run for run in runs if run.id not in on_disk])
     try:
         with open_store(store_url, write=True) as store:
             added = store.add(runs)
@@ -36,10 +36,14 @@ def save(runs: Sequence[Run], store_url: str | None = None) -> list[str]:
             f"{error} Nothing is lost: every run is in {rundir.home() / 'runs'}. {advice}"
         ) from error
     rewritten = on_disk.intersection(added)  # imported before, perhaps with other options, and never stored
-    for run in runs:
-        if run.id in rewritten:
-            rundir.write(run)
+    _write([run for run in runs if run.id in rewritten])
     return added
+
+
+def _write(runs: Sequence[Run]) -> None:
+    """Each write waits for the disk, and those that wait together share one flush."""
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(rundir.write, runs))
 
 
 def find(words: Sequence[str], store_url: str | None = None, limit: int | None = None) -> list[RunInfo]:

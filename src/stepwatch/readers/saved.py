@@ -1,7 +1,9 @@
 """The text of a small file, however an editor or a spreadsheet saved it."""
 
 import codecs
+import re
 import sys
+import unicodedata
 from pathlib import Path
 
 from stepwatch.errors import UserError
@@ -34,6 +36,7 @@ def read_text(path: str | Path) -> str:
     text = decode(data).rstrip("\x1a\0")
     if "\0" in text:
         raise UserError(f"{path}: binary data, not text. Name a text file.")
+    text = re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)  # pasted from Markdown
     if not text.strip():
         raise UserError(f"{path}: the file is empty.")
     return text
@@ -57,5 +60,5 @@ def encoding_of(data: bytes) -> str:
 
 def decode(data: bytes) -> str:
     """Text with no byte-order marks, not even those that joining files leaves inside, and LF line ends."""
-    text = data.decode(encoding_of(data), errors="replace")
+    text = unicodedata.normalize("NFC", data.decode(encoding_of(data), errors="replace"))
     return text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

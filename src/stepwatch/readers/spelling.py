@@ -21,6 +21,7 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_ASCII = {ord("−"): "-"} | {0xFF00 + n: chr(0x20 + n) for n in range(0x0B, 0x1A)}  # with full-width digits
 _MAX_LENGTH = 100
 _SHORT_DATE = re.compile(r"([0-9]{1,2})([./-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9])(.*)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
@@ -34,9 +35,9 @@ def marks_that_fit(text: str) -> list[Decimal]:
     return [mark for mark in marks if len(plain) <= _MAX_LENGTH and _NUMBER[mark].fullmatch(plain)]
 
 
-def decimal_shown(texts: Iterable[str]) -> Decimal | None:
-    """The decimal mark of the first text that can be read in one way only."""
-    return next((marks[0] for marks in map(marks_that_fit, texts) if len(marks) == 1), None)
+def decimals_shown(texts: Iterable[str]) -> set[Decimal]:
+    """The decimal marks of those texts that can be read in one way only."""
+    return {marks[0] for marks in map(marks_that_fit, texts) if len(marks) == 1}
 
 
 def parse_number(text: str, decimal: Decimal | None = ".") -> float:
@@ -56,11 +57,10 @@ def parse_number(text: str, decimal: Decimal | None = ".") -> float:
 
 
 def order_shown(texts: Iterable[str]) -> DateOrder | None:
-    """Whether the day or the month comes first, from the first date that can be read in one way only."""
-    for match in filter(None, map(_SHORT_DATE.fullmatch, texts)):
-        if int(match[1]) > 12 or int(match[3]) > 12:
-            return "dmy" if int(match[1]) > 12 else "mdy"
-    return None
+    """Whether the day or the month comes first, if the dates that can be read in one way only agree."""
+    dates = [(int(date[1]), int(date[3])) for date in map(_SHORT_DATE.fullmatch, texts) if date]
+    day_first, month_first = (any(date[i] > 12 >= date[1 - i] for date in dates) for i in (0, 1))
+    return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
 def parse_time(text: str, order: DateOrder | None = None) -> datetime:
@@ -79,7 +79,7 @@ def parse_time(text: str, order: DateOrder | None = None) -> datetime:
 
 
 def _plain(text: str) -> str:
-    return _GAPS.sub("", text.strip().replace("−", "-"))
+    return _GAPS.sub("", text.strip().translate(_ASCII))
 
 
 def _year_first(date: re.Match[str], order: DateOrder | None) -> str:

@@ -102,12 +102,19 @@ class Table:
         return value
 
     def integer(self, row: Row, column: str) -> int | None:
-        """A count. Being whole, 4,096 and 4.096 can only be 4096."""
-        grouped = re.fullmatch(r"[1-9][0-9]{0,2}([.,][0-9]{3}){1,5}", self.text(row, column))
+        """A count. Being whole, 4,096 and 4.096 can only be 4096; 8.000 is as doubtful as any number."""
+        grouped = re.fullmatch(r"[1-9][0-9]{0,2}(?![.,]000$)([.,][0-9]{3}){1,5}", self.text(row, column))
         value = float(re.sub("[.,]", "", grouped[0])) if grouped else self.number(row, column)
         if value is not None and not (value.is_integer() and 0 <= value < 2**62):
             raise self.error(row, column, "is not a whole number of zero or more")
         return None if value is None else int(value)
+
+    def holds_words(self, column: str) -> bool:
+        """Whether a column has text in it and not one number."""
+        cells = [
+            cell for cell in self._column(column) if cell.lower() not in (*spelling.MISSING, "inf", "-inf")
+        ]
+        return bool(cells) and not any(map(spelling.marks_that_fit, cells))
 
     def place(self, row: Row) -> str:
         return f"{self.path}:{row.line}"
@@ -137,8 +144,9 @@ class Table:
 
     def _decimal(self, column: str) -> Decimal | None:
         if column not in self._decimals:
-            shown = self.decimal or spelling.decimal_shown(self._column(column))
-            self._decimals[column] = shown or self._assumed_decimal(column)
+            shown = {self.decimal} if self.decimal else spelling.decimals_shown(self._column(column))
+            mark = shown.pop() if shown else self._assumed_decimal(column)
+            self._decimals[column] = None if shown else mark  # a column with both marks settles nothing
         return self._decimals[column]
 
     def _assumed_decimal(self, column: str) -> Decimal | None:
@@ -150,7 +158,7 @@ class Table:
         if not doubtful or (not commas and self.header.separator == ","):
             return "."
         cells = (cell for row in self.rows for cell in row.cells)
-        if spelling.decimal_shown(cell for cell in cells if "," in cell) == ",":
+        if spelling.decimals_shown(cell for cell in cells if "," in cell) == {","}:
             return ","  # only a comma is evidence: other columns hold versions such as 3.12
         if commas and (self.header.separator != ";" or any("." in text for text in doubtful)):
             return None

@@ -53,7 +53,7 @@ def _metrics(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def _section(heading: str, values: Mapping[str, object]) -> str:
-    rows = [["", key, _text(value)] for key, value in values.items() if value is not None]
+    rows = [["", key, _text(value)] for key, value in values.items() if value not in (None, {})]
     return f"{printable(heading)}\n{table(rows)}" if rows else ""
 
 
@@ -62,4 +62,6 @@ def _text(value: object) -> str:
         return ", ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(map(str, value))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return f"{value:,}" if type(value) is int else str(value)

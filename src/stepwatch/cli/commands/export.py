@@ -108,7 +108,7 @@ def csv(selection: tuple[str, ...], output: str | None, per_step: bool, store: s
     """
     from stepwatch.flows import export
 
-    _emit(output, *export.csv_text(export.select(selection, store, default=()), per_step))
+    _emit(output, *export.csv_of(selection, store, per_step))
 
 
 @command.command("rocm-jax-db")
