@@ -1,9 +1,10 @@
 """Whether reading the store slows down as it grows tenfold.
 
-    python benchmarks/store.py [--runs 100000] [--store URL]
+    python benchmarks/store.py [--runs 100000] [--stores SMALL LARGE]
 
 Runs of 200 steps arrive in series of 365 nights, so a larger store has more series of the same length. Each
-time is the best of several, and includes opening the store. A URL must name an empty database.
+time is the best of 25, and includes opening the store. The stores are temporary SQLite files, unless two
+databases that hold nothing else are named.
 """
 
 import argparse
@@ -43,37 +44,37 @@ def nights(series):
             yield replace(model, id=rundir.content_id(night, n), name=f"case{n}", time=moment)
 
 
-def best(read, url):
-    times = []
-    for _ in range(9):
+def fill(url, runs):
+    with storing.open_store(url, write=True) as store:
+        store.add(nights(range(-(-runs // NIGHTS))))
+
+
+def best(read, urls):
+    """The stores take turns, so that a busy moment slows both."""
+    times = {url: [] for url in urls}
+    for url in urls * 25:
         began = time.perf_counter()
         assert read(url)
-        times.append(time.perf_counter() - began)
-    return min(times)
+        times[url].append(time.perf_counter() - began)
+    return [min(times[url]) for url in urls]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000)
-    parser.add_argument("--store")
+    parser.add_argument("--stores", nargs=2, metavar=("SMALL", "LARGE"))
     arguments = parser.parse_args()
-    results, stored = [], 0
+    sizes, missed = (arguments.runs // 10, arguments.runs), False
     with tempfile.TemporaryDirectory() as folder:
-        url = arguments.store or str(Path(folder, "store.db"))
-        for runs in (arguments.runs // 10, arguments.runs):
-            series = -(-runs // NIGHTS)
-            with storing.open_store(url, write=True) as store:
-                began = time.perf_counter()
-                added = len(store.add(nights(range(stored, series))))
-            print(f"{series * NIGHTS:,} runs; stored {added / (time.perf_counter() - began):,.0f} a second")
-            results.append({name: best(read, url) for name, read in READS.items()})
-            stored = series
-    small, large = results
-    for name in READS:
-        print(
-            f"{name:32}{small[name] * 1e3:7.1f} ms{large[name] * 1e3:7.1f} ms{large[name] / small[name]:6.2f}x"
-        )
-    return any(large[name] > min(MAX_SECONDS, MAX_RATIO * small[name]) for name in READS)
+        urls = arguments.stores or [str(Path(folder, f"{runs}.db")) for runs in sizes]
+        for url, runs in zip(urls, sizes, strict=True):
+            fill(url, runs)
+        print(f"{'runs':32}{sizes[0]:10,}{sizes[1]:10,}")
+        for name, read in READS.items():
+            small, large = best(read, urls)
+            print(f"{name:32}{small * 1e3:7.1f} ms{large * 1e3:7.1f} ms{large / small:6.2f}x")
+            missed |= large > min(MAX_SECONDS, MAX_RATIO * small)
+    return missed
 
 
 if __name__ == "__main__":

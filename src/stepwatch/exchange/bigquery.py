@@ -9,6 +9,7 @@ import io
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -49,7 +50,7 @@ def connected(project: str | None) -> Iterator[bigquery.Client]:
             f"BigQuery: {_first_line(error)} Set GOOGLE_APPLICATION_CREDENTIALS, or run "
             "`gcloud auth application-default login`."
         ) from error
-    except (exceptions.GoogleAPIError, OSError, TimeoutError) as error:
+    except (exceptions.GoogleAPIError, OSError, futures.TimeoutError) as error:
         raise ServiceError(
             f"BigQuery: {_first_line(error)} Trying again is safe: it duplicates nothing."
         ) from error
