@@ -132,9 +132,7 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
         "tok_per_s_per_gpu",
     ]
     assert cli.json("import", "perf.csv", status=3)["added"] == []
-    assert "--rename gfx942=MI300X" in cli("import", "perf.csv", "--store", "empty.db", status=3).stderr
-    storing.save([maxtext_run(name="other")], "other.db")
-    assert "Took gfx942 for MI300X" in cli("import", "perf.csv", "--store", "other.db", status=3).stderr
+    cli("import", "perf.csv", "--store", "other.db", status=3)
     (back,) = storing.find(["llama2_7b"], "other.db")
     assert back.summary.step_time.median == run.summary.step_time.median
     assert back.summary.metrics.items() <= run.summary.metrics.items()
@@ -286,3 +284,25 @@ def test_a_folder_of_old_summaries_is_dated_by_its_files(cli):
         os.utime(path, (0, 1767225600 + 86400 * night))
     assert "dated as the file is" in cli("import", "nights").stderr
     assert [f"{run.time:%F}" for run in storing.find([])] == ["2026-01-02", "2026-01-03"]
+
+
+@pytest.mark.parametrize(("tonight", "verdict"), [(5.67, "unchanged"), (7.0, "regressed")])
+def test_old_summaries_are_the_baseline_of_the_first_new_night(cli, tonight, verdict):
+    for night in range(1, 21):
+        steps = [{"time": seconds + night % 5 / 200} for seconds in VECTOR]
+        cli(
+            "import",
+            write("summary.json", json.dumps({"llama": {"steps": steps}})),
+            "--time",
+            f"2026-01-{night:02}",
+        )
+    cli("import", write("logs_llama.log", maxtext_log([40, 0.3, *[tonight] * 10])), "--time", "2026-01-21")
+    assert [each["verdict"] for each in cli.json("check", status=None)["verdicts"]] == [verdict]
+
+
+def test_the_switch_from_another_rule_raises_no_regression(cli):
+    nights = (f"2026-01-{night:02},llama,{5 + night % 5 / 200}" for night in range(1, 21))
+    cli("import", write("old.csv", "\n".join(["date,name,value", *nights])))
+    for night in (21, 22, 23):
+        cli("import", write("logs_llama.log", maxtext_log()), "--time", f"2026-01-{night}")
+        assert {each["verdict"] for each in cli.json("check")["verdicts"]} <= {"inconclusive", "unchanged"}

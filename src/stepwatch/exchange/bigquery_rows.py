@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from stepwatch import rundir
 from stepwatch.exchange.results import Reading, Result, known, median_only, read_rows, texts
 from stepwatch.model.run import Context, Declared, Run, Summary
 from stepwatch.model.series import title
@@ -200,7 +201,8 @@ def _profile(run: Run) -> str:
     written = (
         f"{folder.rstrip('/')}/plugins/profile" if folder and profiler.lower().endswith("xplane") else ""
     )
-    return str(run.facts.get("profile") or written)
+    kept = rundir.path_of(run.id) / "profiles"
+    return str(kept) if kept.is_dir() else written
 
 
 def _metadata(run: Run, choices: Choices) -> Iterator[tuple[str, object]]:

@@ -77,4 +77,8 @@ def architecture(run: RunInfo) -> str | None:
     """As the ROCm tools name hardware: `gfx942`. An accelerator that has no such name keeps its own."""
     name = run.facts.get("accelerator")
     accelerator = find_accelerator(name or "")
-    return accelerator.arch if accelerator and accelerator.vendor == "amd" else name
+    return (
+        accelerator.arch
+        if accelerator and accelerator.vendor == "amd"
+        else name or run.facts.get("architecture")
+    )

@@ -25,6 +25,7 @@ RUN_COLUMNS: Columns = {
 STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds": []}
 
 _CONTEXT = ("branch", "base_branch", "commit")
+_FACTS = (*WORKLOAD, *HARDWARE, "architecture")
 _COUNTS = ("global_batch_size", "sequence_length", "devices")
 _ABOUT = (
     "id",
@@ -93,7 +94,7 @@ def _about(run: RunInfo, labels: Sequence[str]) -> list[object]:
     return [
         *(run.id, run.time.isoformat(timespec="microseconds"), run.suite, run.name, run.trainer, run.outcome),
         *(run.summary.rule, run.trial, *(getattr(run.context, key) for key in _CONTEXT)),
-        *map(run.facts.get, (*WORKLOAD, *HARDWARE)),
+        *map(run.facts.get, _FACTS),
         *map(run.labels.get, labels),
     ]
 
@@ -174,6 +175,7 @@ def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[st
         model=None if named_by_model else cells.get("model"),
         precision=cells.get("precision"),
         accelerator=cells.get("accelerator"),
+        architecture=cells.get("architecture"),
         **{key: table.integer(row, key) for key in _COUNTS},
     )
     declared = Declared(

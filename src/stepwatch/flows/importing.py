@@ -3,13 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import ServiceError, UserError, did_you_mean
+from stepwatch.errors import UserError, did_you_mean
 from stepwatch.exchange import files
 from stepwatch.exchange.results import Reading, Result
 from stepwatch.flows import artifacts, storing
@@ -18,7 +17,6 @@ from stepwatch.flows.assemble import assemble
 from stepwatch.flows.context import current_context
 from stepwatch.model.run import Context, Declared, Note, Run, RunInfo
 from stepwatch.model.steps import Steps
-from stepwatch.readers.accelerators import accelerators
 from stepwatch.readers.tables import heading
 from stepwatch.store.selection import Selection
 
@@ -108,7 +106,6 @@ def _add(imported: Imported, readings: Sequence[Reading], options: Options, stor
     imported.notes += _lookalikes(
         {options.rename.get(name := str(each.declared.name), name) for each in results}
     )
-    options = _with_accelerators(results, options, store_url, imported.notes)
     for reading in readings:
         imported.problems += reading.problems
         imported.notes += reading.notes
@@ -130,34 +127,6 @@ def _check(results: Sequence[Result], options: Options) -> None:
         if key not in keys:
             hint = did_you_mean(key, keys) or f" They have: {', '.join(keys) or 'none'}."
             raise UserError(f"--label-from {key}: the results have no such value.{hint}")
-
-
-def _with_accelerators(
-    results: Sequence[Result], options: Options, store_url: str | None, notes: list[Note]
-) -> Options:
-    """ROCm tools record an architecture, which several GPUs share. The stored runs may tell which it was."""
-    recorded = {result.declared.facts.get("accelerator") for result in results} - options.rename.keys()
-    architectures = sorted(
-        {each.arch for each in accelerators().values() if each.arch and each.arch in recorded}
-    )
-    if not architectures or options.declared.facts.get("accelerator"):
-        return options
-    stored = set()
-    with suppress(ServiceError), storing.open_store(store_url) as store:  # `save` reports an outage
-        stored = {series["accelerator"] for series in store.series().values()}
-    rename = dict(options.rename)
-    for arch in architectures:
-        models = [each.name for each in accelerators().values() if each.arch == arch]
-        if len(seen := stored.intersection(models)) == 1 and arch not in stored:
-            rename[arch] = seen.pop()
-            message = f"Took {arch} for {rename[arch]}, the only such GPU in the store."
-        else:
-            message = (
-                f"{arch} is {' or '.join(models)}. These runs will not join a series on either. For that, "
-                f"`stepwatch store remove accelerator={arch}` and import with --rename {arch}={models[0]}."
-            )
-        notes.append(Note("architecture", message))
-    return replace(options, rename=rename)
 
 
 def _lookalikes(names: set[str]) -> Iterator[Note]:

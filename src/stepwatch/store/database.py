@@ -128,7 +128,11 @@ def _sqlite(path: Path, create: bool) -> sa.Engine:
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
         address = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
-        return sqlite3.connect(address, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            address, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        connection.execute("PRAGMA cache_size=-262144")  # up to 256 MB: a series' rows lie all over the file
+        return connection
 
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.QueuePool)
 
