@@ -77,7 +77,7 @@ def test_show_tells_all_and_keeps_text_from_the_terminal(cli):
     )
     assert "remat_policy" not in page
     assert all(
-        text in cli("show", "llama", "--settings", "--per-step").stdout for text in ("remat_policy", "30.00")
+        text in cli("show", "llama", "--all", "--per-step").stdout for text in ("remat_policy", "30.00")
     )
 
 

@@ -37,8 +37,7 @@ _ABOUT = (
     "rule",
     "trial",
     *_CONTEXT,
-    *WORKLOAD,
-    *HARDWARE,
+    *_FACTS,
 )
 _OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
 _OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")

@@ -1,5 +1,6 @@
 """One run on a terminal: its figures, then all that is known about it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -8,15 +9,20 @@ from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Run
 from stepwatch.model.series import series_key
 from stepwatch.reports.runs import runs_table
-from stepwatch.reports.text import count, number, printable, table
+from stepwatch.reports.text import number, printable, table
+
+_TELLING = re.compile(
+    r"(env|xla|source)\.|(commit|image|driver|hosts|args|python|rocm|cuda|flax|maxtext|libtpu|torch)$"
+    r"|jax(lib|-rocm|-cuda|$)|transformer.engine"
+)
 
 
-def run_page(run: Run, folder: Path | None = None, *, settings: bool = False) -> str:
-    """The page of a run. A trainer's settings are many, so they are only counted unless asked for."""
-    hidden = set() if settings else {key for key in run.suspects if key.startswith("setting.")}
+def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) -> str:
+    """The page of a run. Settings and packages are many, so most are only counted unless all are asked for."""
+    hidden = set() if everything else {key for key in run.suspects if not _TELLING.match(key)}
     suspects = {key: value for key, value in sorted(run.suspects.items()) if key not in hidden}
     if hidden:
-        suspects["setting.*"] = f"{count(len(hidden), 'setting')}, listed by --settings"
+        suspects["..."] = f"{len(hidden):,} more settings and packages, listed by --all"
     about = {
         "id": run.id,
         "began": f"{run.time:%Y-%m-%d %H:%M:%S} UTC",

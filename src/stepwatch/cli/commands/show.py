@@ -8,10 +8,10 @@ from stepwatch.cli import options
 @click.command("show")
 @click.argument("run", nargs=-1, required=True)
 @click.option("--per-step", is_flag=True, help="Also print every step.")
-@click.option("--settings", is_flag=True, help="Also print every setting of the trainer.")
+@click.option("--all", "everything", is_flag=True, help="Also print every setting and package.")
 @options.store
 @options.as_json
-def command(run: tuple[str, ...], per_step: bool, settings: bool, store: str | None, as_json: bool) -> None:
+def command(run: tuple[str, ...], per_step: bool, everything: bool, store: str | None, as_json: bool) -> None:
     """Show one stored run: figures, outliers, facts, diagnosis and command.
 
     RUN is an id or its beginning, or a selection as for `stepwatch runs`, of which the newest is shown.
@@ -34,7 +34,7 @@ def command(run: tuple[str, ...], per_step: bool, settings: bool, store: str | N
         print_json(runs=[run_to_json(found) | ({"per_step": steps_to_json(found.steps)} if per_step else {})])
         return
     folder = rundir.path_of(found.id)
-    click.echo(run_page(found, folder if folder.is_dir() else None, settings=settings))
+    click.echo(run_page(found, folder if folder.is_dir() else None, everything=everything))
     if per_step and len(found.steps):
         click.echo(f"\n{steps_table(found)}")
     for line in run_notes([found]):
