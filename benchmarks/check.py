@@ -106,6 +106,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         counts = parser.parse_args().series
         os.chdir(name)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program is compiled
         values = np.random.default_rng(0).normal(1, 0.01, 100_000) * (
             1 + 0.05 * (np.arange(100_000) // 5000 % 2)
         )

@@ -1,7 +1,7 @@
 """Score `stepwatch detect`, with its default settings, beside Apache Otava and ruptures.
 
     pip install apache-otava ruptures     # optional; a peer that is absent is left out
-    python benchmarks/detection.py YARDSTICK --seeds 101 102 103 104 105
+    python benchmarks/detection.py YARDSTICK --seeds 201 202 203 204 205
 
 YARDSTICK is a folder with `generate.py`, `score.py` and labelled real series under `real/`.
 """
@@ -27,11 +27,7 @@ rows from every earlier one is a new alarm."""
 def otava(values):
     from otava.analysis import compute_change_points
 
-    try:
-        found, _ = compute_change_points(values, window_len=30, max_pvalue=1e-5, min_magnitude=0)
-    except ValueError:  # version 0.8.0 does on a few inputs
-        print("Otava failed on one night, which counts as finding nothing", file=sys.stderr)
-        return []
+    found, _ = compute_change_points(values.tolist(), window_len=30, max_pvalue=1e-5, min_magnitude=0)
     return [point.index for point in found]
 
 
@@ -122,7 +118,7 @@ def row(name, detector, scores, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("yardstick", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(101, 106))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(201, 206))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     args = parser.parse_args()
     detectors = {"stepwatch": run_stepwatch}

@@ -270,3 +270,16 @@ def test_reports_get_the_history_as_data(cli):
     assert list(speed.runs["id"]) == [run.id for run in runs]
     assert [(level.begin, round(level.value, 1)) for level in speed.detection.levels] == [(0, 1.0), (30, 1.1)]
     assert [(a.run, a.reason) for a in judged.acceptances] == [(runs[-1].id, "meant")]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"context": pull_request()},
+        {"context": pull_request(), "outcome": "oom"},
+        {"outcome": "oom"},
+        {"step_time": None, "metrics": {"tokens_per_second_per_device": None}},
+    ],
+)
+def test_nothing_to_judge_against_is_inconclusive(gate, fields):
+    assert gate(*nights([1.0] * 2, **fields))["verdict"] == "inconclusive"

@@ -191,3 +191,9 @@ def test_real_series(cli, shared, tmp_path, name, f1, false_alarms):
     assert scores["f1"] >= f1
     assert scores["false_alarms_per_1000"] < false_alarms
     assert scores["caught_3sigma_in_3"] >= 0.9
+
+
+def test_a_mistyped_name_is_pointed_out(cli, tmp_path):
+    warnings = cli("detect", write(tmp_path, "series,value\nLlama,1\n" + "llama,1\n" * 9)).stderr
+    assert "'Llama' and 'llama' are judged as two series" in warnings
+    assert "'Llama' has too few rows" in warnings

@@ -17,7 +17,7 @@ from stepwatch.model.steps import Floats
 
 _BLOCK, _RUN_IN = 2048, 512
 """A longer series is followed in blocks side by side, each learning first from the rows before it."""
-_TOGETHER = 400
+_TOGETHER = 600
 """Series that advance at once: few enough for the processor's cache."""
 
 

@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from stepwatch.analysis.detection import Detection, detect
+from stepwatch.analysis.detection import Detection, Level, detect
+from stepwatch.analysis.tracking import HOLD
 from stepwatch.model.history import History
 from stepwatch.model.steps import Floats
 
@@ -82,6 +83,29 @@ def judged(curves: Sequence[Curve]) -> list[Curve]:
     return [replace(curve, detection=each) for curve, each in zip(curves, found, strict=True)]
 
 
+def as_one_level(curve: Curve) -> Curve | None:
+    """A curve with its one level, where it is so flat that the detector need not be asked."""
+    if len(curve.values) < HOLD:
+        return None
+    weekly = held_levels(curve)
+    if weekly.max() > weekly.min() * (1 + curve.figure.min_change):
+        return None
+    level = Level(0, len(curve.values), float(weekly.mean()))
+    noise = _noise(np.log(curve.values))
+    return replace(curve, detection=Detection((level,), noise=noise))
+
+
+def held_levels(curve: Curve) -> Floats:
+    """The mean of each stretch of rows that is long enough to count as held, or of all where none is."""
+    rows = min(HOLD, len(curve.values))
+    return np.convolve(curve.values, np.full(rows, 1 / rows), "valid")
+
+
+def _noise(logs: Floats) -> float:
+    """A standard deviation, roughly, from the moves between rows."""
+    return 1.05 * float(np.median(np.abs(np.diff(logs)))) if len(logs) > 1 else math.inf
+
+
 def _splice(values: Floats, rules: list[str]) -> Floats:
     """Scale the values of each rule so that its last ones meet the first ones of the next."""
     logs, names = np.log(values), np.array(rules)
@@ -89,6 +113,6 @@ def _splice(values: Floats, rules: list[str]) -> Floats:
     for newer, older in pairwise(newest_first):
         old, new = logs[names == older][-_SEAM_RUNS:], logs[names == newer][:_SEAM_RUNS]
         # Later runs sharpen the first ones' level only where they agree with it, so a regression stays one.
-        spread = max(1.05 * float(np.median(np.abs(np.diff(old)))) if len(old) > 1 else math.inf, 1e-3)
+        spread = max(_noise(old), 1e-3)
         logs[names == older] += new[np.abs(new - new[:2].min()) <= 3 * spread].mean() - np.median(old)
     return np.exp(logs)

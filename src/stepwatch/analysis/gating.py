@@ -8,7 +8,7 @@ import numpy as np
 
 from stepwatch.analysis.detection import Level
 from stepwatch.analysis.estimates import LEVEL, Estimate, Noise, estimate
-from stepwatch.analysis.figures import Curve
+from stepwatch.analysis.figures import Curve, held_levels
 from stepwatch.analysis.hindsight import standard_error
 from stepwatch.analysis.student import critical
 from stepwatch.analysis.tracking import HOLD, LEARNING
@@ -48,10 +48,8 @@ def history_noise(curve: Curve) -> Noise | None:
 
 def is_calm(curve: Curve) -> bool:
     """Whether the newest value is so near the best that was ever held that the detector need not be asked."""
-    values = curve.values
-    held = np.convolve(values, np.full(HOLD, 1 / HOLD), "valid").min() if len(values) >= HOLD else math.inf
-    best = min(held, values[: LEARNING // 2].mean())
-    return bool(values[-2:].max() < best * (1 + 0.8 * curve.figure.min_change))
+    best = min(held_levels(curve).min(), curve.values[: LEARNING // 2].mean())
+    return bool(curve.values[-2:].max() < best * (1 + 0.8 * curve.figure.min_change))
 
 
 def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standing:

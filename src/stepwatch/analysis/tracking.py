@@ -107,7 +107,7 @@ def _cauchy(z: Floats, scale: float) -> Floats:
 
 
 class _Accounts:
-    """Named views of one array, whose first axis is the field and whose last is usually the account."""
+    """Named views of one array, whose axes are the field, the account (unless there is one) and the series."""
 
     FIELDS = 13
 
@@ -149,10 +149,10 @@ class _Tracker:
         self.floor[:, :LEARNING] = self.floor[:, LEARNING - 1, None]
         moves[lengths == 1, 1] = 0
         first_sd = np.maximum(np.nanmedian(moves[:, 1:LEARNING], axis=1) * _FIRST_NOISE[0], self.floor[:, 0])
-        self.accounts = accounts = _Accounts(np.zeros((_Accounts.FIELDS, count, _ACCOUNTS)))
-        accounts.weight[:, 0], accounts.doubt[:], accounts.rows[:] = 1, 2, _FIRST_NOISE[1]
-        accounts.level[:] = accounts.base[:] = np.nanmedian(values[:, :3], axis=1)[:, None]
-        accounts.squares[:] = first_sd[:, None] ** 2 * _FIRST_NOISE[1]
+        self.accounts = accounts = _Accounts(np.zeros((_Accounts.FIELDS, _ACCOUNTS, count)))
+        accounts.weight[0], accounts.doubt[:], accounts.rows[:] = 1, 2, _FIRST_NOISE[1]
+        accounts.level[:] = accounts.base[:] = np.nanmedian(values[:, :3], axis=1)
+        accounts.squares[:] = first_sd**2 * _FIRST_NOISE[1]
         self.parent = np.zeros(values.shape, np.int64)
         """By row: where the level before began, if a new one began here."""
         self.noticed = np.zeros((2, *values.shape), np.bool_)
@@ -162,28 +162,28 @@ class _Tracker:
 
     def advance(self, t: int, count: int) -> None:
         """Take in row `t` of the first `count` series."""
-        now, each = _Accounts(self.accounts.data[:, :count]), np.arange(count)
-        value, previous = self.values[:count, t, None], self.values[:count, max(t - 1, 0), None]
-        best, weakest = now.weight.argmax(axis=1), now.weight.argmin(axis=1)
-        new = _Accounts(now.data[:, each, best])
-        sd, correlation = now.sd(self.floor[:count, t, None]), now.correlation()
+        now, each = _Accounts(self.accounts.data[..., :count]), np.arange(count)
+        value, previous = self.values[:count, t].copy(), self.values[:count, max(t - 1, 0)].copy()
+        best, weakest = now.weight.argmax(axis=0), now.weight.argmin(axis=0)
+        new = _Accounts(now.data[:, best, each])
+        sd, correlation = now.sd(self.floor[:count, t].copy()), now.correlation()
         z = _learn(now, value, previous, sd, correlation)
-        excess = value[:, 0] - new.level
-        whole_sd = sd[each, best] / np.sqrt(1 - correlation[each, best] ** 2)
+        excess = value - new.level
+        whole_sd = sd[best, each] / np.sqrt(1 - correlation[best, each] ** 2)
         least = np.maximum(self.least[:count], LEAST_DEVIATIONS * whole_sd)
         self.parent[:count, t] = new.start
-        _begin_level(new, t, value[:, 0], z[each, best], sd[each, best], least)
-        now.data[:, each, weakest] = new.data
-        now.weight /= now.weight.sum(axis=1, keepdims=True)
+        _begin_level(new, t, value, z[best, each], sd[best, each], least)
+        now.data[:, weakest, each] = new.data
+        now.weight /= now.weight.sum(axis=0)
         self._notice(t, now, excess, excess / whole_sd, least)
 
     def _notice(self, t: int, now: _Accounts, excess: Floats, z: Floats, least: Floats) -> None:
         count = len(z)
         last, far = self.last_noticed[:, :count], self._far(t, excess, z)
-        moved = np.stack([now.level - now.base, now.former - now.level]) > least[:, None]
-        weight = now.weight * (moved & (now.start > last[:, :, None]))
+        moved = np.stack([now.level - now.base, now.former - now.level]) > least
+        weight = now.weight * (moved & (now.start > last[:, None]))
         needed = np.array([np.inf, *_BELIEF])[np.minimum(t - now.start, len(_BELIEF)).astype(np.intp)]
-        noticed = ((weight / needed).sum(axis=2) > 1) & (t >= LEARNING)
+        noticed = ((weight / needed).sum(axis=1) > 1) & (t >= LEARNING)
         still_far = np.where(z > _ODD_NIGHT, self.far_since[:count], 0)
         noticed[0] |= far & (still_far == 0)
         self.far_since[:count] = np.where(far & (still_far == 0), t, still_far)
@@ -191,7 +191,7 @@ class _Tracker:
         last[noticed] = t
         unsure = 1 + 3 / max(t, 1)  # much as Student's t is wider than the normal
         odd = (np.abs(z) > _ODD_NIGHT * unsure) & (np.abs(excess) > self.least[:count])
-        self.odd[:count] = odd | (weight[0].sum(axis=1) > _ODD_BELIEF)
+        self.odd[:count] = odd | (weight[0].sum(axis=0) > _ODD_BELIEF)
 
     def _far(self, t: int, excess: Floats, z: Floats) -> Mask:
         """Whether a row is far outside anything that its series has shown."""
@@ -211,7 +211,7 @@ class _Tracker:
         return np.asarray(far & (excess > self.least[:count]))
 
     def result(self, i: int, length: int) -> Track:
-        now = _Accounts(self.accounts.data[:, i])
+        now = _Accounts(self.accounts.data[..., i])
         best, last = int(now.weight.argmax()), self.last_noticed[:, i].max()
         moved = now.level - now.base if last == self.last_noticed[0, i] else now.former - now.level
         standing = now.weight * ((moved > self.least[i]) & (now.start > 0) & (now.start <= last))

@@ -20,7 +20,7 @@ from stepwatch.store.history import has_runs_on, newest_time, read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Acceptance, Store, batches
 
-_CASES_AT_ONCE = 400
+_CASES_AT_ONCE = 500
 _STALE = 7 * 86400
 _OF_THE_LINE = ("branch", "base_branch")
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from stepwatch.analysis import losses
-from stepwatch.analysis.figures import Curve, Figure, curve_of, judged
+from stepwatch.analysis.figures import Curve, Figure, as_one_level, curve_of, judged
 from stepwatch.analysis.findings import Finding, good_runs
 from stepwatch.analysis.gating import accepted_row
 from stepwatch.analysis.lines import Line
@@ -25,7 +25,10 @@ _SCREEN = 4.0
 def loss_findings(store: Store, lines: Sequence[Line], accepted: Collection[str]) -> list[Finding | None]:
     """For each line, whether its newest good run learned something else than its baseline did."""
     goods = [good_runs(line.judged) for line in lines]
-    curves = judged([_final_losses(line, good) for line, good in zip(lines, goods, strict=True)])
+    plain = [_final_losses(line, good) for line, good in zip(lines, goods, strict=True)]
+    flat = [as_one_level(curve) for curve in plain]
+    moving = iter(judged([curve for curve, known in zip(plain, flat, strict=True) if not known]))
+    curves = [known or next(moving) for known in flat]
     baselines = [
         list(_baselines(curve, accepted, line.proposed is not None)) if len(good) else []
         for line, good, curve in zip(lines, goods, curves, strict=True)

@@ -113,7 +113,7 @@ class Judge:
         verdict = Verdict(
             name=line.judged.title,
             verdict=worst(finding.kind for finding in found),
-            reasons=(*(note for f in found for note in f.notes), *findings.formula_notes(line)),
+            reasons=(*dict.fromkeys(note for f in found for note in f.notes), *findings.formula_notes(line)),
             failed=tuple(dict.fromkeys(f.check for f in found if f.kind == "regressed")),
             series=line.judged.key,
             run=subject.newest.id,

@@ -1,15 +1,18 @@
 """Change detection on any table of series."""
 
 import math
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.detection import Detection, detect
+from stepwatch.analysis.tracking import LEARNING
 from stepwatch.errors import UserError
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Note
 from stepwatch.readers.spelling import Decimal
-from stepwatch.readers.tables import Table, read_table
+from stepwatch.readers.tables import Table, heading, read_table
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,22 @@ def detect_table(
             f"Such rows ({len(left_out):,} in all) keep their numbers and are not judged."
         )
         table.notes.append(Note("rows-left-out", message))
+    table.notes.extend(_doubts(path, series))
     costs = [[1 / x for x in values] if higher_is_better else values for values in series.values()]
     return Detected(dict(zip(series, detect(costs, min_change), strict=True)), tuple(table.notes))
+
+
+def _doubts(path: str | Path, series: Mapping[str, Sequence[float]]) -> Iterator[Note]:
+    """A mistyped name or a row of totals makes a series of its own, which should not pass unseen."""
+    spellings: dict[str, str] = {}
+    for name in series:
+        if (first := spellings.setdefault(heading(name), name)) != name:
+            yield Note("similar-names", f"{path}: {first!r} and {name!r} are judged as two series.")
+    if short := [name for name, values in series.items() if len(values) <= LEARNING]:
+        which = f"{short[0]!r}" + (f" and {len(short) - 1:,} more series have" if short[1:] else " has")
+        yield Note(
+            "short-history", f"{path}: {which} too few rows to show the noise; it takes {LEARNING + 1}."
+        )
 
 
 def _series_of(table: Table) -> tuple[dict[str, list[float]], list[int]]:
@@ -46,7 +63,7 @@ def _series_of(table: Table) -> tuple[dict[str, list[float]], list[int]]:
     series: dict[str, list[float]] = {}
     left_out = []
     for row in table.rows:
-        name, value = table.text(row, "series"), table.number(row, "value")
+        name, value = unicodedata.normalize("NFC", table.text(row, "series")), table.number(row, "value")
         if not name:
             raise table.error(row, "series", "is empty. Name the series on every row.")
         if value is None or value <= 0:

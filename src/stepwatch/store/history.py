@@ -11,6 +11,8 @@ from stepwatch.store import schema
 from stepwatch.store.store import Store, batches
 
 _RUNS = schema.runs.c
+_SERIES_AT_ONCE = 10
+"""Few, so that rows are turned into arrays before the garbage collector has walked them many times."""
 
 
 def read_histories(store: Store, series: Mapping[str, Identity], until: float | None = None) -> list[History]:
@@ -19,7 +21,7 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
     wanted = sa.select(_RUNS.series, *texts, *(_RUNS[name] for name in NUMBER_COLUMNS))
     wanted = wanted.where(sa.true() if until is None else _RUNS.time <= until)
     found = []
-    for keys in batches(series):
+    for keys in batches(series, _SERIES_AT_ONCE):
         rows = store.query(wanted.where(_RUNS.series.in_(keys)).order_by(_RUNS.series, _RUNS.time, _RUNS.id))
         if not rows:
             continue
