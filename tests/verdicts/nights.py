@@ -30,8 +30,8 @@ def nights(levels, noise=0.01, first=0, **fields):
     return [run_with(each, first + night, **fields) for night, each in enumerate(seconds.tolist())]
 
 
-def store(runs):
+def store(runs, url=None):
     runs = list(runs)
-    with open_store(write=True) as opened:
+    with open_store(url, write=True) as opened:
         opened.add(runs)
     return runs

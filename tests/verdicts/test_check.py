@@ -12,6 +12,7 @@ from stepwatch.analysis.detection import detect
 from stepwatch.flows.check import check
 from stepwatch.model.run import Context, Diagnosis
 from tests.builders import FACTS, FIRST_NIGHT
+from tests.store import servers
 from tests.verdicts.nights import nights, run_with, store
 
 QUIET = [1.0] * 30
@@ -253,6 +254,22 @@ def test_a_slow_host(gate, tonight, blamed):
         replace(run, suspects=usual | {"hosts": "n7"}) if i in (8, 17) else run for i, run in enumerate(runs)
     )
     assert ("slow-host" in gate(*nights([1.1] * 3, first=30, suspects=usual | tonight))["codes"]) == blamed
+
+
+def test_a_rank_that_newly_lags(gate):
+    verdict = gate(*nights(QUIET), run_with(1.3, 30, facts=FACTS | {"lagging_rank": 5}))
+    assert verdict["reasons"][-1] == "rank 5 newly lags the others, which points at a slow host"
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "postgres"])
+def test_the_gate_on_a_server(gate, kind, monkeypatch):
+    with servers.running(kind) as server:
+        url = server.url(server.new_database())
+        monkeypatch.setenv("STEPWATCH_STORE", url)
+        store([*nights([*QUIET, 1.3], context=MAIN), run_with(1.3, 40, context=pull_request())], url)
+        assert gate()["verdict"] == "unchanged"
+        assert gate(args=["branch=main", "until=2026-12-01"])["failed"] == ["speed"]
+        assert gate(args=["branch=main", "--accept", "meant"])["failed"] == []
 
 
 def test_a_changed_flop_formula_is_not_a_changed_speed(gate):

@@ -8,10 +8,10 @@ import numpy as np
 
 from stepwatch.analysis import losses
 from stepwatch.analysis.estimates import LEVEL, MAX_REPEATS, Estimate, Noise, estimate, repeats_to_settle
-from stepwatch.analysis.suspects import find_suspects, flop_formula
+from stepwatch.analysis.suspects import find_suspects, flop_formula, lagging_rank
 from stepwatch.model.policy import Policy, figure
 from stepwatch.model.run import Note, Run, RunInfo
-from stepwatch.model.series import HARDWARE, WORKLOAD, differences, identity
+from stepwatch.model.series import differences, identity
 from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Side, Verdict
 
@@ -24,7 +24,7 @@ _STALLS = 0.02
 def unlike(a: RunInfo, b: RunInfo) -> dict[str, tuple[object, object]]:
     """The known differences in trainer, workload and hardware."""
     found = differences(identity(a), identity(b))
-    return {key: found[key] for key in ("trainer", *WORKLOAD, *HARDWARE) if key in found}
+    return {key: values for key, values in found.items() if key not in ("suite", "name", "labels")}
 
 
 def describe(found: dict[str, tuple[object, object]]) -> str:
@@ -62,7 +62,7 @@ def compare_runs(
     known = history or Noise(math.hypot(policy.noise, _median_error([*a, *b])), math.inf, "assumed")
     verdict = _by_speed(name, a, b, chosen, known, policy, level)
     if not different:
-        notes += [*_stalls(a, b), *flop_formula(_flops(a[-1]), _flops(b[0]))]
+        notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(_flops(a[-1]), _flops(b[0]))]
         verdict = verdict if "loss" in policy.ignore else _by_loss(verdict, a, b)
     return replace(verdict, reasons=(*verdict.reasons, *notes), suspects=find_suspects(a, b), run=b[-1].id)
 

@@ -54,6 +54,14 @@ def flop_formula(before: float | None, after: float | None) -> tuple[Note, ...]:
     return (Note("flop-formula", message),)
 
 
+def lagging_rank(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Note, ...]:
+    """A note where the later runs all waited for one rank, and the last good run waited for none."""
+    ranks = {run.facts.get("lagging_rank") for run in bad}
+    if len(ranks) > 1 or None in ranks or "lagging_rank" in good[-1].facts:
+        return ()
+    return (Note("slow-host", f"rank {ranks.pop()} newly lags the others, which points at a slow host"),)
+
+
 def _kind(key: str) -> str:
     return key.partition(".")[0]
 

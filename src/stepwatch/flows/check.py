@@ -186,7 +186,9 @@ def _superseded(line: Line, lines: Sequence[Line], silence: Finding | None) -> b
     own = line.judged
     later = [other.judged.identity for other in lines if other.judged["time"][0] > own["time"][-1]]
     changes = [differences(own.identity, other).keys() for other in later]
-    return any("suite" not in keys and (silence or keys.isdisjoint(HARDWARE)) for keys in changes)
+    return any(
+        "suite" not in keys and (silence or keys.isdisjoint((*HARDWARE, "architecture"))) for keys in changes
+    )
 
 
 def _told_apart(outcomes: Sequence[Outcome]) -> list[Verdict]:

@@ -12,7 +12,7 @@ from stepwatch.analysis.figures import SIDE_FIGURES, Curve, curve_of, judged, sp
 from stepwatch.analysis.findings import Finding, good_runs
 from stepwatch.analysis.gating import Standing, is_calm, proposal, standing
 from stepwatch.analysis.lines import Line
-from stepwatch.analysis.suspects import find_suspects
+from stepwatch.analysis.suspects import find_suspects, lagging_rank
 from stepwatch.flows.check_losses import loss_findings
 from stepwatch.model.history import History
 from stepwatch.model.policy import Policy
@@ -151,10 +151,11 @@ class Judge:
         if not (cause and cause.good and cause.bad):
             return verdict
         good, bad = self.store.infos(cause.good["id"]), self.store.infos(cause.bad["id"][:1])
-        suspects = find_suspects(good, bad) if good and bad else ()  # they may have been pruned meanwhile
-        return replace(
-            verdict, suspects=suspects, last_good=cause.good["id"][-1], first_bad=cause.bad["id"][0]
-        )
+        verdict = replace(verdict, last_good=cause.good["id"][-1], first_bad=cause.bad["id"][0])
+        if not (good and bad):  # pruned meanwhile
+            return verdict
+        reasons = (*verdict.reasons, *lagging_rank(good, bad))
+        return replace(verdict, suspects=find_suspects(good, bad), reasons=reasons)
 
 
 def _curves(subject: Subject, with_history: bool) -> Iterator[Curve]:
