@@ -2,13 +2,14 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
 from stepwatch.errors import Exit
-from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.wire import JSON_FORMAT, run_to_json, steps_to_json
+from stepwatch.reports.text import printable
 
 
 def print_json(**document: object) -> None:
@@ -30,6 +31,12 @@ def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -
         click.echo(runs_table(runs))
         for line in run_notes(runs):
             click.echo(line, err=True)
+
+
+def print_notes(notes: Iterable[Note]) -> None:
+    """Print caveats on standard error."""
+    for note in notes:
+        click.echo(printable(note.message), err=True)
 
 
 def exit_unless_ok(runs: Sequence[RunInfo]) -> None:

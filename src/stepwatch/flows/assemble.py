@@ -55,7 +55,7 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         context=declared.context,
         diagnosis=diagnosis,
         warnings=tuple(dict.fromkeys(notes)),
-        trial=declared.trial or ("profile" if "profile" in reading.steps.events.values() else None),
+        trial="profile" if _profiled(reading, facts) else declared.trial,
         command=declared.command,
     )
 
@@ -97,9 +97,13 @@ def _reached(reading: Reading, announced: int | None) -> bool | None:
     return bool(number[-1] + max(interval, 1) >= announced + origin)
 
 
+def _profiled(reading: Reading, facts: Facts) -> bool:
+    return "profiler" in facts or "profile" in reading.steps.events.values()
+
+
 def _other_notes(reading: Reading, facts: Facts) -> list[Note]:
     notes = []
-    if "profile" in reading.steps.events.values():
+    if _profiled(reading, facts):
         notes.append(Note("profiled", "A profiler ran, so this run never enters a baseline."))
     if "performance" in facts and not len(reading.steps):
         figure = f"{facts['performance']:g} {facts['performance_metric']}"

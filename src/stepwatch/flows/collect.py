@@ -1,14 +1,20 @@
 """Turns the logs of a job that has ended into a finished run directory."""
 
+import shutil
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.flows.assemble import run_of
 from stepwatch.flows.files import TagFilter, read_group
-from stepwatch.model.run import Declared, Ending, Run
+from stepwatch.model.job import WORK
+from stepwatch.model.profile import PROFILES
+from stepwatch.model.run import Declared, Ending, Note, Run
 from stepwatch.readers.grouping import Group, grouped
 from stepwatch.readers.sources import sources
+
+_CLOCKS_DIFFER = 60
 
 
 def collect(run_id: str, declared: Declared, ending: Ending) -> Run:
@@ -23,5 +29,25 @@ def collect(run_id: str, declared: Declared, ending: Ending) -> Run:
         job = Group(rundir.LOGS, [member for group in grouped(files) for member in group.members])
         reading = read_group(job, declared.pattern, TagFilter(), one_run=True).readings[0]
     run = replace(run_of(run_id, reading, declared, ending), sources=tuple(each.name for each in files))
+    if "profiler" in run.facts:
+        run = _with_profile(run, folder)
     rundir.write(run)
     return run
+
+
+def _with_profile(run: Run, folder: Path) -> Run:
+    """Bring in the profile that MaxText wrote beside its event files, and say so if there is none."""
+    kept, own = folder / PROFILES, run.suspects.get("setting.tensorboard_dir")
+    captures = [*(folder / WORK).glob("**/plugins/profile/*")] or [
+        *(Path(own).glob("plugins/profile/*") if own else ())
+    ]
+    for capture in captures:
+        if capture.is_dir() and capture.stat().st_mtime >= run.time.timestamp() - _CLOCKS_DIFFER:
+            shutil.copytree(capture, kept, dirs_exist_ok=True)
+    if any(file.is_file() for file in kept.rglob("*")):
+        return run
+    hint = f"MaxText put it under {own}." if own else "A `command` must write it into $STEPWATCH_PROFILE_DIR."
+    note = Note(
+        "no-profile", "No profile reached the run directory. " + hint * (run.facts["profiler"] == "jax")
+    )
+    return replace(run, warnings=(*run.warnings, note))

@@ -96,8 +96,18 @@ def _errors_of(module: object, stored: IO[bytes]) -> list[type[Exception]]:
     return errors
 
 
-def sources(path: str, stack: ExitStack) -> list[Source]:
-    """The files at a path. `stack` keeps archives and temporary files open for as long as they are read."""
+def may_be_log(name: str) -> bool:
+    """Whether a file in a folder is worth reading as a log."""
+    other_json = name.endswith(".json") and not re.search(r"state|metrics|log", name.rpartition("/")[2])
+    return not (name.endswith(_NOT_LOGS) or other_json)
+
+
+def _visible(relative: str) -> bool:
+    return not any(part.startswith((".", "__")) and part != ".." for part in PurePosixPath(relative).parts)
+
+
+def sources(path: str, stack: ExitStack, wanted: Callable[[str], bool] = may_be_log) -> list[Source]:
+    """The file at a path, or the `wanted` ones below it. `stack` keeps archives open while they are read."""
     try:
         if "://" in path:
             found = _remote(path)
@@ -105,7 +115,8 @@ def sources(path: str, stack: ExitStack) -> list[Source]:
             found = [_spooled("stdin", sys.stdin.buffer, stack)]
         else:
             found = _local(Path(path), stack)
-        return _limited(path, (member for source in found for member in _unpacked(source, stack, 0)))
+        members = (member for source in found for member in _unpacked(source, stack, 0))
+        return _limited(path, (member for member in members if member.named or wanted(member.name)))
     except FileNotFoundError as error:
         raise UserError(f"{path}: no such file or folder. Check the path.") from error
     except (PermissionError, NotADirectoryError) as error:
@@ -119,14 +130,6 @@ def _limited(path: str, found: Iterator[Source]) -> list[Source]:
     return kept
 
 
-def _may_be_log(relative: str) -> bool:
-    parts = PurePosixPath(relative).parts
-    other_json = relative.endswith(".json") and not re.search(r"state|metrics|log", parts[-1])
-    return not (relative.endswith(_NOT_LOGS) or other_json) and not any(
-        part.startswith((".", "__")) for part in parts
-    )
-
-
 def _local(path: Path, stack: ExitStack) -> list[Source]:
     def source(file: Path, named: bool) -> Source:
         status = file.stat()
@@ -134,8 +137,8 @@ def _local(path: Path, stack: ExitStack) -> list[Source]:
 
     def walk() -> Iterator[Source]:
         for folder, below, names in os.walk(path):
-            below[:] = sorted(filter(_may_be_log, below))
-            files = (Path(folder, name) for name in sorted(names) if _may_be_log(name))
+            below[:] = sorted(filter(_visible, below))
+            files = (Path(folder, name) for name in sorted(names) if _visible(name))
             yield from (source(file, False) for file in files if file.is_file() and os.access(file, os.R_OK))
 
     if path.is_dir():
@@ -167,7 +170,7 @@ def _remote(url: str) -> list[Source]:
         found = []
         for name in sorted(files):
             relative = name.removeprefix(root.rstrip("/"))
-            if not relative or _may_be_log(relative):
+            if not relative or _visible(relative):
                 opener = partial(system.open, name, "rb")
                 found.append(
                     Source(url.rstrip("/") + relative, opener, files[name]["size"], time(), not relative)
@@ -237,4 +240,4 @@ def _members(source: Source, stack: ExitStack, zipped: bool) -> list[Source]:
             f"{source.name}: cannot be unpacked ({error}). Download it again, or unpack it."
         ) from error
     found = [replace(member, name=member.name.removeprefix("./")) for member in found]
-    return sorted((member for member in found if _may_be_log(member.name)), key=lambda member: member.name)
+    return sorted((member for member in found if _visible(member.name)), key=lambda member: member.name)

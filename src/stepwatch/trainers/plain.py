@@ -22,6 +22,8 @@ def _read(text: str) -> Iterator[Sample | Finding]:
         if not values.get("step", "").removesuffix(".0").isdigit():
             raise ValueError(text)
         values.pop("attempt", None)
+        if record.get("profiled") is True:
+            yield "profile", {"step": float(values["step"])}
         yield numbers({"_rank" if key == "rank" else key: value for key, value in values.items()})
 
 

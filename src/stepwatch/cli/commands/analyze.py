@@ -35,12 +35,11 @@ def command(
       stepwatch analyze results/ --accelerator MI300X --json
       stepwatch analyze logs_*.log --summary-json summary.json
     """
-    from stepwatch.cli.output import exit_unless_ok, print_runs
+    from stepwatch.cli.output import exit_unless_ok, print_notes, print_runs
     from stepwatch.flows.analyze import analyze_each
     from stepwatch.flows.files import TagFilter
     from stepwatch.model.run import Declared
     from stepwatch.readers.accelerators import require_accelerator
-    from stepwatch.reports.text import printable
 
     facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
     declared = Declared(facts=facts, warmup=warmup, pattern=pattern)
@@ -50,8 +49,7 @@ def command(
 
         text, notes = export.summary_of_logs(runs, warmup)
         export.write(summary_json, text)
-        for note in notes:
-            click.echo(printable(note.message), err=True)
+        print_notes(notes)
     if problems:
         raise problems[0]
     print_runs(runs, as_json, per_step)

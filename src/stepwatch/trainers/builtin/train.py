@@ -4,6 +4,7 @@
 
 This file stands alone and needs only JAX. The same settings and seed give the same losses. Where
 `JAX_COORDINATOR_ADDRESS` is set and `NNODES` is above 1, it joins a data-parallel job as process `NODE_RANK`.
+Where `STEPWATCH_PROFILE_DIR` is set, it profiles three steps after the fifth into that folder.
 """
 
 # mypy: allow-untyped-calls
@@ -17,6 +18,7 @@ from functools import partial
 from typing import Any
 
 Tree = Any
+SKIPPED, PROFILED = 5, 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Settings:
     precision: str = "fp32"
     remat: bool = False
     """Compute each layer again for the backward pass: the same result with less memory and more time."""
+    log_median: bool = False
+    """Also log the median weight: a harmless-looking metric that sorts a whole matrix at every step."""
     seed: int = 0
 
 
@@ -124,7 +128,8 @@ def train_step(s: Settings, state: Tree, tokens: Any, step: Any) -> Tree:
     square = jax.tree.map(lambda v, g: 0.99 * v + 0.01 * g * g, square, gradients)
     rate = s.learning_rate * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
     weights = jax.tree.map(lambda w, m, v: w - rate * m / (v**0.5 + 1e-8), weights, mean, square)
-    return (weights, mean, square), loss
+    extra = {"median_weight": jax.numpy.median(weights["head"])} if s.log_median else {}
+    return (weights, mean, square), {"loss": loss, **extra}
 
 
 def join_job() -> None:
@@ -184,14 +189,23 @@ def train(s: Settings) -> None:
     advance = jax.jit(partial(train_step, s), donate_argnums=0, out_shardings=everywhere)
     rows = s.per_device_batch_size * jax.device_count()
     work = {"tokens": rows * s.sequence_length, "flops": rows * s.sequence_length * flops_per_token(s)}
+    folder = os.environ.get("STEPWATCH_PROFILE_DIR")
+    profiled = range(min(SKIPPED, max(s.steps - PROFILED, 1)), s.steps)[:PROFILED] if folder else ()
     for step in range(s.steps):
         tokens = jax.block_until_ready(placed(batch_of(s, step, rows), "data"))
-        started = time.perf_counter()
-        state, loss = jax.block_until_ready(advance(state, tokens, np.float32(step)))
-        seconds = time.perf_counter() - started
-        peak = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+        if step in profiled[:1]:
+            jax.profiler.start_trace(f"{folder}/rank{jax.process_index()}")
+        with jax.profiler.StepTraceAnnotation("train", step_num=step):
+            started = time.perf_counter()
+            state, logged = jax.block_until_ready(advance(state, tokens, np.float32(step)))
+            seconds = time.perf_counter() - started
+        if step in profiled[-1:]:
+            jax.profiler.stop_trace()
+        record = {name: float(value) for name, value in logged.items()}
+        if peak := (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
+            record["memory_bytes"] = peak
         report(
-            step=step, seconds=seconds, loss=float(loss), **work, **({"memory_bytes": peak} if peak else {})
+            step=step, seconds=seconds, **record, **work, **({"profiled": True} if step in profiled else {})
         )
 
 

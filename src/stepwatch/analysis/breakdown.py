@@ -1,0 +1,133 @@
+"""From a timeline to where its time went. No moment is counted twice."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.model.profile import COLLECTIVES, COPIES, IDLE, OTHER, Kernel, Operation, Profile, Timeline
+from stepwatch.model.run import Note
+from stepwatch.model.steps import Floats, Mask
+
+CATEGORIES = ("gemm", "attention", OTHER, COLLECTIVES, COPIES)
+"""Where several run at once, the moment goes to the first: so only exposed communication is `collectives`."""
+_DEEPEST = 32
+_TICK = 1e-10
+"""Less than any profiler resolves, and more than the rounding of its times."""
+
+
+def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Profile:
+    """The kernels and categories of one process."""
+    named = [category_of(operation) for operation in timeline.operations]
+    order = [*sorted(set(named) - set(CATEGORIES)), *CATEGORIES]  # the user's own are computation
+    level = np.array([order.index(name) for name in named], np.uint8)[timeline.operation]
+    own, outer = _own_time(timeline)
+    totals = np.bincount(timeline.operation, own, len(named))
+    calls = np.bincount(timeline.operation, timeline.calls, len(named))
+    kernels = [
+        Kernel(operation.name, category, int(count), float(seconds), operation.transfer)
+        for operation, category, count, seconds in zip(timeline.operations, named, calls, totals, strict=True)
+        if count
+    ]
+    devices = np.unique(timeline.device)
+    hidden = None
+    if timeline.calls is None:
+        times, hidden = _wall_time(timeline, level, outer, order)
+        whole = float((timeline.start + timeline.seconds).max()) * len(devices)
+        times[IDLE] = max(0.0, whole - sum(times.values()))
+    else:
+        times = dict(zip(order, np.bincount(level, own, len(order)).tolist(), strict=True))
+    return Profile(
+        kernels=_summed(kernels),
+        categories=times,
+        hidden_collectives=hidden,
+        devices=len(devices),
+        steps=timeline.steps,
+        notes=timeline.notes,
+    )
+
+
+def combined(parts: Sequence[Profile]) -> Profile:
+    """Several ranks, or several captures, as one."""
+    notes = [note for part in parts for note in part.notes]
+    steps = {part.steps for part in parts}
+    if len(steps) > 1:
+        notes.append(Note("uneven-steps", "The files hold different numbers of steps, so times are totals."))
+    categories: dict[str, float] = {}
+    for part in parts:
+        categories |= {name: categories.get(name, 0.0) + time for name, time in part.categories.items()}
+    hidden = [part.hidden_collectives for part in parts if part.hidden_collectives is not None]
+    return Profile(
+        kernels=_summed([kernel for part in parts for kernel in part.kernels]),
+        categories=categories,
+        hidden_collectives=sum(hidden) if len(hidden) == len(parts) else None,
+        devices=sum(part.devices for part in parts),
+        steps=steps.pop() if len(steps) == 1 else None,
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _summed(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
+    """One entry a name, in the category where it spent most."""
+    longest = {kernel.name: kernel for kernel in sorted(kernels, key=lambda kernel: kernel.seconds)}
+    calls: Counter[str] = Counter()
+    seconds = dict.fromkeys(longest, 0.0)
+    for kernel in kernels:
+        calls[kernel.name] += kernel.calls
+        seconds[kernel.name] += kernel.seconds
+    summed = (Kernel(name, k.category, calls[name], seconds[name], k.transfer) for name, k in longest.items())
+    return tuple(sorted(summed, key=lambda kernel: (-kernel.seconds, kernel.name)))
+
+
+def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
+    """Each event's time less that of the events inside it, and which events have any inside."""
+    own, outer = timeline.seconds.copy(), np.zeros(len(timeline.seconds), bool)
+    if timeline.lane is None:
+        return own, outer
+    by_lane = np.argsort(timeline.lane, kind="stable").astype(np.int32)
+    for rows in np.split(by_lane, np.cumsum(np.bincount(timeline.lane))[:-1]):
+        rows = rows[np.lexsort((-timeline.seconds[rows], timeline.start[rows]))]
+        parents = None
+        for _ in range(_DEEPEST):  # peel off the outermost events, and charge them to the layer before
+            ends = timeline.start[rows] + timeline.seconds[rows]
+            inside = np.append(False, ends[1:] <= np.maximum.accumulate(ends)[:-1] + _TICK)[: len(rows)]
+            if parents is not None:
+                np.subtract.at(own, parents[~inside], timeline.seconds[rows[~inside]])
+                outer[parents[timeline.seconds[rows] > 0]] = True
+            if not inside.any():
+                break
+            parents, rows = rows[~inside][np.cumsum(~inside)[inside] - 1], rows[inside]
+    return np.maximum(own, 0, out=own), outer
+
+
+def _wall_time(
+    timeline: Timeline, level: NDArray[np.uint8], outer: Mask, order: list[str]
+) -> tuple[dict[str, float], float]:
+    times, hidden = dict.fromkeys(order, 0.0), 0.0
+    for device in np.unique(timeline.device):
+        rows = np.flatnonzero(timeline.device == device)
+        rows = rows[np.argsort(timeline.start[rows])]
+        start, levels, inner = timeline.start[rows], level[rows], ~outer[rows]
+        end = start + timeline.seconds[rows]
+        covered = 0.0
+        # A loop or a call gets only what its contents leave, so that a collective inside one is not hidden by it.
+        for outermost in (False, True) if not inner.all() else (False,):
+            for index, name in enumerate(order):
+                chosen = inner | (levels <= index) if outermost else inner & (levels <= index)
+                gained = _covered(start[chosen], end[chosen]) - covered
+                times[name] += max(gained, 0.0)
+                covered += gained
+                if name == COLLECTIVES and not outermost:
+                    talking = inner & (levels == index)
+                    hidden += max(_covered(start[talking], end[talking]) - gained, 0.0)
+    return times, hidden
+
+
+def _covered(start: Floats, end: Floats) -> float:
+    """The length of the union of some intervals that are sorted by their starts. It uses up both arrays."""
+    if not len(start):
+        return 0.0
+    np.maximum.accumulate(end, out=end)
+    np.maximum(start[1:], end[:-1], out=start[1:])
+    return float(np.subtract(end, start, out=end).sum())

@@ -1,0 +1,81 @@
+"""`stepwatch profile`"""
+
+import click
+
+from stepwatch.cli import options
+
+_top = click.option(
+    "--top", metavar="N", type=click.IntRange(min=1), default=15, help="How many kernels to list."
+)
+
+
+@click.group("profile")
+def command() -> None:
+    """Show where a step's time went, or what changed.
+
+    A profile is a JAX .xplane.pb or .trace.json.gz, a PyTorch Chrome trace, rocprofv3's CSV, JSON or database, a
+    folder of such files, or a stored run that was made with `run --profile`.
+
+    \b
+    Example:
+      stepwatch profile diff before/ after/
+    """
+
+
+@command.command()
+@click.argument("path")
+@click.option(
+    "--steps", metavar="N", type=click.IntRange(min=1), help="The steps in a profile that marks none."
+)
+@_top
+@options.store
+@options.as_json
+def show(path: str, steps: int | None, top: int, store: str | None, as_json: bool) -> None:
+    """Show time by category, and the longest kernels.
+
+    \b
+    Example:
+      stepwatch profile show host.xplane.pb
+    """
+    from stepwatch.cli.output import print_json, print_notes
+    from stepwatch.flows import profiles
+    from stepwatch.reports.profiles import profile_text, profile_to_json
+
+    profile = profiles.show(path, steps, store)
+    if as_json:
+        print_json(**profile_to_json(profile))
+    else:
+        click.echo(profile_text(profile, top))
+    print_notes(profile.notes)
+
+
+@command.command()
+@click.argument("a")
+@click.argument("b")
+@click.option(
+    "--steps",
+    metavar="N",
+    type=click.IntRange(min=1),
+    multiple=True,
+    help="The steps in profiles that mark none. Give it twice if A and B differ.",
+)
+@_top
+@options.store
+@options.as_json
+def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as_json: bool) -> None:
+    """Show which kernels account for the change from A to B.
+
+    \b
+    Example:
+      stepwatch profile diff jax=0.8.1 jax=0.8.2
+    """
+    from stepwatch.cli.output import print_json, print_notes
+    from stepwatch.flows import profiles
+    from stepwatch.reports.profiles import difference_text, difference_to_json
+
+    difference = profiles.diff(a, b, steps, store)
+    if as_json:
+        print_json(**difference_to_json(difference))
+    else:
+        click.echo(difference_text(difference, top))
+    print_notes(difference.notes)

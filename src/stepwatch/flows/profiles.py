@@ -1,0 +1,108 @@
+"""Find, read and compare profiles."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from stepwatch import rundir
+from stepwatch.analysis.breakdown import breakdown, combined
+from stepwatch.analysis.profile_diff import difference
+from stepwatch.errors import UserError
+from stepwatch.model.profile import PROFILES, Difference, Profile
+from stepwatch.model.run import Note, RunInfo
+from stepwatch.readers.profiles.categories import categoriser
+from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
+from stepwatch.readers.sources import sources
+
+
+def read_profile(path: str, steps: int | None = None) -> Profile:
+    """The profile in a file, or in a folder or archive of several ranks' files. `steps` says how many it holds."""
+    category_of, parts, used = categoriser(), [], []
+    with ExitStack() as stack:
+        for files in processes(sources(path, stack, may_be_profile)):
+            timeline = read_timeline(files)
+            if len(timeline.seconds):  # a launcher's own process is profiled too, and uses no device
+                parts.append(breakdown(replace(timeline, steps=steps or timeline.steps), category_of))
+                used += [file.name for file in files]
+    if not parts:
+        raise UserError(
+            f"{path}: holds no profile with a device's kernels in it. Name a .xplane.pb, a Chrome trace or "
+            "rocprofv3's output, captured with device activity on."
+        )
+    return replace(combined(parts), files=tuple(used))
+
+
+def show(place: str, steps: int | None = None, store_url: str | None = None) -> Profile:
+    """The profile at a path, or that of a stored run."""
+    return _side(place, steps, store_url)[0]
+
+
+def diff(a: str, b: str, steps: Sequence[int] = (), store_url: str | None = None) -> Difference:
+    """What changed between two profiles. `steps` gives one number for both, or one for each."""
+    counts = [*steps, *steps, None, None] if len(steps) < 2 else steps
+    (before, was), (after, now) = _side(a, counts[0], store_url), _side(b, counts[1], store_url)
+    return difference(before, after, _medians([was] if was else [], [now] if now else []))
+
+
+def profiled(runs: Sequence[RunInfo]) -> RunInfo | None:
+    """The newest of some runs whose profile is on this machine."""
+    return next((run for run in reversed(runs) if run.outcome == "ok" and has_profile(_folder(run))), None)
+
+
+def has_profile(folder: Path) -> bool:
+    """Whether a folder holds a file that is named as a profile is."""
+    return folder.is_dir() and any(may_be_profile(file.name) for file in folder.rglob("*"))
+
+
+def explain(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> Difference | None:
+    """The difference between the newest profile of each side, if both have one."""
+    was, now = profiled(before), profiled(after)
+    if was is None or now is None or was.id == now.id:
+        return None
+    return difference(_of_run(was, None), _of_run(now, None), _medians(before, after))
+
+
+def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
+    """Of the runs that no profiler slowed, if both sides have such."""
+    for wanted in (False, True):
+        timed = [
+            [
+                run.summary.step_time.median
+                for run in side
+                if run.summary.step_time and (wanted or run.trial != "profile")
+            ]
+            for side in sides
+        ]
+        if all(timed):
+            return median(timed[0]), median(timed[1])
+    return None
+
+
+def _folder(run: RunInfo) -> Path:
+    return rundir.path_of(run.id) / PROFILES
+
+
+def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile, RunInfo | None]:
+    if "://" in place or "/" in place or place == "-" or Path(place).exists() or may_be_profile(place):
+        run = rundir.read(Path(place)) if rundir.is_finished(Path(place)) else None
+        return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
+    from stepwatch.flows.storing import find
+
+    if run := profiled(find([place], store_url)):
+        return _of_run(run, steps), run
+    raise UserError(
+        f"{place}: no such file, and no stored run with a profile here. Make one with `run --profile`."
+    )
+
+
+def _of_run(run: RunInfo, steps: int | None, folder: Path | None = None) -> Profile:
+    """rocprofv3 marks no steps, and watches a whole run."""
+    if steps or run.facts.get("profiler") != "rocprofv3" or not run.summary.count:
+        return read_profile(str(folder or _folder(run)), steps)
+    profile = read_profile(str(folder or _folder(run)), run.summary.count)
+    note = Note(
+        "whole-run", "rocprofv3 watched the whole run, so start-up and autotuning are shared among its steps."
+    )
+    return replace(profile, notes=(*profile.notes, note))

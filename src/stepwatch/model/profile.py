@@ -1,0 +1,104 @@
+"""Where a device's time went, and how that differs between two profiles."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.model.run import Note
+from stepwatch.model.steps import Floats
+
+PROFILES = "profiles"
+"""The folder of a run directory that holds what profilers wrote."""
+COLLECTIVES, COPIES, OTHER, IDLE = "collectives", "copies", "other", "idle"
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    hint: str = ""
+    """What else the profiler says that it is."""
+    transfer: bool = False
+    """A copy that the profiler lists apart from the kernels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """One process's device events. A file of statistics has one event an operation, with no start or device."""
+
+    operations: list[Operation]
+    operation: NDArray[np.int32]
+    device: NDArray[np.int32]
+    lane: NDArray[np.int32] | None
+    """The stream or thread. Only on one lane can an event be inside another; None where none can."""
+    start: Floats
+    seconds: Floats
+    calls: Floats | None = None
+    """Set for statistics."""
+    steps: int | None = None
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Calls and time over the whole profile and all its devices. Time inside a nested kernel is that one's."""
+
+    name: str
+    category: str
+    calls: int
+    seconds: float
+    transfer: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    kernels: tuple[Kernel, ...]
+    """Longest first."""
+    categories: Mapping[str, float]
+    """Wall time, summed over devices. Each moment is in one category, so with `idle` they add up to the whole."""
+    hidden_collectives: float | None
+    """Communication during which the device also computed. None where a file of statistics cannot tell."""
+    devices: int
+    steps: int | None
+    files: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def scale(self) -> float:
+        """From the whole profile to one step of one device; 1 where the steps are not known."""
+        return 1 / (self.steps * self.devices) if self.steps else 1.0
+
+
+@dataclass(frozen=True)
+class Change:
+    """Seconds before and after. A kernel that one side lacks has 0 there."""
+
+    name: str
+    category: str
+    before: float
+    after: float
+    calls_before: float = 0
+    calls_after: float = 0
+
+    @property
+    def gained(self) -> float:
+        return self.after - self.before
+
+    @property
+    def status(self) -> str | None:
+        return "new" if not self.calls_before else "vanished" if not self.calls_after else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    kernels: tuple[Change, ...]
+    """Most time gained first."""
+    categories: tuple[Change, ...]
+    per_step: bool
+    """Whether times are of one step on one device, or of the whole profiles."""
+    step_time: tuple[float, float] | None
+    """The runs' medians where they are known, or else the profiles' own wall time."""
+    unexplained: float | None
+    """The part of that change which is no change in the device's work: idle time, and what was not profiled."""
+    notes: tuple[Note, ...] = ()

@@ -1,0 +1,15 @@
+# A kernel belongs to the first category with a pattern that is found in its name, or in what else its profiler says
+# that it is. Patterns are regular expressions, and ignore case. What matches none is `other`.
+collectives:
+  - '^(void )?(nccl|rccl|mscc?l)'
+  - 'all[-_]?(reduce|gather)|reduce[-_]?scatter|all[-_]?to[-_]?all|collective[-_](permute|broadcast)'
+  - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce'
+attention:
+  - 'attention|attn|flash|fmha|sdpa|splash|\bmha\b|_mha_'
+gemm:
+  - 'gemm|gemv|matmul|mul_mat|Cijk_|nvjet|xmma|cutlass|cublas|hipblas|rocblas|tensile|\bgmm\b|triton_tem_'
+  - '(^|[^a-z])dot([^a-z]|$)|ynn_fusion'
+  - 'convolution|conv(?!ert|ers)|winograd|igemm|miopenSp3|[wd]grad|fprop'
+copies:
+  - 'memcpy|memset|memory_copy|copyBuffer|fillBuffer|direct_copy|BatchedCopy|^(host|device)_to_(host|device)$'
+  - '^(wrapped_)?copy(-start|-done)?([._]\d+)?$|^(in|out)feed|data formatting'

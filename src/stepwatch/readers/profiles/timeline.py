@@ -1,0 +1,86 @@
+"""Collects events, a batch at a time."""
+
+from array import array
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stepwatch.model.profile import Operation, Timeline
+from stepwatch.model.run import Note
+
+Lane = tuple[Hashable, Hashable]
+"""A device, and a stream or thread."""
+
+
+class Numbers(dict[Any, int]):
+    """Gives each new key the next number."""
+
+    def __missing__(self, key: Hashable) -> int:
+        self[key] = len(self)
+        return len(self) - 1
+
+
+class Builder:
+    """Keeps 24 bytes an event. Operations are any keys, and times any unit, until `finish`."""
+
+    def __init__(self) -> None:
+        self.operations, self.lanes = Numbers(), Numbers()
+        self._operation, self._lane = array("i"), array("i")
+        self._start, self._length = array("d"), array("d")
+        self._zero: int | None = None
+
+    def __len__(self) -> int:
+        return len(self._lane)
+
+    def zero(self, time: int) -> int:
+        """The first time that this was asked about. Counting from it keeps huge clock values exact as floats."""
+        self._zero = time if self._zero is None else self._zero
+        return self._zero
+
+    def add(self, events: Sequence[tuple[Hashable, Lane, float, float]]) -> None:
+        """Each event is its operation, lane, start and length."""
+        if events:
+            operations, lanes, starts, lengths = zip(*events, strict=True)
+            self._operation.extend(map(self.operations.__getitem__, operations))
+            self._lane.extend(map(self.lanes.__getitem__, lanes))
+            self._start.extend(map(float, starts))
+            self._length.extend(map(float, lengths))
+
+    def finish(
+        self,
+        unit: float,
+        describe: Callable[[Any], Operation | None],
+        device_of: Callable[[Lane], Hashable | None] = lambda lane: lane[0],
+        steps: int | None = None,
+        notes: Sequence[Note] = (),
+    ) -> Timeline:
+        """The timeline of the events that have both a description and a device. `unit` is in seconds."""
+        described = [describe(key) for key in self.operations]
+        devices, kept = Numbers(), Numbers()
+        on = np.array([-1 if (d := device_of(lane)) is None else devices[d] for lane in self.lanes], np.int32)
+        renumbered = np.array([-1 if each is None else kept[each] for each in described], np.int32)
+        lane, start, length = (
+            np.frombuffer(self._lane, np.int32),
+            np.frombuffer(self._start),
+            np.frombuffer(self._length),
+        )
+        operation, device = renumbered[np.frombuffer(self._operation, np.int32)], on[lane]
+        keep = (operation >= 0) & (device >= 0) & (length >= 0) & np.isfinite(start + length)
+        if not keep.all():
+            operation, device, lane, start, length = (
+                each[keep] for each in (operation, device, lane, start, length)
+            )
+        start -= start.min() if len(start) else 0
+        start *= unit
+        length *= unit
+        return Timeline(
+            operations=list(kept),
+            operation=operation,
+            device=device,
+            lane=lane,
+            start=start,
+            seconds=length,
+            steps=steps or None,
+            notes=tuple(notes),
+        )
