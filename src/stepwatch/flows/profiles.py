@@ -90,8 +90,8 @@ def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile
         return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
     from stepwatch.flows.storing import find
 
-    if run := profiled(find([place], store_url)):
-        return _of_run(run, steps), run
+    if stored := profiled(find([place], store_url)):
+        return _of_run(stored, steps), stored
     raise UserError(
         f"{place}: no such file, and no stored run with a profile here. Make one with `run --profile`."
     )

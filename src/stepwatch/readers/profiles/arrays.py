@@ -59,7 +59,8 @@ def _whole_elements(data: bytes) -> tuple[list[Any], bytes, bool]:
 
 
 def _one_by_one(data: bytes) -> tuple[list[Any], bytes, bool]:
-    text, at, batch = data.decode(errors="surrogateescape"), 0, []
+    text, at = data.decode(errors="surrogateescape"), 0
+    batch: list[Any] = []
     while True:
         at = following.start() if (following := _NEXT.search(text, at)) else len(text)
         closed = text.startswith("]", at)

@@ -63,7 +63,8 @@ def read_database(path: Path) -> Timeline:
 
 def read_json(batches: Iterable[tuple[str, list[Any]]]) -> Timeline:
     """Dispatches, joined to their kernels' names."""
-    builder, names = Builder(), {}
+    builder = Builder()
+    names: dict[int, str] = {}
     for key, batch in batches:
         if key == "kernel_symbols":
             names |= {

@@ -68,9 +68,8 @@ class Builder:
         operation, device = renumbered[np.frombuffer(self._operation, np.int32)], on[lane]
         keep = (operation >= 0) & (device >= 0) & (length >= 0) & np.isfinite(start + length)
         if not keep.all():
-            operation, device, lane, start, length = (
-                each[keep] for each in (operation, device, lane, start, length)
-            )
+            operation, device, lane = operation[keep], device[keep], lane[keep]
+            start, length = start[keep], length[keep]
         start -= start.min() if len(start) else 0
         start *= unit
         length *= unit
