@@ -38,5 +38,5 @@ make_python_env() {
     conda_env "python$2" "python=$2" && python=$TOOLS/python$2/bin/python
   }
   [ -x "$TOOLS/uv/bin/uv" ] || { python3 -m venv "$TOOLS/uv" && "$TOOLS/uv/bin/pip" install -q uv; }
-  "$TOOLS/uv/bin/uv" venv -q -p "$python" "$TOOLS/$1" && "$TOOLS/uv/bin/uv" pip install -q -p "$TOOLS/$1" "${@:3}"
+  "$TOOLS/uv/bin/uv" venv -q -p "$python" "$TOOLS/$1" && "$TOOLS/uv/bin/uv" pip install -q --compile-bytecode -p "$TOOLS/$1" "${@:3}"
 }

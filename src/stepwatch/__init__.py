@@ -1,1 +1,40 @@
-"""Benchmark model training, read every step, and learn whether it got slower and why."""
+"""Benchmark model training, read every step, and learn whether it got slower and why.
+
+The names in `__all__` are the whole Python API. Every module below this package is internal.
+"""
+
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Results",
+    "Run",
+    "RunInfo",
+    "StepwatchError",
+    "Verdict",
+    "analyze",
+    "check",
+    "compare",
+    "open_store",
+]
+
+if TYPE_CHECKING:
+    from stepwatch.flows.api import (
+        Results,
+        Run,
+        RunInfo,
+        StepwatchError,
+        Verdict,
+        analyze,
+        check,
+        compare,
+        open_store,
+    )
+
+
+def __getattr__(name: str) -> object:
+    """The API is imported on first use, so that the command line does not pay for it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'stepwatch' has no attribute {name!r}")
+    from stepwatch.flows import api
+
+    return getattr(api, name)

@@ -61,7 +61,7 @@ def summary_of_logs(runs: Sequence[Run], warmup: int | None) -> tuple[str, list[
 
 def write(path: str, text: str) -> None:
     """Replace a file, whole or not at all. A device or a pipe is simply written to."""
-    target = _output(path)
+    target = output_file(path)
     if target.exists() and not target.is_file():
         target.write_text(text, encoding="utf-8")
     else:
@@ -92,7 +92,7 @@ def _csv(runs: Sequence[Run], per_step: bool) -> tuple[str, list[Note]]:
 
 def append_perf_csv(runs: Sequence[Run], path: str) -> list[Note]:
     """Add runs to MAD's `perf.csv`."""
-    added = len(perf_csv.append(_output(path), runs))
+    added = len(perf_csv.append(output_file(path), runs))
     return [Note("exported", f"Added {count(added, 'run')} to {path}; {len(runs) - added:,} already there.")]
 
 
@@ -159,7 +159,8 @@ def after_run(exports: Sequence["Export"], runs: Sequence[Run]) -> list[Note]:
     return notes
 
 
-def _output(path: str) -> Path:
+def output_file(path: str) -> Path:
+    """Where to write a file that the user named. Its folder is made if need be."""
     target = Path(path).expanduser()
     if target.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")

@@ -10,11 +10,16 @@ from stepwatch import rundir
 from stepwatch.analysis.breakdown import breakdown, combined
 from stepwatch.analysis.profile_diff import difference
 from stepwatch.errors import UserError
+from stepwatch.flows.storing import find
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.series import series_key
+from stepwatch.model.verdict import Verdict
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
 from stepwatch.readers.sources import sources
+from stepwatch.store.selection import parse
+from stepwatch.store.store import Store
 
 
 def read_profile(path: str, steps: int | None = None) -> Profile:
@@ -64,6 +69,24 @@ def explain(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> Difference |
     return difference(_of_run(was, None), _of_run(now, None), _medians(before, after))
 
 
+def sides_of(verdict: Verdict, store: Store) -> tuple[list[RunInfo], list[RunInfo]]:
+    """The runs that explain a verdict: on each side of its change, the series' profiled ones and the nearest other."""
+    ends = store.infos(filter(None, (verdict.last_good, verdict.first_bad)))
+    if len(ends) < 2:
+        return [], []
+    good, bad = ends
+    made = store.select(parse(f"series={series_key(bad)},trial=profile"))
+    proposed = bad.context.base_branch is not None
+    before = [run for run in made if not run.context.base_branch and (proposed or run.time < bad.time)]
+    after = [
+        run for run in made if run.context.base_branch == bad.context.base_branch and run.time >= bad.time
+    ]
+    return [*before, good], [
+        *(run for run in after if not proposed or run.context.branch == bad.context.branch),
+        bad,
+    ]
+
+
 def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
     """Of the runs that no profiler slowed, if both sides have such."""
     for wanted in (False, True):
@@ -88,8 +111,6 @@ def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile
     if "://" in place or "/" in place or place == "-" or Path(place).exists() or may_be_profile(place):
         run = rundir.read(Path(place)) if rundir.is_finished(Path(place)) else None
         return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
-    from stepwatch.flows.storing import find
-
     if stored := profiled(find([place], store_url)):
         return _of_run(stored, steps), stored
     raise UserError(

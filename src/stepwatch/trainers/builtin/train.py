@@ -35,7 +35,7 @@ class Settings:
     remat: bool = False
     """Compute each layer again for the backward pass: the same result with less memory and more time."""
     log_median: bool = False
-    """Also log the median weight: a harmless-looking metric that sorts a whole matrix at every step."""
+    """Also log the median weight: a harmless-looking metric that sorts whole matrices at every step."""
     seed: int = 0
 
 
@@ -128,8 +128,12 @@ def train_step(s: Settings, state: Tree, tokens: Any, step: Any) -> Tree:
     square = jax.tree.map(lambda v, g: 0.99 * v + 0.01 * g * g, square, gradients)
     rate = s.learning_rate * (1 - 0.99 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
     weights = jax.tree.map(lambda w, m, v: w - rate * m / (v**0.5 + 1e-8), weights, mean, square)
-    extra = {"median_weight": jax.numpy.median(weights["head"])} if s.log_median else {}
-    return (weights, mean, square), {"loss": loss, **extra}
+    logged = {"loss": loss}
+    if s.log_median:
+        logged["median_weight"] = jax.numpy.median(
+            jax.numpy.stack([layer["up"] for layer in weights["layers"]])
+        )
+    return (weights, mean, square), logged
 
 
 def join_job() -> None:

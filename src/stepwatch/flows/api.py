@@ -1,0 +1,105 @@
+"""The Python API: what the commands do, for notebooks and scheduled tasks."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch.analysis.lines import case_of, join
+from stepwatch.errors import StepwatchError
+from stepwatch.flows import storing
+from stepwatch.flows.analyze import analyze as _analyze
+from stepwatch.flows.check import check as _check
+from stepwatch.flows.compare import compare as _compare
+from stepwatch.model.history import History
+from stepwatch.model.policy import Policy
+from stepwatch.model.run import Declared, Run, RunInfo
+from stepwatch.model.series import identity, series_key
+from stepwatch.model.verdict import Verdict
+from stepwatch.readers.accelerators import require_accelerator
+from stepwatch.store.history import read_histories
+
+__all__ = [
+    "Results",
+    "Run",
+    "RunInfo",
+    "StepwatchError",
+    "Verdict",
+    "analyze",
+    "check",
+    "compare",
+    "open_store",
+]
+
+Place = str | os.PathLike[str]
+
+
+def analyze(
+    *paths: Place, warmup: int | None = None, accelerator: str | None = None, pattern: str | None = None
+) -> list[Run]:
+    """The runs in logs, event files, folders or archives. Nothing is stored."""
+    facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
+    return _analyze(
+        [os.fspath(path) for path in paths], Declared(facts=facts, warmup=warmup, pattern=pattern)
+    )
+
+
+def compare(
+    a: Place,
+    b: Place,
+    *,
+    min_change: float = Policy.min_change,
+    per_token: bool = False,
+    store: Place | None = None,
+) -> list[Verdict]:
+    """Judge `b` against `a`, worst first. Each is a path, a run id or a selection of stored runs."""
+    policy = Policy(min_change=min_change)
+    return _compare(os.fspath(a), os.fspath(b), policy, per_token=per_token, store_url=_url(store))
+
+
+def check(
+    *selection: str, suite: Place | None = None, min_change: float | None = None, store: Place | None = None
+) -> list[Verdict]:
+    """Judge the newest runs of the selected series against their history, worst first."""
+    found = _check(
+        selection, suite=Path(suite) if suite else None, min_change=min_change, store_url=_url(store)
+    )
+    return list(found.verdicts)
+
+
+def open_store(url: Place | None = None) -> "Results":
+    """The store at a URL or path; by default the one that the command line would use."""
+    storing.open_store(_url(url)).close()
+    return Results(_url(url))
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """A store, for reading. It connects for each call, so there is nothing to close."""
+
+    _url: str | None
+
+    def runs(self, *selection: str) -> list[RunInfo]:
+        """The selected runs, oldest first and without their steps."""
+        return storing.find(selection, self._url)
+
+    def with_steps(self, *selection: str) -> list[Run]:
+        """The selected runs with every step. Selecting none is an error."""
+        return storing.load(selection, self._url)
+
+    def series(self, *selection: str) -> list[list[RunInfo]]:
+        """The selected runs, grouped into those that may be compared."""
+        runs = {run.id: run for run in self.runs(*selection)}
+        cases: dict[str, list[History]] = {}
+        with storing.open_store(self._url) as store:
+            for history in read_histories(store, {series_key(run): identity(run) for run in runs.values()}):
+                cases.setdefault(case_of(history.identity), []).append(history)
+        joined = (
+            [runs[each] for each in line["id"] if each in runs]
+            for case in cases.values()
+            for line in join(case)
+        )
+        return list(filter(None, joined))
+
+
+def _url(url: Place | None) -> str | None:
+    return os.fspath(url) if url else os.environ.get("STEPWATCH_STORE")
