@@ -1,6 +1,6 @@
 """What a suite file may say."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
@@ -57,6 +57,8 @@ class Defaults(Tunable):
     """Leave out exactly this many steps, in place of finding the warm-up."""
     pattern: Text | None = None
     """A regular expression with named groups, for output that is not recognised."""
+    profile: Literal["jax", "rocprofv3", "nsys"] | None = None
+    """Capture a profile with this tool. Such a run enters no baseline."""
 
 
 class Benchmark(Defaults):
