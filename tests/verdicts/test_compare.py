@@ -42,7 +42,7 @@ def test_steady_steps_are_no_evidence_about_runs(cli):
     cli("compare", "a.log", "b.log", "--noise", "0.2%", status=1)
 
 
-@pytest.mark.parametrize("names", ["run{}.log", "{1}.log", "llama-{}/train.log"])
+@pytest.mark.parametrize("names", ["run{}.log", "{1}.log", "llama-{}/train.log", "2026-0{}-01T03.log"])
 def test_a_folder_holds_repeats(cli, names):
     a, b = repeats("old", 1.0, 1.002, 0.999, names=names), repeats("new", 1.02, 1.021, 1.018, names=names)
     [verdict] = cli.json("compare", a, b, status=1)["verdicts"]
@@ -117,6 +117,7 @@ def test_fast_but_wrong(cli):
 
 def test_a_side_that_is_nothing_is_named(cli):
     assert "missing.log: no such file" in cli("compare", log("a.log", 1), "missing.log", status=2).stderr
+    assert "is empty" in cli("compare", "a.log", "", status=2).stderr
 
 
 def test_suspects_leave_out_what_varies_anyway():

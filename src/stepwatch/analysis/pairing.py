@@ -10,7 +10,7 @@ from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 
 _REPEAT_NUMBER = re.compile(
-    r"(\b|_)(run|rep|repeat|seed|try)?[-_. #]*\d+$|(?<=run)\d+$|\b[a-z]$", re.IGNORECASE
+    r"(\b|_)(run|rep|repeat|seed|try)?[-_. #]*\d[-\d_.:T]*$|(?<=run)\d+$|\b[a-z]$", re.IGNORECASE
 )
 
 Runs = list[RunInfo]

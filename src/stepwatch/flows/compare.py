@@ -34,6 +34,8 @@ def compare(
     store_url: str | None = None,
 ) -> list[Verdict]:
     """Judge each case of `b` against `a`, worst first. A side is a path, a run id or a selection."""
+    if not (a.strip() and b.strip()):
+        raise UserError("A side is empty. Give a path, a run id or a selection.")
     with open_store(store_url) as store:
         before, after = (_side(text, store, warmup) for text in (a, b))
         pairs = pair_up(before, after, named_by_file=_is_path(a) or _is_path(b))
@@ -56,7 +58,7 @@ def compare(
 
 def _is_path(text: str) -> bool:
     try:
-        return text == "-" or "://" in text or (bool(text) and Path(text).exists())
+        return text == "-" or "://" in text or Path(text).exists()
     except OSError:  # too long for a file's name, which a selection may be
         return False
 
