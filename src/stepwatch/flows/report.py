@@ -1,0 +1,76 @@
+"""Reports of what the gate finds."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.flows.check import Checked, check
+from stepwatch.flows.check_series import Judged
+from stepwatch.flows.storing import open_store
+from stepwatch.model.run import RunInfo
+from stepwatch.reports.html import Site
+from stepwatch.reports.site_series import Accepted, Series
+from stepwatch.store.store import Store
+
+_RUNS_WITH_STEPS, _LEAST_A_SERIES = 4000, 10
+_STEPS_A_SERIES = 1_000_000
+"""Older runs get no charts once the newer ones have so many steps between them: reading those takes a second."""
+_LINES_AROUND, _LONGEST_LINE = 8, 500
+
+
+def write_site(
+    folder: Path, words: Sequence[str] = (), *, suite: Path | None = None, store_url: str | None = None
+) -> Path:
+    """Judge the selected series, write the site, and return its index.html."""
+    return site_of(check(words, suite=suite, store_url=store_url, with_history=True), folder, store_url)
+
+
+def site_of(checked: Checked, folder: Path, store_url: str | None = None) -> Path:
+    """Write the site of a check that was made with its history."""
+    site = Site(folder)
+    share = max(_RUNS_WITH_STEPS // max(len(checked.series), 1), _LEAST_A_SERIES)
+    with open_store(store_url) as store:
+        for judged in checked.series.values():
+            series = _series(store, judged)
+            if series.runs:  # else pruned meanwhile
+                chosen = _worth_steps(series, share)
+                excerpts = {run.id: _log_excerpt(run) for run in chosen}
+                site.add(series, store.with_steps(chosen), excerpts)
+    return site.finish(checked.verdicts, checked.warnings, rundir.now())
+
+
+def _series(store: Store, judged: Judged) -> Series:
+    line = judged.line
+    runs = store.infos([*line.history["id"], *(() if line.proposed is None else line.proposed["id"])])
+    accepted = [Accepted(each.run, each.metric, each.reason, each.who) for each in judged.acceptances]
+    return Series(judged.verdict, line.judged.identity, runs, judged.curves, accepted)
+
+
+def _worth_steps(series: Series, share: int) -> list[RunInfo]:
+    """Landmarks, the newest runs, and the newest failures."""
+    landmarks, chosen, steps, failures = series.landmarks(), [], 0, 0
+    for age, run in enumerate(reversed(series.runs)):
+        failures += run.outcome != "ok"
+        recent = age < share or (run.outcome != "ok" and failures <= _LEAST_A_SERIES)
+        if run.id in landmarks or (recent and steps < _STEPS_A_SERIES):
+            chosen.append(run)
+            steps += run.summary.count
+    return chosen
+
+
+def _log_excerpt(run: RunInfo) -> list[tuple[int, str]] | None:
+    """The lines around a diagnosis. Only a launched run's own logs are read: their secrets are masked."""
+    found = run.diagnosis
+    if not (run.command and found and found.file and found.line and found.line_number):
+        return None
+    first = max(found.line_number - _LINES_AROUND, 1)
+    try:
+        with (rundir.path_of(run.id) / rundir.LOGS / Path(found.file).name).open("rb") as log:
+            wanted = islice(log, first - 1, found.line_number + _LINES_AROUND)
+            lines = {n: line.decode(errors="replace").rstrip() for n, line in enumerate(wanted, first)}
+    except OSError:  # it ran on another machine, or was pruned
+        return None
+    if found.line[:40] not in lines.get(found.line_number, ""):
+        return None
+    return [(number, line[:_LONGEST_LINE]) for number, line in lines.items()]

@@ -1,0 +1,52 @@
+// Draws the page that the address names.
+"use strict";
+
+const PAGES = new Map([["", overviewPage], ["series", seriesPage], ["run", runPage], ["compare", comparePage], ["sweeps", sweepsPage]]);
+const main = document.querySelector("main");
+let renders = 0;
+
+function showError(error) {
+  fill(main, heading("This page cannot be shown", error.message, action("#/", "Overview")));
+  if (error.constructor !== Error) console.error(error);
+}
+
+/** With `stay`, the scroll position and the focused control are kept. */
+async function render({ stay = false } = {}) {
+  const { page, parts } = address(), turn = ++renders, focused = document.activeElement.getAttribute("aria-label");
+  const top = stay ? scrollY : 0;
+  main.setAttribute("aria-busy", "true");
+  const content = await (async () => (PAGES.get(page) ?? overviewPage)(...parts))().catch((error) => error);
+  if (turn !== renders) return;
+  if (content instanceof Error) showError(content);
+  else fill(main, content);
+  drawCharts();
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${page}` ? "page" : null;
+  document.title = `${main.querySelector("h1").firstChild.textContent} · stepwatch`;
+  if (stay) [...main.querySelectorAll("select")].find((each) => each.ariaLabel === focused)?.focus();
+  else if (turn > 1) main.focus({ preventScroll: true });
+  scrollTo(0, top);
+  main.setAttribute("aria-busy", "false");
+}
+
+/** The system's theme, until the button is used. A sandboxed page has no storage, and forgets the choice. */
+function applyTheme(chosen) {
+  try {
+    if (chosen) localStorage.setItem("stepwatch-theme", chosen);
+    chosen ??= localStorage.getItem("stepwatch-theme");
+  } catch (error) {
+    if (!(error instanceof DOMException)) throw error;
+  }
+  document.documentElement.dataset.theme = chosen ?? (darkSystem.matches ? "dark" : "light");
+  if (site) render({ stay: true });
+}
+
+const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+darkSystem.addEventListener("change", () => applyTheme());
+document.querySelector("#theme").addEventListener("click", () => applyTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark"));
+applyTheme();
+loadSite().then(() => {
+  const runs = site.series.reduce((sum, row) => sum + row.runs, 0);
+  fill(document.querySelector("footer"), dotted(`Written ${moment(site.generated)}`, `${number(site.series.length, 1)} series`, count(runs, "run"), "charts by uPlot"));
+  addEventListener("hashchange", () => render());
+  render();
+}, showError);

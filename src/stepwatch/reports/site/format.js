@@ -1,0 +1,57 @@
+// Figures, dates and names as people read them.
+"use strict";
+
+const UNKNOWN = "–";
+const numberFormats = new Map();
+const byText = new Intl.Collator("en", { numeric: true }).compare;
+
+function number(value, digits = 4) {
+  if (value == null) return UNKNOWN;
+  const decimals = value ? Math.min(Math.max(digits - 1 - Math.floor(Math.log10(Math.abs(value))), 0), 9) : 0;
+  if (!numberFormats.has(decimals)) {
+    const fixed = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+    numberFormats.set(decimals, new Intl.NumberFormat("en", fixed));
+  }
+  return numberFormats.get(decimals).format(value);
+}
+
+function inUnit(value, unit, digits = 4) {
+  if (value == null) return UNKNOWN;
+  if (unit === "fraction") return `${number(value * 100, digits - 1)}%`;
+  if (unit === "bytes") return `${number(value / 2 ** 30, digits)} GiB`;
+  if (unit !== "s") return number(value, digits);
+  return value && Math.abs(value) < 1 ? `${number(value * 1000, digits)} ms` : `${number(value, digits)} s`;
+}
+
+const figure = (name, value) => inUnit(value, site.figures[name].unit);
+
+function percent(share) {
+  if (share == null) return UNKNOWN;
+  return `${share < 0 ? "−" : "+"}${Math.abs(share * 100).toFixed(Math.abs(share) < 0.001 ? 2 : 1)}%`;
+}
+
+const count = (n, noun) => `${number(n, 1)} ${noun}${n === 1 ? "" : "s"}`;
+const day = (time) => new Date(time * 1000).toISOString().slice(0, 10);
+const moment = (time) => `${day(time)} ${new Date(time * 1000).toISOString().slice(11, 16)} UTC`;
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const dotted = (...parts) => present(parts).join(" · ");
+const shortId = (id) => id.slice(0, 8);
+const labelText = (labels) => dotted(Object.entries(labels).map(([key, value]) => `${key} ${value}`));
+const acceleratorOf = (row) => String(row.accelerator ?? row.architecture ?? "unnamed hardware");
+
+function hardwareOf(row) {
+  const name = row.accelerator ?? row.architecture;
+  return row.devices && name ? `${row.devices} × ${name}` : name ?? (row.devices ? count(row.devices, "device") : "");
+}
+
+function valueText(value) {
+  if (value == null) return "not set";
+  if (typeof value === "number") return Number.isInteger(value) ? String(value) : number(value, 5);
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+/** Commits and digests by their first characters, and any long value cut. */
+function brief(value) {
+  const text = valueText(value).replace(/\b([0-9a-f]{10})[0-9a-f]{30,54}\b/g, "$1");
+  return text.length > 70 ? `${text.slice(0, 69)}…` : text;
+}

@@ -1,0 +1,112 @@
+"""Simulated histories with all that a report can show."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+
+from stepwatch import rundir
+from stepwatch.analysis.summary import summarize
+from stepwatch.flows.storing import open_store
+from stepwatch.model.run import Context, Diagnosis, Summary
+from stepwatch.model.series import series_key
+from stepwatch.model.steps import Steps
+from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.store.store import Acceptance
+from tests.builders import FIRST_NIGHT, make_run
+
+NASTY = "::error::</script><img src=x onerror=alert(1)>|`a``b`\\|@octocat ##[error]#1 [x](http://e.test) <!here>&amp;"
+OOM = Diagnosis(
+    "oom",
+    "device-memory",
+    "A device ran out of memory.",
+    "Lower the batch size, or rematerialise more.",
+    "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 21474836480 bytes.",
+    "rank0.log",
+    412,
+)
+MODELS = {"llama3_8b": (8e9, 1.9), "llama3_70b": (70e9, 15.4), "mixtral_8x7b": (13e9, 3.9)}
+
+
+def trained(name, night, seconds, *, accelerator="MI300X", nodes=1, steps=40, parameters=8e9, **fields):
+    """A run whose summary comes from its steps, which have a warm-up, a checkpoint and a stall."""
+    rng = np.random.default_rng(night)
+    times = seconds * rng.normal(1, 0.003, steps)
+    times[[0, 1, steps // 2, steps * 3 // 4]] *= 22, 0.1, 1.3, 1.12
+    loss = 7 + 4 * np.exp(-np.arange(steps) * 3 / steps)
+    raw = replace(Steps.of(range(steps), times, loss=loss), events={steps // 2: "checkpoint"})
+    facts = {
+        "model": name.replace("_", "-"),
+        "global_batch_size": 16 * nodes,
+        "sequence_length": 8192,
+        "precision": "bf16",
+        "accelerator": accelerator,
+        "devices": 8 * nodes,
+        "nodes": nodes,
+        "parameters": parameters,
+    }
+    if nodes > 1:
+        facts["rank_seconds"] = {str(rank): seconds * (1 + 0.03 * (rank == 1)) for rank in range(nodes)}
+        facts["lagging_rank"] = 1
+    context = Context(
+        repository="https://git.example/ml/training",
+        commit=(rundir.content_id(night) * 3)[:40],
+        branch="main",
+    )
+    defaults = {
+        "id": rundir.content_id(name, night, seconds, accelerator, fields.get("labels")),
+        "context": context,
+        "command": f"python -m maxtext.train base.yml model_name={facts['model']} steps={steps}",
+        "summary": summarize(raw, facts, None, find_accelerator(accelerator)).summary,
+    }
+    return make_run(seconds, night, name=name, facts=facts, steps=raw, **defaults | fields)
+
+
+def crashed(run, diagnosis=OOM):
+    return replace(
+        run, outcome="oom", diagnosis=diagnosis, steps=Steps.of([], []), summary=Summary(rule="steady/1")
+    )
+
+
+def fleet(nights, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
+    """Store a team's nights. A ROCm upgrade slows JAX 0.8.2 on MI300X for the last six, one case runs out of
+    memory on the last, one has gone silent, one slowdown was accepted, and one benchmark scales over nodes.
+    """
+    rng, runs = np.random.default_rng(1), []
+    for name, (parameters, base) in models.items():
+        for accelerator in accelerators:
+            for jax in ("0.6.2", "0.8.2"):
+                case = (name, accelerator, jax)
+                level = (
+                    base
+                    * {"H100": 0.97, "MI300X": 1, "MI355X": 0.5}[accelerator]
+                    * (1.04 if jax < "0.8" else 1)
+                )
+                for night in range(nights - 9 * (case == ("mixtral_8x7b", "H100", "0.6.2"))):
+                    upgraded, tuned = night >= nights - 6, night >= nights // 3
+                    larger = name == "llama3_8b" and night >= nights * 2 // 3
+                    slow = upgraded and case[1:] == ("MI300X", "0.8.2")
+                    seconds = level * rng.normal(1, 0.004) * (1 + 0.06 * slow - 0.05 * tuned + 0.03 * larger)
+                    suspects = {
+                        "jax": jax,
+                        "python": "3.12.8",
+                        "setting.remat_policy": "full" if larger else "minimal",
+                    }
+                    suspects |= {"xla.xla_gpu_enable_latency_hiding_scheduler": str(tuned).lower()}
+                    suspects |= {"rocm": "7.1.0" if upgraded else "7.0.2"} if accelerator != "H100" else {}
+                    details = {"accelerator": accelerator, "parameters": parameters, "suspects": suspects}
+                    run = trained(name, night, seconds, labels={"jax": jax}, **details)
+                    fails = case == ("llama3_70b", "MI355X", "0.8.2") and night in (nights // 2, nights - 1)
+                    runs.append(crashed(run) if fails else run)
+    for nodes, efficiency in {1: 1, 2: 0.97, 4: 0.93, 8: 0.86}.items():
+        for night in range(nights - 12, nights):
+            seconds = 1.9 / efficiency * rng.normal(1, 0.004)
+            runs.append(trained("llama3_scaling", night, seconds, nodes=nodes, labels={"nodes": str(nodes)}))
+    with open_store(write=True) as store:
+        store.add(runs)
+        when = FIRST_NIGHT + timedelta(nights * 2 // 3 + 2)
+        for accepted in (run for run in runs if run.name == "llama3_8b" and run.time == when):
+            store.accept(
+                Acceptance(series_key(accepted), accepted.id, "speed", "full remat saves memory", None, when)
+            )
+    return runs
