@@ -12,7 +12,7 @@ from stepwatch.model.steps import Floats, Mask
 
 CATEGORIES = ("gemm", "attention", OTHER, COLLECTIVES, COPIES)
 """Where several run at once, the moment goes to the first: so only exposed communication is `collectives`."""
-_DEEPEST = 32
+_DEEPEST, _AT_ONCE = 32, 1 << 18
 _TICK = 1e-10
 """Less than any profiler resolves, and more than the rounding of its times."""
 
@@ -22,8 +22,7 @@ def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Pr
     named = [category_of(operation) for operation in timeline.operations]
     order = [*sorted(set(named) - set(CATEGORIES)), *CATEGORIES]  # the user's own are computation
     level = np.array([order.index(name) for name in named], np.uint8)[timeline.operation]
-    own, outer = _own_time(timeline)
-    totals = np.bincount(timeline.operation, own, len(named))
+    totals, outer = _own_time(timeline)
     calls = np.bincount(timeline.operation, timeline.calls, len(named))
     kernels = [
         Kernel(operation.name, category, int(count), float(seconds), operation.transfer)
@@ -37,7 +36,7 @@ def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Pr
         whole = float((timeline.start + timeline.seconds).max()) * len(devices)
         times[IDLE] = max(0.0, whole - sum(times.values()))
     else:
-        times = dict(zip(order, np.bincount(level, own, len(order)).tolist(), strict=True))
+        times = dict(zip(order, np.bincount(level, timeline.seconds, len(order)).tolist(), strict=True))
     return Profile(
         kernels=_summed(kernels),
         categories=times,
@@ -81,8 +80,9 @@ def _summed(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
 
 
 def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
-    """Each event's time less that of the events inside it, and which events have any inside."""
-    own, outer = timeline.seconds.copy(), np.zeros(len(timeline.seconds), bool)
+    """Each operation's time less that of the events inside it, and which events have any inside."""
+    own = np.bincount(timeline.operation, timeline.seconds, len(timeline.operations)).astype(float)
+    outer = np.zeros(len(timeline.seconds), bool)
     if timeline.lane is None:
         return own, outer
     by_lane = np.argsort(timeline.lane, kind="stable").astype(np.int32)
@@ -93,7 +93,7 @@ def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
             ends = timeline.start[rows] + timeline.seconds[rows]
             inside = np.append(False, ends[1:] <= np.maximum.accumulate(ends)[:-1] + _TICK)[: len(rows)]
             if parents is not None:
-                np.subtract.at(own, parents[~inside], timeline.seconds[rows[~inside]])
+                np.subtract.at(own, timeline.operation[parents[~inside]], timeline.seconds[rows[~inside]])
                 outer[parents[timeline.seconds[rows] > 0]] = True
             if not inside.any():
                 break
@@ -104,30 +104,24 @@ def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
 def _wall_time(
     timeline: Timeline, level: NDArray[np.uint8], outer: Mask, order: list[str]
 ) -> tuple[dict[str, float], float]:
-    times, hidden = dict.fromkeys(order, 0.0), 0.0
+    """Each category gets what it adds to the time that those before it cover."""
+    # A loop or a call gets only what its contents leave, so that a collective inside one is not hidden by it.
+    layers = order * 2 if outer.any() else order
+    talking = order.index(COLLECTIVES)
+    covered = np.zeros(len(layers) + 1)
+    by_start = np.argsort(timeline.start)
     for device in np.unique(timeline.device):
-        rows = np.flatnonzero(timeline.device == device)
-        rows = rows[np.argsort(timeline.start[rows])]
-        start, levels, inner = timeline.start[rows], level[rows], ~outer[rows]
-        end = start + timeline.seconds[rows]
-        covered = 0.0
-        # A loop or a call gets only what its contents leave, so that a collective inside one is not hidden by it.
-        for outermost in (False, True) if not inner.all() else (False,):
-            for index, name in enumerate(order):
-                chosen = inner | (levels <= index) if outermost else inner & (levels <= index)
-                gained = _covered(start[chosen], end[chosen]) - covered
-                times[name] += max(gained, 0.0)
-                covered += gained
-                if name == COLLECTIVES and not outermost:
-                    talking = inner & (levels == index)
-                    hidden += max(_covered(start[talking], end[talking]) - gained, 0.0)
-    return times, hidden
-
-
-def _covered(start: Floats, end: Floats) -> float:
-    """The length of the union of some intervals that are sorted by their starts. It uses up both arrays."""
-    if not len(start):
-        return 0.0
-    np.maximum.accumulate(end, out=end)
-    np.maximum(start[1:], end[:-1], out=start[1:])
-    return float(np.subtract(end, start, out=end).sum())
+        reached = np.zeros(len(covered))
+        for rows in np.array_split(by_start, 1 + len(by_start) // _AT_ONCE):
+            rows = rows[timeline.device[rows] == device]
+            start, layer = timeline.start[rows], level[rows] + outer[rows] * len(order)
+            end = start + timeline.seconds[rows]
+            for index, chosen in enumerate(
+                [*(layer <= each for each in range(len(layers))), layer == talking]
+            ):
+                reach = np.maximum.accumulate(np.append(reached[index], end[chosen]))
+                covered[index] += (reach[1:] - np.maximum(start[chosen], reach[:-1])).sum()
+                reached[index] = reach[-1]
+    gained = np.maximum(np.diff(covered[:-1], prepend=0), 0)
+    times = dict(zip(order, gained.reshape(-1, len(order)).sum(axis=0).tolist(), strict=True))
+    return times, max(float(covered[-1] - gained[talking]), 0.0)

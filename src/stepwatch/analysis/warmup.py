@@ -63,6 +63,8 @@ def _count_unsettled(seconds: Floats, distrusted: int) -> int:
     off[:early] |= deviation[:early] < np.median(deviation[early : early + 5]) - min(fence, _FAST)
     # The step that absorbed the compilation can look ordinary; the near-zero one after it gives it away.
     off[0] |= near_zero[1]
+    # A trainer that runs two steps ahead and waited in the second has not waited for the third.
+    off[1] |= distrusted >= 2 and deviation[0] > fence
     count = len(off) if off.all() else int(np.argmin(off))
     if count > max(_DISPATCH_DEPTH, len(seconds) // 3) and not off.all():
         # So long a start is a level of its own, unless it is still falling: cut only what differs from it.

@@ -37,6 +37,11 @@ warmup = click.option(
     help="Leave out exactly the first N steps, in place of finding the warm-up.",
 )
 accelerator = click.option("--accelerator", metavar="NAME", help="The GPU or TPU, such as MI300X or v5p.")
+profile = click.option(
+    "--profile",
+    type=click.Choice(["jax", "rocprofv3", "nsys"]),
+    help="Keep a profile. A profiled run never enters a baseline.",
+)
 pattern = click.option(
     "--pattern",
     metavar="REGEX",

@@ -5,10 +5,12 @@ Such a function raises ValueError, with a sentence for the suite's author, for a
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from stepwatch.errors import did_you_mean
 from stepwatch.trainers.builtin.command import start_builtin
 from stepwatch.trainers.maxtext.command import start_maxtext
+from stepwatch.trainers.profiling import under_profiler
 from stepwatch.trainers.start import Request, Start
 
 TRAINERS: dict[str, Callable[[Request], Start]] = {
@@ -18,7 +20,13 @@ TRAINERS: dict[str, Callable[[Request], Start]] = {
 
 
 def start(request: Request) -> Start:
-    """How to start a benchmark."""
+    """How to start a benchmark, under its profiler if it has one."""
+    profiler, secrets = request.benchmark.profile, request.benchmark.secrets
+    found = under_profiler(profiler, request, _start_plainly) if profiler else _start_plainly(request)
+    return replace(found, facts={**found.facts, "secrets": list(secrets)}) if secrets else found
+
+
+def _start_plainly(request: Request) -> Start:
     trainer, command = request.benchmark.trainer, request.benchmark.command
     if command is not None:
         if trainer is not None:

@@ -26,6 +26,7 @@ from stepwatch.cli import options, suite_options
 @click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
 @click.option("--dry-run", is_flag=True, help="Print the commands, and run nothing.")
 @click.option("--resume", is_flag=True, help="Carry on after an interruption: no finished case runs again.")
+@options.profile
 @options.store
 @options.as_json
 def command(
@@ -34,6 +35,7 @@ def command(
     keep_model_dir: bool,
     dry_run: bool,
     resume: bool,
+    profile: str | None,
     store: str | None,
     as_json: bool,
     **selection: Any,
@@ -57,7 +59,12 @@ def command(
         raise click.UsageError("--resume carries on with jobs that are already planned: it has no --dry-run.")
     if resume:
         running.finish(flow.resume(running.suite_name(selection["suite"]), store, display), as_json)
-    elif dry_run:
-        running.print_launches(flow.launches_of(suite_options.selected_cases(**selection), how), as_json)
+        return
+    cases = [
+        case.changed(profile=profile) if profile else case
+        for case in suite_options.selected_cases(**selection)
+    ]
+    if dry_run:
+        running.print_launches(flow.launches_of(cases, how), as_json)
     else:
-        running.finish(flow.run_cases(suite_options.selected_cases(**selection), how, display), as_json)
+        running.finish(flow.run_cases(cases, how, display), as_json)

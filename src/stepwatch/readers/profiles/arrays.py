@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic_core import from_json
+import msgspec
 
 MAX_ELEMENT = 64 << 20
 _BETWEEN = re.compile(rb"\}\s*,(?=\s*\{)")
@@ -14,9 +14,10 @@ _TRIES, _TAIL = 4, 1 << 14
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def elements(blocks: Iterable[bytes], *keys: str) -> Iterator[tuple[str, list[Any]]]:
+def elements(blocks: Iterable[bytes], *keys: str, kind: Any = Any) -> Iterator[tuple[str, list[Any]]]:
     """Batches of each array that stands under one of the keys. A file that is one array goes by the first key.
 
+    Elements are decoded as `kind`: naming only the fields that are needed makes that several times as fast.
     Raises ValueError for a file that is damaged or ends inside such an array.
     """
     opening = re.compile(rf'"({"|".join(keys)})"\s*:\s*\['.encode())
@@ -32,7 +33,7 @@ def elements(blocks: Iterable[bytes], *keys: str) -> Iterator[tuple[str, list[An
                     data = data[-100:]
                     break
                 key, data = found[1].decode(), data[found.end() :]
-            batch, data, closed = _whole_elements(data)
+            batch, data, closed = _whole_elements(data, kind)
             yield key, batch
             if not closed:
                 break
@@ -40,7 +41,7 @@ def elements(blocks: Iterable[bytes], *keys: str) -> Iterator[tuple[str, list[An
         if len(data) > MAX_ELEMENT:
             raise ValueError("it is not valid JSON")
     while key is not None:
-        batch, data, closed = _one_by_one(data)
+        batch, data, closed = _one_by_one(data, kind)
         if not closed:
             raise ValueError("it is cut short, or not valid JSON")
         yield key, batch
@@ -48,17 +49,18 @@ def elements(blocks: Iterable[bytes], *keys: str) -> Iterator[tuple[str, list[An
         key, data = (found[1].decode(), data[found.end() :]) if found else (None, b"")
 
 
-def _whole_elements(data: bytes) -> tuple[list[Any], bytes, bool]:
+def _whole_elements(data: bytes, kind: Any) -> tuple[list[Any], bytes, bool]:
     """Parse up to the last place where one object follows another. A place inside an element fails to parse."""
     for cut in list(_BETWEEN.finditer(data, max(0, len(data) - _TAIL)))[: -_TRIES - 1 : -1]:
         try:
-            return from_json(b"[%b]" % data[: cut.start() + 1].lstrip(b", \r\n\t")), data[cut.end() :], False
-        except ValueError:
+            whole = b"[%b]" % data[: cut.start() + 1].lstrip(b", \r\n\t")
+            return msgspec.json.decode(whole, type=list[kind]), data[cut.end() :], False
+        except (ValueError, RecursionError):
             continue
-    return _one_by_one(data)
+    return _one_by_one(data, kind)
 
 
-def _one_by_one(data: bytes) -> tuple[list[Any], bytes, bool]:
+def _one_by_one(data: bytes, kind: Any) -> tuple[list[Any], bytes, bool]:
     text, at = data.decode(errors="surrogateescape"), 0
     batch: list[Any] = []
     while True:
@@ -68,5 +70,5 @@ def _one_by_one(data: bytes) -> tuple[list[Any], bytes, bool]:
             element, end = _DECODER.raw_decode(text, at)
         except (ValueError, RecursionError):
             return batch, text[at + closed :].encode(errors="surrogateescape"), closed
-        batch.append(element)
+        batch.append(msgspec.convert(element, kind))
         at = end

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from msgspec import Struct
+
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
 from stepwatch.readers.profiles import xla
@@ -21,7 +23,29 @@ _RUNTIME = ("cuda_runtime", "cuda_driver", "Runtime")
 _JAX_LIMIT = 1_000_000
 """JAX writes only the earliest so many events into its JSON trace."""
 _ALL_SEEN = 0.9
-_NOTHING: dict[str, Any] = {}
+
+
+class _About(Struct, gc=False):
+    name: Any = None
+    hlo_op: str | None = None
+    hlo_category: str | None = None
+    step_num: int | str | None = None
+
+
+class Event(Struct, gc=False):
+    """The fields that are read of an element of `traceEvents`."""
+
+    ph: str = ""
+    cat: str | None = None
+    name: str = ""
+    pid: int | str | None = None
+    tid: int | str | None = None
+    ts: float | str = 0
+    dur: float | str | None = None
+    args: _About | None = None
+
+
+_NOTHING = _About()
 
 
 class _Trace:
@@ -31,31 +55,31 @@ class _Trace:
         self.steps: set[Hashable] = set()
         self.launches = 0
 
-    def add(self, batch: list[Any]) -> None:
-        torch, jax = [], []
+    def add(self, batch: list[Event]) -> None:
+        timed = [event for event in batch if event.dur is not None]
+        self.torch.add([((e.name, e.cat), (e.pid, e.tid), e.ts, e.dur) for e in timed if e.cat in _TRANSFER])
+        jax = []
         for event in batch:
-            category = event.get("cat")
-            if category in _TRANSFER:
-                if "dur" in event:
-                    lane = event.get("pid"), event.get("tid")
-                    torch.append(((event["name"], category), lane, event["ts"], event["dur"]))
-            elif category in _RUNTIME:
-                self.launches += "LaunchKernel" in event["name"]
-            elif event.get("ph") == "M":
-                if event.get("name") in ("process_name", "thread_name"):
-                    thread = event.get("tid") if event["name"] == "thread_name" else None
-                    self.names[event.get("pid"), thread] = str(event["args"]["name"])
-            elif category is None and "dur" in event:
-                about = event.get("args", _NOTHING)
-                hint = about.get("hlo_category") or about.get("hlo_op")
+            if event.cat in _TRANSFER:
+                continue
+            about = event.args or _NOTHING
+            if event.cat in _RUNTIME:
+                self.launches += "LaunchKernel" in event.name
+            elif event.ph == "M" and event.name in ("process_name", "thread_name"):
+                self.names[event.pid, event.tid if event.name == "thread_name" else None] = str(about.name)
+            elif event.cat is None and event.dur is not None:
                 jax.append(
-                    ((event["name"], hint), (event.get("pid"), event.get("tid")), event["ts"], event["dur"])
+                    (
+                        (event.name, about.hlo_category or about.hlo_op),
+                        (event.pid, event.tid),
+                        event.ts,
+                        event.dur,
+                    )
                 )
-                if "step_num" in about:
-                    self.steps.add(about["step_num"])
-            elif str(event.get("name")).startswith("ProfilerStep#"):
-                self.steps.add(event["name"])
-        self.torch.add(torch)
+                if about.step_num is not None:
+                    self.steps.add(about.step_num)
+            elif event.name.startswith("ProfilerStep#"):
+                self.steps.add(event.name)
         self.jax.add(jax)
 
     def device_of(self, lane: Lane) -> Hashable | None:
@@ -63,7 +87,7 @@ class _Trace:
         return lane[0] if on_device else None
 
 
-def read(file: str, batches: Iterable[list[Any]]) -> Timeline:
+def read(file: str, batches: Iterable[list[Event]]) -> Timeline:
     """The device events among `traceEvents`. With no device, those that XLA ran on the CPU."""
     trace = _Trace()
     for batch in batches:

@@ -109,7 +109,7 @@ def _read(files: Sequence[Source], damage: list[Note]) -> Timeline:
         return rocprof.read_csv(map(_lines, [whole, *(each.blocks(damage) for each in files[1:])]))
     if b'"rocprofiler-sdk-tool"' in head[:100]:
         return rocprof.read_json(elements(whole, *rocprof.JSON_KEYS))
-    return chrome.read(source.name, (batch for _, batch in elements(whole, "traceEvents")))
+    return chrome.read(source.name, (batch for _, batch in elements(whole, "traceEvents", kind=chrome.Event)))
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:

@@ -38,14 +38,14 @@ class Builder:
         self._zero = time if self._zero is None else self._zero
         return self._zero
 
-    def add(self, events: Sequence[tuple[Hashable, Lane, float, float]]) -> None:
+    def add(self, events: Sequence[tuple[Hashable, Lane, Any, Any]]) -> None:
         """Each event is its operation, lane, start and length."""
         if events:
-            operations, lanes, starts, lengths = zip(*events, strict=True)
-            self._operation.extend(map(self.operations.__getitem__, operations))
-            self._lane.extend(map(self.lanes.__getitem__, lanes))
-            self._start.extend(map(float, starts))
-            self._length.extend(map(float, lengths))
+            operations, lanes = self.operations, self.lanes
+            self._operation.fromlist([operations[event[0]] for event in events])
+            self._lane.fromlist([lanes[event[1]] for event in events])
+            self._start.fromlist([float(event[2]) for event in events])
+            self._length.fromlist([float(event[3]) for event in events])
 
     def finish(
         self,
