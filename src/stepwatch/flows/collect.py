@@ -1,13 +1,17 @@
 """Turns the logs of a job that has ended into a finished run directory."""
 
 import shutil
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stepwatch import rundir
+from stepwatch.analysis.power import with_power
 from stepwatch.flows.assemble import run_of
 from stepwatch.flows.files import TagFilter, read_group
+from stepwatch.launchers.gpus import SAMPLE
 from stepwatch.model.job import WORK
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Ending, Note, Run
@@ -17,8 +21,13 @@ from stepwatch.readers.sources import sources
 _CLOCKS_DIFFER = 60
 
 
-def collect(run_id: str, declared: Declared, ending: Ending) -> Run:
-    """Read `logs/*.log` of a run directory, and write the run there. It is a run even if they hold no step."""
+def collect(
+    run_id: str, declared: Declared, ending: Ending, samples: Sequence[Mapping[str, Any]] = ()
+) -> Run:
+    """Read `logs/*.log` of a run directory, and write the run there. It is a run even if they hold no step.
+
+    `samples` are the records of its nodes, among them what their GPUs reported.
+    """
     folder = rundir.path_of(run_id)
     with ExitStack() as stack:
         files = [
@@ -29,6 +38,11 @@ def collect(run_id: str, declared: Declared, ending: Ending) -> Run:
         job = Group(rundir.LOGS, [member for group in grouped(files) for member in group.members])
         reading = read_group(job, declared.pattern, TagFilter(), one_run=True).readings[0]
     run = replace(run_of(run_id, reading, declared, ending), sources=tuple(each.name for each in files))
+    nodes = [
+        {float(k.removeprefix(SAMPLE)): v for k, v in node.items() if k.startswith(SAMPLE)}
+        for node in samples
+    ]
+    run = with_power(run, nodes)
     if "profiler" in run.facts:
         run = _with_profile(run, folder)
     rundir.write(run)

@@ -18,4 +18,5 @@ METRICS = {
     "peak_memory_bytes": Metric("peak memory of a device", "bytes", "lower"),
     "time_to_first_step": Metric("time to first step", "s", "lower"),
     "goodput": Metric("goodput", "fraction", "higher"),
+    "tokens_per_joule": Metric("tokens per joule", "tokens/J", "higher"),
 }

@@ -8,14 +8,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from stepwatch.errors import did_you_mean
-from stepwatch.trainers.builtin.command import start_builtin
+from stepwatch.trainers.builtin.command import start_builtin, start_speeds
 from stepwatch.trainers.maxtext.command import start_maxtext
 from stepwatch.trainers.profiling import under_profiler
 from stepwatch.trainers.start import Request, Start
+from stepwatch.trainers.torchrun import start_primus, start_torchrun
 
 TRAINERS: dict[str, Callable[[Request], Start]] = {
     "builtin": start_builtin,
     "maxtext": start_maxtext,
+    "torchrun": start_torchrun,
+    "primus": start_primus,
+    "speeds": start_speeds,
 }
 
 
