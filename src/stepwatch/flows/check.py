@@ -12,6 +12,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.check_policies import Policies
 from stepwatch.flows.check_series import Judge, Judged, Outcome, Subject
 from stepwatch.flows.context import current_context
+from stepwatch.flows.profiles import explained, sides_of
 from stepwatch.flows.storing import open_store, why_none
 from stepwatch.model.run import Note
 from stepwatch.model.series import HARDWARE, Identity, differences
@@ -52,7 +53,10 @@ def check(
         gate = _Gate(store, parse(*words), Policies(suite, min_change))
         outcomes, details = [], {}
         for outcome, judged in gate.judge(with_history):
-            outcomes.append(outcome)
+            verdict = outcome.verdict
+            if verdict.first_bad and "outcome" not in verdict.failed:
+                verdict = explained(verdict, *sides_of(verdict, store))
+            outcomes.append(replace(outcome, verdict=verdict))
             if with_history:
                 details[judged.line.judged.key] = judged
     onsets = {i: outcome.onset for i, outcome in enumerate(outcomes) if outcome.onset}

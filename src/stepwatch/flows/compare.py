@@ -1,21 +1,25 @@
 """Compare two sets of runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from stepwatch import rundir
 from stepwatch.analysis.comparison import compare_runs
 from stepwatch.analysis.estimates import LEVEL, Noise
 from stepwatch.analysis.figures import curve_of, judged, speed_figure
 from stepwatch.analysis.gating import history_noise
 from stepwatch.analysis.lines import case_of, join, line_of
-from stepwatch.analysis.pairing import pair_up
+from stepwatch.analysis.pairing import Pair, pair_up
 from stepwatch.errors import UserError
 from stepwatch.flows.analyze import analyze
+from stepwatch.flows.profiles import explained
 from stepwatch.flows.storing import open_store, require
 from stepwatch.model.policy import Policy
-from stepwatch.model.run import Declared, RunInfo
+from stepwatch.model.profile import PROFILES
+from stepwatch.model.run import Declared, Note, RunInfo
 from stepwatch.model.series import differences, identity
-from stepwatch.model.verdict import Verdict, rank
+from stepwatch.model.verdict import Kind, Verdict, rank
 from stepwatch.store.history import read_histories
 from stepwatch.store.selection import parse
 from stepwatch.store.store import Store
@@ -41,19 +45,68 @@ def compare(
         pairs = pair_up(before, after, named_by_file=_is_path(a) or _is_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs])
-        verdicts = [
-            compare_runs(
+        verdicts = []
+        for pair, noise in zip(pairs, noises, strict=True):
+            timed = _to_time(pair)
+            verdict = compare_runs(
                 pair.name,
-                pair.before if _is_path(a) else _with_steps(store, pair.before),
-                pair.after if _is_path(b) else _with_steps(store, pair.after),
+                timed.before if _is_path(a) else _with_steps(store, timed.before),
+                timed.after if _is_path(b) else _with_steps(store, timed.after),
                 policy,
                 history=noise,
                 level=level,
                 per_token=per_token,
             )
-            for pair, noise in zip(pairs, noises, strict=True)
-        ]
+            if verdict.verdict not in ("unchanged", "incomparable"):
+                alone = len(pairs) == 1
+                folders = _profile_folders(a, pair.before, alone) | _profile_folders(b, pair.after, alone)
+                verdict = explained(verdict, pair.before, pair.after, folders)
+            verdicts.append(_under_profiler(verdict, timed))
     return sorted(verdicts, key=rank)
+
+
+def _to_time(pair: Pair) -> Pair:
+    """A profiler slows the run that it watches, so such runs count only where a side has no other."""
+    for wanted in (False, True):
+        sides = [[run for run in side if (run.trial == "profile") == wanted] for side in pair[1:]]
+        if all(sides):
+            return Pair(pair.name, *sides)
+    return pair
+
+
+def _under_profiler(verdict: Verdict, timed: Pair) -> Verdict:
+    sides = {"A": timed.before, "B": timed.after}
+    slowed = [name for name, runs in sides.items() if runs and runs[0].trial == "profile"]
+    if not slowed or verdict.change is None:
+        return verdict
+    if len(slowed) == len(sides):
+        note = Note("profiled", "a profiler slowed both sides: take the size of the change from plain runs")
+        return replace(verdict, reasons=(*verdict.reasons, note))
+    note = Note("profiled", f"a profiler slowed {slowed[0]} alone: run it again without one")
+    failed = tuple(check for check in verdict.failed if check != "speed")
+    kind: Kind = "regressed" if failed else "inconclusive"
+    return replace(verdict, verdict=kind, failed=failed, reasons=(note, *verdict.reasons))
+
+
+def _profile_folders(text: str, runs: Sequence[RunInfo], alone: bool) -> dict[str, Path]:
+    """Where runs that were read from a path may have profiles. A loose trace belongs to a folder's only case."""
+    if not _is_path(text):
+        return {}
+    own = {run.id: folder / PROFILES for run in runs if (folder := _run_directory(run))}
+    return own or ({runs[-1].id: Path(text)} if alone else {})
+
+
+def _run_directory(run: RunInfo) -> Path | None:
+    logs = (Path(source).parent for source in run.sources)
+    return next((f.parent for f in logs if f.name == rundir.LOGS and rundir.is_finished(f.parent)), None)
+
+
+def _as_launched(run: RunInfo) -> RunInfo:
+    """Its log does not tell that a run was profiled, but its directory does."""
+    folder = _run_directory(run)
+    if folder is None or not (folder / PROFILES).is_dir():
+        return run
+    return replace(run, trial="profile", facts={**rundir.read(folder).facts, **run.facts})
 
 
 def _is_path(text: str) -> bool:
@@ -65,12 +118,11 @@ def _is_path(text: str) -> bool:
 
 def _side(text: str, store: Store, warmup: int | None) -> Sequence[RunInfo]:
     if _is_path(text):
-        return analyze([text], Declared(warmup=warmup))
+        return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))]
     try:
-        runs = require(store, parse(text))
+        return require(store, parse(text))
     except UserError as error:
         raise UserError(f"{text}: no such file or folder, and no stored run. {error}") from None
-    return [run for run in runs if run.trial != "profile"] or runs  # a profiler slows the run that it watches
 
 
 def _with_steps(store: Store, runs: Sequence[RunInfo]) -> list[RunInfo]:

@@ -1,6 +1,6 @@
 """Find, read and compare profiles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -51,9 +51,10 @@ def diff(a: str, b: str, steps: Sequence[int] = (), store_url: str | None = None
     return difference(before, after, _medians([was] if was else [], [now] if now else []))
 
 
-def profiled(runs: Sequence[RunInfo]) -> RunInfo | None:
+def profiled(runs: Sequence[RunInfo], folders: Mapping[str, Path] | None = None) -> RunInfo | None:
     """The newest of some runs whose profile is on this machine."""
-    return next((run for run in reversed(runs) if run.outcome == "ok" and has_profile(_folder(run))), None)
+    good = (run for run in reversed(runs) if run.outcome == "ok")
+    return next((run for run in good if has_profile(_folder(run, folders))), None)
 
 
 def has_profile(folder: Path) -> bool:
@@ -61,12 +62,25 @@ def has_profile(folder: Path) -> bool:
     return folder.is_dir() and any(may_be_profile(file.name) for file in folder.rglob("*"))
 
 
-def explain(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> Difference | None:
-    """The difference between the newest profile of each side, if both have one."""
-    was, now = profiled(before), profiled(after)
+def explained(
+    verdict: Verdict,
+    before: Sequence[RunInfo],
+    after: Sequence[RunInfo],
+    folders: Mapping[str, Path] | None = None,
+) -> Verdict:
+    """A verdict with the difference between the newest profile of each side, if both have one.
+
+    `folders` holds, by run id, the profiles that are not in the home folder. One that cannot be read is a note.
+    """
+    was, now = profiled(before, folders), profiled(after, folders)
     if was is None or now is None or was.id == now.id:
-        return None
-    return difference(_of_run(was, None), _of_run(now, None), _medians(before, after))
+        return verdict
+    try:
+        old, new = (_of_run(run, None, _folder(run, folders)) for run in (was, now))
+    except (UserError, OSError) as error:
+        note = Note("profile-unreadable", f"no breakdown by kernel: {error}")
+        return replace(verdict, reasons=(*verdict.reasons, note))
+    return replace(verdict, profile=difference(old, new, _medians(before, after)))
 
 
 def sides_of(verdict: Verdict, store: Store) -> tuple[list[RunInfo], list[RunInfo]]:
@@ -103,8 +117,8 @@ def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
     return None
 
 
-def _folder(run: RunInfo) -> Path:
-    return rundir.path_of(run.id) / PROFILES
+def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
+    return (folders or {}).get(run.id) or rundir.path_of(run.id) / PROFILES
 
 
 def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile, RunInfo | None]:

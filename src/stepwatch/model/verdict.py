@@ -1,9 +1,10 @@
 """A verdict: whether something got worse, by how much, how sure that is, and what changed."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
+from stepwatch.model.profile import Difference
 from stepwatch.model.run import Note
 
 Kind = Literal["regressed", "improved", "unchanged", "inconclusive", "incomparable"]
@@ -57,6 +58,8 @@ class Verdict:
     first_bad: str | None = None
     incident: int | None = None
     """Shared by regressions that began together. Counts from 1."""
+    profile: Difference | None = None
+    """Which kernels account for a change, where both sides have a profile."""
 
 
 def worst(kinds: Iterable[Kind]) -> Kind:
@@ -71,4 +74,21 @@ def rank(verdict: Verdict) -> tuple[int, float, str]:
 def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
     """A verdict as `--json` prints it."""
     reasons = verdict.reasons
-    return asdict(verdict) | {"reasons": [r.message for r in reasons], "codes": [r.code for r in reasons]}
+    return asdict(replace(verdict, profile=None)) | {
+        "reasons": [r.message for r in reasons],
+        "codes": [r.code for r in reasons],
+        "profile": verdict.profile and difference_to_json(verdict.profile),
+    }
+
+
+def difference_to_json(difference: Difference) -> dict[str, Any]:
+    """A breakdown as `profile diff --json` prints it."""
+    return {
+        "per_step": difference.per_step,
+        "step_time": difference.step_time
+        and dict(zip(("before", "after"), difference.step_time, strict=True)),
+        "unexplained": difference.unexplained,
+        "categories": [{"name": c.name, "before": c.before, "after": c.after} for c in difference.categories],
+        "kernels": [asdict(kernel) | {"status": kernel.status} for kernel in difference.kernels],
+        "warnings": [asdict(note) for note in difference.notes],
+    }

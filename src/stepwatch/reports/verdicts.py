@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.verdict import WORST_FIRST, Side, Suspect, Verdict
+from stepwatch.reports.profiles import difference_text
 from stepwatch.reports.text import UNKNOWN, count, number, printable, table
 
 _MOST_SUSPECTS = 12
+_MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
 _LONGEST_VALUE = 60
 _ROUTINE = ("repeats-noise", "within-noise")
 """Reasons that the row itself already shows."""
@@ -26,6 +28,7 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
         table(rows, right=(1, 2, 3, 4, 5)),
         "\n".join(printable(f"[{mark}] {reason}") for reason, mark in notes.items()),
         *_causes(verdicts),
+        *_breakdowns(verdicts),
         tally(verdicts),
     ]
     return "\n\n".join(filter(None, parts))
@@ -81,6 +84,15 @@ def _causes(verdicts: Sequence[Verdict]) -> Iterator[str]:
         if lines or together:
             title = f"{heading}; what changed:" if lines else heading
             yield "\n".join(map(printable, [title, *(f"  {line}" for line in lines)]))
+
+
+def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    found = [(verdict.name, verdict.profile) for verdict in verdicts if verdict.profile]
+    for name, profile in found[:_MOST_BREAKDOWNS]:
+        lines = [*difference_text(profile, _MOST_KERNELS).splitlines(), *(n.message for n in profile.notes)]
+        yield "\n".join(map(printable, [f"{name}; by its profiles:", *(f"  {s}".rstrip() for s in lines)]))
+    if len(found) > _MOST_BREAKDOWNS:
+        yield f"--json has the breakdown of {count(len(found) - _MOST_BREAKDOWNS, 'more case')}"
 
 
 def _suspect(suspect: Suspect) -> str:
