@@ -1,14 +1,48 @@
-"""Train the built-in model for real."""
+"""Train the built-in model for real, before and after one change."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from stepwatch import suite
+from stepwatch import rundir, suite
+from stepwatch.analysis.comparison import compare_runs
+from stepwatch.flows import storing, upkeep
+from stepwatch.flows.report import write_site
 from stepwatch.flows.run import Options, Result, run_cases
-from stepwatch.suite.cases import plan
+from stepwatch.model.verdict import Verdict
+from stepwatch.suite.cases import Case, Selection, plan
 from stepwatch.suite.load import load_suite
 
+SUITE = Path(suite.__file__).with_name("demo.yaml")
+_REPEATS = 3
+"""One run a side proves nothing on a machine that does anything else."""
 
-def demo(store: str | None = None) -> Result:
-    """Run the demo's suite, and store the run."""
-    cases = plan(load_suite(Path(suite.__file__).with_name("demo.yaml")))
-    return run_cases(cases, Options(store=store))
+
+@dataclass(frozen=True)
+class Demo:
+    result: Result
+    verdict: Verdict | None = None
+    report: Path | None = None
+    """Both are None if a run went wrong."""
+
+
+def demo_case(accelerator: str | None = None) -> Case:
+    """The built-in trainer on this machine."""
+    return plan(load_suite(SUITE), Selection(accelerator=accelerator))[0]
+
+
+def demo() -> Demo:
+    """The runs replace those of an earlier demo in the local store, and never go to a server."""
+    case, total = demo_case(), Result()
+    own = [f"suite={case.suite.name}"]
+    if storing.find(own):
+        upkeep.remove(None, own, dry_run=False)
+    with TemporaryDirectory(prefix="stepwatch-") as cache:
+        for on in ("false", "true"):
+            changed = case.changed(settings={"log_median": on}, env={"JAX_COMPILATION_CACHE_DIR": cache})
+            result = run_cases([changed], Options(repeat=_REPEATS))
+            total = Result(total.runs + result.runs, result.interrupted, result.error)
+            if total.interrupted or total.error or any(run.outcome != "ok" for run in total.runs):
+                return Demo(total)
+    verdict = compare_runs(case.title, total.runs[:_REPEATS], total.runs[_REPEATS:])
+    return Demo(total, verdict, write_site(rundir.home() / "demo-report", own, suite=SUITE))

@@ -18,12 +18,17 @@ _FLAT = 0.1
 _LISTED = 8
 
 
-def runs_table(runs: Sequence[RunInfo]) -> str:
-    """The figures of each run, and below them its warm-up, outliers and diagnosis."""
+def figures_table(runs: Sequence[RunInfo]) -> str:
+    """One row of figures a run."""
     with_mfu = any(run.summary.metrics.get("mfu") is not None for run in runs)
     figures = ["steps", *_STATISTICS, *_RATES.values(), *["MFU"] * with_mfu]
     rows = [["run", "outcome", *figures, ""], *(_row(run, with_mfu) for run in runs)]
-    parts = ["step times in seconds, rates per device", table(rows, right=range(2, 2 + len(figures)))]
+    return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
+
+
+def runs_table(runs: Sequence[RunInfo]) -> str:
+    """The figures of each run, and below them its warm-up, outliers and diagnosis."""
+    parts = [figures_table(runs)]
     for run in runs:
         if details := [f"  {printable(line)}" for line in _details(run)]:
             parts.append("\n".join([printable(title(run.name, run.labels)), *details]))
