@@ -4,10 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 
 from stepwatch import rundir
@@ -27,10 +30,16 @@ def write_suite(*benchmarks, path="suite.yaml", **keys):
     Path(path).write_text(yaml.safe_dump({"name": "s", "benchmarks": benchmarks, **keys}, sort_keys=False))
 
 
+class _Driver(subprocess.Popen):
+    def __exit__(self, *failure):
+        self.terminate()  # a test that has failed must not wait for its jobs
+        super().__exit__(*failure)
+
+
 def start(*args):
     """stepwatch as a process of its own, to be sent signals."""
     command = [sys.executable, "-m", "stepwatch", "run", "--json", *args]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    return _Driver(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def finished(process, status):
@@ -80,8 +89,71 @@ def assert_unchanged(runs, ranks=1):
     for run in runs:
         for rank in range(ranks):
             given = [value.encode().hex() for value in (AWKWARD, AWKWARD, SECRET)]
-            assert "\n".join([*given, "token: ***"]) in log_of(run, rank)
+            assert "\n".join([*given, "token: ***"]) in log_of(run, rank), log_of(run, rank)
     assert not list(Path().rglob("pwned"))
     for folder, _, names in os.walk(rundir.home()):
         for name in names:
             assert b"s3cret" not in Path(folder, name).read_bytes(), name
+
+
+def outcomes(runs):
+    return [(run["outcome"], run["steps"]["count"]) for run in runs]
+
+
+def installed(variable):
+    """Where a script of .ci/setup has put a service. It runs only as root, and with no network but loopback."""
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} is not set")
+    if os.getuid() or any(up.isup for name, up in psutil.net_if_stats().items() if name != "lo"):
+        pytest.skip("services are started only under .ci/offline")
+    return Path(os.environ[variable])
+
+
+class Service(ExitStack):
+    """Daemons in a folder with a short path, which are stopped in reverse order."""
+
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        self.folder.chmod(0o755)
+        self.env, self._daemons = {}, []
+
+    def start(self, *argv):
+        with (self.folder / "daemons.log").open("ab") as log:
+            daemon = subprocess.Popen(
+                argv, cwd=self.folder, env=os.environ | self.env, stdout=log, stderr=log
+            )
+        self._daemons.append(daemon)
+        self.callback(self._stop, daemon)
+
+    def wait_for(self, condition, seconds=90):
+        """Gives up at once if a daemon has died."""
+
+        def alive():
+            assert all(d.poll() is None for d in self._daemons), (self.folder / "daemons.log").read_text()[
+                -2000:
+            ]
+            return condition()
+
+        wait_for(alive, seconds)
+
+    @staticmethod
+    def _stop(daemon):
+        daemon.terminate()
+        try:
+            daemon.wait(5)
+        except subprocess.TimeoutExpired:
+            daemon.kill()
+            daemon.wait()
+
+    def __call__(self, *argv, check=True, stdin=None):
+        """What a client prints."""
+        env = os.environ | self.env
+        done = subprocess.run(argv, cwd=self.folder, env=env, input=stdin, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done.stdout.strip()
+
+    def use(self, monkeypatch):
+        for name, value in self.env.items():
+            monkeypatch.setenv(name, value)
+        return self

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import signal
@@ -23,6 +24,7 @@ from tests.launching.helpers import (
     finished,
     log_of,
     logged,
+    outcomes,
     processes_of,
     start,
     steps,
@@ -32,10 +34,6 @@ from tests.launching.helpers import (
 
 # One child stays in the group, and one leaves both its session and its parent.
 TREE = f"{steps()}; sleep 300 & (setsid sleep 300 &); echo waiting; sleep 300"
-
-
-def outcomes(runs):
-    return [(run["outcome"], run["steps"]["count"]) for run in runs]
 
 
 def test_a_run_is_read_recorded_and_stored(cli, monkeypatch):
@@ -225,6 +223,18 @@ def test_live_output_cannot_command_a_github_runner(cli, monkeypatch):
     lines = cli("run", "--live-output").stderr.splitlines()
     token = lines[0].removeprefix("::stop-commands::")
     assert 0 < lines.index("::error::x") < lines.index(f"::{token}::")
+
+
+def test_exports_follow_a_run(cli):
+    write_suite({"command": steps()}, exports=[{"format": "summary-json", "output": "summary.json"}])
+    cli("run")
+    assert json.loads(Path("summary.json").read_text())["b0"]["median_step_time"] == 0.5
+
+
+def test_this_machine_is_one_node_and_no_scheduler(cli):
+    write_suite({"command": steps(), "nodes": 2})
+    assert "needs 2 nodes" in cli("run", status=2).stderr
+    assert "needs a scheduler" in cli("run", "--detach", status=2).stderr
 
 
 def test_a_flow_can_run_one_case_with_changes(tmp_path):

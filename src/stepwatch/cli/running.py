@@ -1,15 +1,13 @@
 """What the commands that launch jobs print."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from stepwatch.cli.output import exit_unless_ok, print_json, print_runs
 from stepwatch.errors import Exit
-from stepwatch.flows.jobs import Launch
-from stepwatch.flows.run import Result, describe
+from stepwatch.flows.run import DryRun, Result
 from stepwatch.reports.text import printable
 from stepwatch.suite.load import load_suite
 
@@ -19,8 +17,8 @@ def suite_name(path: str | None) -> str | None:
     return load_suite(Path(path)).name if path else None
 
 
-def print_launches(launches: Sequence[Launch], as_json: bool) -> None:
-    """A dry run."""
+def print_dry_run(planned: DryRun, as_json: bool) -> None:
+    """Print the commands of each build and job."""
     if as_json:
         jobs = [
             {
@@ -32,15 +30,19 @@ def print_launches(launches: Sequence[Launch], as_json: bool) -> None:
                 "workdir": launch.job.workdir,
                 "nodes": launch.job.nodes,
                 "timeout": launch.job.timeout,
-                "launch": describe(launch),
+                "launch": text,
             }
-            for launch in launches
+            for launch, text in planned.jobs
         ]
-        print_json(runs=[], jobs=jobs)
+        print_json(
+            runs=[], builds=[{"name": name, "launch": text} for name, text in planned.builds], jobs=jobs
+        )
         return
-    for launch in launches:
+    for name, text in planned.builds:
+        click.echo(f"# {printable(name)}\n{text}\n")
+    for launch, text in planned.jobs:
         secrets = f" (secrets: {', '.join(launch.job.secrets)})" if launch.job.secrets else ""
-        click.echo(f"# {printable(launch.job.name)}{secrets}\n{describe(launch)}\n")
+        click.echo(f"# {printable(launch.job.name)}{secrets}\n{text}\n")
 
 
 def finish(result: Result, as_json: bool) -> None:

@@ -43,7 +43,7 @@ def selection(command: _Command) -> _Command:
             metavar="KEY=VALUE",
             multiple=True,
             callback=options.pairs,
-            help="Change a setting, matrix.KEY or env.NAME. Repeatable.",
+            help="Change a setting, matrix.KEY, env.NAME or source.NAME. Repeatable.",
         ),
     ]
     for decorator in reversed(decorators):

@@ -11,6 +11,8 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.jobs import Launch
 from stepwatch.launchers import processes
+from stepwatch.model.run import Run
+from stepwatch.suite.exports import Export
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +21,7 @@ class Batch:
 
     suite: str
     launches: tuple[Launch, ...]
+    exports: tuple[Export, ...] = ()
     resumable: bool = True
     """False for a run that was one step of something else, such as a bisection."""
     id: str = field(default_factory=lambda: f"{rundir.now():%Y%m%dT%H%M%S}-{rundir.new_id()}")
@@ -33,6 +36,10 @@ class Batch:
     @property
     def unfinished(self) -> list[Launch]:
         return [launch for launch in self.launches if not rundir.is_finished(launch.job.folder)]
+
+    def finished(self) -> list[Run]:
+        folders = [launch.job.folder for launch in self.launches]
+        return [rundir.read(folder) for folder in folders if rundir.is_finished(folder)]
 
     def save(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

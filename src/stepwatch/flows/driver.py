@@ -1,53 +1,20 @@
 """Carry jobs through a launcher: so many at once, one poll for all, and an orderly end on Ctrl-C."""
 
-import signal
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stepwatch.errors import ServiceError
 from stepwatch.flows.flight import Flight
+from stepwatch.flows.interrupts import Interrupt
 from stepwatch.flows.jobs import Launch
 from stepwatch.launchers.base import Launcher
-from stepwatch.launchers.registry import LAUNCHERS
+from stepwatch.launchers.registry import launcher_of, parallel_of
 from stepwatch.model.run import Run
 from stepwatch.reports.progress import Display
 
 _TICK = 0.05
-_INSISTENCE = 8
-"""A further signal after so many seconds gives up waiting. One sooner is the same signal, passed on twice."""
-
-
-@dataclass
-class Interrupt:
-    """Whether Ctrl-C or SIGTERM has come."""
-
-    at: float | None = None
-
-    def __bool__(self) -> bool:
-        return self.at is not None
-
-    def handle(self, *_: object) -> None:
-        if self.at is None:
-            self.at = time.monotonic()
-        elif time.monotonic() - self.at > _INSISTENCE:
-            raise KeyboardInterrupt
-
-
-@contextmanager
-def interrupts() -> Iterator[Interrupt]:
-    """Note Ctrl-C and SIGTERM, in place of dying of them."""
-    interrupt = Interrupt()
-    caught = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, interrupt.handle) for number in caught}
-    try:
-        yield interrupt
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def drive(
@@ -56,8 +23,8 @@ def drive(
     """Run jobs of one target, taking over those that are already submitted. `done` gets each run."""
     if not launches:
         return
-    launcher = LAUNCHERS[launches[0].job.target.launcher]()
-    driver = _Driver(launcher, display, launches[0].job.target.parallel or launcher.parallel, done)
+    launcher = launcher_of(launches[0].job)
+    driver = _Driver(launcher, display, parallel_of(launches[0].job), done)
     for launch in launches:
         flight = Flight(launch, launcher, display)
         if flight.attach():
@@ -89,14 +56,14 @@ class _Driver:
     def turn(self, interrupted: bool) -> None:
         if self.waiting and len(self.active) < self.parallel and not interrupted:
             flight = self.waiting.popleft()
-            self.display.begin(flight.job, "queued" if self.launcher.queues else "started")
+            self.display.begin(flight.job, "submitted" if self.launcher.holds(flight.job) else "started")
             self.active.append(flight)
             flight.submit()
             self._changed = time.monotonic()
         for flight in self.active:
             flight.follow()
             if interrupted:
-                flight.stop("cancelled", "stepwatch was interrupted")
+                flight.stop("cancelled", "stepwatch was interrupted.")
         self._poll()
         for flight in [flight for flight in self.active if flight.status.state == "ended"]:
             self._end(flight)
@@ -120,7 +87,11 @@ class _Driver:
             self._complain(error)
         self._polled = time.monotonic()
         for handle, status in statuses.items():
-            if status != live[handle].status and self.launcher.queues and status.state != "ended":
+            if (
+                status != live[handle].status
+                and self.launcher.holds(live[handle].job)
+                and status.state != "ended"
+            ):
                 self.display.state(live[handle].job, " ".join(filter(None, [status.state, status.reason])))
             live[handle].status = status
 
@@ -140,6 +111,10 @@ class _Driver:
     def _end(self, flight: Flight) -> None:
         flight.release()
         self._changed = time.monotonic()
+        if flight.may_retry:
+            self.display.state(flight.job, f"{flight.status.reason}; starting again")
+            flight.retry()
+            return
         self.active.remove(flight)
         run = flight.finish()
         self.display.end(flight.job, run)

@@ -43,6 +43,11 @@ def read_launch_record(folder: Path) -> LaunchRecord | None:
         return None
 
 
+def _sentence(reason: str) -> str:
+    named = reason.startswith("stepwatch") or reason.partition(" ")[0].endswith(":")
+    return reason and f"{reason if named else reason[0].upper() + reason[1:]}".rstrip(".") + "."
+
+
 class Flight:
     """A job from its submission to its run."""
 
@@ -81,8 +86,21 @@ class Flight:
             if not refusal:
                 self._note(replace(self.record, handle=self.launcher.submit(self.job, after)))
         except ServiceError as error:
-            refusal = str(error)
+            # A busy scheduler may take a job and still fail to say so.
+            with contextlib.suppress(ServiceError):
+                self._note(replace(self.record, handle=self.launcher.find(self.job)))
+            refusal = None if self.record.handle else str(error)
         self.status = Status("ended", None, "failed", refusal) if refusal else Status("queued")
+
+    @property
+    def may_retry(self) -> bool:
+        """Only what is no fault of the job's is worth another try."""
+        blameless = self.status.outcome in ("preempted", "node_failure") and not self.record.stopped
+        return blameless and self.record.retries < self.job.target.retries
+
+    def retry(self) -> None:
+        self.record = replace(self.record, retries=self.record.retries + 1)
+        self.submit()
 
     def stop(self, outcome: Outcome, reason: str) -> None:
         """Have the job ended, keeping its steps. The first reason stands."""
@@ -134,7 +152,7 @@ class Flight:
             if self.record.handle:
                 self.launcher.release(self.record.handle, self.job)
         except ServiceError as error:
-            self.display.say(f"{self.job.name}: could not clean up: {error}")
+            self.display.say(f"{self.job.name}: {error}")
 
     def finish(self) -> Run:
         """The run of a job that has ended."""
@@ -147,7 +165,7 @@ class Flight:
             exit_code=self.status.exit_code,
             seconds=max(max(ended, default=time.time()) - min(started), 0) if started else 0,
             outcome=stopped or self.status.outcome,
-            reason=self.record.reason if stopped else self.status.reason,
+            reason=_sentence(self.record.reason if stopped else self.status.reason),
             first_step_seconds=self._first_step_seconds,
         )
         declared = observed(self.launch.declared, self.job, records, self.record.submitted)

@@ -23,14 +23,14 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         **first.get("versions", {}),
         **_tuning({name: value for name, value in env.items() if job.id not in value}),
         "commit": declared.context.commit,
-        "image": first.get("image"),
+        "image": first.get("image") or (first and job.target.container and job.target.container.image),
         "hosts": ",".join(sorted(set(hosts))),
     }
     return replace(
         declared,
         time=datetime.fromtimestamp(started, timezone.utc),
         facts={**declared.facts, **{key: value for key, value in facts.items() if value is not None}},
-        suspects={key: value for key, value in suspects.items() if value} | dict(declared.suspects),
+        suspects={key: str(value) for key, value in suspects.items() if value} | dict(declared.suspects),
     )
 
 

@@ -7,19 +7,23 @@ from typing import Any
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows.builds import Builder, Made
+from stepwatch.flows.placement import placed
 from stepwatch.launchers.staging import shell_line
 from stepwatch.model.job import WORK, Job
 from stepwatch.model.run import Context, Declared
 from stepwatch.model.target import Target
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case, secrets_of
-from stepwatch.suite.placeholders import Values, names_in
+from stepwatch.suite.placeholders import names_in
 from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers import commands
 from stepwatch.trainers.registry import dialects
-from stepwatch.trainers.start import Request
+from stepwatch.trainers.start import Request, Start
 
 _COUNTS = ("global_batch_size", "sequence_length", "devices", "nodes", "steps", "parameters", "seed")
+_CHIPS_A_HOST = 4
+"""In every TPU slice that has several hosts."""
 _TELLING_LENGTH = 8
 """A secret of this length does not turn up in a command by chance."""
 
@@ -38,32 +42,83 @@ class Launch:
 
 def check_case(case: Case) -> None:
     """Raise what a run of the case would raise about its suite, whatever variables are set."""
-    names = [*names_in(case.benchmark), *names_in(case.target)]
+    names = names_in([case.benchmark, case.target, case.suite.builds, dict(case.sources)])
     unset = [name for name in names if name.startswith("env.") and name[4:] not in os.environ]
-    launch_of(case, Context(), dict.fromkeys(unset, "1"))
+    launch_of(case, Context(), Builder(given=dict.fromkeys(unset, "1")).made_for(case))
 
 
 def launch_of(
-    case: Case, context: Context, given: Values, *, trial: str | None = None, keep_work: bool = False
+    case: Case, context: Context, made: Made, *, trial: str | None = None, keep_work: bool = False
 ) -> Launch:
-    """A new run of a case, with `given` values for placeholders. Nothing is written or started."""
+    """A new run of a case, given its sources and builds. Nothing is written or started."""
     run_id = rundir.new_id()
     folder = rundir.path_of(run_id)
-    values = {**given, "run.id": run_id, "run.dir": str(folder), "run.work": str(folder / WORK)}
+    values = {**made.values, "run.id": run_id, "run.dir": str(folder), "run.work": str(folder / WORK)}
     benchmark, target = case.rendered(values)
     try:
         dialects(benchmark.pattern)
         request = _request(benchmark, target, run_id)
         start = commands.start(request)
+        job = placed(_job(case, request, start, target), case.folder, made.folders)
     except (ValueError, UserError) as error:
         raise case.error(f"{case.title}: {error}") from None
-    job = Job(
-        id=run_id,
+    _refuse_secrets(case, job, request)
+    settings = {f"setting.{key}": value for key, value in request.settings.items() if run_id not in value}
+    built = {"sources": dict(made.addresses), "failed_build": made.failed and made.failed[0]}
+    declared = Declared(
+        name=benchmark.name,
+        suite=case.suite.name,
+        labels=case.labels,
+        facts={**start.facts, **_facts(case, benchmark, job), **{k: v for k, v in built.items() if v}},
+        suspects={**settings, **made.suspects},
+        context=context,
+        trial=trial,
+        command=shell_line(job),
+        warmup=benchmark.warmup,
+        pattern=benchmark.pattern,
+    )
+    return Launch(
+        job=job,
+        declared=declared,
+        hang_timeout=benchmark.hang_timeout or None,
+        keep_work=keep_work,
+        refusal=made.failed[1] if made.failed else None,
+    )
+
+
+def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
+    inherits = target.launcher != "kubernetes" and not target.container
+    accelerator = require_accelerator(target.accelerator) if target.accelerator else None
+    env = {**(os.environ if inherits else {}), **benchmark.env}
+    nodes, devices = benchmark.nodes or 1, target.devices_per_node
+    if chips := target.kubernetes.chips:
+        devices = devices or min(chips, _CHIPS_A_HOST)
+        if chips % devices or benchmark.nodes not in (None, chips // devices):
+            shape = f"{nodes} nodes of {devices} chips"
+            raise ValueError(f"the topology {target.kubernetes.topology} is not {shape}. Leave `nodes` out.")
+        nodes = chips // devices
+    return Request(
+        benchmark=benchmark,
+        settings={key: value for key, value in benchmark.settings.items() if value is not None},
+        env={name: value for name, value in env.items() if value is not None},
+        run_id=run_id,
+        folder=rundir.path_of(run_id),
+        vendor=accelerator.vendor or accelerator.name if accelerator else None,
+        nodes=nodes * target.kubernetes.slices,
+        devices_per_node=devices,
+        here=inherits,
+    )
+
+
+def _job(case: Case, request: Request, start: Start, target: Target) -> Job:
+    benchmark = request.benchmark
+    return Job(
+        id=request.run_id,
         name=case.title,
-        folder=folder,
+        folder=request.folder,
         argv=start.argv,
-        workdir=os.path.normpath(case.folder / os.path.expanduser(benchmark.workdir or ".")),  # noqa: PTH111
-        target=target,
+        workdir=benchmark.workdir,
+        target=target.model_copy(update={"devices_per_node": request.devices_per_node}),
         env={name: value for name, value in {**start.env, **benchmark.env}.items() if value is not None},
         secrets=tuple(benchmark.secrets),
         withheld=tuple(sorted({"STEPWATCH_STORE", *secrets_of(case.suite)} - {*benchmark.secrets})),
@@ -73,40 +128,6 @@ def launch_of(
         vendor=request.vendor,
         timeout=benchmark.timeout or None,
     )
-    _refuse_secrets(case, job, request)
-    suspects = {f"setting.{key}": value for key, value in request.settings.items()}
-    declared = Declared(
-        name=benchmark.name,
-        suite=case.suite.name,
-        labels=case.labels,
-        facts={**start.facts, **_facts(case, benchmark, job)},
-        suspects={key: value for key, value in suspects.items() if run_id not in value},
-        context=context,
-        trial=trial,
-        command=shell_line(job),
-        warmup=benchmark.warmup,
-        pattern=benchmark.pattern,
-    )
-    return Launch(
-        job=job, declared=declared, hang_timeout=benchmark.hang_timeout or None, keep_work=keep_work
-    )
-
-
-def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
-    here = target.launcher == "local"
-    accelerator = require_accelerator(target.accelerator) if target.accelerator else None
-    env = {**(os.environ if here else {}), **benchmark.env}
-    return Request(
-        benchmark=benchmark,
-        settings={key: value for key, value in benchmark.settings.items() if value is not None},
-        env={name: value for name, value in env.items() if value is not None},
-        run_id=run_id,
-        folder=rundir.path_of(run_id),
-        vendor=accelerator.vendor or accelerator.name if accelerator else None,
-        nodes=benchmark.nodes or 1,
-        devices_per_node=target.devices_per_node,
-        here=here,
-    )
 
 
 def _facts(case: Case, benchmark: Benchmark, job: Job) -> dict[str, Any]:
@@ -115,7 +136,9 @@ def _facts(case: Case, benchmark: Benchmark, job: Job) -> dict[str, Any]:
     if target.accelerator:
         facts["accelerator"] = target.accelerator
     if target.devices_per_node:
-        facts["devices"] = target.devices_per_node * job.nodes
+        # Schedulers count GPUs as frameworks do, but TPUs by the chip.
+        each = require_accelerator(str(target.accelerator)).devices if job.vendor == "google" else 1
+        facts["devices"] = target.devices_per_node * job.nodes * each
     parts = (case.suite.checks, benchmark.checks)
     checks = [part.model_dump(mode="json", exclude_defaults=True) if part else {} for part in parts]
     if any(checks):
@@ -129,7 +152,13 @@ def _facts(case: Case, benchmark: Benchmark, job: Job) -> dict[str, Any]:
 
 def _refuse_secrets(case: Case, job: Job, request: Request) -> None:
     """Commands, settings and variables are all stored, so none may hold a secret."""
-    texts = [*job.argv, *job.env.values(), *request.settings.values(), *case.labels.values()]
+    texts = [
+        *job.argv,
+        *job.env.values(),
+        *request.settings.values(),
+        *case.labels.values(),
+        job.target.model_dump_json(),
+    ]
     for name in (*job.secrets, *job.withheld):
         secret = os.environ.get(name, "")
         if name in job.env and name in job.secrets:

@@ -14,9 +14,17 @@ from stepwatch.trainers.builtin import train
 
 
 def _secrets(launch: Launch) -> Iterable[str]:
-    for name in launch.job.secrets:
+    job, container = launch.job, launch.job.target.container
+    login = [container.login.secret] if container and container.login else []
+    # A pod takes its secrets from the cluster.
+    return () if job.target.launcher == "kubernetes" else check_secrets(job.name, [*job.secrets, *login])
+
+
+def check_secrets(user: str, names: Iterable[str]) -> Iterable[str]:
+    """Refuse a secret that is not set, and warn of one that cannot be masked."""
+    for name in names:
         if not os.environ.get(name):
-            raise UserError(f"{launch.job.name} needs the secret {name}, which is not set. Export it first.")
+            raise UserError(f"{user} needs the secret {name}, which is not set. Export it first.")
         if len(os.environ[name]) < SHORTEST_SECRET:
             yield f"the secret {name} is under {SHORTEST_SECRET} characters: too short to be masked in logs"
 

@@ -8,13 +8,17 @@ from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
 from stepwatch.flows import batches, storing
 from stepwatch.flows.batches import Batch
+from stepwatch.flows.builds import Builder
 from stepwatch.flows.context import current_context
-from stepwatch.flows.driver import Interrupt, drive, interrupts
+from stepwatch.flows.detach import require_scheduler, submit_all
+from stepwatch.flows.driver import drive
+from stepwatch.flows.export import after_run
 from stepwatch.flows.flight import read_launch_record
+from stepwatch.flows.interrupts import Interrupt, interrupts
 from stepwatch.flows.jobs import Launch, launch_of
-from stepwatch.flows.preflight import preflight
+from stepwatch.flows.preflight import check_secrets, preflight
 from stepwatch.launchers import processes
-from stepwatch.launchers.registry import LAUNCHERS
+from stepwatch.launchers.registry import launcher_of
 from stepwatch.model.run import Run
 from stepwatch.reports.progress import Display
 from stepwatch.reports.text import count
@@ -29,6 +33,8 @@ class Options:
     store: str | None = None
     keep_work: bool = False
     trial: str | None = None
+    detach: bool = False
+    """Submit the jobs and return, leaving them to `resume`."""
 
 
 @dataclass
@@ -41,19 +47,31 @@ class Result:
     """Why the runs could not all be stored or exported."""
 
 
-def launches_of(cases: Sequence[Case], options: Options) -> list[Launch]:
+def launches_of(cases: Sequence[Case], options: Options, builder: Builder) -> list[Launch]:
     """A launch for each run. Repeats go round the cases, so that a drift of the machine touches all alike."""
     contexts = {folder: current_context(folder) for folder in {case.folder for case in cases}}
+    made = [builder.made_for(case) for case in cases]
     return [
-        launch_of(case, contexts[case.folder], {}, trial=options.trial, keep_work=options.keep_work)
+        launch_of(case, contexts[case.folder], its, trial=options.trial, keep_work=options.keep_work)
         for _ in range(options.repeat)
-        for case in cases
+        for case, its in zip(cases, made, strict=True)
     ]
 
 
-def describe(launch: Launch) -> str:
+@dataclass(frozen=True)
+class DryRun:
     """Exactly what would be started."""
-    return LAUNCHERS[launch.job.target.launcher]().describe(launch.job)
+
+    builds: list[tuple[str, str]]
+    """The title and the shell lines of each source and build."""
+    jobs: list[tuple[Launch, str]]
+
+
+def dry_run(cases: Sequence[Case], options: Options) -> DryRun:
+    """Plan, and neither write nor start anything."""
+    builder = Builder()
+    launches = launches_of(cases, options, builder)
+    return DryRun(builder.planned, [(each, launcher_of(each.job).describe(each.job)) for each in launches])
 
 
 def run_case(
@@ -91,9 +109,9 @@ def run_cases(
     options, suite = options or Options(), cases[0].suite
     with display or Display() as shown:
         launches = _ready(cases, options, shown, clear=suite.name)
-        batch = Batch(suite=suite.name, launches=tuple(launches))
+        batch = Batch(suite=suite.name, launches=tuple(launches), exports=tuple(suite.exports))
         batch.save()
-        return _carry_out(batch, options.store, shown)
+        return _detach(batch, shown) if options.detach else _carry_out(batch, options.store, shown)
 
 
 def resume(suite: str | None, store: str | None, display: Display) -> Result:
@@ -116,12 +134,24 @@ def resume(suite: str | None, store: str | None, display: Display) -> Result:
 def _ready(
     cases: Sequence[Case], options: Options, display: Display, clear: str | None = None
 ) -> list[Launch]:
-    launches = launches_of(cases, options)
+    """Check all that can be checked, and only then build."""
+    planner = Builder()
+    launches = launches_of(cases, options, planner)
+    if options.detach:
+        require_scheduler(launches[0].job)
     if clear is not None:
         _clear_abandoned(clear, options.store, display)
-    for warning in preflight(launches):
+    for warning in (*check_secrets("A build", sorted(planner.secrets)), *preflight(launches)):
         display.say(warning)
-    return launches
+    return launches_of(cases, options, Builder(display)) if planner.planned else launches
+
+
+def _detach(batch: Batch, display: Display) -> Result:
+    with interrupts() as interrupt:
+        submit_all(batch.launches, display, interrupt)
+        batch.let_go()
+    display.say("`stepwatch run --resume` waits for these jobs and stores their results")
+    return Result(batch.finished(), interrupted=bool(interrupt))
 
 
 def _carry_out(batch: Batch, store: str | None, display: Display) -> Result:
@@ -142,16 +172,19 @@ def _carry_out(batch: Batch, store: str | None, display: Display) -> Result:
     display.expect(len(batch.unfinished))
     with interrupts() as interrupt:
         drive(batch.unfinished, display, interrupt, done)
-        folders = [launch.job.folder for launch in batch.launches]
-        result.runs = [rundir.read(folder) for folder in folders if rundir.is_finished(folder)]
-        result.interrupted = bool(interrupt)
+        result.runs, result.interrupted = batch.finished(), bool(interrupt)
         if result.runs:
             keep(result.runs)
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
-    else:
-        batch.close()
+        return result
+    batch.close()
+    try:
+        for note in after_run(batch.exports, result.runs):
+            display.say(note.message)
+    except StepwatchError as error:
+        result.error = StepwatchError(f"{result.error}\n{error}") if result.error else error
     return result
 
 
@@ -171,7 +204,7 @@ def _clear_abandoned(suite: str, store: str | None, display: Display) -> None:
     """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs."""
     for batch in batches.abandoned():
         left = [launch for launch in batch.unfinished if _submitted(launch)]
-        if left and LAUNCHERS[left[0].job.target.launcher]().queues:
+        if left and left[0].job.target.launcher != "local":
             display.say(f"{count(len(left), 'earlier job')} of {batch.suite} await `stepwatch run --resume`")
         elif not batch.driver or processes.is_here(batch.driver):
             runs: list[Run] = []

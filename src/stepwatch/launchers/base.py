@@ -14,10 +14,9 @@ class Launcher(Protocol):
 
     interval: float
     """The longest wait between two polls, in seconds."""
-    parallel: int
-    """How many jobs are under way at once, unless the target says."""
-    queues: bool
-    """Whether a scheduler holds the jobs, so that stepwatch can submit them all and leave."""
+
+    def holds(self, job: Job) -> bool:
+        """Whether a scheduler would hold the job until there is room, so that many can be submitted at once."""
 
     def describe(self, job: Job) -> str:
         """Exactly what `submit` would start."""

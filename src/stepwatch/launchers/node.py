@@ -2,7 +2,7 @@
 
     python3 node.py node.json
 
-This file stands alone and runs on Python 3.7, so that stepwatch need not be installed where jobs run. It
+This file stands alone and runs on Python 3.8, so that stepwatch need not be installed where jobs run. It
 outlives the stepwatch that started it, which learns what happened from the records in `nodes/rankN.jsonl`.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import ctypes
+import io
 import json
 import os
 import re
@@ -20,6 +20,8 @@ import socket
 import subprocess
 import sys
 import time
+import zipfile
+import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote, quote_plus
@@ -30,9 +32,11 @@ SHORTEST_SECRET = 4
 """Masking anything shorter would ruin the figures in a log."""
 GRACE_SECONDS = 5
 """Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
+RETURNED_BYTES = 32 << 20
+"""How much of its files, compressed, a pod sends through its log."""
 _LONGEST_LINE = 1 << 20
 _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class Masker:
@@ -77,6 +81,14 @@ def split_records(lines: bytes) -> tuple[bytes, bytes]:
     return _RECORD.sub(b"", lines), b"".join(record + b"\n" for record in _RECORD.findall(lines))
 
 
+def prctl(option: int, value: int) -> None:
+    """Only Linux has these, and only a Python with ctypes can ask for them."""
+    with contextlib.suppress(AttributeError, ImportError, OSError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, int(value), 0, 0, 0)
+
+
 def descendants() -> list[int]:
     """The living processes below this one, where /proc tells."""
     children: dict[int, list[int]] = {}
@@ -106,7 +118,9 @@ def rank_variables(spec: dict[str, Any]) -> dict[str, str]:
 
 
 def rank_of(spec: dict[str, Any]) -> int:
-    return int(os.environ[spec["rank_variable"]]) if spec["rank_variable"] else 0
+    if not spec["rank_variable"]:
+        return 0
+    return int(os.environ[spec["rank_variable"]]) + int(os.environ.get("STEPWATCH_FIRST_RANK", "0"))
 
 
 class Node:
@@ -139,6 +153,8 @@ class Node:
         self.record(
             started=time.time(), host=os.environ.get(self.spec["host_variable"]) or socket.gethostname()
         )
+        if "SLURM_STEP_ID" in os.environ:
+            self.record(slurm_step=f"{os.environ.get('SLURM_JOB_ID')}.{os.environ['SLURM_STEP_ID']}")
         code, stopped = 0, None
         for step in self.spec["steps"]:
             if step.get("always"):
@@ -153,16 +169,38 @@ class Node:
                     code, stopped = status, self.stopped
                     self.record(ended=time.time())
         self.record(exit_code=code, stopped=stopped)
+        if self.spec.get("returned"):
+            self.send_back(Path(self.spec["env"]["STEPWATCH_RUN_DIR"]), self.spec["returned"])
         return (128 - code if code < 0 else code) or int(bool(stopped))
 
+    def send_back(self, folder: Path, patterns: list[str]) -> None:
+        """Print files as a zip archive in records, where the run directory is not shared."""
+        files = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            for path in sorted(files, key=lambda each: each.stat().st_size):
+                size = path.stat().st_size
+                if (
+                    size < 20 * RETURNED_BYTES
+                    and packed.tell() + len(zlib.compress(path.read_bytes(), 1)) < RETURNED_BYTES
+                ):
+                    archive.write(path, path.relative_to(folder))
+                else:
+                    self.write(os.fsencode(f"{path.name} is left in the pod: it has {size:,} bytes\n"))
+        text = base64.b64encode(packed.getvalue()).decode() if files else ""
+        for start in range(0, len(text), 8000):
+            self.record(archive=text[start : start + 8000])
+
     def execute(self, step: dict[str, Any], until: float) -> int:
+        granted = {step["secret"]: os.environ.get(step["secret"], "")} if step.get("secret") else {}
         try:
             process = subprocess.Popen(
                 step["argv"],
                 cwd=step.get("workdir"),
-                env=self.env,
-                stdin=subprocess.PIPE if step.get("stdin") else subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if step.get("quiet") else subprocess.PIPE,
+                env={**self.env, **granted},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
                 stderr=subprocess.DEVNULL if step.get("optional") else subprocess.STDOUT,
                 start_new_session=True,
             )
@@ -174,9 +212,6 @@ class Node:
                 )
                 self.write(self.masker.mask(os.fsencode(f"{error.filename or step['argv'][0]}: {cause}\n")))
             return 127 if missing else 126
-        if process.stdin:
-            with contextlib.suppress(BrokenPipeError), process.stdin:
-                process.stdin.write(os.fsencode(os.environ.get(step["stdin"], "")))
         try:
             while (
                 process.poll() is None
@@ -236,8 +271,8 @@ class Node:
 
 
 def main(spec: dict[str, Any]) -> int:
-    if spec["adopt"] and sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # daemons stay in our tree
+    if spec["adopt"]:
+        prctl(_PR_SET_CHILD_SUBREAPER, 1)  # daemons stay in our tree
     with contextlib.ExitStack() as files:
         if spec["folder"]:
             folder, rank = Path(spec["folder"]), rank_of(spec)
@@ -245,7 +280,7 @@ def main(spec: dict[str, Any]) -> int:
             node = Node(spec, log, files.enter_context((folder / "nodes" / f"rank{rank}.jsonl").open("ab")))
         else:
             node = Node(spec, sys.stdout.buffer, None)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
             signal.signal(number, node.stop)
         return node.run()
 

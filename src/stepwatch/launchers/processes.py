@@ -2,6 +2,9 @@
 
 import contextlib
 import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import psutil
 
@@ -29,3 +32,40 @@ def living(identity: str) -> psutil.Process | None:
         if same and process.status() != psutil.STATUS_ZOMBIE:
             return process
     return None
+
+
+def find(last_argument: str, program: str = "") -> str | None:
+    """The process, of any program or of one, whose command line ends in an argument."""
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or [""]
+        if words[-1] == last_argument and words[0].endswith(program):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                return identify(process.pid)
+    return None
+
+
+def send(identity: str, number: int) -> None:
+    """Signal a process, if it still runs."""
+    if process := living(identity):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+class Children:
+    """Processes that outlive this one, and that a later stepwatch can still ask about."""
+
+    def __init__(self) -> None:
+        self._own: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, argv: Sequence[str], output: Path, env: Mapping[str, str] | None = None) -> str:
+        with output.open("ab") as file:
+            child = subprocess.Popen(
+                argv, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            )
+        identity = identify(child.pid)
+        self._own[identity] = child
+        return identity
+
+    def running(self, identity: str) -> bool:
+        child = self._own.get(identity)
+        return child.poll() is None if child else living(identity) is not None

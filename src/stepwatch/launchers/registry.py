@@ -3,8 +3,24 @@
 from collections.abc import Callable
 
 from stepwatch.launchers.base import Launcher
+from stepwatch.launchers.kubernetes import Kubernetes
 from stepwatch.launchers.local import Local
+from stepwatch.launchers.slurm import Slurm
+from stepwatch.model.job import Job
 
 LAUNCHERS: dict[str, Callable[[], Launcher]] = {
     "local": Local,
+    "slurm": Slurm,
+    "kubernetes": Kubernetes,
 }
+_ON_A_CLUSTER = 4
+
+
+def launcher_of(job: Job) -> Launcher:
+    """A new launcher of the kind that the job's target names."""
+    return LAUNCHERS[job.target.launcher]()
+
+
+def parallel_of(job: Job) -> int:
+    """How many jobs of this one's target may be under way at once."""
+    return job.target.parallel or (_ON_A_CLUSTER if launcher_of(job).holds(job) else 1)

@@ -3,17 +3,17 @@
 import contextlib
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from stepwatch import rundir
-from stepwatch.model.job import SCRIPTS, WORK, Job, Status
+from stepwatch import containers, rundir
+from stepwatch.model.job import SCRIPTS, WORK, Job, Phase, Status
 
 NODES = "nodes"
 """The folder of a run directory that holds each node's records."""
 NODE, PROBE, SPEC = "node.py", "probe.py", "node.json"
 
-Step = dict[str, Any]
 Record = dict[str, Any]
 
 
@@ -40,25 +40,54 @@ def shell_line(job: Job) -> str:
     return " ".join([*place, *assignments, shlex.join(job.argv)])
 
 
-def bare_steps(job: Job) -> list[Step]:
-    """The steps of a job that runs as it is, with no container engine."""
-    return [
-        {"argv": [job.python, script(job, PROBE)], "workdir": job.workdir, "optional": True},
-        {"argv": job.argv, "workdir": job.workdir, "ready": True},
-    ]
+def port_of(job: Job) -> str:
+    """Where the first node listens: below the ports that the kernel hands out, and different for each job."""
+    return str(20000 + int(job.id, 16) % 12000)
 
 
-def node_spec(job: Job, steps: list[Step], **changes: Any) -> dict[str, Any]:
+def _engine_phases(job: Job) -> list[Phase]:
+    """Empty where `node.py` runs beside the command: on the bare node, in a pod or under Pyxis."""
+    container = job.target.container
+    if container is None or container.engine == "pyxis" or job.target.launcher == "kubernetes":
+        return []
+    return containers.phases(job, container, environment(job))
+
+
+def describe(job: Job) -> str:
+    """What each node runs, as shell lines."""
+    if phases := _engine_phases(job):
+        return "\n".join(phase.line for phase in phases)
+    container = job.target.container
+    return shell_line(replace(job, argv=tuple(containers.inner_argv(job, container))) if container else job)
+
+
+def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
     """What `node.py` carries out."""
+    container, env, adopt = job.target.container, environment(job), True
+    steps: list[dict[str, Any]]
+    if container is None:
+        steps = [
+            {"argv": [job.python, script(job, PROBE)], "workdir": job.workdir, "optional": True},
+            {"argv": job.argv, "workdir": job.workdir, "ready": True},
+        ]
+    elif phases := _engine_phases(job):
+        steps = [
+            {"argv": ["sh", "-c", p.line], "optional": p.optional, "always": p.always, "secret": p.secret}
+            for p in phases
+        ]
+        # The job's variables are for the container, not for the engine.
+        env, adopt = {"STEPWATCH_RUN_ID": job.id}, container.engine == "apptainer"
+    else:
+        steps = [{"argv": containers.inner_argv(job, container), "workdir": job.workdir}]
     return {
         "steps": steps,
-        "env": environment(job),
+        "env": env,
         "secrets": job.secrets,
         "withheld": job.withheld,
         "timeout": job.timeout,
         "nodes": job.nodes,
         "folder": str(job.folder),
-        "adopt": True,
+        "adopt": adopt,
         "rank_variable": None,
         "host_variable": "",
         **changes,
@@ -69,6 +98,8 @@ def scripts_of(job: Job, spec: dict[str, Any]) -> dict[str, str]:
     """The text of each file that the job needs, by name."""
     here = Path(__file__).parent
     files = {path.name: path.read_text("utf-8") for path in (here / NODE, here / PROBE, *job.scripts)}
+    if job.target.container:
+        files |= containers.login_files(job.target.container)
     return files | {SPEC: json.dumps(spec, indent=1)}
 
 
@@ -80,6 +111,16 @@ def stage(job: Job, files: dict[str, str]) -> None:
         earlier.unlink()
     for name, text in files.items():
         (job.folder / SCRIPTS / name).write_text(text, "utf-8", "surrogateescape")
+        if text.startswith("#!"):
+            (job.folder / SCRIPTS / name).chmod(0o755)
+
+
+def last_line(path: Path) -> str:
+    """The last thing that a file of any size says, if it is there."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 2000, 0))
+        return file.read().decode(errors="replace").strip().rpartition("\n")[2][-300:]
+    return ""
 
 
 def read_record(path: Path) -> Record:
@@ -88,7 +129,10 @@ def read_record(path: Path) -> Record:
     with contextlib.suppress(FileNotFoundError):
         for line in path.read_bytes().splitlines():
             with contextlib.suppress(TypeError, ValueError):
-                record |= json.loads(line)
+                news = dict(json.loads(line))
+                if "started" in news:  # a queue that suspended the job has started it again
+                    record.pop("exit_code", None)
+                record |= news
     return record
 
 
@@ -108,7 +152,7 @@ def reported_status(job: Job) -> Status | None:
     code = record["exit_code"]
     if record["stopped"] == "timeout":
         return Status("ended", code, "timeout", f"it reached its time limit of {job.timeout:g} s")
-    if record.get("oom"):
+    if record.get("oom") and not record["stopped"]:
         return Status("ended", code, "oom", f"the container of rank {rank} ran out of memory")
     if not record["stopped"]:
         return Status("ended", code)

@@ -99,6 +99,7 @@ _NUMBER = WithJsonSchema(
     {"anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": r"\$\{\{"}]}
 )
 Count = Annotated[int, Field(ge=1, le=100_000), Late, _NUMBER]
+Flag = Annotated[bool, Late, WithJsonSchema({"type": ["boolean", "string"]})]
 Natural = Annotated[int, Field(ge=0), Late, _NUMBER]
 Duration = Annotated[
     float, BeforeValidator(parse_duration), Late, WithJsonSchema({"type": ["number", "string"]})

@@ -14,6 +14,32 @@ WORK = "work"
 """The folder of a run directory that is removed when the run ends."""
 
 
+@dataclass(frozen=True)
+class Mount:
+    """A folder of the node that a container sees."""
+
+    source: str
+    destination: str
+    read_only: bool = False
+    created: bool = False
+    """Whether the source is made if it is missing."""
+    reclaimed: bool = False
+    """Whether what root writes here during the job is given to the user."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A shell line that a node runs for a job."""
+
+    line: str
+    optional: bool = False
+    """Its failure, and what it says about it, are ignored."""
+    always: bool = False
+    """It cleans up, so it runs however the job ends."""
+    secret: str | None = None
+    """The name of a secret that this line alone is given."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """The same command runs once on each node."""
@@ -33,8 +59,8 @@ class Job:
     """Names of variables that the job must not inherit: the secrets of others."""
     scripts: tuple[Path, ...] = ()
     """Files that the job finds copied into the `scripts` folder of its run directory."""
-    inputs: tuple[Path, ...] = ()
-    """Folders that the job reads, such as sources and what was built."""
+    mounts: tuple[Mount, ...] = ()
+    """What the job sees of the node, if its target has a container."""
     python: str = "python3"
     """The interpreter whose packages are recorded."""
     nodes: int = 1

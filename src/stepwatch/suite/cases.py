@@ -13,6 +13,7 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.fields import Tunable
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
+from stepwatch.suite.builds import Build, Source
 from stepwatch.suite.document import Place
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
@@ -35,6 +36,8 @@ class Case:
     target: Target
     folder: Path
     """What relative paths start from: the suite's folder."""
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    """The suite's, at the refs that were asked for."""
     place: Place = ()
     """Where the benchmark stands in the suite's file."""
 
@@ -53,6 +56,17 @@ class Case:
         except ValidationError as error:
             first = error.errors()[0]
             raise UserError(f"{'.'.join(map(str, first['loc'][:2]))}: {complaint(first)}") from None
+
+    def at(self, source: str, ref: str) -> "Case":
+        """This case with one of its sources at another ref."""
+        if source not in self.sources:
+            hint = did_you_mean(source, list(self.sources))
+            raise UserError(f"{self.suite.document.path} has nothing named {source!r} under `sources`.{hint}")
+        try:
+            moved = Source.model_validate(plain(self.sources[source]) | {"ref": ref})
+        except ValidationError as error:
+            raise UserError(f"source.{source}: {complaint(error.errors()[0])}") from None
+        return replace(self, sources={**self.sources, source: moved})
 
     def values(self, run: Values) -> dict[str, str]:
         """What placeholders stand for. `run` holds those that are known only at launch."""
@@ -97,7 +111,7 @@ class Selection:
     target: str | None = None
     accelerator: str | None = None
     overrides: Mapping[str, str] = field(default_factory=dict)
-    """As `--set` takes them: a setting, a key of the matrix, or `env.` and a variable."""
+    """As `--set` takes them: a setting, a key of the matrix, `env.NAME` or `source.NAME`."""
     timeout: float | None = None
     hang_timeout: float | None = None
 
@@ -115,8 +129,12 @@ def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
             target_name=target_name,
             target=Target.model_validate({k: v for k, v in plain(target).items() if k not in _TUNABLE}),
             folder=suite.document.path.absolute().parent,
+            sources=suite.sources,
             place=("benchmarks", position),
         )
+        for key, ref in selection.overrides.items():
+            if key.startswith("source."):
+                case = case.at(key.removeprefix("source."), ref)
         cases += _expand(case, target, selection)
     for key in selection.overrides:
         _check_override(key, cases)
@@ -127,7 +145,9 @@ def secrets_of(suite: Suite) -> set[str]:
     """The name of every secret that a suite mentions."""
     holders = [suite.defaults, *suite.benchmarks]
     parts = [*holders, *suite.targets.values(), *(p for h in holders for p in h.accelerators.values())]
-    return {name for part in parts for name in part.secrets}
+    boxed: list[Target | Build] = [*suite.targets.values(), *suite.builds.values()]
+    logins = {each.container.login.secret for each in boxed if each.container and each.container.login}
+    return logins.union(*(part.secrets for part in parts), *(each.secrets for each in boxed))
 
 
 _TUNABLE = tuple(Tunable.model_fields)
@@ -199,7 +219,9 @@ def _overrides(case: Case, selection: Selection) -> dict[str, Any]:
     for key, value in selection.overrides.items():
         if key.startswith("env."):
             changes.setdefault("env", {})[key.removeprefix("env.")] = value
-        elif not key.startswith("matrix.") and (key not in case.labels or key in case.benchmark.settings):
+        elif not key.startswith(("matrix.", "source.")) and (
+            key not in case.labels or key in case.benchmark.settings
+        ):
             changes.setdefault("settings", {})[key.removeprefix("settings.")] = value
     return changes
 
@@ -211,7 +233,7 @@ def _check_override(key: str, cases: list[Case]) -> None:
     known |= {f"matrix.{name}" for case in cases for name in keys_of(case.benchmark.matrix)}
     known |= {name.partition(".")[2] for name in known}
     takes_any = any(case.benchmark.command is None for case in cases) and not key.startswith("matrix.")
-    if not (takes_any or key in known or key.startswith("env.")):
+    if not (takes_any or key in known or key.startswith(("env.", "source."))):
         raise UserError(
             f"--set {key}: no selected benchmark uses it.{did_you_mean(key, sorted(known))} A command "
             f"takes a setting as ${{{{ settings.NAME }}}}, and a variable is set with --set env.NAME=VALUE."

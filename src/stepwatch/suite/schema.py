@@ -6,8 +6,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJs
 
 from stepwatch.model.fields import Command, Name, Natural, Setting, Strict, Text, Texts, Tunable
 from stepwatch.model.target import Target
+from stepwatch.suite.builds import Build, Key, Source
 from stepwatch.suite.checks import Checks
 from stepwatch.suite.document import Document
+from stepwatch.suite.exports import Export
 
 
 def _filled(values: list[str]) -> list[str]:
@@ -78,7 +80,13 @@ class Suite(Strict):
     benchmarks: list[Benchmark] = Field(min_length=1)
     targets: dict[Name, Target] = Field(default={})
     """Where to run, by name. The first is the default."""
+    sources: dict[Key, Source] = Field(default={})
+    """Git repositories to check out, by name."""
+    builds: dict[Key, Build] = Field(default={})
+    """Steps that make files or images, by name."""
     checks: Checks | None = None
+    exports: list[Export] = Field(default=[])
+    """Where the results go after every run of the suite."""
 
     _document: Document = PrivateAttr()
 

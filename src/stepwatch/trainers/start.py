@@ -25,7 +25,7 @@ class Request:
     nodes: int
     devices_per_node: int | None
     here: bool
-    """Whether it runs on this machine and outside any container, with stepwatch's own Python at hand."""
+    """Whether it runs outside any container, with stepwatch's own Python at hand."""
 
     @property
     def work(self) -> Path:

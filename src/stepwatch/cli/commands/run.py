@@ -25,6 +25,7 @@ from stepwatch.cli import options, suite_options
 @click.option("--live-output", is_flag=True, help="Pass on what the jobs print.")
 @click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
 @click.option("--dry-run", is_flag=True, help="Print the commands, and run nothing.")
+@click.option("--detach", is_flag=True, help="Submit to Slurm or Kubernetes, and leave the rest to --resume.")
 @click.option("--resume", is_flag=True, help="Carry on after an interruption: no finished case runs again.")
 @options.profile
 @options.store
@@ -34,6 +35,7 @@ def command(
     live_output: bool,
     keep_model_dir: bool,
     dry_run: bool,
+    detach: bool,
     resume: bool,
     profile: str | None,
     store: str | None,
@@ -53,10 +55,10 @@ def command(
     from stepwatch.flows import run as flow
     from stepwatch.reports.progress import Display
 
-    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir)
+    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
     display = Display(raw=live_output)
-    if resume and dry_run:
-        raise click.UsageError("--resume carries on with jobs that are already planned: it has no --dry-run.")
+    if resume and (dry_run or detach):
+        raise click.UsageError("--resume waits for jobs that are already planned: no --dry-run or --detach.")
     if resume:
         running.finish(flow.resume(running.suite_name(selection["suite"]), store, display), as_json)
         return
@@ -65,6 +67,6 @@ def command(
         for case in suite_options.selected_cases(**selection)
     ]
     if dry_run:
-        running.print_launches(flow.launches_of(cases, how), as_json)
+        running.print_dry_run(flow.dry_run(cases, how), as_json)
     else:
         running.finish(flow.run_cases(cases, how, display), as_json)

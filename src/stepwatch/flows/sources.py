@@ -1,0 +1,108 @@
+"""Check sources out under `$STEPWATCH_HOME/sources`. The user's own checkouts are only ever read."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.errors import ServiceError
+from stepwatch.launchers.tools import call
+from stepwatch.suite.builds import Source
+
+_FETCH_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Checkout:
+    folder: Path
+    commit: str
+    patches: str | None
+    """A digest of the patches that were applied."""
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for any other stepwatch that is making the same thing, where the file system has locks."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f".{path.name}.lock").open("w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def digest(*paths: Path) -> str:
+    """Of the names and contents of files, and of those in folders."""
+    found = hashlib.sha256()
+    for path in paths:
+        below = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+        for file in below:
+            if ".git" not in file.relative_to(path).parts and not file.is_relative_to(rundir.home()):
+                with file.open("rb") as data:
+                    found.update(os.fsencode(f"{file.relative_to(path)}\0{file.stat().st_size}\0"))
+                    while chunk := data.read(1 << 20):
+                        found.update(chunk)
+    return found.hexdigest()[:16]
+
+
+def check_out(name: str, source: Source, folder: Path) -> Checkout:
+    """The source as its ref stands now. Relative paths start from `folder`. Raises ServiceError or OSError."""
+    remote = ":" in source.git.partition("/")[0]
+    url = source.git if remote else str((folder / Path(source.git).expanduser()).resolve())
+    patches = [folder / patch for patch in source.patches]
+    patched = digest(*patches) if patches else None
+    mirror = rundir.home() / "sources" / f"{name}-{rundir.content_id(url)}.git"
+    with locked(mirror):
+        commit = _resolve(mirror, url, source.ref)
+        checkout = mirror.with_name(
+            f"{name}-{commit[:12]}-{rundir.content_id(url, source.submodules, patched)[:6]}"
+        )
+        if not checkout.exists():
+            draft = checkout.with_name(f".{checkout.name}")
+            shutil.rmtree(draft, ignore_errors=True)
+            _git(mirror, "clone", "--quiet", "--no-checkout", str(mirror), str(draft))
+            _git(draft, "remote", "set-url", "origin", url)
+            _git(draft, "checkout", "--quiet", "--detach", commit)
+            if source.submodules:
+                _git(draft, "submodule", "--quiet", "update", "--init", "--recursive")
+            for patch in patches:
+                _git(draft, "apply", str(patch))
+            draft.rename(checkout)
+    return Checkout(checkout, commit, patched)
+
+
+def _resolve(mirror: Path, url: str, ref: str) -> str:
+    """A whole commit id that is here already needs no network. Any other ref may have moved."""
+    mirror.mkdir(exist_ok=True)
+    _git(mirror, "init", "--quiet", "--bare")
+    if re.fullmatch("[0-9a-f]{40}", ref) and (commit := _commit(mirror, ref)):
+        return commit
+    everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+    _git(mirror, "fetch", "--quiet", "--prune", url, *everything)
+    if not ref.startswith(("HEAD", "refs/")) and (commit := _commit(mirror, ref)):
+        return commit
+    name, ancestry = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
+    _git(mirror, "fetch", "--quiet", url, f"+{name}:refs/heads/stepwatch-fetched")
+    if commit := _commit(mirror, f"refs/heads/stepwatch-fetched{ancestry}"):
+        return commit
+    raise ServiceError(f"{url} has no commit {ref}.")
+
+
+def _commit(mirror: Path, ref: str) -> str | None:
+    with contextlib.suppress(ServiceError):
+        return _git(mirror, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}").strip()
+    return None
+
+
+def _git(folder: Path, *words: str) -> str:
+    # In a git hook these would point every command at the user's own repository.
+    theirs = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {name: value for name, value in os.environ.items() if name not in theirs}
+    return call(
+        ["git", "-C", str(folder), *words], env=env | {"GIT_TERMINAL_PROMPT": "0"}, timeout=_FETCH_SECONDS
+    )

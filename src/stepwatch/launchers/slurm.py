@@ -1,0 +1,173 @@
+"""Run a job on Slurm. The run directory must be on a file system that the nodes share."""
+
+import os
+import shlex
+import signal
+from collections.abc import Mapping
+from dataclasses import replace
+
+from stepwatch.errors import ServiceError, UserError
+from stepwatch.launchers import processes, staging
+from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
+from stepwatch.launchers.tools import call, require
+from stepwatch.model.job import Job, Status
+from stepwatch.model.run import Outcome
+
+_ENDED: dict[str, tuple[Outcome | None, str]] = {
+    "COMPLETED": (None, ""),
+    "FAILED": (None, ""),
+    "CANCELLED": ("cancelled", "it was cancelled in Slurm"),
+    "TIMEOUT": ("timeout", "it reached Slurm's time limit"),
+    "DEADLINE": ("timeout", "it reached Slurm's deadline"),
+    "OUT_OF_MEMORY": ("oom", "Slurm ended it for using too much memory"),
+    "NODE_FAIL": ("node_failure", "Slurm reports that a node failed"),
+    "BOOT_FAIL": ("node_failure", "Slurm reports that a node did not boot"),
+    "PREEMPTED": ("preempted", "Slurm preempted it"),
+}
+_RUNNING = ("RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING")
+_FORGOTTEN = "forgotten"
+"""The handle of a job that ran, and that Slurm no longer lists."""
+
+
+class Slurm:
+    """A handle is what `sbatch --parsable` prints or, inside an allocation, names the process of `srun`."""
+
+    interval = 10.0
+
+    def __init__(self) -> None:
+        self._steps = processes.Children()
+
+    def holds(self, job: Job) -> bool:
+        return not _inside(job)
+
+    def describe(self, job: Job) -> str:
+        start = ["bash", staging.script(job, LAUNCH)] if _inside(job) else sbatch_argv(job)
+        return (
+            f"{shlex.join(start)}\n# {LAUNCH}:\n{launch_script(job)}# On each node:\n{staging.describe(job)}"
+        )
+
+    def prepare(self, job: Job) -> list[str]:
+        require("srun" if _inside(job) else "sbatch", "A Slurm target")
+        have = os.environ.get("SLURM_JOB_NUM_NODES", "")
+        if _inside(job) and have.isdecimal() and job.nodes > int(have):
+            raise UserError(
+                f"{job.name} needs {job.nodes} nodes, and this allocation has {have}. "
+                "Run outside it, or set `slurm: {use_allocation: false}`."
+            )
+        return []
+
+    def submit(self, job: Job, after: str | None = None) -> str:
+        spec = staging.node_spec(job, rank_variable="SLURM_PROCID", host_variable="SLURMD_NODENAME")
+        staging.stage(job, staging.scripts_of(job, spec) | {LAUNCH: launch_script(job)})
+        # Slurm keeps a job's environment, so it is given no secret that the job does not need.
+        needed = {step.get("secret") for step in spec["steps"]}
+        env = {
+            name: value for name, value in os.environ.items() if name in needed or name not in job.withheld
+        }
+        if _inside(job):
+            return self._steps.start(["bash", staging.script(job, LAUNCH)], job.folder / OUTPUT, env)
+        env = {name: value for name, value in env.items() if not _of_allocation(name)}
+        earlier = after.partition(";")[0] if after else None
+        return call(sbatch_argv(job, earlier), env=env).split()[-1]
+
+    def find(self, job: Job) -> str | None:
+        if (
+            step := processes.find(staging.script(job, staging.SPEC), program="srun")
+            if _inside(job)
+            else None
+        ):
+            return step
+        for number, state, _, name in _queue(""):
+            if name == job_name(job) and state not in _ENDED:
+                return number
+        return _FORGOTTEN if any(staging.read_records(job)) else None
+
+    def poll(self, jobs: Mapping[str, Job]) -> dict[str, Status]:
+        batch = [handle for handle in jobs if handle[0].isdecimal() and "@" not in handle]
+        states: dict[str, tuple[str, str]] = {}
+        for cluster in {handle.partition(";")[2] for handle in batch}:
+            numbers = {
+                handle.partition(";")[0]: handle for handle in batch if handle.partition(";")[2] == cluster
+            }
+            found = {number: (state, reason) for number, state, reason, _ in _queue(cluster)}
+            found |= _accounted([number for number in numbers if number not in found], cluster)
+            states |= {handle: found[number] for number, handle in numbers.items() if number in found}
+        states |= {
+            handle: ("RUNNING", "") for handle in jobs if "@" in handle and self._steps.running(handle)
+        }
+        return {handle: _status(job, *states.get(handle, ("", ""))) for handle, job in jobs.items()}
+
+    def cancel(self, handle: str, job: Job) -> None:
+        if "@" in handle:
+            # On SIGTERM, srun would kill its tasks before they could clean up. SIGUSR1 it passes on.
+            if step := staging.read_records(job)[0].get("slurm_step"):
+                call(["scancel", "--quiet", "--signal=TERM", step], env=_plain_environment())
+            else:
+                processes.send(handle, signal.SIGUSR1)
+        elif handle != _FORGOTTEN:
+            number, _, cluster = handle.partition(";")
+            call(["scancel", *_on(cluster), number], env=_plain_environment())
+
+    def release(self, handle: str, job: Job) -> None:
+        pass
+
+
+def _inside(job: Job) -> bool:
+    return job.target.slurm.use_allocation and "SLURM_JOB_ID" in os.environ
+
+
+def _of_allocation(name: str) -> bool:
+    """Whether a variable describes the allocation that stepwatch runs in, and would mislead another job."""
+    return name.startswith("SLURM_") and not name.startswith(("SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS"))
+
+
+def _plain_environment() -> dict[str, str]:
+    """Without the user's own filters, which would hide jobs."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SACCT_", "SCANCEL_"))}
+
+
+def _on(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def _queue(cluster: str) -> list[list[str]]:
+    """The number, state, reason and name of each of the user's jobs that Slurm still lists."""
+    flags = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r|%j"]
+    lines = call(["squeue", *_on(cluster), *flags], env=_plain_environment()).splitlines()
+    return [line.split("|", 3) for line in lines if line.count("|") >= 3]
+
+
+def _accounted(numbers: list[str], cluster: str) -> dict[str, tuple[str, str]]:
+    """The last states of jobs that have left the queue. A cluster need not keep accounts."""
+    flags = [
+        "--noheader",
+        "--parsable2",
+        "--allocations",
+        "--format=JobID,State",
+        f"--jobs={','.join(numbers)}",
+    ]
+    try:
+        lines = (
+            call(["sacct", *_on(cluster), *flags], env=_plain_environment()).splitlines() if numbers else []
+        )
+    except ServiceError:
+        return {}
+    states = {number: state.partition(" ")[0] for number, _, state in (line.partition("|") for line in lines)}
+    return {number: (state, "") for number, state in states.items() if state in _ENDED}
+
+
+def _status(job: Job, state: str, reason: str) -> Status:
+    """Slurm knows why it ended a job. How a job ended by itself, its nodes know better."""
+    if state and state not in _ENDED:
+        waiting = f"({reason})" if reason not in ("", "None") else ""
+        return Status("running") if state in _RUNNING else Status("queued", reason=waiting)
+    outcome, why = _ENDED.get(state, (None, ""))
+    reported = staging.reported_status(job)
+    if outcome:
+        return replace(reported or Status("ended"), outcome=outcome, reason=why)
+    if reported or state == "COMPLETED":
+        return reported or Status("ended", 0)
+    silent = [str(rank) for rank, record in enumerate(staging.read_records(job)) if "exit_code" not in record]
+    said = staging.last_line(job.folder / OUTPUT)
+    why = f"Slurm said: {said}" if said else f"Is {job.folder} on a file system that the nodes share?"
+    return Status("ended", None, "failed", f"Rank {', '.join(silent)} ended without a report. {why}")
