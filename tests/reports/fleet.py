@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 
 from stepwatch import rundir
 from stepwatch.analysis.summary import summarize
 from stepwatch.flows.storing import open_store
-from stepwatch.model.run import Context, Diagnosis, Summary
+from stepwatch.model.run import Context, Diagnosis, Note, Summary
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.store.store import Acceptance
-from tests.builders import FIRST_NIGHT, make_run
+from tests.builders import FACTS, FIRST_NIGHT, make_run
+from tests.verdicts.nights import nights, store
+from tests.verdicts.test_breakdown import profiled
 
 NASTY = "::error::</script><img src=x onerror=alert(1)>|`a``b`\\|@octocat ##[error]#1 [x](http://e.test) <!here>&amp;"
 OOM = Diagnosis(
@@ -26,6 +29,7 @@ OOM = Diagnosis(
     412,
 )
 MODELS = {"llama3_8b": (8e9, 1.9), "llama3_70b": (70e9, 15.4), "mixtral_8x7b": (13e9, 3.9)}
+_accelerator = cache(find_accelerator)
 
 
 def trained(name, night, seconds, *, accelerator="MI300X", nodes=1, steps=40, parameters=8e9, **fields):
@@ -57,7 +61,7 @@ def trained(name, night, seconds, *, accelerator="MI300X", nodes=1, steps=40, pa
         "id": rundir.content_id(name, night, seconds, accelerator, fields.get("labels")),
         "context": context,
         "command": f"python -m maxtext.train base.yml model_name={facts['model']} steps={steps}",
-        "summary": summarize(raw, facts, None, find_accelerator(accelerator)).summary,
+        "summary": summarize(raw, facts, None, _accelerator(accelerator)).summary,
     }
     return make_run(seconds, night, name=name, facts=facts, steps=raw, **defaults | fields)
 
@@ -68,7 +72,7 @@ def crashed(run, diagnosis=OOM):
     )
 
 
-def fleet(nights, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
+def fleet(length, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
     """Store a team's nights. A ROCm upgrade slows JAX 0.8.2 on MI300X for the last six, one case runs out of
     memory on the last, one has gone silent, one slowdown was accepted, and one benchmark scales over nodes.
     """
@@ -82,9 +86,9 @@ def fleet(nights, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
                     * {"H100": 0.97, "MI300X": 1, "MI355X": 0.5}[accelerator]
                     * (1.04 if jax < "0.8" else 1)
                 )
-                for night in range(nights - 9 * (case == ("mixtral_8x7b", "H100", "0.6.2"))):
-                    upgraded, tuned = night >= nights - 6, night >= nights // 3
-                    larger = name == "llama3_8b" and night >= nights * 2 // 3
+                for night in range(length - 9 * (case == ("mixtral_8x7b", "H100", "0.6.2"))):
+                    upgraded, tuned = night >= length - 6, night >= length // 3
+                    larger = name == "llama3_8b" and night >= length * 2 // 3
                     slow = upgraded and case[1:] == ("MI300X", "0.8.2")
                     seconds = level * rng.normal(1, 0.004) * (1 + 0.06 * slow - 0.05 * tuned + 0.03 * larger)
                     suspects = {
@@ -96,17 +100,51 @@ def fleet(nights, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
                     suspects |= {"rocm": "7.1.0" if upgraded else "7.0.2"} if accelerator != "H100" else {}
                     details = {"accelerator": accelerator, "parameters": parameters, "suspects": suspects}
                     run = trained(name, night, seconds, labels={"jax": jax}, **details)
-                    fails = case == ("llama3_70b", "MI355X", "0.8.2") and night in (nights // 2, nights - 1)
+                    fails = case == ("llama3_70b", "MI355X", "0.8.2") and night in (length // 2, length - 1)
                     runs.append(crashed(run) if fails else run)
     for nodes, efficiency in {1: 1, 2: 0.97, 4: 0.93, 8: 0.86}.items():
-        for night in range(nights - 12, nights):
+        for night in range(length - 12, length):
             seconds = 1.9 / efficiency * rng.normal(1, 0.004)
             runs.append(trained("llama3_scaling", night, seconds, nodes=nodes, labels={"nodes": str(nodes)}))
-    with open_store(write=True) as store:
-        store.add(runs)
-        when = FIRST_NIGHT + timedelta(nights * 2 // 3 + 2)
+    with open_store(write=True) as opened:
+        opened.add(runs)
+        when = FIRST_NIGHT + timedelta(length * 2 // 3 + 2)
         for accepted in (run for run in runs if run.name == "llama3_8b" and run.time == when):
-            store.accept(
+            opened.accept(
                 Acceptance(series_key(accepted), accepted.id, "speed", "full remat saves memory", None, when)
             )
     return runs
+
+
+def slowed(name="llama", first=0, **fields):
+    """Store twelve good nights and three that are 20% slower, with a new JAX."""
+    good = nights([1.0] * 12, first=first, name=name, suspects={"jax": f"0.{first}.1"}, **fields)
+    return store(
+        good + nights([1.2] * 3, first=first + 12, name=name, suspects={"jax": f"0.{first}.2"}, **fields)
+    )
+
+
+def nasty():
+    """Store a slowdown and a crash in which every text that a user controls tries to be markup."""
+    fields = {
+        "name": NASTY,
+        "suite": NASTY,
+        "command": NASTY,
+        "facts": FACTS | {"model": NASTY, "accelerator": NASTY, "__proto__": NASTY},
+        "warnings": (Note("odd", f"{NASTY}\n{NASTY}"),),
+    }
+    runs = []
+    for label in (NASTY, "crash"):
+        for first, levels, value in ((0, [1.0] * 12, "a"), (12, [1.2] * 3, "b")):
+            context = Context(repository="javascript:alert(1)//", commit=value * 40)
+            own = {"labels": {NASTY: label}, "suspects": {NASTY: f"{NASTY}\n{value}"}, "context": context}
+            runs += nights(levels, first=first, **fields, **own)
+    runs[-1] = crashed(runs[-1], Diagnosis("oom", "device-memory", NASTY, NASTY, NASTY, NASTY, 1))
+    return store(runs)
+
+
+def with_profiles():
+    """Store a slowdown of 300 ms a step, of which profiles find 200 in the kernel `gemm`."""
+    store(nights([1.0] * 12 + [1.3], noise=0))
+    profiled(5.5, 1e5)
+    profiled(12.5, 3e5)

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from stepwatch.model.steps import Steps
 from stepwatch.model.wire import run_to_json, steps_to_bytes
 from stepwatch.store import schema
 from stepwatch.store.database import Database, parse_url
-from stepwatch.store.store import Acceptance
+from stepwatch.store.store import Acceptance, Notice
 from tests.builders import FIRST_NIGHT, make_run
 from tests.store import servers, writer
 
@@ -174,3 +175,17 @@ def test_run_directories_travel_to_a_machine_with_the_database(url, cli, monkeyp
         cli("import", path, "--store", url)
         assert whole(storing.load([], url)) == whole([run])
         assert (rundir.path_of(run.id) / "logs" / "0.log").read_text() == "what it printed"
+
+
+def test_of_several_writers_one_claims_the_notices(url):
+    def claim(onset):
+        with storing.open_store(url, write=True) as store:
+            return len(store.claim([Notice(key, onset, onset + 5) for key in "ba"]))
+
+    storing.open_store(url, write=True).close()
+    with ThreadPoolExecutor(4) as pool:
+        for onset, claimed in ((10, 2), (15, 0), (16, 2)):
+            assert sorted(pool.map(claim, [onset] * 4)) == [0, 0, 0, claimed]
+    with storing.open_store(url, write=True) as store:
+        store.release([Notice("a", 16, 21), Notice("b", 10, 15)])
+        assert [notice.id for notice in store.notices()] == ["b"]

@@ -42,7 +42,9 @@ class _Commands(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             message, status = f"{place}{error.strerror or error}", Exit.SERVICE_FAILED
-        click.echo(f"stepwatch: {message}", err=True)
+        from stepwatch.reports.text import inert
+
+        click.echo(inert(f"stepwatch: {message}"), err=True)
         sys.exit(status)
 
 

@@ -14,7 +14,8 @@ from stepwatch.reports.text import printable
 
 def print_json(**document: object) -> None:
     """Print the one strict JSON document of a command."""
-    click.echo(json.dumps({"format": JSON_FORMAT, **document}, indent=2, allow_nan=False))
+    text = json.dumps({"format": JSON_FORMAT, **document}, indent=2, allow_nan=False)
+    click.echo(text.replace("##[", "##\\u005b"))  # the same value, but no command to GitHub's runner
 
 
 def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -> None:

@@ -23,9 +23,9 @@ def current_context(folder: Path) -> Context:
     ci = _ci(os.environ)
     return replace(
         ci,
-        repository=ci.repository or web_address(_git(folder, "config", "--get", "remote.origin.url") or ""),
-        commit=_git(folder, "rev-parse", "--verify", "--quiet", "HEAD") or ci.commit,
-        branch=ci.branch or _git(folder, "symbolic-ref", "--short", "--quiet", "HEAD"),
+        repository=ci.repository or web_address(git(folder, "config", "--get", "remote.origin.url") or ""),
+        commit=git(folder, "rev-parse", "--verify", "--quiet", "HEAD") or ci.commit,
+        branch=ci.branch or git(folder, "symbolic-ref", "--short", "--quiet", "HEAD"),
     )
 
 
@@ -39,7 +39,7 @@ def web_address(remote: str) -> str | None:
     return f"{site}/{match['path'].strip('/').removesuffix('.git')}"
 
 
-def _git(folder: Path, *args: str) -> str | None:
+def git(folder: Path, *args: str) -> str | None:
     try:
         done = subprocess.run(
             ["git", "-C", folder, *args], capture_output=True, text=True, errors="replace", timeout=30

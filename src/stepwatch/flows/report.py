@@ -1,22 +1,90 @@
 """Reports of what the gate finds."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from stepwatch import rundir
+from stepwatch.errors import StepwatchError
+from stepwatch.flows import github
 from stepwatch.flows.check import Checked, check
 from stepwatch.flows.check_series import Judged
+from stepwatch.flows.export import write
+from stepwatch.flows.notify import notify, webhook
 from stepwatch.flows.storing import open_store
 from stepwatch.model.run import RunInfo
+from stepwatch.model.verdict import Verdict
 from stepwatch.reports.html import Site
+from stepwatch.reports.junit import junit
+from stepwatch.reports.markdown import verdicts_markdown
 from stepwatch.reports.site_series import Accepted, Series
+from stepwatch.reports.text import count
 from stepwatch.store.store import Store
 
 _RUNS_WITH_STEPS, _LEAST_A_SERIES = 4000, 10
 _STEPS_A_SERIES = 1_000_000
 """Older runs get no charts once the newer ones have so many steps between them: reading those takes a second."""
 _LINES_AROUND, _LONGEST_LINE = 8, 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """Where reports go. The file `-` is standard output."""
+
+    html: str | None = None
+    markdown: str | None = None
+    junit: str | None = None
+    comment: bool = False
+    notify: bool = False
+
+
+def report(
+    wanted: Wanted,
+    words: Sequence[str],
+    say: Callable[[str], None],
+    *,
+    suite: Path | None = None,
+    min_change: float | None = None,
+    store_url: str | None = None,
+) -> Sequence[Verdict]:
+    """Judge once, and make every report. Files come first, and a service that fails does not stop the other."""
+    history = bool(wanted.html or wanted.notify)
+    checked = check(words, suite=suite, min_change=min_change, store_url=store_url, with_history=history)
+    summary = verdicts_markdown(checked.verdicts, warnings=checked.warnings, link=github.job_address())
+    makers: list[tuple[object, Callable[[], str]]] = [
+        (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
+        (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts))),
+        (wanted.html, lambda: f"Wrote {site_of(checked, Path(str(wanted.html)), store_url).absolute()}"),
+        (wanted.comment, lambda: _commented(summary, words)),
+        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), store_url), 'new incident')}."),
+    ]
+    failures = []
+    for make in (make for asked, make in makers if asked):
+        try:
+            if line := make():
+                say(line)
+        except StepwatchError as error:
+            failures.append(error)
+    if failures:
+        raise type(failures[0])("\n".join(map(str, failures)))
+    return checked.verdicts
+
+
+def _written(path: str, text: str) -> str:
+    if path == "-":
+        sys.stdout.buffer.write(text.encode())
+        return ""
+    write(path, text)
+    return f"Wrote {path}"
+
+
+def _commented(summary: str, words: Sequence[str]) -> str:
+    found = github.PullRequest.current()
+    return (
+        f"Commented: {found.comment(summary, words)}" if found else "No comment: this is not a pull request."
+    )
 
 
 def write_site(

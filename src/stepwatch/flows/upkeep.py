@@ -52,6 +52,7 @@ def copy(source_url: str | None, target_url: str, words: Sequence[str] = ()) -> 
             for each in accepted:
                 if each.run in copied and (each.series, each.run, each.metric) not in known:
                     target.accept(each)
+            target.claim(source.notices())
     return moved
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepwatch.model.profile import Difference
 from stepwatch.model.verdict import Suspect, Verdict
 from stepwatch.reports.text import count
-from stepwatch.reports.verdicts import percent
+from stepwatch.reports.verdicts import ROUTINE, percent
 
 _WORDS = {
     "outcome": "fails",
@@ -41,7 +41,7 @@ class Incident:
     @property
     def profiled(self) -> tuple[str, Difference] | None:
         """The worst case that has profiles of both sides, and their difference."""
-        return next(((v.name, p) for v in self.verdicts if (p := getattr(v, "profile", None))), None)
+        return next(((v.name, v.profile) for v in self.verdicts if v.profile), None)
 
 
 def incidents_of(verdicts: Sequence[Verdict]) -> list[Incident]:
@@ -51,6 +51,16 @@ def incidents_of(verdicts: Sequence[Verdict]) -> list[Incident]:
         if verdict.verdict == "regressed":
             groups.setdefault(verdict.incident or verdict.suspects or -position, []).append(verdict)
     return [Incident(group) for group in groups.values()]
+
+
+def telling_reasons(verdict: Verdict) -> list[str]:
+    """The reasons that the figures do not already show."""
+    return [note.message for note in verdict.reasons if note.code not in ROUTINE]
+
+
+def went_wrong(verdict: Verdict) -> bool:
+    """Whether the run that was to be judged failed."""
+    return any(note.code in ("outcome", "no-good-run") for note in verdict.reasons)
 
 
 def what_happened(verdict: Verdict) -> str:

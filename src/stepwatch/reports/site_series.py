@@ -11,8 +11,9 @@ from stepwatch.analysis.suspects import find_suspects
 from stepwatch.analysis.tracking import LEARNING
 from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.run import RunInfo
-from stepwatch.model.series import Identity
+from stepwatch.model.series import Identity, title
 from stepwatch.model.verdict import Verdict
+from stepwatch.reports.incidents import telling_reasons
 
 _STATISTICS = ("median", "mean", "min", "q25", "q75", "max")
 FIGURES = {
@@ -55,24 +56,22 @@ def overview_row(series: Series) -> dict[str, Any]:
     verdict, newest = series.verdict, series.runs[-1]
     own = [run for run in series.runs if run.context.base_branch == newest.context.base_branch]
     good = next((run for run in reversed(own) if run.outcome == "ok"), None)
-    times = {run.id: run.time.timestamp() for run in series.runs}
     speed, known = series.curves[0], good or newest
     return {
         **series.identity,
         "key": verdict.series,
-        "title": verdict.name,
+        "title": _name(verdict, series.identity),
         "nodes": known.facts.get("nodes"),
         "version": next((f"{key} {known.suspects[key]}" for key in _FRAMEWORKS if key in known.suspects), ""),
         "verdict": verdict.verdict,
         "change": verdict.change,
         "interval": verdict.interval,
         "failed": verdict.failed,
-        "reasons": [note.message for note in verdict.reasons],
+        "reasons": telling_reasons(verdict),
         "lastGood": verdict.last_good,
         "firstBad": verdict.first_bad,
-        "since": times.get(verdict.first_bad or ""),
         "run": newest.id,
-        "time": times[newest.id],
+        "time": round(newest.time.timestamp()),
         "outcome": newest.outcome,
         "problem": newest.diagnosis and newest.diagnosis.message,
         "branch": newest.context.branch,
@@ -94,6 +93,14 @@ def series_data(series: Series, steps_files: Mapping[str, str]) -> dict[str, Any
         "changes": list(_changes(series, positions)),
         "accepted": [asdict(each) for each in series.accepted],
     }
+
+
+def _name(verdict: Verdict, identity: Identity) -> str:
+    """Namesakes are told apart as by the verdict, but more briefly where the accelerator alone does it."""
+    plain, accelerator = title(identity["name"], identity["labels"]), identity["accelerator"]
+    traits = set(verdict.name.removeprefix(plain).strip(" ()").split(", "))
+    hardware = {f"{key}={identity[key]}" for key in ("accelerator", "architecture")}
+    return f"{plain} on {accelerator}" if accelerator and traits <= hardware else verdict.name
 
 
 def _records(runs: Sequence[RunInfo], steps_files: Mapping[str, str]) -> Iterator[dict[str, Any]]:

@@ -10,11 +10,17 @@ from collections.abc import Collection, Sequence
 
 UNKNOWN = "-"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_COMMAND = re.compile(r"((?:^|(?<=\r))[^\S\r\n]*):(?=:)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
     """Users' text with control characters spelled out, so that it cannot drive a terminal or a CI runner."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return inert(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text))
+
+
+def inert(text: str) -> str:
+    """Text in which GitHub's runner finds no command: it obeys `::` that begins a line, and `##[` anywhere."""
+    return _COMMAND.sub(r"\1\\x3a", text).replace("##[", "##\\x5b")
 
 
 def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:

@@ -11,7 +11,7 @@ from stepwatch.reports.text import UNKNOWN, count, number, printable, table
 _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
 _LONGEST_VALUE = 60
-_ROUTINE = ("repeats-noise", "within-noise")
+ROUTINE = ("repeats-noise", "within-noise")
 """Reasons that the row itself already shows."""
 
 
@@ -20,9 +20,9 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
     notes: dict[str, int] = {}
     rows = [["case", *sides, "change", "interval", "runs", "verdict"]]
     for verdict in verdicts:
-        reasons = [note.message for note in verdict.reasons if note.code not in _ROUTINE]
+        reasons = [note.message for note in verdict.reasons if note.code not in ROUTINE]
         marks = "".join(f"[{notes.setdefault(reason, len(notes) + 1)}]" for reason in reasons)
-        rows.append([*_cells(verdict), f"{verdict.verdict} {marks}"])
+        rows.append([verdict.name, *figure_cells(verdict), f"{verdict.verdict} {marks}"])
     parts = [
         "median step time; a change of +5% is 5% slower",
         table(rows, right=(1, 2, 3, 4, 5)),
@@ -45,10 +45,10 @@ def percent(share: float) -> str:
     return f"{share:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
 
 
-def _cells(verdict: Verdict) -> list[str]:
+def figure_cells(verdict: Verdict) -> list[str]:
+    """Both sides, the change, its interval and the number of runs."""
     before, after, interval = verdict.before, verdict.after, verdict.interval
     return [
-        verdict.name,
         _side(before, verdict.figure),
         _side(after, verdict.figure),
         UNKNOWN if verdict.change is None else percent(verdict.change),
@@ -76,7 +76,7 @@ def _causes(verdicts: Sequence[Verdict]) -> Iterator[str]:
         heading = f"one incident: {count(len(group), 'case')} moved together ({names})" if together else names
         seen = Counter(suspect for verdict in group for suspect in verdict.suspects)
         lines = [
-            _suspect(suspect) + (f"  (in {n} of them)" if n < len(group) else "")
+            suspect_line(suspect) + (f"  (in {n} of them)" if n < len(group) else "")
             for suspect, n in seen.most_common(_MOST_SUSPECTS)
         ]
         if len(seen) > _MOST_SUSPECTS:
@@ -95,7 +95,7 @@ def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
         yield f"--json has the breakdown of {count(len(found) - _MOST_BREAKDOWNS, 'more case')}"
 
 
-def _suspect(suspect: Suspect) -> str:
+def suspect_line(suspect: Suspect) -> str:
     width = 12 if suspect.link else _LONGEST_VALUE
 
     def short(value: str | None) -> str:

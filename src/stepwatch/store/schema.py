@@ -99,3 +99,11 @@ acceptances = sa.Table(
     sa.Column("who", PlainText),
     sa.Column("time", sa.Double, nullable=False),
 )
+
+# Regressions that a webhook has been told of.
+notices = sa.Table(
+    "stepwatch_notices",
+    metadata,
+    _key("id"),  # a hash of the webhook, branch, series and check
+    sa.Column("time", sa.Double, nullable=False),  # of the series' newest run then
+)

@@ -40,6 +40,15 @@ class Acceptance:
     time: datetime
 
 
+@dataclass(frozen=True, order=True)
+class Notice:
+    """That a regression was told of. Times are Unix seconds: of its first run, and of its newest."""
+
+    id: str
+    onset: float
+    time: float
+
+
 class Store:
     """An open store, to be closed or used in a `with` block.
 
@@ -169,6 +178,26 @@ class Store:
             for row in self.query(sa.select(schema.acceptances).order_by(schema.acceptances.c.time))
         ]
 
+    def claim(self, notices: Iterable[Notice]) -> list[Notice]:
+        """Record and return those that are new: nothing of their id was told since their onset.
+
+        Of several callers with the same notices, one gets them all.
+        """
+        return self._database.write(partial(_claim, sorted(notices)))
+
+    def release(self, notices: Iterable[Notice]) -> None:
+        """Forget notices, unless they were claimed for a later run."""
+        table, keys = schema.notices, [{"key": each.id, "newest": each.time} for each in sorted(notices)]
+        forget = table.delete().where(
+            table.c.id == sa.bindparam("key"), table.c.time <= sa.bindparam("newest")
+        )
+        if keys:
+            self._database.write(lambda connection: connection.execute(forget, keys))
+
+    def notices(self) -> list[Notice]:
+        """All that was told, in a form that another store can claim."""
+        return [Notice(row.id, row.time, row.time) for row in self.query(sa.select(schema.notices))]
+
     def _candidates(
         self, selection: Selection, series: dict[str, Identity], page: int | None
     ) -> Iterator[Any]:
@@ -252,6 +281,16 @@ def _insert(runs: dict[str, Run], connection: sa.Connection) -> list[str]:
     tables = [rows.run_rows(runs[run_id]) for run_id in new]
     for table in tables[0]:
         connection.execute(table.insert(), [row for of_run in tables for row in of_run[table]])
+    return new
+
+
+def _claim(notices: list[Notice], connection: sa.Connection) -> list[Notice]:
+    table, new = schema.notices, []
+    for notice in notices:
+        connection.execute(table.delete().where(table.c.id == notice.id, table.c.time < notice.onset))
+        if connection.scalar(_ids_among(table, [notice.id])) is None:
+            connection.execute(table.insert(), {"id": notice.id, "time": notice.time})
+            new.append(notice)
     return new
 
 

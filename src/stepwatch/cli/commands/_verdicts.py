@@ -32,6 +32,7 @@ min_change = click.option(
 
 def print_verdicts(verdicts: "Sequence[Verdict]", as_json: bool, sides: tuple[str, str]) -> None:
     """Print verdicts, and end with the status of a regression if there is one."""
+    from stepwatch.cli.actions import publish_verdicts
     from stepwatch.cli.output import print_json
     from stepwatch.model.verdict import verdict_to_json
     from stepwatch.reports.verdicts import verdicts_table
@@ -40,5 +41,6 @@ def print_verdicts(verdicts: "Sequence[Verdict]", as_json: bool, sides: tuple[st
         print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])
     else:
         click.echo(verdicts_table(verdicts, sides))
+    publish_verdicts(verdicts, sides)
     if any(verdict.verdict == "regressed" for verdict in verdicts):
         sys.exit(Exit.REGRESSION)

@@ -1,21 +1,62 @@
+"""`stepwatch report`"""
+
+from typing import Any
+
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.commands import _verdicts
 
 
 @click.command("report")
 @click.argument("selection", nargs=-1)
-@click.option("--html", metavar="DIR", required=True, help="Write the dashboard, a static site.")
+@click.option("--html", metavar="DIR", help="Write the dashboard, a static site.")
+@click.option("--markdown", metavar="FILE", help="Write a summary for a pull request; - is standard output.")
+@click.option("--junit", metavar="FILE", help="Write JUnit XML; - is standard output.")
+@click.option(
+    "--comment", is_flag=True, help="In GitHub Actions, keep the summary in one pull-request comment."
+)
+@click.option("--notify", is_flag=True, help="Post each new incident once to $STEPWATCH_WEBHOOK.")
+@click.option(
+    "--suite", metavar="FILE", help="The suite whose checks apply.  [default: ./suite.yaml, if any]"
+)
+@_verdicts.min_change
 @options.store
-def command(selection: tuple[str, ...], html: str, store: str | None) -> None:
-    """Write what `check` finds as a dashboard.
+@options.as_json
+def command(
+    selection: tuple[str, ...],
+    suite: str | None,
+    min_change: float | None,
+    store: str | None,
+    as_json: bool,
+    **outputs: Any,
+) -> None:
+    """Write what `check` finds as a dashboard, as Markdown or as JUnit XML.
+
+    SELECTION narrows the series, as for `check`. A regression does not change the exit status.
 
     \b
-    Example:
+    Examples:
       stepwatch report --html site
+      stepwatch report 'llama*' --markdown - --junit verdicts.xml
     """
+    if not any(outputs.values()):
+        raise click.UsageError(
+            "Say what to write: --html DIR, --markdown FILE, --junit FILE, --comment or --notify."
+        )
+    if [outputs["markdown"], outputs["junit"], "-" * as_json].count("-") > 1:
+        raise click.UsageError("Only one of --markdown -, --junit - and --json can have standard output.")
     from pathlib import Path
 
-    from stepwatch.flows.report import write_site
+    from stepwatch.cli.output import print_json
+    from stepwatch.flows.report import Wanted, report
+    from stepwatch.model.verdict import verdict_to_json
+    from stepwatch.reports.text import printable
 
-    click.echo(write_site(Path(html), selection, store_url=store))
+    def say(line: str) -> None:
+        click.echo(printable(line), err=True)
+
+    path = Path(suite) if suite else None
+    verdicts = report(Wanted(**outputs), selection, say, suite=path, min_change=min_change, store_url=store)
+    if as_json:
+        print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])

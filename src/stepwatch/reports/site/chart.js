@@ -17,7 +17,9 @@ function line(n, label, values, more = {}) {
   return { label, values, options, key };
 }
 
-/** Points drawn as a sign, such as ✕. */
+const AT_THE_FOOT = -1e30; // the value of a sign that has none
+
+/** Points drawn as a sign, such as ✕. One that is off the scale stays at its edge, with an arrow. */
 function signs(sign, tone, label, values, more = {}) {
   const ink = colour(tone);
   function show(plot, index, first, last) {
@@ -27,8 +29,9 @@ function signs(sign, tone, label, values, more = {}) {
     for (let i = first; i <= last; i++) {
       const x = plot.valToPos(plot.data[0][i], "x", true);
       if (values[i] == null || x < bbox.left - 1 || x > bbox.left + bbox.width + 1) continue;
-      const y = plot.valToPos(values[i], "y", true); // one that is off the scale stays at its edge
-      ctx.fillText(sign, x, Math.min(Math.max(y, bbox.top + inset), bbox.top + bbox.height - inset));
+      const y = plot.valToPos(values[i], "y", true), shown = Math.min(Math.max(y, bbox.top + inset), bbox.top + bbox.height - inset);
+      ctx.fillText(sign, x, shown);
+      if (values[i] !== AT_THE_FOOT && Math.abs(y - shown) > inset) ctx.fillText(y < shown ? "↑" : "↓", x + 1.5 * inset, shown);
     }
     ctx.restore();
     return false;
@@ -131,11 +134,9 @@ function moveByKey(plot, spec, event) {
   if (wanted == null) return;
   event.preventDefault();
   const index = Math.min(Math.max(wanted, 0), last);
-  // Points may be closer than a pixel, so the cursor is told the point and not only the place.
-  const byPlace = plot.cursor.dataIdx;
-  plot.cursor.dataIdx = () => index;
-  plot.setCursor({ left: Math.max(plot.valToPos(spec.x[index], "x"), 0), top: 0 }, false);
-  Object.assign(plot.cursor, { idx: index, dataIdx: byPlace });
+  if (spec.x[index] < plot.scales.x.min || spec.x[index] > plot.scales.x.max) return;
+  plot.setCursor({ left: plot.valToPos(spec.x[index], "x"), top: 0 }, false);
+  plot.cursor.idx = index; // points may be closer together than a pixel
   showTip(plot, plot.over.querySelector(".tip"), spec);
 }
 

@@ -23,10 +23,10 @@ function sidePicker(name, run) {
 function figuresCard(a, b) {
   const cells = ([name, { title, better }]) => {
     const [before, after] = [a, b].map((run) => run.figures[name]), change = before && after != null ? after / before - 1 : null;
-    return [[title, " ", h("small", `${better} is better`)], figure(name, before), figure(name, after), percent(change)];
+    return [title, figure(name, before), figure(name, after), percent(change), h("small", better)];
   };
   const known = Object.entries(site.figures).filter(([name]) => (a.figures[name] ?? b.figures[name]) != null);
-  return known.length > 0 && card("Figures", table(["Figure", ">A", ">B", ">Change"], known.map(cells)));
+  return known.length > 0 && card("Figures", table(["Figure", ">A", ">B", ">Change", ">Better is"], known.map(cells)));
 }
 
 function comparisonTitle(a, b) {
@@ -36,16 +36,19 @@ function comparisonTitle(a, b) {
   if (a.outcome !== "ok" || b.outcome !== "ok") return ["Compare two runs", "A failed run's figures are shown, but say little about speed."];
   if (unlike.length) return ["These runs did different work", `They differ in ${unlike.join(", ")}, so go by the rates and not by step time.`];
   if (!a.figures.median || !b.figures.median) return ["Compare two runs", "A side has no step time."];
-  const { noise } = a.series.row;
+  const { noise } = a.series.row, change = b.figures.median / a.figures.median - 1, chance = BAND * Math.SQRT2 * noise;
+  const title = change ? `B is ${sizeOf(change)} than A` : "Both have the same step time";
+  if (noise == null) return [title, "By median step time. One run a side cannot tell a small change from noise."];
   return [
-    a.figures.median === b.figures.median ? "Both have the same step time" : `B is ${sizeOf(b.figures.median / a.figures.median - 1)} than A`,
-    `By median step time. ${noise == null ? "One run a side cannot tell a small change from noise." : `Two runs of A's series differ by up to ${inUnit(BAND * Math.SQRT2 * noise, "fraction", 3)} through noise alone, 19 times in 20.`}`,
+    Math.abs(change) < chance ? "A and B are within noise of each other" : title,
+    `Median step time changed by ${percent(change)}. Two runs of A's series usually differ by up to ${inUnit(chance, "fraction", 3)}.`,
   ];
 }
 
 async function comparePage() {
   const b = await runAt(param("b") || site.series[0].key);
-  const a = param("a") ? await runAt(param("a")) : goodRunBefore(b) ?? (await runAt(site.series.at(-1).key));
+  const lastGood = !param("b") && b.series.byId.get(b.series.row.lastGood);
+  const a = param("a") ? await runAt(param("a")) : lastGood || (goodRunBefore(b) ?? (await runAt(site.series.at(-1).key)));
   remember({ a: `${a.series.row.key}.${a.id}`, b: `${b.series.row.key}.${b.id}` });
   const [before, after] = [a, b].map(detailsOf), steps = await Promise.all([a, b].map(loadSteps));
   const curves = (pick) => steps.flatMap((each, n) => (each ? [["AB"[n], ...pick(each)]] : []));

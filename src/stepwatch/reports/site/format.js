@@ -46,7 +46,7 @@ function hardwareOf(row) {
 
 function valueText(value) {
   if (value == null) return "not set";
-  if (typeof value === "number") return Number.isInteger(value) ? String(value) : number(value, 5);
+  if (typeof value === "number") return Number.isInteger(value) && value < 1e6 ? String(value) : number(value, 5);
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 

@@ -19,15 +19,15 @@ function historyChart(all, metric, since) {
   const good = (run) => run.outcome === "ok", own = columns[0];
   const accepted = new Set(series.accepted.map((each) => each.run));
   const marks = [
-    signs("✕", "bad", "failed run", own.map((run) => (run && !good(run) ? -1e30 : null)), { auto: false }),
+    signs("✕", "bad", "failed run", own.map((run) => (run && !good(run) ? AT_THE_FOOT : null)), { auto: false }),
     signs("◆", "line1", "pull request", values(own, (run) => good(run) && run.proposed)),
-    signs("★", "warn", "accepted", own.map((run) => (accepted.has(run?.id) ? (good(run) && run.figures[metric]) || -1e30 : null)), { auto: false }),
+    signs("★", "warn", "accepted", own.map((run) => (accepted.has(run?.id) ? (good(run) && run.figures[metric]) || AT_THE_FOOT : null)), { auto: false }),
   ].filter((each) => each.values.some((value) => value != null));
   const lines = columns.map((runs, n) => line(n, all.length > 1 ? all[n].row.title : site.figures[metric].title, values(runs, (run) => good(run) && !run.proposed)));
   const band = series.bands[metric], changes = series.changes.filter((each) => series.byId.get(each.run).time >= since);
   const nearest = (i, plot) => {
     const distance = (run) => Math.abs(plot.valToPos(run.figures[metric] ?? 0, "y") - plot.cursor.top);
-    return present(columns.map((runs) => runs[i])).sort((a, b) => (plot.cursor.top ? distance(a) - distance(b) : 0))[0];
+    return present(columns.map((runs) => runs[i])).sort((a, b) => (plot.cursor.top > 0 ? distance(a) - distance(b) : 0))[0];
   };
   return chart({
     title: `History of ${site.figures[metric].title}`, x, time: true, height: 340, unit: site.figures[metric].unit,

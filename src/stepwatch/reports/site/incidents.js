@@ -1,18 +1,18 @@
 // What needs attention: open incidents, and cases that fail or have gone silent.
 "use strict";
 
+const hardwareNote = (row) => !row.title.includes(acceleratorOf(row)) && h("small", hardwareOf(row));
+
 function incidentCard(incident) {
   const rows = incident.series.map((key) => site.byKey.get(key)), [worst] = rows;
-  const since = Math.min(...rows.map((row) => row.since ?? Infinity));
-  const when = worst.base ? `Against ${worst.base}` : Number.isFinite(since) && `Since ${day(since)}`;
   const member = (row) => h("li",
-    h("div", seriesLink(row), h("small", hardwareOf(row))), sparkline(row),
+    h("div", seriesLink(row), hardwareNote(row)), sparkline(row),
     h("b.right", row.failed[0] === "speed" ? percent(row.change) : row.outcome === "ok" ? row.failed[0] : row.outcome));
   const suspects = incident.suspects.length
     ? firstFew(incident.suspects, 5, (some) => suspectList(some, rows.length))
     : note("Nothing that was recorded.");
   return h("article.card.incident",
-    heading3([worst.title, " ", incident.headline], dotted(when, worst.reasons[0]),
+    heading3([worst.title, " ", incident.headline], capital(worst.reasons[0] ?? ""),
       worst.lastGood && action(toCompare(worst.key, worst.lastGood, worst.key, worst.firstBad), "Last good against first bad")),
     h("div.columns",
       h("div", h("h4", "Cases"), firstFew(rows, 4, (some) => h("ul.members", some.map(member)))),
@@ -40,7 +40,7 @@ function troubleList(rows) {
     const silent = stateOf(row) === "silent";
     return h("li",
       silent ? badge("silent") : outcomeBadge(row.outcome),
-      h("div", seriesLink(row), h("small", hardwareOf(row))),
+      h("div", seriesLink(row), hardwareNote(row)),
       h("span", silent ? `No run since ${day(row.time)}.` : row.problem),
       h("a", { href: toRun(row.key, row.run) }, `Run of ${day(row.time)}`));
   };

@@ -51,6 +51,11 @@ def upgrade() -> None:
         sa.Column("who", sa.Text),
         sa.Column("time", sa.Double, nullable=False),
     )
+    _create(
+        "stepwatch_notices",
+        sa.Column("id", key, primary_key=True),
+        sa.Column("time", sa.Double, nullable=False),
+    )
 
 
 def _create(name: str, *parts: sa.schema.SchemaItem) -> None:

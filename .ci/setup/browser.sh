@@ -1,0 +1,3 @@
+# Chromium, which Playwright drives through the dashboard.
+apt_install chromium fonts-dejavu-core
+export STEPWATCH_TEST_CHROMIUM=/usr/bin/chromium

@@ -1,0 +1,90 @@
+"""The workflows that `init --github` writes."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import distribution
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import jinja2
+
+from stepwatch.errors import UserError
+from stepwatch.flows.context import git, web_address
+from stepwatch.suite.cases import secrets_of
+from stepwatch.suite.load import find_suite, load_suite
+from stepwatch.suite.starter import write_starter
+
+_QUICK = "quick"
+"""The tag of the benchmarks that run on every push, if any has it."""
+
+
+@dataclass(frozen=True)
+class Written:
+    paths: list[Path]
+    source: str | None
+    """Where the workflows install stepwatch from, if this installation tells."""
+
+
+def write_workflows(path: Path) -> Written:
+    """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced."""
+    folder = next(each for each in (path.absolute(), *path.absolute().parents) if each.is_dir())
+    root = Path(git(folder, "rev-parse", "--show-toplevel") or Path.cwd()).resolve()
+    if not folder.resolve().is_relative_to(root):
+        raise UserError(
+            f"{path} is in no git repository, nor below this folder. Run this in your repository."
+        )
+    targets = [root / ".github" / "workflows" / f"stepwatch-{kind}.yml" for kind in ("push", "nightly")]
+    if existing := next(filter(Path.exists, targets), None):
+        raise UserError(f"{existing} already exists. Remove it first.")
+    found = find_suite(path) if path.is_dir() else path if path.exists() else None
+    file, source = found or write_starter(path), _source()
+    suite = load_suite(file)
+    branch = git(root, "symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD") or "origin/main"
+    values = {
+        "suite": (file.parent.resolve() / file.name).relative_to(root).as_posix(),
+        "branch": branch.removeprefix("origin/"),
+        "source": _or("vars.STEPWATCH_INSTALL", source),
+        "secrets": sorted(secrets_of(suite)),
+        "builtin": any(benchmark.trainer == "builtin" for benchmark in suite.benchmarks),
+    }
+    quick = any(_QUICK in benchmark.tags for benchmark in suite.benchmarks)
+    targets[0].parent.mkdir(parents=True, exist_ok=True)
+    for target, nightly in zip(targets, (False, True), strict=True):
+        tags = _QUICK if quick and not nightly else ""
+        own = {
+            "name": target.stem,
+            "nightly": nightly,
+            "tags": tags,
+            "tags_expression": _or("inputs.tags", tags),
+        }
+        target.write_text(_template().render(values | own), "utf-8")
+    return Written([*([] if found else [file]), *targets], source)
+
+
+def _template() -> jinja2.Template:
+    """Its delimiters leave `${{ }}` to GitHub."""
+    environment = jinja2.Environment(
+        "<%", "%>", "<<", ">>", "<#", "#>", trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters["quoted"] = partial(json.dumps, ensure_ascii=False)
+    return environment.from_string(files("stepwatch.suite").joinpath("workflow.yml.jinja").read_text("utf-8"))
+
+
+def _or(expression: str, default: str | None) -> str:
+    fallback = " || '{}'".format(default.replace("'", "''")) if default else ""
+    return f"${{{{ {expression}{fallback} }}}}"
+
+
+def _source() -> str | None:
+    """The repository and commit that this very stepwatch came from, as pip recorded them."""
+    origin = json.loads(distribution("stepwatch").read_text("direct_url.json") or "{}")
+    address, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
+    if address.startswith("file:"):
+        checkout = Path(unquote(urlsplit(address).path))
+        if not (checkout / ".git").exists():
+            return None
+        address = git(checkout, "config", "--get", "remote.origin.url") or ""
+        commit = commit or git(checkout, "rev-parse", "HEAD")
+    return f"git+{site}@{commit}" if commit and (site := web_address(address)) else None

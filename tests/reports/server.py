@@ -1,0 +1,111 @@
+"""GitHub's issue comments and Slack's incoming webhooks, as their documentation describes them."""
+
+import json
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+BOT = {"login": "github-actions[bot]", "type": "Bot"}
+COMMENTS = "/repos/ml/training/issues/7/comments"
+
+
+@dataclass
+class Fault:
+    """One answer in place of the proper one. Status 0 drops the connection."""
+
+    status: int
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+    acts: bool = False
+    """Whether the request takes effect all the same."""
+    method: str | None = None
+
+
+class Server(ThreadingHTTPServer):
+    token = "ghs_secret"
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.address, self.user = f"http://127.0.0.1:{self.server_port}", BOT
+        self.comments, self.messages, self.requests, self.faults, self.pauses = [], [], [], [], []
+
+    def add_comment(self, body, user):
+        number = len(self.comments) + 1
+        self.comments.append(
+            {"id": number, "body": body, "user": user, "html_url": f"{self.address}/c/{number}"}
+        )
+        return self.comments[-1]
+
+    def github(self, method, url, body):
+        if url.path == "/user":
+            return (
+                (403, {"message": "Resource not accessible by integration"})
+                if self.user == BOT
+                else (200, self.user)
+            )
+        if method == "GET" and url.path == COMMENTS:
+            query = parse_qs(url.query)
+            page, size = int(query.get("page", [1])[0]), min(int(query.get("per_page", [30])[0]), 100)
+            link = f'<{self.address}{COMMENTS}?per_page={size}&page={page + 1}>; rel="next"'
+            more = {"Link": link} if page * size < len(self.comments) else {}
+            return 200, self.comments[(page - 1) * size : page * size], more
+        if len(body.get("body", "")) > 65536:
+            return 422, {"message": "Validation Failed"}
+        if method == "POST" and url.path == COMMENTS:
+            return 201, self.add_comment(body["body"], self.user)
+        for comment in self.comments:
+            if method == "PATCH" and url.path == f"/repos/ml/training/issues/comments/{comment['id']}":
+                comment.update(body)
+                return 200, comment
+        return 404, {"message": "Not Found"}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def serve(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+        server.requests.append(self.command)
+        due = server.faults and getattr(server.faults[0], "method", None) in (None, self.command)
+        fault = server.faults.pop(0) if due else None
+        answer = self.act(body) if fault is None or fault.acts else None
+        if fault is None:
+            self.answer(*answer)
+        elif fault.status:
+            self.answer(fault.status, fault.body, fault.headers)
+
+    do_GET = do_POST = do_PATCH = serve
+
+    def act(self, body):
+        if self.path.startswith("/services/"):
+            if not body.get("text"):
+                return 400, "no_text"
+            self.server.messages.append(body)
+            return 200, "ok"
+        if self.headers["Authorization"] != f"Bearer {self.server.token}":
+            return 401, {"message": "Bad credentials"}
+        return self.server.github(self.command, urlsplit(self.path), body)
+
+    def answer(self, status, body, headers=()):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(data), **dict(headers)}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def running():
+    with Server() as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+            thread.join()

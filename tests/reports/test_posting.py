@@ -1,0 +1,187 @@
+"""The pull-request comment and the webhook, against a server that pages, limits and fails."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from stepwatch.flows.check import check
+from stepwatch.flows.notify import notify, webhook
+from stepwatch.model.run import Context
+from tests.reports.fleet import nasty, slowed
+from tests.reports.server import Fault
+from tests.verdicts.nights import nights, store
+
+PERSON = {"login": "reader", "type": "User"}
+SECONDARY = {"message": "You have exceeded a secondary rate limit."}
+
+
+def test_one_comment_is_kept_up_to_date_behind_pages_of_others(server, cli):
+    slowed()
+    for n in range(230):
+        server.add_comment(f"remark {n}", PERSON)
+    assert "/c/231" in cli("report", "--comment").stderr
+    assert server.comments[-1]["body"].startswith("### 🔴 Regressed: `llama` is ")
+    cli("report", "--comment")
+    assert "PATCH" not in server.requests
+    store(nights([1.0] * 12, first=15))
+    cli("report", "--comment")
+    assert len(server.comments) == 231
+    assert "Regressed" not in server.comments[-1]["body"]
+
+
+@pytest.mark.parametrize("user", [None, {"login": "owner", "type": "User"}])
+def test_a_pasted_copy_and_another_workflows_comment_are_left_alone(server, cli, monkeypatch, user):
+    server.user = user or server.user
+    slowed()
+    cli("report", "--comment")
+    pasted = server.comments[0]
+    pasted.update(user=PERSON, body=f"look:\n{pasted['body']}")
+    for workflow in ("", "", "other"):
+        if workflow:
+            monkeypatch.setenv("GITHUB_WORKFLOW", workflow)
+        cli("report", "--comment")
+    assert [comment["body"][:4] for comment in server.comments] == ["look", "### ", "### "]
+
+
+@pytest.mark.parametrize(
+    ("fault", "pause"),
+    [
+        (Fault(429, SECONDARY, {"Retry-After": 7}), 7),
+        (Fault(403, SECONDARY, method="POST"), 60),
+        (Fault(502, "<html></html>", acts=True, method="POST"), 1),
+        (Fault(0, acts=True, method="POST"), 1),
+    ],
+)
+def test_a_limit_is_waited_out_and_a_lost_answer_leaves_one_comment(server, cli, fault, pause):
+    slowed()
+    server.faults = [fault]
+    cli("report", "--comment")
+    assert (len(server.comments), server.pauses) == (1, [pause])
+
+
+def test_the_hourly_limit_is_waited_for_only_if_it_ends_soon(server, cli):
+    slowed()
+    for seconds, status in ((100, 0), (3000, 4)):
+        headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + seconds}
+        server.faults = [Fault(403, {"message": "API rate limit exceeded"}, headers)]
+        cli("report", "--comment", status=status)
+    assert server.pauses == [pytest.approx(75, abs=27)]
+
+
+@pytest.mark.parametrize(
+    ("faults", "words"),
+    [
+        ([Fault(403, {"message": "Resource not accessible by integration"})], "pull-requests: write"),
+        ([Fault(401, {"message": "Bad credentials"})], "Check $GITHUB_TOKEN"),
+        ([Fault(503)] * 4, "HTTP 503"),
+        ([Fault(200, "<html>sign in</html>")], "does not answer as GitHub does"),
+        ([Fault(200, [], {"Link": '</elsewhere>; rel="next"'})], "does not answer as GitHub does"),
+        ([Fault(301, headers={"Location": "/elsewhere"})], "HTTP 301"),
+    ],
+)
+def test_a_failed_comment_says_why_and_stops_nothing_else(server, cli, faults, words):
+    slowed()
+    server.faults = list(faults)
+    output = cli("report", "--comment", "--notify", "--markdown", "summary.md", status=4).output
+    assert words in output
+    assert "secret" not in output
+    assert len(server.requests) == len(faults) + 1
+    assert server.messages
+    assert Path("summary.md").exists()
+
+
+def test_the_pull_request_and_the_secrets_come_from_the_environment(server, cli, monkeypatch):
+    slowed()
+    monkeypatch.setenv("GITHUB_REF", "refs/heads/main")
+    assert "not a pull request" in cli("report", "--comment").stderr
+    Path("event.json").write_text(json.dumps({"pull_request": {"number": 7}}))
+    monkeypatch.setenv("GITHUB_EVENT_PATH", "event.json")
+    cli("report", "--comment")
+    assert len(server.comments) == 1
+    monkeypatch.setenv("GITHUB_TOKEN", "a\nsecret")
+    monkeypatch.setenv("STEPWATCH_WEBHOOK", "services/secret")
+    output = cli("report", "--comment", "--notify", status=2).output
+    assert "needs a token" in output
+    assert "$STEPWATCH_WEBHOOK" in output
+    assert "secret" not in output
+
+
+def test_an_incident_is_posted_once_while_it_lasts_and_again_when_it_returns(server, cli):
+    slowed("a")
+    slowed("b")
+    cli("report", "--notify")
+    (message,) = server.messages
+    assert "slower, and 1 more case regressed with it" in message["text"]
+    assert "jax: 0.0.1 → 0.0.2" in message["text"]
+    for name in "ab":
+        store(nights([1.2] * 2, first=15, name=name))
+    slowed("late")
+    cli("report", "--notify")
+    cli("store", "copy", "other.db")
+    cli("report", "--notify", "--store", "other.db")
+    assert len(server.messages) == 1
+    slowed("a", first=17)
+    cli("report", "a", "--notify")
+    assert len(server.messages) == 2
+    assert b"secret" not in Path("home/store.db").read_bytes()
+
+
+def test_a_broken_limit_is_posted_once_for_each_breach(server, cli):
+    Path("suite.yaml").write_text(
+        "name: nightly\nchecks: {limits: ['step_time <= 1.001']}\nbenchmarks: [{name: llama, command: x}]"
+    )
+    for night, (seconds, posted) in enumerate([(1.002, 1), (1.002, 1), (1.0, 1), (1.002, 2)]):
+        store(nights([seconds], noise=0, first=night))
+        cli("report", "--notify")
+        assert len(server.messages) == posted
+
+
+def test_a_pull_requests_regression_is_not_posted(server, cli):
+    store(nights([1.0] * 12, context=Context(branch="main")))
+    store(nights([1.5], first=12, context=Context(branch="idea", base_branch="main")))
+    assert cli.json("report", "--notify")["verdicts"][0]["verdict"] == "regressed"
+    assert not server.messages
+
+
+def test_after_a_failure_half_way_only_the_rest_is_posted(server, cli):
+    slowed("a", first=0, suite="one")
+    slowed("b", first=30, suite="two")
+    server.faults = [Fault(429, "rate_limited", {"Retry-After": 3}), None, *[Fault(500, "rollup_error")] * 4]
+    assert "The next --notify sends it" in cli("report", "--notify", status=4).stderr
+    server.faults = [Fault(410, "channel_is_archived")]
+    assert "channel_is_archived" in cli("report", "--notify", status=4).stderr
+    assert (len(server.messages), server.pauses) == (1, [3, 1, 2, 4])
+    cli("report", "--notify")
+    assert sorted(message["text"].split()[1] for message in server.messages) == ["a", "b"]
+
+
+@pytest.mark.parametrize("status", [0, 504])
+def test_a_post_that_may_have_arrived_is_not_repeated(server, cli, status):
+    slowed()
+    server.faults = [Fault(status, acts=True)]
+    assert "may have arrived" in cli("report", "--notify", status=4).stderr
+    cli("report", "--notify")
+    assert len(server.messages) == 1
+
+
+def test_of_several_jobs_at_once_one_posts(server):
+    slowed("a")
+    slowed("b")
+    checked = check(with_history=True)
+    backwards = replace(checked, series=dict(reversed(checked.series.items())))
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(notify, [checked, backwards] * 2, [webhook()] * 4)) == len(server.messages) == 1
+
+
+def test_users_text_mentions_nobody_in_a_chat(server, cli):
+    nasty()
+    cli("report", "--notify")
+    assert len(server.messages) == 2
+    for message in server.messages:
+        assert "&lt;/script&gt;" in message["text"]
+        assert not any(sign in message["text"] for sign in ("<", ">", "@octocat"))
+        assert message["mrkdwn"] is False
