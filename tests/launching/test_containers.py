@@ -1,4 +1,4 @@
-"""Against real rootless Podman, Docker's client on Podman's socket, and a real registry."""
+"""Against real rootless Podman and Apptainer, Docker's client on Podman's socket, and a real registry."""
 
 import os
 import shlex
@@ -26,6 +26,7 @@ from tests.launching.helpers import (
     log_of,
     logged,
     outcomes,
+    processes_of,
     start,
     steps,
     wait_for,
@@ -64,8 +65,9 @@ def engine():
         (config / "registries.conf").write_text(f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n')
         nobody = f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups"
         own = f"HOME={folder}/home XDG_RUNTIME_DIR={folder}/xdg TMPDIR=/tmp"
-        (folder / "bin/podman").write_text(f'#!/bin/sh\n{own} exec {nobody} /usr/bin/podman "$@"\n')
-        (folder / "bin/podman").chmod(0o755)
+        for program in (Path("/usr/bin/podman"), installed("STEPWATCH_TEST_APPTAINER") / "apptainer"):
+            (folder / "bin" / program.name).write_text(f'#!/bin/sh\n{own} exec {nobody} {program} "$@"\n')
+            (folder / "bin" / program.name).chmod(0o755)
         (folder / "bin/docker").symlink_to(installed("STEPWATCH_TEST_DOCKER"))
         podman("chown", "-R", f"{NOBODY}:{NOBODY}", "home", "xdg")
         podman.env |= {
@@ -131,6 +133,17 @@ def test_awkward_values_arrive_unchanged_and_the_exit_status_comes_back(cli, pod
     assert "7" in failed["diagnosis"]["message"]
     assert "sha256:" in failed["suspects"]["image"]
     assert "s3cret" not in cli("run", "--dry-run").stdout
+
+
+def test_apptainer_passes_awkward_values_on_and_leaves_no_process(cli, podman, monkeypatch):
+    monkeypatch.setenv("TOKEN", SECRET)
+    shutil.copytree(podman.folder / "root", "image", symlinks=True)
+    contained(
+        *awkward_benchmarks(), {"command": WAIT, "hang_timeout": 2}, engine="apptainer", image="./image"
+    )
+    *awkward, hung = cli.json("run", status=None)["runs"]
+    assert_unchanged(awkward)
+    assert (hung["outcome"], processes_of(hung)) == ("hung", [])
 
 
 def test_a_container_goes_when_it_fails_hangs_or_is_interrupted(cli, podman):

@@ -225,6 +225,20 @@ def test_live_output_cannot_command_a_github_runner(cli, monkeypatch):
     assert 0 < lines.index("::error::x") < lines.index(f"::{token}::")
 
 
+def test_gpus_are_sampled_while_the_trainer_runs(cli, monkeypatch):
+    gpu = "<gpu><gpu_power_readings><power_draw>300 W</power_draw></gpu_power_readings></gpu>"
+    Path("nvidia-smi").write_text(
+        f'#!/bin/sh\n[ "$1" = -q ] && echo "<nvidia_smi_log>{gpu}</nvidia_smi_log>"\n'
+    )
+    Path("nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
+    sampled = 'until grep -q \'"watts": 300\' "$STEPWATCH_RUN_DIR/nodes/rank0.jsonl"; do sleep 0.1; done'
+    write_suite({"command": f"{sampled}; {steps()}", "timeout": 60})
+    (run,) = cli.json("run")["runs"]
+    assert len(log_of(run).splitlines()) == 5
+    assert not processes_of(run)
+
+
 def test_exports_follow_a_run(cli):
     write_suite({"command": steps()}, exports=[{"format": "summary-json", "output": "summary.json"}])
     cli("run")

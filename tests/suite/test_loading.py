@@ -53,6 +53,8 @@ ONE = "\nbenchmarks:\n- name: a\n  command: x\n"
         ("\nbenchmarks:\n- name: a\n  command: {a: b}", "suite.yaml:4: command: expected one value"),
         ("\nbenchmarks: []", "expected at least one value"),
         ("\nbenchmarks:\n\t- name: a", "not tabs"),
+        ("\nbenchmarks:\n- name:\xa0a\n  command: x", "no-break space"),
+        (ONE + "```", "Remove Markdown's"),
         ("\nbenchmarks: &a [*a]", "nested more than"),
         ("\nbenchmarks: &a {<<: *a}", "`<<` takes"),
         pytest.param("\nbenchmarks: " + "[" * 5000, "nested more than", id="deep"),

@@ -172,7 +172,7 @@ class Flight:
         if self.record.retries:
             declared = replace(declared, facts={**declared.facts, "retries": self.record.retries})
         (self.job.folder / rundir.LOGS).mkdir(parents=True, exist_ok=True)
-        run = collect(self.job.id, declared, ending)
+        run = collect(self.job.id, declared, ending, samples=records)
         if not self.launch.keep_work:
             shutil.rmtree(self.job.folder / WORK, ignore_errors=True)
         return run

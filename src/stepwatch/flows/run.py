@@ -139,8 +139,7 @@ def _ready(
     launches = launches_of(cases, options, planner)
     if options.detach:
         require_scheduler(launches[0].job)
-    if clear is not None:
-        _clear_abandoned(clear, options.store, display)
+    _clear_abandoned(clear, options.store, display)
     for warning in (*check_secrets("A build", sorted(planner.secrets)), *preflight(launches)):
         display.say(warning)
     return launches_of(cases, options, Builder(display)) if planner.planned else launches
@@ -200,11 +199,14 @@ def _reopened(batch: Batch, display: Display) -> Batch:
     return batch.claim()
 
 
-def _clear_abandoned(suite: str, store: str | None, display: Display) -> None:
-    """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs."""
+def _clear_abandoned(suite: str | None, store: str | None, display: Display) -> None:
+    """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs.
+
+    Only a new run of a whole `suite` stores those runs, and gives up that suite's cases that never started.
+    """
     for batch in batches.abandoned():
         left = [launch for launch in batch.unfinished if _submitted(launch)]
-        if left and left[0].job.target.launcher != "local":
+        if left and batch.resumable and left[0].job.target.launcher != "local":
             display.say(f"{count(len(left), 'earlier job')} of {batch.suite} await `stepwatch run --resume`")
         elif not batch.driver or processes.is_here(batch.driver):
             runs: list[Run] = []
@@ -212,7 +214,7 @@ def _clear_abandoned(suite: str, store: str | None, display: Display) -> None:
                 display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
                 drive(left, Display(quiet=True), Interrupt(at=0), runs.append)
             try:
-                if runs:
+                if runs and suite is not None and batch.resumable:
                     storing.save(runs, store)
             except StepwatchError as error:
                 display.say(str(error))

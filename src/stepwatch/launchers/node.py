@@ -15,6 +15,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -34,6 +35,7 @@ GRACE_SECONDS = 5
 """Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
 RETURNED_BYTES = 32 << 20
 """How much of its files, compressed, a pod sends through its log."""
+_GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")
 _LONGEST_LINE = 1 << 20
 _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -123,6 +125,32 @@ def rank_of(spec: dict[str, Any]) -> int:
     return int(os.environ[spec["rank_variable"]]) + int(os.environ.get("STEPWATCH_FIRST_RANK", "0"))
 
 
+class Sampler:
+    """Runs a script beside the trainer that prints records about the GPUs."""
+
+    def __init__(self, script: str, env: dict[str, str]) -> None:
+        self._lines = Masker([])
+        self._process = subprocess.Popen(
+            [sys.executable, "-IS", script],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+    def read(self) -> bytes:
+        """The whole lines that it has printed since the last call."""
+        pipe = self._process.stdout
+        data = os.read(pipe.fileno(), 1 << 16) if pipe and select.select([pipe], [], [], 0)[0] else b""
+        return self._lines.feed(data) if data else b""
+
+    def close(self) -> None:
+        """It is not waited for: a vendor's tool can hang with its GPU."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+
 class Node:
     """Without a file for records, they stay in the log as marked lines."""
 
@@ -133,8 +161,12 @@ class Node:
         self.env = {**inherited, **spec["env"], **rank_variables(spec)}
         self.deadline = time.monotonic() + (spec["timeout"] or float("inf"))
         self.stopped: str | None = None
+        self.sampler: Sampler | None = None
 
     def write(self, lines: bytes) -> None:
+        ready = self.spec.get("sampler") and not self.sampler and MARK + b'{"ready"' in lines
+        if ready and any(shutil.which(tool, path=self.env.get("PATH")) for tool in _GPU_TOOLS):
+            self.sampler = Sampler(self.spec["sampler"], self.env)
         if self.records:
             lines, records = split_records(lines)
             self.records.write(records)
@@ -144,6 +176,11 @@ class Node:
 
     def record(self, **record: Any) -> None:
         self.write(MARK + json.dumps(record).encode() + b"\n")
+
+    def stop_sampling(self) -> None:
+        if self.sampler:
+            self.sampler.close()
+            self.sampler = None
 
     def stop(self, *_: object) -> None:
         self.stopped = self.stopped or "signal"
@@ -219,10 +256,14 @@ class Node:
                 and (step.get("always") or not self.stopped)
             ):
                 self.pump(process)
+                if self.sampler:
+                    self.write(self.sampler.read())
+            self.stop_sampling()
             if process.poll() is None and not step.get("always"):
                 self.stopped = self.stopped or "timeout"
             self.end(process)
         finally:
+            self.stop_sampling()
             self.signal(process, signal.SIGKILL)
         return process.wait()
 

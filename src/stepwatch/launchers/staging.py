@@ -12,7 +12,7 @@ from stepwatch.model.job import SCRIPTS, WORK, Job, Phase, Status
 
 NODES = "nodes"
 """The folder of a run directory that holds each node's records."""
-NODE, PROBE, SPEC = "node.py", "probe.py", "node.json"
+NODE, PROBE, GPUS, SPEC = "node.py", "probe.py", "gpus.py", "node.json"
 
 Record = dict[str, Any]
 
@@ -88,6 +88,7 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
         "nodes": job.nodes,
         "folder": str(job.folder),
         "adopt": adopt,
+        "sampler": script(job, GPUS) if job.vendor in (None, *containers.GPU_VENDORS) else None,
         "rank_variable": None,
         "host_variable": "",
         **changes,
@@ -97,7 +98,9 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
 def scripts_of(job: Job, spec: dict[str, Any]) -> dict[str, str]:
     """The text of each file that the job needs, by name."""
     here = Path(__file__).parent
-    files = {path.name: path.read_text("utf-8") for path in (here / NODE, here / PROBE, *job.scripts)}
+    files = {
+        path.name: path.read_text("utf-8") for path in (here / NODE, here / PROBE, here / GPUS, *job.scripts)
+    }
     if job.target.container:
         files |= containers.login_files(job.target.container)
     return files | {SPEC: json.dumps(spec, indent=1)}

@@ -52,7 +52,7 @@ def read_document(path: Path) -> Document:
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(document, error) from error
+        raise _syntax_error(document, error, text) from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise document.error_at(line, "holds a control character. Is this a YAML file?") from error
@@ -82,9 +82,15 @@ def _text_of(path: Path) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> UserError:
+def _syntax_error(document: Document, error: yaml.MarkedYAMLError, text: str) -> UserError:
     problem = error.problem or "not valid"
-    if "'\\t'" in problem:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    if pasted := re.search(r"(^ *|:|-)\xa0", "\n".join(text.split("\n")[:line]), re.MULTILINE):
+        line = text.count("\n", 0, pasted.end()) + 1
+        advice = "This line has a no-break space, as text from a web page may. Type a plain one."
+    elif "'`'" in problem:
+        advice = "Remove Markdown's ``` lines, and quote a value that begins with a backtick."
+    elif "'\\t'" in problem:
         advice = "Indent with spaces, not tabs."
     elif "mapping values" in problem:
         advice = "Check the indentation, and quote a value that holds `: `."
@@ -92,7 +98,6 @@ def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> UserError:
         advice = "Check the indentation, quotes and brackets."
     if error.context and error.context_mark:
         problem = f"{error.context} from line {error.context_mark.line + 1}, {problem}"
-    line = error.problem_mark.line + 1 if error.problem_mark else 1
     return document.error_at(line, f"not valid YAML: {problem}. {advice}")
 
 
