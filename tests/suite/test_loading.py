@@ -75,7 +75,7 @@ def test_aliases_cannot_blow_up(cli, suite):
 
 
 def test_a_missing_or_empty_suite_points_to_init(cli):
-    assert "stepwatch init" in cli("list", status=2).stderr
+    assert "stepwatch init" in cli("run", status=2).stderr
     assert "stepwatch init" in cli("list", "other.yaml", status=2).stderr
     Path("suite.yaml").touch()
     assert "stepwatch init" in cli("list", status=2).stderr

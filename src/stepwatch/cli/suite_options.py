@@ -51,11 +51,13 @@ def selection(command: _Command) -> _Command:
     return command
 
 
-def selected_cases(suite: str | None, **chosen: Any) -> "list[Case]":
+def selected_cases(suite: str | None, to_run: bool = True, **chosen: Any) -> "list[Case]":
     """The cases that those arguments pick. Further keywords are fields of `Selection`."""
-    from pathlib import Path
+    from stepwatch.cli.output import print_notes
+    from stepwatch.flows.selecting import select, suite_at
+    from stepwatch.suite.cases import Selection
 
-    from stepwatch.suite.cases import Selection, plan
-    from stepwatch.suite.load import load_suite
-
-    return plan(load_suite(Path(suite) if suite else None), Selection(**chosen))
+    selection = Selection(**chosen)
+    cases, notes = select(suite_at(suite, or_catalogue=bool(selection.tags) or not to_run), selection, to_run)
+    print_notes(notes)
+    return cases

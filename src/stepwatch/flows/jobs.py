@@ -38,6 +38,9 @@ class Launch:
     keep_work: bool = False
     refusal: str | None = None
     """Why it cannot start. It then becomes a failed run."""
+    trainer: str | None = None
+    configured: bool = False
+    """Whether the trainer is given a configuration file."""
 
 
 def check_case(case: Case) -> None:
@@ -82,6 +85,8 @@ def launch_of(
         declared=declared,
         hang_timeout=benchmark.hang_timeout or None,
         keep_work=keep_work,
+        trainer=benchmark.trainer and benchmark.trainer.lower(),
+        configured=benchmark.config is not None,
         refusal=made.failed[1] if made.failed else None,
     )
 

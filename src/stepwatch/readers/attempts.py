@@ -11,7 +11,7 @@ import numpy as np
 from stepwatch.model.steps import Event
 from stepwatch.model.symptom import Depth, Symptom
 from stepwatch.readers.dialect import Dialect, Rows, column, select
-from stepwatch.readers.transcript import MAX_STEP, Mark, Transcript
+from stepwatch.readers.transcript import LAST_TIME, MAX_STEP, Mark, Transcript
 
 _SAME_MOMENT = 5.0
 """Ranks print a step within so many seconds of one another; no job restarts that fast."""
@@ -59,7 +59,10 @@ def _recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
         rows = transcript.rows.get(dialect.name)
         if not rows or (dialect.fallback and chosen):
             continue
-        rows = dialect.prepare(rows) if dialect.prepare else rows
+        with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
+            rows = dialect.prepare(rows) if dialect.prepare else rows
+        if "time" in rows:
+            rows["time"] = np.where((rows["time"] > 0) & (rows["time"] < LAST_TIME), rows["time"], np.nan)
         valid = (rows["step"] >= 0) & (rows["step"] < MAX_STEP)
         rows = rows if valid.all() else select(rows, valid)
         lines = rows["_line"]

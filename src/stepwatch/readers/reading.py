@@ -20,7 +20,7 @@ FROM_CLOCK = "_from_clock"
 """A column by which a dialect says that its times are derived from a clock."""
 _RATES = {"tokens_rate": "tokens", "device_tokens_rate": "device_tokens", "device_flops_rate": "device_flops"}
 _NOT_KEPT = ("step", "seconds", "weight", "total", "attempt", *_RATES)
-_LONGEST_STEP = 1e7
+_LONGEST_STEP, _MOST_WORK = 1e7, 1e30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +151,8 @@ def _timed(attempt: Attempt, facts: Facts) -> Rows:
         for rate, work in _RATES.items():
             if rate in rows and work not in rows:
                 rows[work] = rows[rate] * seconds
+    for name in rows.keys() & {"flops", "memory_bytes", *_RATES.values()}:
+        rows[name] = np.where((rows[name] >= 0) & (rows[name] < _MOST_WORK), rows[name], np.nan)
     if "weight" not in rows:
         averaged = dialect.averaged or FROM_CLOCK in rows
         rows["weight"] = _intervals(rows["step"], dialect) if averaged else np.ones(len(seconds))

@@ -9,7 +9,7 @@ import numpy as np
 from stepwatch.model.steps import Floats, Ints
 from stepwatch.readers.dialect import Dialect, Rows, select
 from stepwatch.readers.events import Events, Scalars
-from stepwatch.readers.transcript import MAX_COLUMNS, Mark, Transcript
+from stepwatch.readers.transcript import LAST_TIME, MAX_COLUMNS, Mark, Transcript
 
 _HELD_OUT = re.compile(r"(?:^|[/_ -])(?:eval|val|valid|validation|test)(?:$|[/_ -])| vs ", re.IGNORECASE)
 _GUESSES = {
@@ -26,7 +26,7 @@ def transcript_of(file: str, events: Events, dialects: Sequence[Dialect]) -> Tra
     transcript = Transcript(
         file, dialects={dialect.name: dialect}, notes=events.notes, checksum=events.checksum
     )
-    transcript.began = events.began if events.began and 0 < events.began < 2**33 else None
+    transcript.began = events.began if events.began and 0 < events.began < LAST_TIME else None
     transcript.marks = [Mark(0, dialect.name, "start", {}), Mark(0, dialect.name, "setting", events.texts)]
     scalars = events.scalars
     tags = {name: tag for name, tag in dialect.tags.items() if tag in scalars}

@@ -13,7 +13,7 @@ from stepwatch.readers.dialect import Dialect, Kind, Rows, Sample
 
 MAX_COLUMNS = 100
 """Names beyond so many are not kept."""
-MAX_STEP = 2**53
+MAX_STEP, LAST_TIME = 2**53, 2**33
 
 
 class Mark(NamedTuple):

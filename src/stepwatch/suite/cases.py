@@ -14,11 +14,12 @@ from stepwatch.model.fields import Tunable
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
 from stepwatch.suite.builds import Build, Source
+from stepwatch.suite.catalogue import layers_of
 from stepwatch.suite.document import Place
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
 from stepwatch.suite.placeholders import Model, PlaceholderError, Values, fill, names_in, plain, render
-from stepwatch.suite.schema import Benchmark, Suite
+from stepwatch.suite.schema import Benchmark, Defaults, Suite
 
 LOCAL = "local"
 """The target that every suite has: this machine."""
@@ -40,6 +41,9 @@ class Case:
     """The suite's, at the refs that were asked for."""
     place: Place = ()
     """Where the benchmark stands in the suite's file."""
+
+    architecture: str | None = None
+    """That of the target's accelerator, such as gfx942."""
 
     @property
     def title(self) -> str:
@@ -78,6 +82,7 @@ class Case:
             "suite.dir": str(self.folder),
             "target.name": self.target_name,
             "target.accelerator": self.target.accelerator or "",
+            "target.architecture": self.architecture or "",
             **run,
         }
 
@@ -167,6 +172,8 @@ def _target(suite: Suite, selection: Selection) -> tuple[str, Target]:
 
 def _selected(suite: Suite, tags: Sequence[str]) -> list[int]:
     own = [{"all", benchmark.name, *benchmark.tags, *suite.defaults.tags} for benchmark in suite.benchmarks]
+    for position, words in enumerate(own):
+        words.update(tag for layer in _used(suite, position) for tag in layer.tags)
     known = set().union(*own)
     wanted = [
         word for tag in tags for word in ([tag] if tag in known else re.split(r"[,\s]+", tag.strip(", ")))
@@ -194,13 +201,13 @@ def _expand(case: Case, target: Target, selection: Selection) -> list[Case]:
 
 
 def _layered(case: Case, target: Target, selection: Selection) -> Case:
-    """Later layers win: defaults, the benchmark, the target, the command line."""
+    """Later layers win: the catalogue, defaults, the benchmark, the target, the command line."""
     try:
         accelerator = target.accelerator and fill(target.accelerator, case.values({}))
     except PlaceholderError as error:
         raise case.suite.document.error(("targets", case.target_name, "accelerator"), str(error)) from None
     merged: dict[str, Any] = {}
-    for layer in (case.suite.defaults, case.benchmark):
+    for layer in (*_used(case.suite, int(case.place[1])), case.suite.defaults, case.benchmark):
         tuned = [part for name, part in layer.accelerators.items() if _same(name, accelerator)]
         for part in (layer, *tuned):
             merged = _merge(merged, plain(part))
@@ -211,6 +218,16 @@ def _layered(case: Case, target: Target, selection: Selection) -> Case:
         target=case.target.model_copy(update={"accelerator": accelerator}),
     )
     return case.changed(**_overrides(case, selection))
+
+
+def _used(suite: Suite, position: int) -> tuple[Defaults, ...]:
+    """The layers of the catalogue entry that a benchmark uses."""
+    benchmark = suite.benchmarks[position]
+    name = benchmark.uses or suite.defaults.uses
+    try:
+        return layers_of(name) if name else ()
+    except ValueError as error:
+        raise suite.document.error(("benchmarks", position, "uses"), f"{benchmark.name}: {error}") from None
 
 
 def _overrides(case: Case, selection: Selection) -> dict[str, Any]:

@@ -40,8 +40,12 @@ class Matrix(Strict, extra="allow"):
 class Defaults(Tunable):
     """What every benchmark has unless it says otherwise."""
 
+    uses: Text | None = None
+    """An entry of the catalogue to start from."""
+    only_on: Texts = Field(default=[])
+    """The accelerators that it is for. On any other it is skipped."""
     trainer: Text | None = None
-    """What to start: maxtext or builtin. Leave it out to give a command."""
+    """What to start: maxtext, torchrun, primus or builtin. Leave it out to give a command."""
     command: Command | None = None
     """Any program. A list is argv; text runs in bash."""
     entrypoint: Text | None = None

@@ -1,0 +1,4 @@
+# PyTorch, for real torchrun. With pip, which may know of a CPU build: the default one is several gigabytes.
+make_torch_env() { python3 -m venv "$TOOLS/torch" && "$TOOLS/torch/bin/pip" install -q "$@"; }
+once torch make_torch_env torch==2.13.0 numpy
+export STEPWATCH_TEST_TORCH=$TOOLS/torch/bin/python

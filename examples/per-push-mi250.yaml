@@ -1,0 +1,31 @@
+# On every push: build the ROCm JAX wheels and image from this checkout, then train four models in it.
+name: per-push
+
+sources:
+  rocm_jax: {git: "${{ env.GITHUB_WORKSPACE || 'https://github.com/ROCm/rocm-jax' }}"}
+  maxtext: {git: "https://github.com/ROCm/maxtext", ref: rv_jax}
+
+builds:
+  image:
+    workdir: ${{ sources.rocm_jax }}
+    engine: docker
+    image: jax-ubu24.rocm641
+    command: |
+      python3 build/ci_build --compiler=clang --python-versions=3.12 --rocm-version=6.4.1 dist_wheels
+      mkdir -p wheelhouse && cp jax_rocm_plugin/wheelhouse/*.whl wheelhouse
+      python3 build/ci_build --rocm-version=6.4.1 build_dockers --filter=ubu24
+
+targets:
+  mi250:
+    accelerator: MI250
+    workdir: ${{ sources.maxtext }}
+    container: {engine: docker, image: "${{ builds.image }}", setup: pip install -r requirements.txt}
+
+benchmarks:
+  - {name: llama2_7b, uses: llama2_7b}
+  - {name: gemma_2b, uses: gemma_2b}
+  - {name: gpt3_6b, uses: gpt3_6b}
+  - {name: mixtral_8x1b, uses: mixtral_8x1b}  # brings its own XLA_PYTHON_CLIENT_MEM_FRACTION
+
+exports:
+  - {format: summary-json, output: summary.json}

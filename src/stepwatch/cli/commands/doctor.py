@@ -1,0 +1,47 @@
+"""`stepwatch doctor`"""
+
+import sys
+from typing import Any
+
+import click
+
+from stepwatch.cli import options, suite_options
+from stepwatch.errors import Exit
+
+
+@click.command("doctor")
+@suite_options.selection
+@click.option("--probe", is_flag=True, help="Also measure each device and node, and name the odd one out.")
+@options.store
+@options.as_json
+def command(probe: bool, store: str | None, as_json: bool, **selection: Any) -> None:
+    """Check a suite, this machine and the target.
+
+    The checks that are quick also run before every launch. With no suite, only the machine is checked.
+
+    \b
+    Examples:
+      stepwatch doctor
+      stepwatch doctor nightly.yaml --target cluster --probe
+    """
+    from dataclasses import asdict
+
+    from stepwatch.cli.output import print_json
+    from stepwatch.flows.demo import demo_case
+    from stepwatch.flows.doctor import examine
+    from stepwatch.reports.health import health_text
+    from stepwatch.suite.load import find_suite
+
+    if selection["suite"] or selection["tags"] or find_suite():
+        cases = suite_options.selected_cases(**selection)
+    else:
+        cases = [demo_case(selection["accelerator"])] if probe else []
+    found = examine(cases, store, probe)
+    if as_json:
+        print_json(**asdict(found))
+    else:
+        click.echo(health_text(found.checks, found.speeds))
+    statuses = {health.status for health in found.checks}
+    sys.exit(
+        Exit.BAD_INPUT if "wrong" in statuses else Exit.SERVICE_FAILED if "broken" in statuses else Exit.OK
+    )

@@ -1,0 +1,144 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from stepwatch import rundir
+from stepwatch.analysis.power import with_power
+from stepwatch.flows import machine
+from stepwatch.flows.doctor import odd_ones_out
+from stepwatch.launchers import gpus
+from tests.builders import make_run
+from tests.doctor.cards import rocm_smi
+from tests.launching.helpers import steps, write_suite
+from tests.reading.logs import write
+
+
+def found(cli, *words, status=0):
+    checks = cli.json("doctor", *words, status=status)["checks"]
+    return {each["check"]: each["message"] for each in checks if each["status"] != "ok"}
+
+
+def test_every_real_output_of_the_vendors_tools_is_read(shared):
+    entries = json.loads((shared / "corpus/public/MANIFEST.json").read_text())
+    entries = [entry for entry in entries if entry["format"] == "smi"]
+    assert entries
+    for entry in entries:
+        cards, facts = gpus.parse((shared / "corpus/public" / entry["file"]).read_text()), entry["facts"]
+        assert len(cards) == facts.get("gpus", 1), entry["file"]
+        assert cards[0].get("name") == facts.get("gpu", cards[0].get("name"))
+        assert cards[0].get("busy") == facts.get("gpu0_use_percent", cards[0].get("busy"))
+
+
+def test_amd_smi_gives_names_and_readings_apart(tool):
+    static = json.dumps([{"gpu": 0, "asic": {"market_name": "AMD Instinct MI355X", "device_id": "0x75a3"}}])
+    power = {"socket_power": {"value": 900, "unit": "W"}, "throttle_status": "THROTTLED"}
+    metric = json.dumps({"gpu_data": [{"usage": {"gfx_activity": {"value": 99}}, "power": power}]})
+    tool("amd-smi", script=f"[ $1 = static ] && echo '{static}' || echo '{metric}'")
+    assert gpus.query() == [{"name": "AMD Instinct MI355X", "busy": 99, "watts": 900, "throttled": True}]
+
+
+def test_a_machine_with_no_suite(cli):
+    assert "No GPU" not in cli("doctor").stdout
+    assert found(cli, "--store", "postgresql://u@127.0.0.1:1/db", status=4).keys() == {"store"}
+
+
+def test_the_machine_is_reported_and_a_run_is_warned(cli, tool, monkeypatch):
+    tool("rocm-smi", rocm_smi(busy=97))
+    monkeypatch.setattr(machine, "NUMA_BALANCING", Path(write("numa", ["1"])))
+    monkeypatch.setattr(
+        machine, "INFINIBAND", Path(write("ib/rdma0/ports/1/state", ["4: ACTIVE"])).parents[3]
+    )
+    write_suite(
+        {"command": steps(), "env": {"NCCL_IB_HCA": "rdma0,rdma1"}}, targets={"t": {"accelerator": "MI355X"}}
+    )
+    warnings = found(cli)
+    assert warnings.keys() == {"devices", "idle", "numa", "rdma"}
+    assert "8 × AMD Instinct MI300X" in warnings["devices"]
+    assert "in use already" in cli("run").stderr
+
+
+def test_every_problem_is_listed_at_once_and_stops_a_run(cli):
+    write_suite(
+        {"command": steps(), "secrets": ["NOT_SET"]}, {"command": "true", "nodes": 2}, {"trainer": "x"}
+    )
+    assert found(cli, status=2).keys() == {"secrets", "launcher", "suite"}
+    cli("run", "--tags", "b0", status=2)
+    assert not list(rundir.home().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "words"),
+    [
+        ({}, {"ici_fsdp_parallelism": 4, "ici_tensor_parallelism": 4}, "does not fit the 8 device"),
+        ({}, {"ici_tensor_parallelism": 3}, "does not fit"),
+        ({}, {"ici_expert_parallelism": -1}, "only one ici axis"),
+        ({}, {"dcn_data_parallelism": 2}, "does not fit the 1 node"),
+        ({}, {"quantization": "fp8"}, "Use quantization=nanoo_fp8"),
+        ({"accelerator": "MI355X"}, {"quantization": "nanoo_fp8"}, "Use quantization=fp8"),
+        ({"accelerator": "MI250"}, {"quantization": "fp8"}, "Use bf16"),
+        (
+            {"container": {"image": "rocm/jax-training:maxtext-v26.5"}},
+            {"shardy": False},
+            "Set shardy to true",
+        ),
+    ],
+)
+def test_maxtext_settings_that_cannot_work(cli, tool, target, settings, words):
+    tool("rocm-smi", rocm_smi())
+    tool("podman")
+    write_suite(
+        {"trainer": "maxtext", "settings": settings}, targets={"t": {"accelerator": "MI300X", **target}}
+    )
+    assert words in cli("doctor", status=2).stdout
+    assert words in cli("run", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("entry", "accelerator", "change", "cure"),
+    [
+        ("llama-2-7b", "MI300X", "dataset_type=hf", "Set it to 1"),
+        ("llama-2-7b", "MI355X", "env.RCCL_WARP_SPEED_AUTO=1", "RCCL_WARP_SPEED_AUTO=0"),
+        ("mixtral-8x7b_fp8", "MI355X", "env.XLA_FLAGS=--xla_gpu_autotune_level=0", "level 4"),
+    ],
+)
+def test_nan_recipes_are_warnings(cli, entry, accelerator, change, cure):
+    words = ("--tags", f"jax_maxtext_train_{entry}", "--target", "local", "--accelerator", accelerator)
+    assert "maxtext" not in found(cli, *words)
+    assert cure in found(cli, *words, "--set", change)["maxtext"]
+
+
+def test_the_probe_measures_each_device_for_real(cli, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_force_host_platform_device_count=2")
+    first, second, node = cli.json("doctor", "--probe", "--accelerator", "cpu")["speeds"]
+    assert min(first["matmul_tflops"], second["memory_gb_per_second"], node["all_reduce_gb_per_second"]) > 0
+    assert not list(rundir.home().glob("runs/*"))
+
+
+def test_the_odd_one_out_is_named():
+    speeds = [
+        {"place": f"device {n}", "matmul_tflops": speed} for n, speed in enumerate([600, 610, 480, 595])
+    ]
+    assert [health.message[:8] for health in odd_ones_out(speeds)] == ["device 2"]
+
+
+def test_power_comes_from_busy_gpus_during_the_settled_steps():
+    idle, stepping = {"busy": 0, "watts": 100, "mhz": 100}, {"busy": 99, "watts": 512, "mhz": 2000}
+    samples = {
+        0: [stepping | {"watts": 300}, idle],
+        **{time: [stepping, idle] for time in range(31, 40)},
+        60: [idle] * 2,
+    }
+    run = with_power(make_run(), [samples])
+    assert (run.summary.metrics["tokens_per_joule"], run.warnings) == (2, ())
+    samples[35] = [stepping | {"mhz": 1200}, idle]
+    assert with_power(make_run(), [samples]).warnings[0].code == "throttled"
+
+
+def test_a_run_is_sampled(cli, tool):
+    tool("rocm-smi", rocm_smi(2, busy=100, watts=500))
+    line = 'stepwatch: {"step": %s, "seconds": 9, "tokens": 9000}\\n'
+    command = f"until grep -qs gpus@ $STEPWATCH_RUN_DIR/nodes/*; do sleep .1; done; printf '{line}' 0 1 2 3 4"
+    write_suite({"command": command, "facts": {"devices": 2}, "timeout": 60})
+    (run,) = cli.json("run")["runs"]
+    assert (run["metrics"]["tokens_per_joule"], run["facts"]["gpu"]["celsius"]) == (1, 71)
