@@ -88,7 +88,7 @@ def examine(launches: Sequence[Launch]) -> list[Health]:
                 found.append(failure(name, error))
     for job in here:
         wanted = find_accelerator(job.target.accelerator or "")
-        found += machine.of_gpus(cards, wanted and wanted.name, job.target.devices_per_node)
+        found += machine.of_gpus(cards, wanted.name if wanted else None, job.target.devices_per_node)
     for job in jobs:
         if job.target.launcher != "kubernetes" and (job.nodes > 1 or "NCCL_IB_HCA" in job.env):
             found += machine.of_rdma(job.env.get("NCCL_IB_HCA", ""))
