@@ -300,3 +300,8 @@ def test_reports_get_the_history_as_data(cli):
 )
 def test_nothing_to_judge_against_is_inconclusive(gate, fields):
     assert gate(*nights([1.0] * 2, **fields))["verdict"] == "inconclusive"
+
+
+def test_a_start_that_is_later_by_a_moment_is_no_longer_compilation(cli):
+    store(run_with(1, night, metrics={"time_to_first_step": 0.05 + (night > 11)}) for night in range(15))
+    assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"

@@ -7,7 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from stepwatch.analysis import losses
-from stepwatch.analysis.estimates import LEVEL, MAX_REPEATS, Estimate, Noise, estimate, repeats_to_settle
+from stepwatch.analysis.estimates import (
+    LEVEL,
+    MAX_REPEATS,
+    Estimate,
+    Noise,
+    estimate,
+    repeats_to_settle,
+    sequential,
+)
 from stepwatch.analysis.suspects import find_suspects, flop_formula, lagging_rank
 from stepwatch.model.policy import Policy, figure
 from stepwatch.model.run import Note, Run, RunInfo
@@ -40,8 +48,12 @@ def compare_runs(
     history: Noise | None = None,
     level: float = LEVEL,
     per_token: bool = False,
+    paired: bool = False,
 ) -> Verdict:
-    """Judge `after` against `before`, both oldest first, and their loss curves where they have steps."""
+    """Judge `after` against `before`, both oldest first, and their loss curves where they have steps.
+
+    With `paired`, the sides' runs were made in pairs, and the verdict may be asked for after every pair.
+    """
     a, b = ([run for run in side if run.outcome == "ok"] for side in (before, after))
     notes = [*_failures("A", before), *_failures("B", after)]
     if not a or not b:
@@ -59,8 +71,11 @@ def compare_runs(
         return Verdict(name=name, verdict="incomparable", reasons=(note, *notes))
     if different:
         notes.append(Note("different", f"judged by tokens/s per device, across {describe(different)}"))
-    known = history or Noise(math.hypot(policy.noise, _median_error([*a, *b])), math.inf, "assumed")
-    verdict = _by_speed(name, a, b, chosen, known, policy, level)
+    if paired:
+        verdict = _by_pairs(name, before, after, chosen, policy, level)
+    else:
+        known = history or Noise(math.hypot(policy.noise, _median_error([*a, *b])), math.inf, "assumed")
+        verdict = _by_speed(name, a, b, chosen, known, policy, level)
     if not different:
         notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(_flops(a[-1]), _flops(b[0]))]
         verdict = verdict if "loss" in policy.ignore else _by_loss(verdict, a, b)
@@ -110,6 +125,29 @@ def _by_speed(
         before=_side(old, chosen),
         after=_side(new, chosen),
         more_repeats=more,
+    )
+
+
+def _by_pairs(
+    name: str, a: Sequence[RunInfo], b: Sequence[RunInfo], chosen: str, policy: Policy, level: float
+) -> Verdict:
+    costs = (_costs([run for run in pair if run.outcome == "ok"], chosen) for pair in zip(a, b, strict=True))
+    whole = [pair for pair in costs if len(pair) == 2]
+    if not whole:
+        return Verdict(name=name, verdict="inconclusive")
+    old, new = np.transpose(whole)
+    found = sequential(np.exp(old).tolist(), np.exp(new).tolist(), level)
+    kind = found.kind(policy.min_change)
+    return Verdict(
+        name=name,
+        verdict=kind,
+        change=found.change,
+        interval=found.interval,
+        reasons=(noise_note(found.noise),) * (len(whole) > 1),
+        failed=("speed",) * (kind == "regressed"),
+        figure=chosen,
+        before=_side(old, chosen),
+        after=_side(new, chosen),
     )
 
 

@@ -27,13 +27,15 @@ class Figure:
     """Whether it is taken relative to the median step time, which takes out the noise that the two share."""
     least_runs: int = 1
     """How many runs must show a rise for it to fail the gate."""
+    least_rise: float = 0.0
+    """In its own unit: a smaller rise is no finding, whatever its share."""
 
 
 SIDE_FIGURES = (
     Figure("stalls", "the mean step time, against the median,", "mean", 0.02, over_median=True),
     Figure("stalls", "the slowest quarter of the steps, against the median,", "q75", 0.03, over_median=True),
     Figure("stalls", "the slowest step, against the median,", "max", 1.0, over_median=True, least_runs=2),
-    Figure("compilation", "the time to the first step", "time_to_first_step", 0.2),
+    Figure("compilation", "the time to the first step", "time_to_first_step", 0.2, least_rise=2.0),
     Figure("memory", "peak memory", "peak_memory_bytes", 0.02),
 )
 

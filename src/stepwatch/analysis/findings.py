@@ -50,6 +50,8 @@ def of_figure(curve: Curve, found: Standing, proposed: History | None) -> Findin
         not (kind == "regressed" or found.first_sign) or _only_median_fell(curve, found, proposed)
     ):
         return None
+    if 0 < found.after.value - found.before.value < curve.figure.least_rise:
+        return None
     begin = found.after.begin if found.first_bad is None else found.first_bad
     good = curve.runs.take(slice(max(begin - _GOOD_RUNS, 0), begin))
     bad = curve.runs.take(slice(begin, None)) if proposed is None else proposed

@@ -115,6 +115,10 @@ class _Gate:
             subjects = list(self._subjects(lines, judge.accepted.get("silence", set())))
             found |= bool(subjects)
             yield from judge.judge(subjects, with_history)
+        if not found and cases and not self.selection.text:
+            raise UserError(
+                f"{self.store.name} holds only trials, which are not judged. Add runs with `stepwatch run`."
+            )
         if not found:
             raise UserError(why_none(self.store, self.selection))
 

@@ -9,6 +9,7 @@ from statistics import median
 from stepwatch import rundir
 from stepwatch.analysis.breakdown import breakdown, combined
 from stepwatch.analysis.profile_diff import difference
+from stepwatch.analysis.suspects import suspects_of
 from stepwatch.errors import UserError
 from stepwatch.flows.storing import find
 from stepwatch.model.profile import PROFILES, Difference, Profile
@@ -91,14 +92,15 @@ def sides_of(verdict: Verdict, store: Store) -> tuple[list[RunInfo], list[RunInf
     good, bad = ends
     made = store.select(parse(f"series={series_key(bad)},trial=profile"))
     proposed = bad.context.base_branch is not None
-    before = [run for run in made if not run.context.base_branch and (proposed or run.time < bad.time)]
-    after = [
-        run for run in made if run.context.base_branch == bad.context.base_branch and run.time >= bad.time
-    ]
-    return [*before, good], [
-        *(run for run in after if not proposed or run.context.branch == bad.context.branch),
-        bad,
-    ]
+    causes = {suspect.key: suspect.before for suspect in verdict.suspects if suspect.key != "hosts"}
+    before, after = [], []
+    for run in made:
+        restored = causes and all(suspects_of(run).get(key) == value for key, value in causes.items())
+        if not run.context.base_branch and (proposed or restored or run.time < bad.time):
+            before.append(run)
+        elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time:
+            after += [run] * (not proposed or run.context.branch == bad.context.branch)
+    return [*before, good], [*after, bad]
 
 
 def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:

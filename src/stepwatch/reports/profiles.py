@@ -36,18 +36,6 @@ def profile_to_json(profile: Profile) -> dict[str, Any]:
     }
 
 
-def difference_to_json(difference: Difference) -> dict[str, Any]:
-    return {
-        "per_step": difference.per_step,
-        "step_time": difference.step_time
-        and dict(zip(("before", "after"), difference.step_time, strict=True)),
-        "unexplained": difference.unexplained,
-        "categories": [{"name": c.name, "before": c.before, "after": c.after} for c in difference.categories],
-        "kernels": [asdict(kernel) | {"status": kernel.status} for kernel in difference.kernels],
-        "warnings": [asdict(note) for note in difference.notes],
-    }
-
-
 def profile_text(profile: Profile, top: int) -> str:
     """Time by category, then the longest kernels."""
     scale, whole = profile.scale, sum(profile.categories.values()) or 1

@@ -71,7 +71,8 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
     """
     from stepwatch.cli.output import print_json, print_notes
     from stepwatch.flows import profiles
-    from stepwatch.reports.profiles import difference_text, difference_to_json
+    from stepwatch.model.verdict import difference_to_json
+    from stepwatch.reports.profiles import difference_text
 
     difference = profiles.diff(a, b, steps, store)
     if as_json:

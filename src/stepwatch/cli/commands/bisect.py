@@ -1,0 +1,89 @@
+"""`stepwatch bisect`"""
+
+import re
+from typing import Any
+
+import click
+
+from stepwatch.cli import options, suite_options
+from stepwatch.cli.commands import _trials, _verdicts
+
+_FIGURES = (
+    *("step_time", "mean_step_time", "max_step_time", "tokens_per_second_per_device"),
+    *("time_to_first_step", "peak_memory_bytes", "outcome"),
+)
+
+
+@click.command("bisect")
+@suite_options.selection
+@click.option("--good", metavar="REF", help="The commit before the change.")
+@click.option("--bad", metavar="REF", help="The commit after it.  [default: HEAD, or the source's ref]")
+@click.option(
+    "--over", metavar="KEY", help="What varies: commit, image or any key of --set.  [default: commit]"
+)
+@click.option("--values", metavar="A,B,...", multiple=True, help="The values of --over, in order.")
+@click.option(
+    "--change",
+    "changes",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=options.pairs,
+    help="One of a set of changes to search. Repeatable.",
+)
+@click.option("--figure", type=click.Choice(_FIGURES), help="What changed.  [default: step_time]")
+@_verdicts.min_change
+@_trials.max_pairs
+@_trials.budget
+@click.option("--restart", is_flag=True, help="Do not use the runs of an unfinished search.")
+@options.store
+@options.as_json
+def command(
+    good: str | None,
+    bad: str | None,
+    over: str | None,
+    values: tuple[str, ...],
+    changes: dict[str, str],
+    figure: str | None,
+    min_change: float | None,
+    max_pairs: int | None,
+    budget: float | None,
+    restart: bool,
+    store: str | None,
+    as_json: bool,
+    **selection: Any,
+) -> None:
+    """Find the commit, image or flag that caused a change.
+
+    With no --good, --values or --change, it searches what changed in the worst open regression. After an
+    interruption, the same command carries on. Your checkout is only read.
+
+    \b
+    Examples:
+      stepwatch bisect --tags llama
+      stepwatch bisect --good v1.4 --bad main
+      stepwatch bisect --over source.maxtext --good 3fa9c1d
+      stepwatch bisect --over image --values jax:0301,jax:0302,jax:0303
+      stepwatch bisect --change remat_policy=full --change 'env.XLA_FLAGS=--xla_a=1 --xla_b=2'
+    """
+    from stepwatch.cli.output import print_json
+    from stepwatch.flows.bisect import bisect
+    from stepwatch.flows.bisect_points import Question
+    from stepwatch.model.bisection import bisection_to_json
+    from stepwatch.reports.bisection import bisection_text
+
+    if sum(map(bool, (good or bad, values, changes))) > 1 or (changes and over):
+        raise click.UsageError("Search one thing: commits (--good), a list (--values) or a set (--change).")
+    if good == "" or (bad and not good):
+        raise click.UsageError("Give --good: a commit from before the change.")
+    if values and not over:
+        raise click.UsageError("--values needs --over, as in --over image.")
+    if len(values) == 1:  # a list of lines keeps its commas
+        words = re.split("\n" if "\n" in values[0].strip() else ",", values[0].lstrip("\ufeff"))
+        values = tuple(filter(None, map(str.strip, words))) or values
+    asked = Question(over=over, good=good, bad=bad, values=values, changes=changes, figure=figure)
+    trials = _trials.trials("bisect", store, max_pairs, budget)
+    found = bisect(*_trials.selected(**selection), asked, trials, min_change=min_change, restart=restart)
+    if as_json:
+        print_json(bisection=bisection_to_json(found))
+    else:
+        click.echo(bisection_text(found))

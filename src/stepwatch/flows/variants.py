@@ -1,0 +1,129 @@
+"""A case with some things changed: any key of `--set`, or `commit`, `image` or `xla.FLAG`."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from stepwatch.errors import UserError
+from stepwatch.flows.commits import COMMIT, at_commit, is_git
+from stepwatch.flows.selecting import select
+from stepwatch.model.policy import Policy
+from stepwatch.model.verdict import Suspect
+from stepwatch.suite.cases import Case, Selection
+from stepwatch.suite.schema import Suite
+
+Variant = Mapping[str, str | None]
+"""None takes a setting, a variable or a flag away."""
+
+IMAGE = "image"
+_FLAG_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
+_FLAG = re.compile(r"""--([\w-]+)(?:=((?:\$\{\{.*?\}\}|"[^"]*"|'[^']*'|\S)*))?""")
+
+
+def cases_of(suite: Suite, selection: Selection) -> list[Case]:
+    """As `run` would choose them."""
+    return select(suite, selection)[0]
+
+
+def selecting(selection: Selection, variant: Variant) -> Selection:
+    """A selection with those keys of a variant that `--set` takes."""
+    plain = {key: value for key, value in variant.items() if value is not None and not _is_ours(key)}
+    return replace(selection, overrides={**selection.overrides, **plain})
+
+
+def varied(case: Case, selection: Selection, variant: Variant) -> Case:
+    """A case of a selection under a variant. Raises ServiceError for a commit that cannot be checked out."""
+    cases = [each for each in cases_of(case.suite, selecting(selection, variant)) if each.place == case.place]
+    if not cases:
+        raise UserError(f"{case.title} has no case with {spelled(variant)}: its matrix excludes that.")
+    case = max(cases, key=lambda each: len(each.labels.items() & case.labels.items()))
+    for key, value in variant.items():
+        kind, _, name = key.partition(".")
+        if kind == "xla":
+            case = _with_flag(case, name, value)
+        elif key == IMAGE and value:
+            case = _with_image(case, value)
+        elif value is None and kind in ("env", "settings"):
+            case = case.changed(**{kind: {name: None}})
+    commit = variant.get(COMMIT)
+    return at_commit(case, commit) if commit else case
+
+
+def one_by_one(case: Case, changes: Mapping[str, str]) -> dict[str, str | None]:
+    """Changes, with a whole new XLA_FLAGS taken apart into the flags in which it differs from the case's."""
+    found: dict[str, str | None] = {}
+    for key, value in changes.items():
+        if key.startswith("env.") and key[4:] in _FLAG_VARIABLES:
+            old, new = _flags(_variable(case, key[4:])), _flags(value)
+            found |= {f"xla.{flag}": new.get(flag) for flag in old | new if old.get(flag) != new.get(flag)}
+        else:
+            found[key] = value
+    return found
+
+
+def settable(case: Case, suspects: Iterable[Suspect]) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    """The variants that bring back what suspects were before and after, for those that a run can be given.
+
+    A trainer also logs settings that it has worked out, so only those that the suite gives it count.
+    """
+    before, after = {}, {}
+    for suspect in suspects:
+        kind, _, name = suspect.key.partition(".")
+        if kind == "setting":
+            usable = case.benchmark.command is not None or name in case.benchmark.settings
+        elif is_git(suspect.key) or suspect.key == IMAGE:
+            # A built image follows from its sources, and fixing it would hide them.
+            pulled = case.target.container and "builds." not in case.target.container.image
+            there = pulled if kind == IMAGE else kind == COMMIT or name in case.sources
+            usable = bool(there and suspect.before and suspect.after)
+        else:
+            usable = kind in ("env", "xla")
+        if usable:
+            key = f"settings.{name}" if kind == "setting" else suspect.key
+            before[key], after[key] = suspect.before, suspect.after
+    return before, after
+
+
+def policy_of(case: Case, min_change: float | None) -> Policy:
+    """The suite's checks for a case, under the command line's smallest change of interest."""
+    policy = Policy()
+    for checks in filter(None, (case.suite.checks, case.benchmark.checks)):
+        policy = checks.over(policy)
+    return policy if min_change is None else replace(policy, min_change=min_change)
+
+
+def spelled(variant: Variant) -> str:
+    """For people."""
+    return ", ".join(f"no {key}" if value is None else f"{key}={value}" for key, value in variant.items())
+
+
+def _is_ours(key: str) -> bool:
+    return key in (COMMIT, IMAGE) or key.startswith("xla.")
+
+
+def _with_image(case: Case, image: str) -> Case:
+    container = case.target.container
+    if container is None:
+        raise UserError(f"The target {case.target_name} has no container. A setting is settings.image.")
+    if image.startswith("-"):
+        raise UserError(f"{image!r} is not the name of an image.")
+    changed = container.model_copy(update={"image": image})
+    return replace(case, target=case.target.model_copy(update={"container": changed}))
+
+
+def _with_flag(case: Case, flag: str, value: str | None) -> Case:
+    holders = [name for name in _FLAG_VARIABLES if flag in _flags(_variable(case, name))]
+    name = holders[0] if holders else _FLAG_VARIABLES[flag.startswith(("xla_tpu_", "xla_jf_", "megascale_"))]
+    others = _FLAG.sub(lambda match: "" if match[1] == flag else match[0], _variable(case, name)).strip()
+    own = "" if value is None else f"--{flag}=" + ("" if value == "''" else value)
+    return case.changed(env={name: f"{others} {own}".strip()})
+
+
+def _flags(text: str) -> dict[str, str]:
+    return {match[1]: "true" if match[2] is None else match[2] for match in _FLAG.finditer(text)}
+
+
+def _variable(case: Case, name: str) -> str:
+    inherits = case.target.launcher != "kubernetes" and not case.target.container
+    return case.benchmark.env.get(name, os.environ.get(name) if inherits else None) or ""

@@ -1,0 +1,3 @@
+from tests.verdicts.trainer import unsupervised
+
+__all__ = ["unsupervised"]

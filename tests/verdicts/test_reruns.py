@@ -1,0 +1,91 @@
+"""`run --ab` and `check --confirm`, with real runs."""
+
+from pathlib import Path
+
+import pytest
+
+from stepwatch.flows.storing import load
+from tests.profiles.traces import torch_trace
+from tests.verdicts.test_bisect import history
+from tests.verdicts.trainer import launched, suite
+
+SPEED = "${{ settings.speed }}"
+DEFAULT = {"settings": {"speed": 1}}
+
+
+def traces(*speeds):
+    for speed in speeds:
+        torch_trace(f"{speed}.json", [("gemm", 0, 0, speed * 1e6)], steps=1)
+
+
+@pytest.mark.usefixtures("unsupervised")
+def test_ab_alternates_stops_once_settled_and_explains(cli):
+    suite(SPEED, benchmark=DEFAULT)
+    traces(1, 1.2)
+    [verdict] = cli.json("run", "--ab", "speed=1.2", "--profile", "jax", status=1)["verdicts"]
+    assert verdict["interval"][0] < 0.2 < verdict["interval"][1]
+    assert [(s["key"], s["after"]) for s in verdict["suspects"]] == [("setting.speed", "1.2")]
+    assert verdict["profile"]["kernels"][0]["after"] == pytest.approx(1.2)
+    made = [(run.trial, run.suspects["setting.speed"]) for run in load([])]
+    assert made == [
+        *(("ab", speed) for speed in ["1", "1.2", "1.2", "1", "1.2", "1"]),
+        ("profile", "1"),
+        ("profile", "1.2"),
+    ]
+
+
+@pytest.mark.usefixtures("unsupervised")
+def test_ab_says_why_it_is_not_settled(cli):
+    suite(SPEED, benchmark=DEFAULT)
+    [verdict] = cli.json(
+        "run", "--ab", "speed=1", "--ab", "speed=1.007", "--max-pairs", 4, "--min-change", "0.9%"
+    )["verdicts"]
+    assert verdict["reasons"][0] == "not settled after 4 pairs: --max-pairs is reached"
+    assert "--budget is spent" in cli("run", "--ab", "speed=2", "--budget", "0.001").stdout
+    assert "B has no good run" in cli("run", "--ab", "speed=crash", status=3).stdout
+
+
+def test_ab_pairs_cases_across_a_matrix_key(cli):
+    suite("${{ matrix.a }} ${{ matrix.b }}", benchmark={"matrix": {"a": [1, 2], "b": [3, 4]}})
+    jobs = cli.json("run", "--ab", "a=2", "--dry-run")["jobs"]
+    assert ["".join(job["labels"].values()) for job in jobs] == ["13", "23", "14", "24"]
+    for words in (["--ab", "typo=1"], ["--ab", "a"], ["--ab", "a=1", "--repeat", 2], ["--budget", "1h"]):
+        cli("run", *words, status=2)
+
+
+def test_confirm_clears_a_slow_night(cli):
+    suite("$(cat speed)")
+    Path("speed").write_text("1")
+    history(cli)
+    cli("check", "--confirm")
+    assert launched() == 1
+    Path("speed").write_text("1.3")
+    cli("run")
+    cli("check", status=1)
+    Path("speed").write_text("1")
+    assert cli.json("check", "--confirm")["verdicts"][0]["verdict"] == "unchanged"
+    assert load([])[-1].trial == "confirm"
+
+
+def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
+    suite(SPEED, benchmark=DEFAULT)
+    traces(1, 1.3)
+    history(cli)
+    cli("run", "--set", "speed=1.3")
+    [verdict] = cli.json("check", "--confirm", "--profile", "jax", status=1)["verdicts"]
+    assert verdict["after"]["runs"] == 2
+    assert verdict["profile"]["kernels"][0]["after"] - verdict["profile"]["kernels"][0][
+        "before"
+    ] == pytest.approx(0.3)
+    assert [run.trial for run in load([])[-4:]] == [None, "confirm", "profile", "profile"]
+
+
+def test_a_rerun_of_something_else_clears_nothing(cli):
+    suite("$(cat speed) ${{ settings.size }}", benchmark={"settings": {"size": 1}})
+    Path("speed").write_text("1")
+    history(cli, "--set", "size=2")
+    Path("speed").write_text("1.3")
+    cli("run", "--set", "size=2")
+    Path("speed").write_text("1")
+    assert "differs from the suspect run in setting.size" in cli("check", "--confirm", status=1).stderr
+    cli("check", "--confirm", "--set", "size=2")
