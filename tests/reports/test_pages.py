@@ -168,7 +168,7 @@ def proposed():
 @pytest.mark.parametrize(
     ("runs", "title"),
     [
-        (lambda: [make_run()], "Nothing to judge against yet"),
+        (lambda: [make_run()], "No verdict yet"),
         (lambda: [crashed(make_run(night=night)) for night in range(3)], "1 case failing"),
         (lambda: nights([1.0] * 12, step_time=None, facts={}), "No regressions"),
         (proposed, "1 open incident"),

@@ -23,7 +23,7 @@ from stepwatch.reports.site_series import Accepted, Series
 from stepwatch.reports.text import count
 from stepwatch.store.store import Store
 
-_RUNS_WITH_STEPS, _LEAST_A_SERIES = 4000, 10
+_RUNS_WITH_STEPS, _LEAST_A_SERIES = 2000, 10
 _STEPS_A_SERIES = 1_000_000
 """Older runs get no charts once the newer ones have so many steps between them: reading those takes a second."""
 _LINES_AROUND, _LONGEST_LINE = 8, 500

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
+from operator import ne
 from typing import Any
 
 from stepwatch.analysis.figures import Curve
@@ -132,18 +133,16 @@ def _about(run: RunInfo) -> dict[str, Any]:
 
 def _delta(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
     """What is new or has changed, and None for what has gone."""
-    if before == after:
-        return {}
+    if list(before) == list(after):  # as on most nights, and several times quicker
+        return dict(compress(after.items(), map(ne, before.values(), after.values())))
     changed = {key: value for key, value in after.items() if before.get(key) != value}
-    return changed if before.keys() == after.keys() else changed | dict.fromkeys(before.keys() - after.keys())
+    return changed | dict.fromkeys(before.keys() - after.keys())
 
 
 def _figures(run: RunInfo) -> dict[str, float | None]:
-    time, metrics = run.summary.step_time, run.summary.metrics
-    return {
-        name: _short(getattr(time, name, None) if name in _STATISTICS else metrics.get(name))
-        for name in FIGURES
-    }
+    time = run.summary.step_time
+    known = {**run.summary.metrics, **(vars(time) if time else {})}
+    return {name: _short(known.get(name)) for name in FIGURES}
 
 
 def _short(value: float | None, digits: int = 6) -> float | None:

@@ -5,6 +5,7 @@ import json
 import math
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from stepwatch.model.run import Run, RunInfo
@@ -43,7 +44,11 @@ def run_rows(run: Run) -> dict[sa.Table, list[Row]]:
 
 
 def info_from_document(data: bytes) -> RunInfo:
-    return run_from_json(json.loads(gzip.decompress(data)))
+    text = gzip.decompress(data)
+    try:
+        return run_from_json(msgspec.json.decode(text))
+    except msgspec.DecodeError:  # it is quicker, but refuses the lone surrogates of undecodable file names
+        return run_from_json(json.loads(text))
 
 
 def _figures(run: Run) -> Row:

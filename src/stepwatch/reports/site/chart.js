@@ -5,6 +5,14 @@ const pendingCharts = [];
 const liveCharts = [];
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const DASHES = [[], [7, 4], [2, 3], [10, 3, 2, 3], [4, 8], [14, 4]];
+// From so many seconds between ticks: the label, and the labels where the year, month or day changes.
+const DATE_TICKS = [
+  [365 * 86400, "{YYYY}", null, null, null, null, null, null, 1],
+  [28 * 86400, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [86400, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
+  [0, "{HH}:{mm}:{ss}", "\n{D} {MMM}", null, "\n{D} {MMM}", null, null, null, 1],
+];
 
 /** The nth line of a chart. Lines differ in their dashes as well as in colour. */
 function line(n, label, values, more = {}) {
@@ -66,14 +74,14 @@ function plotOptions(spec, width) {
   const axis = { stroke: colour("muted"), font: "12px system-ui", ticks: { show: false }, grid: { stroke: colour("grid"), width: 1 } };
   const size = (plot, labels) => 18 + 7 * Math.max(2, ...(labels ?? []).map((label) => label.length));
   const whole = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
-  const across = spec.time ? { space: 70 } : { space: 80, values: ticks(spec.xUnit), ...(!spec.xUnit && { incrs: whole }) };
+  const across = spec.time ? { space: 70, values: DATE_TICKS } : { space: 80, values: ticks(spec.xUnit), ...(!spec.xUnit && { incrs: whole }) };
   const lone = spec.time ? 86400 : 1, margin = ((spec.x.at(-1) - spec.x[0]) || lone * 50) * (spec.margin ?? 0.015);
   const range = (plot, low, high) =>
     spec.x.length < 2 || (low <= spec.x[0] && high >= spec.x.at(-1)) ? [spec.x[0] - margin, spec.x.at(-1) + margin] : [low, high];
   return {
     width,
     height: spec.height ?? 240,
-    padding: [10, 18, 0, 0],
+    padding: [10, !spec.time && spec.x.at(-1) >= 1e5 ? 32 : 18, 0, 0],
     legend: { show: false },
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
     cursor: { y: false, points: { size: 8 }, drag: { dist: 8 } },

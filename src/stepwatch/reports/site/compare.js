@@ -48,7 +48,7 @@ function comparisonTitle(a, b) {
 async function comparePage() {
   const b = await runAt(param("b") || site.series[0].key);
   const lastGood = !param("b") && b.series.byId.get(b.series.row.lastGood);
-  const a = param("a") ? await runAt(param("a")) : lastGood || (goodRunBefore(b) ?? (await runAt(site.series.at(-1).key)));
+  const a = param("a") ? await runAt(param("a")) : lastGood || (goodRunBefore(b) ?? b.series.runs[b.position - 1] ?? (await runAt(site.series.at(-1).key)));
   remember({ a: `${a.series.row.key}.${a.id}`, b: `${b.series.row.key}.${b.id}` });
   const [before, after] = [a, b].map(detailsOf), steps = await Promise.all([a, b].map(loadSteps));
   const curves = (pick) => steps.flatMap((each, n) => (each ? [["AB"[n], ...pick(each)]] : []));

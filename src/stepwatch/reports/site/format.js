@@ -20,7 +20,7 @@ function inUnit(value, unit, digits = 4) {
   if (unit === "fraction") return `${number(value * 100, digits - 1)}%`;
   if (unit === "bytes") return `${number(value / 2 ** 30, digits)} GiB`;
   if (unit !== "s") return number(value, digits);
-  return value && Math.abs(value) < 1 ? `${number(value * 1000, digits)} ms` : `${number(value, digits)} s`;
+  return value && Math.abs(value) < 0.99995 ? `${number(value * 1000, digits)} ms` : `${number(value, digits)} s`;
 }
 
 const figure = (name, value) => inUnit(value, site.figures[name].unit);

@@ -33,12 +33,16 @@ function chosenRows() {
     .sort((a, b) => order(value(a), value(b)) || byText(a.title, b.title));
 }
 
-function tile(row) {
+/** `cell` holds its neighbours: where one has the same labels, the tile adds what else tells them apart. */
+function tile(row, position, cell) {
+  const twins = cell.filter((other) => variantOf(other) === variantOf(row));
+  const traits = ["suite", "model", "devices", "global_batch_size", "sequence_length", "precision", "trainer"]
+    .filter((key) => row[key] != null && twins.some((other) => other[key] !== row[key])).map((key) => `${key} ${row[key]}`);
   const state = stateOf(row), { median, tokens_per_second_per_device: rate, mfu } = row.figures;
   const moved = state === "improved" || (state === "regressed" && row.failed[0] === "speed");
   const main = rate != null ? [h("b", number(rate)), " tokens/s"] : median != null ? [h("b", inUnit(median, "s")), " a step"] : "no figures";
   return h(`a.tile.${STATES.get(state)[1]}`, { href: toSeries(row.key), title: dotted(row.title, hardwareOf(row)) },
-    h("span.variant", variantOf(row) || hardwareOf(row) || row.name),
+    h("span.variant", dotted(variantOf(row), traits) || hardwareOf(row) || row.name),
     badge(state, moved ? `${state} ${percent(row.change)}` : state),
     h("span.figures", main, mfu != null && [" · ", h("b", inUnit(mfu, "fraction")), " MFU"]),
     sparkline(row));
@@ -109,7 +113,7 @@ function overviewPage() {
     incidents.length > 0 && count(incidents.length, "open incident"),
     failed.length > 0 && `${count(failed.length, "case")} failing`,
     silent.length > 0 && `${silent.length} silent`,
-  ]).join(", ") || (judged ? "No regressions" : "Nothing to judge against yet");
+  ]).join(", ") || (judged ? "No regressions" : "No verdict yet");
   const newest = site.series.reduce((a, b) => (b.time > a.time ? b : a));
   const branch = newest.branch && (newest.base ? `${newest.branch} against ${newest.base}` : `branch ${newest.branch}`);
   const tally = [...STATES.keys()].filter((state) => states.has(state)).map((state) => badge(state, `${states.get(state).length} ${state}`));

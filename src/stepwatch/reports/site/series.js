@@ -46,7 +46,7 @@ function changesCard(series) {
     ...series.accepted.map((each) => [each.run, h("span.badge.warn", "★ accepted"), dotted(each.reason, each.check, each.who), ""]),
   ].map(([id, ...cells]) => [series.byId.get(id), ...cells]).filter(([run]) => run).sort(([a], [b]) => b.position - a.position);
   const cells = ([run, ...rest]) => [runLink(run, day(run.time)), ...rest];
-  return events.length > 0 && card("Changes", firstFew(events, 8, (some) => table(["Date", "Event", "What changed", ""], some.map(cells))));
+  return events.length > 0 && card("Changes", h("div.changes", firstFew(events, 8, (some) => table(["Date", "Event", "What changed", ""], some.map(cells)))));
 }
 
 function runsCard(series) {
