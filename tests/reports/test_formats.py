@@ -76,6 +76,8 @@ def test_markdown_gives_the_verdict_then_a_table_then_folded_details(cli):
 def test_too_little_evidence_is_not_shown_as_a_pass(cli):
     store([make_run()])
     assert cli("report", "--markdown", "-").stdout.startswith("### 🟡 Inconclusive")
+    store([crashed(make_run(name="broken"))])
+    assert "2 cases could not be judged, 1 for a failed run\n" in cli("report", "--markdown", "-").stdout
 
 
 @given(TEXTS)

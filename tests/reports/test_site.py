@@ -99,3 +99,9 @@ def test_sweeps_rank_within_a_size_and_scale_across_sizes():
         for c in sweep["scaling"]
     }
     assert scaling == {"a": [(1, 1), (4, 0.5)], "b": [(1, 1), (4, 0.8)]}
+
+
+def test_the_distribution_counts_a_near_zero_step_as_the_figures_do():
+    drawn = steps_data(make_run(steps=Steps.of(range(9), [30, 1, 1, 1, 1.99, 0.01, 1, 1, 1])))
+    assert drawn["seconds"][5] == 0.01
+    assert np.allclose(drawn["histogram"]["middles"], 1, atol=0.01)

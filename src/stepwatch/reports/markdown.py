@@ -12,7 +12,7 @@ from stepwatch.model.profile import Change, Difference
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
-from stepwatch.reports.incidents import Incident, incidents_of, telling_reasons
+from stepwatch.reports.incidents import Incident, incidents_of, telling_reasons, went_wrong
 from stepwatch.reports.profiles import largest
 from stepwatch.reports.text import UNKNOWN, count, number, printable
 from stepwatch.reports.verdicts import figure_cells, tally
@@ -105,7 +105,9 @@ def _headline(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str
         return f"🔴 Regressed: {code(incidents[0].verdicts[0].name)} {incidents[0].headline}{more}"
     unsure = sum(verdict.verdict in ("inconclusive", "incomparable") for verdict in verdicts)
     if unsure:
-        return f"🟡 Inconclusive: {unsure:,} of {count(len(verdicts), 'case')} could not be judged"
+        broken = sum(map(went_wrong, verdicts))
+        why = f", {broken:,} for a failed run" * bool(broken)
+        return f"🟡 Inconclusive: {unsure:,} of {count(len(verdicts), 'case')} could not be judged{why}"
     better = sum(verdict.verdict == "improved" for verdict in verdicts)
     if better:
         return f"🟢 Improved: {better:,} of {count(len(verdicts), 'case')} got faster, and none regressed"
@@ -115,6 +117,7 @@ def _headline(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str
 def _verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> str:
     def row(verdict: Verdict) -> list[str]:
         checks = f" ({', '.join(verdict.failed)})" if verdict.failed not in ((), ("speed",)) else ""
+        checks = " (run failed)" if went_wrong(verdict) else checks
         return [
             code(verdict.name),
             f"{_SIGNS[verdict.verdict]} {verdict.verdict}{checks}",

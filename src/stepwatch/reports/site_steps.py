@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from stepwatch.analysis.outliers import share_dispatch_time
 from stepwatch.model.run import Run
 from stepwatch.model.steps import Floats, Ints, Mask
 
@@ -40,7 +41,7 @@ def steps_data(run: Run) -> dict[str, Any]:
         "totals": {kind: int(kinds[kind].sum()) for kind in marks},
         "loss": {"step": number[with_loss].tolist(), "value": rounded(loss[with_loss])},
         "lossBrokeAt": int(broken[0]) if len(broken) else None,
-        "histogram": _histogram(settled, steps.weight[rows], kinds["outlier"]),
+        "histogram": _histogram(_as_counted(settled, summary.rule), steps.weight[rows], kinds["outlier"]),
     }
 
 
@@ -62,6 +63,14 @@ def rounded(values: Floats) -> list[float | None]:
 def _slowest(mask: Mask, seconds: Floats) -> Ints:
     rows = np.flatnonzero(mask)
     return np.sort(rows[np.argsort(-seconds[rows], kind="stable")[:_MARKS]])
+
+
+def _as_counted(settled: Floats, rule: str) -> Floats:
+    """As in the run's figures, where a near-zero step has its time back from a long neighbour."""
+    counted, timed = settled.copy(), np.isfinite(settled)
+    if timed.any() and rule != "fixed/0":
+        counted[timed] = share_dispatch_time(settled[timed])
+    return counted
 
 
 def _histogram(seconds: Floats, weight: Ints, outlier: Mask) -> dict[str, Any] | None:

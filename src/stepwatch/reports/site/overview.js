@@ -48,6 +48,7 @@ function tile(row, position, cell) {
     sparkline(row));
 }
 
+/** A column for each accelerator. More than three would not fit, so then each row has only its own. */
 function grid(rows) {
   const columns = [...new Set(rows.map(acceleratorOf))].sort(byText);
   const cell = (own, name) => {
@@ -58,7 +59,7 @@ function grid(rows) {
     const models = [...new Set(own.map((row) => row.model))].filter((each) => each && each !== name);
     return h("div.row", h("div", h("h3", name), h("small", models.join(", "))), columns.map((column) => cell(own, column)));
   };
-  const box = h("div.grid", h("div.row.head", h("h4", "Benchmark"), columns.map((name) => h("h4", name))),
+  const box = h(columns.length > 3 ? "div.grid.flowing" : "div.grid", h("div.row.head", h("h4", "Benchmark"), columns.map((name) => h("h4", name))),
     [...groupBy(rows, (row) => row.name)].map(model));
   box.style.setProperty("--columns", columns.length);
   return h("div.scroll", box);

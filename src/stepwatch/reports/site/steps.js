@@ -23,17 +23,18 @@ function stepsCard(steps) {
   const marks = marked.map(([kind, [sign, tone], rows]) => {
     // An outlier with a known cause gets the sign of that cause.
     const explained = (i) => kind === "outlier" && marked.some(([other, , own]) => other !== kind && own.has(i));
-    const values = steps.seconds.map((seconds, i) => (rows.has(i) && !explained(i) ? seconds : null));
-    return signs(sign, tone, `${kind} (${number(steps.totals[kind], 1)})`, values, { auto: !anySettled });
+    const values = steps.seconds.map((seconds, i) => (rows.has(i) && !explained(i) ? (kind === "restart" ? AT_THE_FOOT : seconds) : null));
+    return signs(sign, tone, `${kind} (${number(steps.totals[kind], 1)})`, values, { auto: !anySettled && kind !== "restart" });
   });
   const tip = (i) => [
     h("small", `step ${number(steps.step[i], 1)}`), h("strong", inUnit(steps.seconds[i], "s")),
     h("p", dotted(marked.filter(([, , rows]) => rows.has(i)).map(([kind]) => kind))),
   ];
-  const first = steps.marks["warm-up"]?.[0];
+  const slowest = Math.max(0, ...(steps.marks["warm-up"] ?? []).map((i) => steps.seconds[i]));
   return card("Step time",
     chart({ title: "Time of each step", x: steps.step, xLabel: "step", unit: "s", height: 300, lines: [line(0, "step time", settled), ...marks], tip }),
-    note(first != null && anySettled && `Warm-up is left out of the figures and the scale; its first step took ${inUnit(steps.seconds[first], "s")}. `,
+    note("Steps are drawn as logged. ",
+      slowest > 0 && anySettled && `Warm-up is left out of the figures and the scale; its slowest step took ${inUnit(slowest, "s")}. `,
       steps.step.length < steps.count && `Of ${count(steps.count, "step")}, the slowest and fastest of each stretch are drawn.`));
 }
 
