@@ -25,7 +25,8 @@ _NVIDIA = {
     "docker": ("--gpus=all", "--ipc=host", "--ulimit=stack=67108864"),
     "podman": ("--device=nvidia.com/gpu=all", "--ipc=host", "--security-opt=label=disable"),
 }
-_OWNER = '"stepwatch.owner=$(id -u)@$(uname -n)"'
+_OWNER = '"stepwatch.owner=$(id -u)@$(uname -n)/$(readlink /proc/self/ns/pid | tr -dc 0-9)"'
+"""A process id means something only on one host and in one namespace."""
 _CREDENTIAL_HELPER = "docker-credential-stepwatch"
 
 

@@ -26,7 +26,11 @@ def steps(count=5, first=0):
 
 
 def write_suite(*benchmarks, path="suite.yaml", **keys):
-    benchmarks = [{"name": f"b{i}", **benchmark} for i, benchmark in enumerate(benchmarks)]
+    # Listing packages counts towards a time limit, and on a busy machine could use up a short one.
+    benchmarks = [
+        {"name": f"b{i}", **({"python": "true"} if isinstance(each.get("timeout"), int) else {}), **each}
+        for i, each in enumerate(benchmarks)
+    ]
     Path(path).write_text(yaml.safe_dump({"name": "s", "benchmarks": benchmarks, **keys}, sort_keys=False))
 
 

@@ -117,7 +117,7 @@ def test_awkward_values_arrive_unchanged_and_secrets_come_from_the_cluster(cli, 
 
 
 def test_failures_get_their_outcomes(cli, k8s):
-    second = f"{steps()}; [ $NODE_RANK = 0 ] && exec sleep 300"
+    second = f"{steps()}; [ $NODE_RANK = 0 ] && sleep 300"
     on_kubernetes(
         {"command": f"{second}; exit 7"},
         {"command": f"{second}; kill -KILL $$"},

@@ -132,9 +132,7 @@ def test_each_node_learns_its_place_and_awkward_values_arrive_unchanged(cli, slu
 
 def test_failures_get_their_outcomes_and_are_not_retried(cli, slurm):
     both = f"echo ran >>$STEPWATCH_RUN_DIR/count; {steps()}; touch $STEPWATCH_RUN_DIR/$NODE_RANK"
-    second = (
-        f"{both}; [ $NODE_RANK = 0 ] && exec sleep 300; until [ -e $STEPWATCH_RUN_DIR/0 ]; do sleep 0.1; done"
-    )
+    second = f"{both}; [ $NODE_RANK = 0 ] && sleep 300; until [ -e $STEPWATCH_RUN_DIR/0 ]; do sleep 0.1; done"
     on_slurm(
         {"command": f"{second}; exit 7"},
         {"command": f"{second}; kill -KILL $$"},
@@ -144,7 +142,7 @@ def test_failures_get_their_outcomes_and_are_not_retried(cli, slurm):
     )
     runs = cli.json("run", status=3)["runs"]
     assert outcomes(runs) == [("failed", 5), ("failed", 5), ("failed", 5), ("timeout", 5), ("hung", 5)]
-    assert "7" in runs[0]["diagnosis"]["message"]
+    assert "Rank 1 ended with exit status 7" in runs[0]["diagnosis"]["message"]
     assert "Rank 1 ended without a report" in runs[2]["diagnosis"]["message"]
     assert {(rundir.path_of(run["id"]) / "count").read_text() for run in runs} == {"ran\nran\n"}
     assert not any(map(processes_of, runs))

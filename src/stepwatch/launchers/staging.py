@@ -157,6 +157,10 @@ def reported_status(job: Job) -> Status | None:
         return Status("ended", code, "timeout", f"it reached its time limit of {job.timeout:g} s")
     if record.get("oom") and not record["stopped"]:
         return Status("ended", code, "oom", f"the container of rank {rank} ran out of memory")
+    if not record["stopped"] and job.nodes > 1:
+        # Saying so keeps the other ranks' word that they were terminated from being taken for the cause.
+        how = f"was killed by signal {-code}" if code < 0 else f"ended with exit status {code}"
+        return Status("ended", code, "failed", f"rank {rank} {how}")
     if not record["stopped"]:
         return Status("ended", code)
     return Status("ended", code, "cancelled", "it was ended by a signal") if len(done) == job.nodes else None
