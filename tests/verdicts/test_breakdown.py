@@ -74,3 +74,4 @@ def test_a_folder_or_a_run_directory_brings_its_trace(cli):
         [verdict] = cli.json("compare", f"old{ending}", f"new{ending}", status=1)["verdicts"]
         assert verdict["profile"]["kernels"][0]["name"] == "gemm"
         assert ("profiled" in verdict["codes"]) == bool(ending)
+    assert verdict["name"] == "llama"

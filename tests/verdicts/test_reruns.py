@@ -89,3 +89,19 @@ def test_a_rerun_of_something_else_clears_nothing(cli):
     Path("speed").write_text("1")
     assert "differs from the suspect run in setting.size" in cli("check", "--confirm", status=1).stderr
     cli("check", "--confirm", "--set", "size=2")
+
+
+@pytest.mark.usefixtures("unsupervised")
+def test_one_slow_run_of_a_pull_request_is_repeated_on_its_branch(cli, monkeypatch):
+    suite("$(cat speed)")
+    Path("speed").write_text("1")
+    history(cli)
+    Path("speed").write_text("1.3")
+    with monkeypatch.context() as ci:
+        ci.setenv("GITHUB_HEAD_REF", "topic")
+        ci.setenv("GITHUB_BASE_REF", "main")
+        cli("run")
+    shown = cli("check", "--confirm", "--profile", "jax", status=1)
+    assert "13+2" in shown.stdout
+    assert "has no profile from before" in shown.stderr
+    assert "No profile reached the run directory" in shown.stderr

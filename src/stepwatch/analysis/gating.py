@@ -117,7 +117,9 @@ def proposal(curve: Curve, values: Floats, assumed: float, level: float) -> Stan
         kind = "inconclusive"
     elif kind == "inconclusive" and noise and size < max(2 * error, curve.figure.min_change):
         kind = "unchanged"
-    first_sign = kind == "inconclusive" and found.difference > 2 * error
+    first_sign = (
+        len(values) == 1 if kind == "regressed" else kind == "inconclusive" and found.difference > 2 * error
+    )
     return Standing(kind, base, own, found, rows if kind == "regressed" else None, first_sign)
 
 

@@ -102,11 +102,14 @@ def _run_directory(run: RunInfo) -> Path | None:
 
 
 def _as_launched(run: RunInfo) -> RunInfo:
-    """Its log does not tell that a run was profiled, but its directory does."""
+    """With what a run directory knows and its logs do not tell, such as the name and that a profiler ran."""
     folder = _run_directory(run)
-    if folder is None or not (folder / PROFILES).is_dir():
+    try:
+        own = rundir.read(folder) if folder else run
+    except UserError:  # the logs were read, and they are enough
         return run
-    return replace(run, trial="profile", facts={**rundir.read(folder).facts, **run.facts})
+    facts, suspects = {**own.facts, **run.facts}, {**own.suspects, **run.suspects}
+    return replace(run, name=own.name, labels=own.labels, trial=own.trial, facts=facts, suspects=suspects)
 
 
 def _is_path(text: str) -> bool:

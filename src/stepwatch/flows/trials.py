@@ -36,7 +36,11 @@ class Trials:
 
     def run(self, case: Case) -> Run:
         """The run is on disk, and not yet in the store."""
-        return run_case(case, trial=self.trial, display=self.display)
+        run = run_case(case, trial=self.trial, display=self.display)
+        for note in run.warnings:
+            if note.code == "no-profile":
+                self.display.say(f"{case.title}: {note.message}")
+        return run
 
     def keep(self, run: Run) -> Run:
         """A store that is down must not cost the answer."""
