@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import zlib
 from typing import Any
 
 import msgspec
@@ -44,7 +45,7 @@ def run_rows(run: Run) -> dict[sa.Table, list[Row]]:
 
 
 def info_from_document(data: bytes) -> RunInfo:
-    text = gzip.decompress(data)
+    text = zlib.decompress(data, 16 + zlib.MAX_WBITS)  # gzip, with its header read in C
     try:
         return run_from_json(msgspec.json.decode(text))
     except msgspec.DecodeError:  # it is quicker, but refuses the lone surrogates of undecodable file names
