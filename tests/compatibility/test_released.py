@@ -1,0 +1,109 @@
+"""What has been released keeps working. Add to `interface.txt` and `format_*`; never take from them."""
+
+import dataclasses
+import inspect
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import stepwatch
+from stepwatch import rundir
+from stepwatch.store.schema import FORMAT
+from stepwatch.suite.schema import json_schema
+from tests.launching.helpers import steps, write_suite
+from tests.profiles.traces import torch_trace
+from tests.reading.logs import TIMES, header, maxtext, write
+from tests.test_docs import commands
+
+HERE = Path(__file__).parent
+FREE = ("labels", "suspects", "env", "facts")
+"""Mappings whose keys are data."""
+
+
+def json_keys(value, path):
+    for each in value if isinstance(value, list) else ():
+        yield from json_keys(each, path)
+    for key in value if isinstance(value, dict) and not path.endswith(FREE) else ():
+        yield f"{path}.{key}"
+        yield from json_keys(value[key], f"{path}.{key}")
+
+
+def suite_keys(schema, definitions, path):
+    schema = definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    for key, part in schema.get("properties", {}).items():
+        yield f"{path}.{key}"
+        yield from suite_keys(part, definitions, f"{path}.{key}")
+    for part in (*schema.get("anyOf", ()), schema.get("items"), schema.get("additionalProperties")):
+        yield from suite_keys(part, definitions, path) if isinstance(part, dict) else ()
+
+
+def interface(cli):
+    """Every command, flag, suite key, JSON key and Python name of today, one a line."""
+    for words, command in commands():
+        yield from (
+            " ".join(["flag", *words, name])
+            for param in command.params
+            for name in param.opts
+            if name[0] == "-"
+        )
+    yield from suite_keys(json_schema(), json_schema()["$defs"], "suite ")
+    for name in stepwatch.__all__:
+        thing = getattr(stepwatch, name)
+        if dataclasses.is_dataclass(thing):
+            parts = {*vars(thing), *(field.name for field in dataclasses.fields(thing))}
+        else:
+            parts = inspect.signature(thing).parameters if inspect.isfunction(thing) else ()
+        yield from (f"python {name} {part}".strip() for part in ("", *parts) if part[:1] != "_")
+    write("a.log", [*header(model_name="m", steps=21), *maxtext([*TIMES[:-1], 9])])
+    write("b.log", maxtext())
+    write("s.csv", ["series,value", *(f"s,{1 + n % 2 / 1000 + (n > 19)}" for n in range(30))])
+    write_suite({"command": steps()})
+    trace = torch_trace("t.json", [("gemm", 0, 0, 9)], steps=1)
+    for line in (
+        *(
+            "analyze a.log --per-step",
+            "import b.log",
+            "run",
+            "run --dry-run",
+            "list",
+            "runs",
+            "show b",
+            "check",
+        ),
+        *(
+            "compare b.log b.log",
+            "detect s.csv",
+            "doctor",
+            f"profile show {trace}",
+            f"profile diff {trace} {trace}",
+        ),
+    ):
+        name = " ".join(word for word in line.split() if "." not in word and word != "b")
+        yield from json_keys(cli.json(*line.split(), status=None), f"json {name} ")
+
+
+def test_nothing_is_taken_from_the_interface(cli):
+    today, released = set(interface(cli)), set((HERE / "interface.txt").read_text().splitlines())
+    assert not released - today
+    write("interface.txt", sorted(today))
+    assert not today - released, f"New, and from now on kept: copy {Path('interface.txt').absolute()} here"
+
+
+@pytest.mark.parametrize("version", range(1, max(FORMAT, rundir.FORMAT) + 1))
+def test_stored_data_opens_whole(cli, version):
+    folder = shutil.copytree(HERE / f"format_{version}", "old")
+    with closing(sqlite3.connect("old.db")) as database:
+        database.executescript(Path(folder, "store.sql").read_text())
+    written = json.loads(Path(folder, "run/run.json").read_text())
+    cli("import", Path(folder, "run"))
+    for store in (stepwatch.open_store(), stepwatch.open_store("old.db")):
+        (run,) = store.with_steps()
+        assert run.steps.seconds.tolist() == [round(time, 3) for time in TIMES]
+        assert (run.id, run.labels, run.facts) == (written["id"], {"jax": "0.8.2"}, written["facts"])
+        assert dataclasses.asdict(run.summary.step_time) == written["step_time"]
+    cli("import", write("new.log", maxtext()), "--store", "old.db")
+    assert len(cli.json("check", "--store", "old.db")["verdicts"]) == 2

@@ -1,0 +1,79 @@
+"""Nights of a suite against a real database server, with one mishap after another. Each is reported once."""
+
+import os
+import subprocess
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+
+from stepwatch.flows import storing
+from tests.launching.helpers import logged, start, wait_for, write_suite
+from tests.reading.logs import write
+from tests.store import servers
+
+TRAINING = """
+. ./model.sh
+awk -v night="$(cat night)" -v pace=$PACE -v loss=$LOSS 'BEGIN {
+  srand(night); pace *= 1 + (rand() - 0.5) / 100
+  for (n = 0; n < 20; n++) printf "completed step: %d, seconds: %.3f, loss: %s\\n", n, pace * (n ? 1 : 9), loss
+}'
+while [ -e hold ]; do sleep 0.1; done
+exit $STATUS
+"""
+MISHAPS = ("slow", None, "fixed", "nan", None, "crash", None, "outage", "killed", None)
+NIGHTS = int(os.environ.get("STEPWATCH_TEST_NIGHTS", len(MISHAPS) + 2))
+
+
+def commit(pace=2.0, loss="2.5", status=0):
+    write("model.sh", [f"PACE={pace} LOSS={loss} STATUS={status}"])
+    for words in (["add", "model.sh"], ["commit", "--allow-empty", "-m", "night"]):
+        git = ["git", "-c", "user.name=t", "-c", "user.email=t@example.org"]
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    return subprocess.getoutput("git rev-parse HEAD")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with servers.running("postgres") as server:
+        monkeypatch.setenv("STEPWATCH_STORE", server.url(server.new_database()))
+        yield server
+
+
+def run_the_night(cli, server, mishap):
+    if mishap == "outage":
+        server.crash()
+        assert "store sync" in cli("run", status=4).stderr
+        server.start()
+        cli("store", "sync")
+    elif mishap == "killed":
+        Path("hold").touch()
+        before, driver = logged("step: 19"), start()
+        wait_for(lambda: logged("step: 19") > before)
+        driver.kill()
+        driver.communicate()
+        Path("hold").unlink()
+        cli("run", "--resume")
+    else:
+        cli("run", status=3 if mishap in ("nan", "crash") else 0)
+
+
+def test_a_month_in_short(cli, server):
+    subprocess.run(["git", "init", "-q", "-b", "main"], check=True)
+    write_suite({"name": "llama", "command": TRAINING})
+    old = [f"{date(2025, 1, 1) + timedelta(n)},llama,{1.9 + 0.002 * (n % 5)}" for n in range(20)]
+    cli("import", write("old.csv", ["date,name,value", *old]))
+    quiet, pace, slow = NIGHTS - len(MISHAPS), 2.0, None
+    for night, mishap in enumerate([None] * quiet + list(MISHAPS)):
+        write("night", [night])
+        pace = {"slow": 2.5, "fixed": 2.0}.get(mishap, pace)
+        head = commit(pace, "nan" if mishap == "nan" else "2.5", 7 * (mishap == "crash"))
+        slow = head if mishap == "slow" else slow
+        run_the_night(cli, server, mishap)
+        expected = ["speed"] if pace > 2 else ["outcome"] if mishap in ("nan", "crash") else []
+        (verdict,) = cli.json("check", status=int(bool(expected)))["verdicts"]
+        assert verdict["failed"] == expected, (night, verdict)
+        if pace > 2:
+            assert [(each["key"], each["after"]) for each in verdict["suspects"]] == [("commit", slow)]
+    outcomes = [run.outcome for run in storing.find(["rule=steady/1"], os.environ["STEPWATCH_STORE"])]
+    assert (len(outcomes), [each for each in outcomes if each != "ok"]) == (NIGHTS, ["diverged", "failed"])
