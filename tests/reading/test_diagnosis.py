@@ -38,6 +38,18 @@ FATAL = {
     "train.py: error: unrecognized arguments: --bach 8": ("failed", "bad-config"),
     "huggingface_hub.errors.GatedRepoError: 401 Client Error.": ("failed", "gated-model"),
     "RuntimeError: Unable to initialize backend 'rocm': No visible GPU devices.": ("failed", "no-device"),
+    "HW Exception by GPU node-9 (Agent handle: 0x63) reason :GPU Hang": ("failed", "crash"),
+    "[Rank 0] Received a dump signal due to a collective timeout from rank 3": ("hung", "collective-timeout"),
+    "[ERROR] [launch.py:321:sigkill_handler] ['python'] exits with return code = -9": ("failed", "killed"),
+    "=>> PBS: job killed: walltime 3620 exceeded limit 3600": ("timeout", "time-limit"),
+    "##[error]The action 'Train' has timed out after 60 minutes.": ("timeout", "time-limit"),
+    "##[error]The runner has received a shutdown signal.": ("preempted", "preempted"),
+    "slurmstepd: error: Exceeded job memory limit": ("oom", "host-memory"),
+    "terminate called after throwing an instance of 'c10::Error'": ("failed", "aborted"),
+    "RuntimeError: the input is expected to have 3 dimensions": ("failed", "exception"),
+    "trainer-1  | torch._dynamo.exc.Unsupported: generator": ("failed", "exception"),
+    "bench\tTrain\t2026-05-06T17:13:28.1790755Z StopIteration": ("failed", "exception"),
+    "2026-05-06 17:13:28 KeyError: 'x'": ("failed", "exception"),
     "[rank3]: ZeroDivisionError: division by zero": ("failed", "exception"),
     "2026-05-06T17:13:28.1790755Z ##[error]Process completed with exit code 1.": ("failed", "exit-status"),
 }
@@ -56,6 +68,10 @@ HARMLESS = [
     "    except ValueError:",
     "Killed 0 stale processes; Terminated 2 workers",
     "EXIT_CODE=0",
+    "W0101 autotuner.cc:1] RESOURCE_EXHAUSTED: Shared memory size limit exceeded",
+    "Exception ignored in: <function Pool.__del__>\nTraceback (most recent call last):\nOSError: closed",
+    "--- Logging error ---\nKeyError: 1\nDuring handling of the above exception, another:\nValueError: closed",
+    "Exception in thread Thread-3:\nConnectionResetError: [Errno 104] by the tracker",
 ]
 
 
@@ -90,6 +106,9 @@ def test_an_error_that_training_outlived_is_harmless():
             "time-limit",
         ),
         ([TORCHRUN.format(-9), "slurmstepd: error: Detected 2 oom-kill event(s)"], "host-memory"),
+        ([WATCHDOG, "2: RuntimeError: NCCL communicator was aborted"], "collective-timeout"),
+        ([TORCHRUN.format(-9), "subprocess.CalledProcessError: Command '['python']' returned 1"], "killed"),
+        (["Exception ignored in: <f>", "OSError: closed", "KeyError: 'x'"], "exception"),
         (["KeyError: 'x'", SLURM.format("")], "exception"),
     ],
 )

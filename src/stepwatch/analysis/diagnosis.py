@@ -92,16 +92,20 @@ def _root(evidence: Evidence) -> Symptom | None:
         fatal = [each for each in after if each.cause.depth in (Depth.ROOT, Depth.CRASH)]
     elif exit_code == 0 and len(evidence.steps) and not evidence.short_of:
         fatal = [each for each in fatal if each.cause.depth == Depth.ROOT]
-    # What a process prints as it is being stopped from outside is an effect.
-    stops = [each for each in fatal if each.cause.depth in (Depth.LIMIT, Depth.STOP)]
-    if stops:
-        fatal = [each for each in fatal if not _follows(each, stops[0])]
+    stop = next(filter(_is_stop, fatal), None)
+    fatal = [each for each in fatal if not (stop and _follows(each, stop))]
     return min(fatal, key=lambda each: each.cause.depth, default=None)
 
 
+def _is_stop(symptom: Symptom) -> bool:
+    return symptom.cause.depth in (Depth.LIMIT, Depth.STOP) or symptom.cause.outcome == "hung"
+
+
 def _follows(symptom: Symptom, stop: Symptom) -> bool:
+    """What a process prints as it is being stopped is an effect. A time-out stops every rank."""
     effect = symptom.cause.depth in (Depth.EXCEPTION, Depth.CRASH, Depth.PEER)
-    return effect and (symptom.file, symptom.rank) == (stop.file, stop.rank) and symptom.line > stop.line
+    stopped = symptom.rank == stop.rank or stop.cause.depth != Depth.STOP
+    return effect and stopped and symptom.file == stop.file and symptom.line > stop.line
 
 
 def _exit_message(code: int) -> str:

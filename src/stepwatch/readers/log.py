@@ -38,6 +38,7 @@ class LogReader:
         for needle in symptoms.NEEDLES:
             self._owners[needle.encode()].append((None, None))
         self._clock = Clock(written)
+        self._causes = symptoms.Causes()
         self._samples: dict[str, Samples] = defaultdict(Samples)
         self._line = 1
         self._since_sample: Counter[str] = Counter()
@@ -134,7 +135,7 @@ class LogReader:
             marks.append(Mark(self._line, name, kind, values))
 
     def _note_symptom(self, text: str) -> None:
-        cause = symptoms.cause_of(text)
+        cause = self._causes.of(text, self._line)
         if cause and self._since_sample[cause.code] < _SYMPTOMS_A_STEP:
             self._since_sample[cause.code] += 1
             quoted = text.strip()
