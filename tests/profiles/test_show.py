@@ -196,3 +196,17 @@ def test_a_cut_file_is_refused(cli, shared):
         data = next(shared.glob(f"corpus/public/{pattern}")).read_bytes()
         assert refused(cli, data[: len(data) * 2 // 3]), pattern
         assert pattern != "trace/*alexnet*" or refused(cli, gzip.decompress(data)[:-9000])
+
+
+@pytest.mark.parametrize(
+    ("name", "category"),
+    [
+        ("triton_poi_fused_all_gather_into_tensor_0", "other"),
+        ("triton_red_fused__scaled_dot_product_flash_attention_3", "other"),
+        ("triton_tem_fused_mm_1", "gemm"),
+        ("bwd_kernel_dk_dv", "attention"),
+        ("void deep_ep::intranode::dispatch<8>", "collectives"),
+    ],
+)
+def test_a_kernel_is_in_the_category_of_its_own_work(name, category):
+    assert read_profile(str(torch_trace("a.json", [(name, 0, 0, 10)]))).kernels[0].category == category

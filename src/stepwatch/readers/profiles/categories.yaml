@@ -1,13 +1,16 @@
 # A kernel belongs to the first category with a pattern that is found in its name, or in what else its profiler says
 # that it is. Patterns are regular expressions, and ignore case. What matches none is `other`.
+other:
+  # Inductor names its element-wise and reduction kernels after the operations that they stand next to.
+  - '^triton_(poi|red|per)_'
 collectives:
   - '^(void )?(nccl|rccl|mscc?l)'
   - 'all[-_]?(reduce|gather)|reduce[-_]?scatter|all[-_]?to[-_]?all|collective[-_](permute|broadcast)'
-  - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce'
+  - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce|deep_ep::'
 attention:
-  - 'attention|attn|flash|fmha|sdpa|splash|\bmha\b|_mha_'
+  - 'attention|attn|flash|fmha|sdpa|splash|\bmha\b|_mha_|^bwd_(kernel|preprocess)'
 gemm:
-  - 'gemm|gemv|matmul|mul_mat|Cijk_|nvjet|xmma|cutlass|cublas|hipblas|rocblas|tensile|\bgmm\b|triton_tem_'
+  - 'gemm|gemv|matmul|mul_mat|Cijk_|nvjet|xmma|cutlass|cublas|hipblas|rocblas|tensile|\bt?gmm\b|triton_(tem_|b?mm)'
   - '(^|[^a-z])dot([^a-z]|$)|ynn_fusion'
   - 'convolution|conv(?!ert|ers)|winograd|igemm|miopenSp3|[wd]grad|fprop'
 copies:
