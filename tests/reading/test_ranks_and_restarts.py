@@ -123,3 +123,36 @@ def test_a_jobs_log_events_and_metrics_are_one_run(shared):
 
 def test_nodes_that_each_draw_the_bar_are_one_run(shared):
     assert len(analyze([str(shared / "corpus/public/hf/deepspeed-2021-bars-from-several-nodes.log")])) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("job.o12", "job.e12"),
+        ("job_out.log", "job_err.log"),
+        ("output.log", "error.log"),
+        ("host0_rank0.log", "host1_rank8.log"),
+        ("node0/rank0.log", "node1/rank8.log"),
+        ("rank0/logs/train.log", "rank1/logs/train.log"),
+        ("workerlog.0", "workerlog.1"),
+    ],
+)
+def test_the_files_of_one_job_are_known_by_their_names(names):
+    write(f"job/{names[0]}", maxtext())
+    write(f"job/{names[1]}", [OOM])
+    assert [(run.outcome, run.summary.count) for run in analyze(["job"])] == [("oom", 20)]
+
+
+def test_the_rank_of_an_adapter_is_no_process():
+    assert len(analyze([write(f"lora_rank{rank}.log", maxtext()) for rank in (8, 16)])) == 2
+
+
+def test_a_start_that_its_launcher_saw_fail_is_a_run_of_its_own():
+    lines = [
+        *header(),
+        "KeyError: 'x'",
+        "srun: error: n1: task 0: Exited with exit code 1",
+        *header(),
+        *maxtext(),
+    ]
+    assert [run.outcome for run in runs_of(lines)] == ["failed", "ok"]

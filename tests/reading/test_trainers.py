@@ -186,3 +186,104 @@ def test_another_package_can_add_a_trainer(tmp_path, monkeypatch):
 
 
 MINE = Dialect(name="mine", lines=(sample("tick ", r"tick (?P<step>\d+) (?P<seconds>\d+)ms", seconds=1e-3),))
+
+
+def bar(total, seconds, upto=None, title=""):
+    return "".join(
+        f"\r{title}{100 * n // total:3d}%|##  | {n}/{total} [{n * seconds // 60:02d}:{n * seconds % 60:02d}<00:09, "
+        f"{seconds:5.2f}s/it]"
+        for n in range(1, (upto or total) + 1)
+    )
+
+
+DIED = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
+LOSS = "{'loss': 2.0, 'epoch': 0.1}"
+TRAINED = [
+    bar(20, 2),
+    *[LOSS] * 2,
+    "{'train_runtime': 40.2, 'train_samples_per_second': 4.0, 'train_steps_per_second': 0.498}",
+]
+
+
+@pytest.mark.parametrize(
+    ("lines", "counts"),
+    [
+        ([bar(30, 1), "  0%|    | 0/100 [00:00<?, ?it/s]", DIED], [0]),
+        ([bar(30, 1, title="Map (num_proc=8): "), DIED], [0]),
+        ([bar(30, 1), "Config param steps: 10", DIED], [0]),
+        ([bar(300, 1), bar(100, 2, upto=8), DIED], [8]),
+        ([bar(100, 2, upto=8), bar(7, 1, upto=3), DIED], [8]),
+        ([*TRAINED, bar(500, 1)], [20]),
+        ([*TRAINED, bar(90, 3, upto=50), DIED], [20, 50]),
+        ([*TRAINED, *TRAINED], [20, 20]),
+        ([*TRAINED, bar(90, 3), LOSS, LOSS], [20, 90]),
+        ([*TRAINED, *(f"iter {n}: loss 2.0, time 9.0ms" for n in range(7))], [20, 7]),
+    ],
+)
+def test_only_the_trainings_own_bar_gives_steps(lines, counts):
+    assert [run.summary.count for run in runs_of(lines)] == counts
+
+
+def megatron(steps, total, more=""):
+    return [
+        f" iteration {n}/ {total} | elapsed time per iteration (ms): 500.0/501.2 |{more} lm loss: 2.0 |"
+        for n in steps
+    ]
+
+
+def test_a_fresh_start_with_another_logging_interval_is_a_further_run():
+    first = [line for line in megatron(range(1, 21), 20) for _ in range(2)]
+    runs = runs_of([*first, *megatron(range(10, 60, 10), 50)])
+    assert [run.summary.count for run in runs] == [20, 5]
+
+
+def test_primus_rates_beside_their_running_means():
+    more = (
+        " compute per GPU (TFLOP/s/GPU): 496.0 (avg 490.1) | tokens/s/GPU inst/harmonic mean: 9640.0/9629.8 |"
+    )
+    metrics = run_of(megatron(range(1, 9), 8, more)).summary.metrics
+    assert (metrics["tflops_per_device"], metrics["tokens_per_second_per_device"]) == (496, 9640)
+
+
+def test_the_flop_rate_that_bridge_prints_apart():
+    rate = "Step Time : 0.50s GPU utilization: 663.5MODEL_TFLOP/s/GPU"
+    summary = run_of([line for step in megatron(range(1, 9), 8) for line in (rate, step)]).summary
+    assert (summary.count, summary.metrics["tflops_per_device"]) == (8, 663.5)
+
+
+def mllog(batch, seconds):
+    def record(time, key, value=None, **about):
+        return ":::MLLOG " + json.dumps(
+            {"time_ms": 1.7e12 + batch * 1e6 + time * 1e3, "key": key, "value": value, "metadata": about}
+        )
+
+    yield record(0, "global_batch_size", batch)
+    yield record(0, "run_start")
+    for block in range(6):
+        yield record(block * 10 * seconds, "block_start", samples_count=block * 10 * batch)
+        yield record((block + 1) * 10 * seconds, "block_stop", samples_count=(block + 1) * 10 * batch)
+
+
+def test_mlperf_blocks_need_their_own_runs_batch():
+    assert [run.summary.step_time.median for run in runs_of([*mllog(48, 2), *mllog(7, 3)])] == [2, 3]
+    assert codes(run_of(list(mllog(48, 2))[1:])) == ["no-timing"]
+
+
+def test_torchtitan_behind_a_coarse_clock_and_pipeline_stages():
+    lines = [
+        "Building 1-D device mesh with ['pp'], [2]",
+        "Trainer is initialized with local batch size 4, global batch size 4, sequence length 1000, total steps 5",
+        *(
+            f"{rank}: 2026-03-01 12:00:0{n * 4 // 10} step: {n}  loss: {loss}  memory: 1.0GiB(1%)  tps: 5,000  mfu: 1%"
+            for n in range(1, 6)
+            for rank, loss in enumerate((-1.0, 7.5))
+        ),
+    ]
+    summary = run_of(lines).summary
+    assert (summary.step_time.median, summary.metrics["final_loss"]) == (0.4, 7.5)
+
+
+@pytest.mark.parametrize("burst", [[10, 0.01], [15, 0.01, 0.01], [25, *[0.004] * 4]])
+def test_a_host_that_keeps_running_ahead_gives_the_devices_pace(burst):
+    time = run_of(maxtext([60, 0.01, *burst * 5])).summary.step_time
+    assert (time.min, time.median) == pytest.approx((5, 5), rel=0.01)

@@ -10,6 +10,8 @@ _SIGMAS, _LEAST, _ALWAYS = 5.0, 0.03, np.log(2.5)
 _LONG = 1.25
 """A neighbour this many times the usual time holds some of a near-zero step's work."""
 _ENOUGH = 4
+_DISPATCH, _BURST, _OFTEN = 0.05, 20, 0.15
+"""Steps of under 50 ms were only dispatched if, all through the run, about one in six takes 20 times as long."""
 
 
 def share_dispatch_time(seconds: Floats) -> Floats:
@@ -28,6 +30,24 @@ def share_dispatch_time(seconds: Floats) -> Floats:
             shared[start:end] = min(usual, total / (end - start + 1))
             shared[lender] = total - shared[start:end].sum()
     return shared
+
+
+def even_out_bursts(seconds: Floats) -> Floats:
+    """Spread each long step over the near-zero ones after it, where those are the majority.
+
+    A host that keeps running ahead waits only now and then, so no single step shows the usual time.
+    """
+    later = np.sort(seconds[1:])
+    if len(later) < _ENOUGH or not np.isfinite(seconds).all():
+        return seconds
+    middle = later[(len(later) - 1) // 2]
+    long = seconds > _BURST * middle
+    throughout = all(third.any() for third in np.array_split(long[1:], 3))
+    if middle > _DISPATCH or not throughout or long[1:].mean() < _OFTEN:
+        return seconds
+    burst = np.cumsum(np.append(False, long[1:]))
+    evened: Floats = (np.bincount(burst, seconds) / np.bincount(burst))[burst]
+    return evened
 
 
 def find_outliers(seconds: Floats) -> Mask:

@@ -1,12 +1,12 @@
 """From a run's raw steps to its figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stepwatch.analysis.efficiency import efficiency
-from stepwatch.analysis.outliers import find_outliers, share_dispatch_time
+from stepwatch.analysis.outliers import even_out_bursts, find_outliers, share_dispatch_time
 from stepwatch.analysis.warmup import find_warmup, fixed_warmup
 from stepwatch.model.accelerator import Accelerator
 from stepwatch.model.run import Facts, Note, Outlier, StepTime, Summary
@@ -17,6 +17,8 @@ RULE = "steady/1"
 _FEW = 10
 _STALLED = 1.5
 _SHIFT = 0.1
+_RUNS_AHEAD = 3
+"""A trainer with so many unsettled steps logs a step's time without waiting for the device."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Analysis:
 
 def settle(steps: Steps, warmup: int | None = None) -> Settled:
     """Choose the rows that count. With `warmup=0` that is every timed row, exactly as it was logged."""
+    if warmup != 0 and steps.unsettled >= _RUNS_AHEAD and not steps.events:
+        steps = replace(steps, seconds=even_out_bursts(steps.seconds))
     timed = np.isfinite(steps.seconds)
     warm = find_warmup(steps) if warmup is None else fixed_warmup(steps, warmup)
     profiled = np.zeros(len(steps), bool)

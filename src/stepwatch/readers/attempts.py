@@ -11,10 +11,12 @@ import numpy as np
 from stepwatch.model.steps import Event
 from stepwatch.model.symptom import Depth, Symptom
 from stepwatch.readers.dialect import Dialect, Rows, column, select
+from stepwatch.readers.symptoms import CPU_FALLBACK
 from stepwatch.readers.transcript import LAST_TIME, MAX_STEP, Mark, Transcript
 
 _SAME_MOMENT = 5.0
 """Ranks print a step within so many seconds of one another; no job restarts that fast."""
+_CERTAIN = (Depth.ROOT, Depth.LIMIT, Depth.ECHO)
 _UNKNOWN = Dialect(name="")
 
 
@@ -41,8 +43,8 @@ def attempts_in(transcript: Transcript) -> list[Attempt]:
     """The attempts of a file, in order; at least one, if only to hold its symptoms."""
     attempts = []
     for dialect, rows in _recognised(transcript):
-        starts = [mark for mark in transcript.marks if mark.kind == "start" and mark.dialect == dialect.name]
-        for part in np.split(np.arange(len(rows["step"])), _restarts(rows, starts)):
+        marks = [mark for mark in transcript.marks if mark.dialect == dialect.name]
+        for part in np.split(np.arange(len(rows["step"])), _restarts(rows, marks)):
             whole = len(part) == len(rows["step"])
             attempts.append(Attempt(dialect, rows if whole else select(rows, part), rows["_line"][part[0]]))
     attempts.sort(key=lambda attempt: attempt.line)
@@ -55,9 +57,10 @@ def attempts_in(transcript: Transcript) -> list[Attempt]:
 def _recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
     """The trainers of a file. Where two describe the same stretch of it, the one registered first is read."""
     chosen: list[tuple[Dialect, Rows]] = []
+    announced = any(mark.kind == "start" for mark in transcript.marks)
     for dialect in transcript.dialects.values():
         rows = transcript.rows.get(dialect.name)
-        if not rows or (dialect.fallback and chosen):
+        if not rows or (dialect.fallback and (chosen or announced) and "loss" not in rows):
             continue
         with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
             rows = dialect.prepare(rows) if dialect.prepare else rows
@@ -71,17 +74,24 @@ def _recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
     return chosen
 
 
-def _restarts(rows: Rows, starts: list[Mark]) -> list[int]:
+def _restarts(rows: Rows, marks: list[Mark]) -> list[int]:
     """The rows at which a new attempt begins."""
     marked: dict[int, set[int | None]] = defaultdict(set)
-    for mark in starts:
-        marked[int(np.searchsorted(rows["_line"], mark.line))].add(mark.rank)
+    finished = set()
+    for mark in marks:
+        if mark.kind == "start":
+            marked[int(np.searchsorted(rows["_line"], mark.line))].add(mark.rank)
+        elif mark.kind == "done":
+            finished.add(int(np.searchsorted(rows["_line"], mark.line, "right")))
     if (np.diff(rows["step"]) >= 0).all() and not marked.keys() - {0, len(rows["step"])}:
         return []
     cuts, seen = [], _Seen()
     columns = (column(rows, name).tolist() for name in ("step", "_rank", "time", "_copies"))
+    total = column(rows, "total")
+    retargeted = set((np.flatnonzero(np.abs(np.diff(total)) > 0) + 1).tolist())
     for row, (step, rank, time, copies) in enumerate(zip(*columns, strict=True)):
-        if row and seen.is_restart(step, rank, time, marked.get(row, set())):
+        seen.finished |= row in finished
+        if row and seen.is_restart(step, rank, time, marked.get(row, set()), row in retargeted):
             cuts.append(row)
             seen = _Seen()
         seen.add(step, rank, time, 1 if isnan(copies) else copies)
@@ -97,6 +107,7 @@ class _Seen:
         self._time: dict[float, float] = {}
         self._reached: dict[float, float] = {}
         self._all_read = True
+        self.finished = False
 
     def add(self, step: float, rank: float, time: float, copies: float) -> None:
         if step > self._top:
@@ -110,7 +121,10 @@ class _Seen:
         if not isnan(rank):
             self._reached[rank] = max(step, self._reached.get(rank, -1))
 
-    def is_restart(self, step: float, rank: float, time: float, started: set[int | None]) -> bool:
+    def is_restart(
+        self, step: float, rank: float, time: float, started: set[int | None], new_total: bool
+    ) -> bool:
+        """`started` holds the ranks that have printed a header since the last row."""
         # The header of a rank that has no step yet is that rank starting late, not starting again.
         restarted = any(each is None or each in self._reached for each in started)
         if step > self._top:
@@ -118,12 +132,12 @@ class _Seen:
         first = self._time.get(step, nan)
         if abs(time - first) <= min(_SAME_MOMENT, (self._latest - first) / 2) and self._latest > first:
             return False
-        if restarted:
+        if restarted or (new_total and step < self._top):
             return True
         if self._all_read and not isnan(rank) and self._reached.get(rank, -1) < step:
             return False
-        awaited = 0 < self._copies.get(step, 0) < self._width and not time - first > _SAME_MOMENT
-        return not awaited and self._top - step > self._stride
+        awaited = 0 < self._copies.get(step, 0) < self._width and not abs(time - first) > _SAME_MOMENT
+        return (self.finished or not awaited) and self._top - step > self._stride
 
 
 def _with_headers(attempts: list[Attempt], transcript: Transcript) -> list[Attempt]:
@@ -134,9 +148,9 @@ def _with_headers(attempts: list[Attempt], transcript: Transcript) -> list[Attem
         until = attempt.line if attempt is not None else np.inf
         header = [mark for mark in starts if after < mark.line <= until]
         # Another start follows a death only if the cause is certain: ranks start at different times.
-        depth = Depth.ROOT if attempt is not None else Depth.ECHO
+        depths = _CERTAIN if attempt is not None else tuple(Depth)
         fatal = [
-            s.line for s in transcript.symptoms if s.cause.depth <= depth and s.cause.code != "cpu-fallback"
+            s.line for s in transcript.symptoms if s.cause.depth in depths and s.cause is not CPU_FALLBACK
         ]
         died = max((line for line in fatal if header and header[0].line < line < until), default=None)
         if died is not None and (attempt is None or header[-1].line > died):

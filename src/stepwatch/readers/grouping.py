@@ -9,10 +9,15 @@ from pathlib import Path, PurePosixPath
 from stepwatch.readers.sources import Source
 
 _RANK = re.compile(
-    r"(?<![a-z])(?:rank|node|worker|host|proc(?:ess)?|task|pod)[-_.]?(\d{1,7})(?![a-z\d])|(?<=/attempt_\d/)(\d+)(?=/)",
+    r"(?<![a-z])(?<!lora.)(?:rank|node|worker(?:log)?|host|proc(?:ess)?|task|pod)[-_.]?(\d{1,7})(?![a-z\d])"
+    r"|(?<=/attempt_\d/)(\d+)(?=/)",
     re.IGNORECASE,
 )
-_STREAM = re.compile(r"std(?:out|err)|(?<=\.)(?:out|err)$")
+_STREAM = re.compile(
+    r"std(?:out|err)|(?<![a-z])(?:out|err)(?=(?:\.log|\.txt)?$)"
+    r"|(?<=\.)[oe](?=\d+$)"  # PBS
+    r"|(?<![^/])(?:output|error|debug|info|warning)(?=\.log$)"
+)
 _EVENTS = re.compile(r"[^/]*tfevents[^/]*$")
 _SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|jsonl?|gz|zst|xz|bz2|zip|tar|tgz))+$", re.IGNORECASE)
 _SAYS_NOTHING = re.compile(
@@ -50,10 +55,19 @@ def grouped(sources: Iterable[Source]) -> list[Group]:
     """Files whose names differ only in a rank or a stream are one job, and so are a folder's event files."""
     groups: dict[str, list[tuple[Source, int | None]]] = defaultdict(list)
     for source in {source.name: source for source in sources}.values():
-        ranks = list(_RANK.finditer(source.name))
-        # A number high up in the path, as in /mnt/node3/results/, is no rank of this job.
-        last = ranks[-1] if ranks and source.name.count("/", ranks[-1].end()) <= 1 else None
-        key = f"{source.name[: last.start()]}\0{source.name[last.end() :]}" if last else source.name
-        key = _STREAM.sub("\0", _EVENTS.sub("\0\0", key))
-        groups[key].append((source, int(last[last.lastindex or 0]) if last else None))
+        key, rank = _without_rank(source.name)
+        groups[_STREAM.sub("\0", _EVENTS.sub("\0\0", key))].append((source, rank))
     return [Group(key, sorted(members, key=lambda each: each[1] or 0)) for key, members in groups.items()]
+
+
+def _without_rank(name: str) -> tuple[str, int | None]:
+    """A name with its rank blanked out, and its node too as in `node1/rank9.log`; and that rank."""
+    # A number high up in the path, as in /mnt/node3/results/, is no rank of this job.
+    ranks = [
+        each
+        for each in _RANK.finditer(name)
+        if name.count("/", each.end()) <= (2 if each[0].lower().startswith("rank") else 1)
+    ]
+    for each in reversed(ranks):
+        name = f"{name[: each.start()]}\0{name[each.end() :]}"
+    return name, int(ranks[-1][ranks[-1].lastindex or 0]) if ranks else None

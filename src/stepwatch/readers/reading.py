@@ -97,7 +97,9 @@ def _continues(attempt: Attempt, previous: Attempt) -> bool:
         return "resume" in attempt.found
     steps = np.unique(attempt.rows["step"])
     stride = steps[1] - steps[0] if len(steps) > 1 else 1
-    return bool(steps[0] > min(stride, previous.rows["step"].min()))
+    # A fresh start first prints its first step, or the last of its first logging interval.
+    origin = max(attempt.dialect.origin or 0, min(previous.rows["step"].min(), 1))
+    return bool(steps[0] > (stride if stride > 1 else origin))
 
 
 def _reading(attempts: list[Attempt], notes: list[Note]) -> Reading:

@@ -16,7 +16,9 @@ _BAR = re.compile(
     r"%\|[^|]{0,300}\| *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
     r"(?P<rate>[\d.]+)(?P<unit>it/s|s/it)(?P<postfix>[^\]]*)\]"
 )
-_TITLE = re.compile(r"([A-Za-z][^:\])]*):[ :]*\d+$")
+_OPENED = re.compile(r"%\|[^|]{0,300}\| *0/(\d+) \[00:00<\?")
+_PREFIX = re.compile(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
+_TITLE = re.compile(r"([^\W\d][^:\]]*):[ :]*\d+$")
 _SMOOTHING = 0.3
 """tqdm's default weight for the newest interval."""
 _LAST_DIGIT = 0.01
@@ -28,7 +30,6 @@ def bars(text: str) -> Iterator[tuple[str, Sample, str]]:
         shown = float(bar["rate"])
         if not shown or not int(bar["step"]):
             continue
-        title = _TITLE.search(text[max(0, bar.start() - 80) : bar.start()])
         values = {
             "step": float(bar["step"]),
             "total": float(bar["total"]),
@@ -38,7 +39,18 @@ def bars(text: str) -> Iterator[tuple[str, Sample, str]]:
             "_shown": 1 / shown if bar["unit"] == "it/s" else shown,
             "_error": _LAST_DIGIT / shown,
         }
-        yield title[1].strip() if title else "", values, bar["postfix"]
+        yield _title(text, bar.start()), values, bar["postfix"]
+
+
+def opened(text: str) -> Iterator[tuple[str, float]]:
+    """The title and total of each bar in a line that has yet to advance."""
+    for bar in _OPENED.finditer(text):
+        yield _title(text, bar.start()), float(bar[1])
+
+
+def _title(text: str, end: int) -> str:
+    title = _TITLE.search(_PREFIX.sub("", text[max(0, end - 80) : end], count=1))
+    return title[1].strip() if title else ""
 
 
 def times(rows: Rows, facts: Facts) -> Rows:

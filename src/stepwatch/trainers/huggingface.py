@@ -3,13 +3,26 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Mask
-from stepwatch.readers.dialect import NUMBER, Dialect, Line, Rows, Sample, clue, column, numbers, select
+from stepwatch.readers.dialect import (
+    NUMBER,
+    Dialect,
+    Finding,
+    Line,
+    Rows,
+    Sample,
+    carried_forward,
+    clue,
+    column,
+    numbers,
+    select,
+)
 from stepwatch.trainers import bars
 
 _TRAINING = re.compile(r"|(?i:train(?:ing)?|steps?|iterations?|epoch ?[\d/]*)|[\w.-]*\d[\w.-]*")
@@ -23,6 +36,15 @@ def _bar(text: str) -> Iterator[Sample]:
         if _TRAINING.fullmatch(title):
             loss = re.search(rf"loss=({NUMBER})", postfix)
             yield values | numbers({"loss": loss and loss[1]})
+    yield from ({"_opened": total} for title, total in bars.opened(text) if _TRAINING.fullmatch(title))
+
+
+def _summary(text: str) -> Iterator[Sample | Finding]:
+    given = dict(re.findall(rf"'train_(runtime|steps_per_second)': '?({NUMBER})", text))
+    yield numbers(
+        {"_ended": "1", "_runtime": given.get("runtime"), "_steps_rate": given.get("steps_per_second")}
+    )
+    yield "done", {}
 
 
 def _logged(text: str) -> Iterator[Sample]:
@@ -44,22 +66,44 @@ def _training_bars(rows: Rows) -> Rows:
     logged = ~drawn & ~np.isnan(column(rows, "loss"))
     if not drawn.any():
         return select(rows, logged) | {"step": np.arange(1.0, logged.sum() + 1)}
-    before = np.maximum.accumulate(np.where(drawn, np.arange(len(total)), -1))
-    keep = np.zeros(len(total), bool)
-    # Evaluation has bars too, with other totals. They end sooner, inside the training's bar or with no loss.
-    for each in sorted(np.unique(total[drawn]), key=lambda each: -rows["_elapsed"][total == each].max()):
-        own = np.flatnonzero(total == each)
-        inside = (
-            keep[: own[0]].any() and keep[own[0] :].any() and rows["step"][own[0] :][keep[own[0] :]][0] > 1
-        )
-        if not keep.any() or (not inside and (logged & (before >= 0) & (total[before] == each)).sum() > 1):
-            keep[own] = True
+    keep = _own_bars(rows, drawn, logged)
     owner = np.maximum.accumulate(np.where(keep, np.arange(len(total)), -1))[logged]
     for name in ("loss", "_tokens_seen"):
         values = column(rows, name).copy()
         values[owner[owner >= 0]] = values[logged][owner >= 0]
         rows = rows | {name: values}
     return select(rows, keep & ~_redrawn(rows))
+
+
+def _own_bars(rows: Rows, drawn: Mask, logged: Mask) -> Mask:
+    """Preparing data and evaluating draw bars too, with other totals."""
+    total, step = rows["total"], rows["step"]
+    totals = np.unique(total[drawn]).tolist()
+    losses = Counter(carried_forward(total)[logged].tolist())
+    stated = {each for each in totals if _is_stated(each, rows)}
+    unfinished = {each for each in totals if step[total == each].max() < each}
+    if "_ended" not in rows:
+        # The log stops in training. A whole bar with no loss, before the last bar opened, only prepared for it.
+        shown = np.where(drawn, total, column(rows, "_opened"))
+        last = shown[np.isfinite(shown)][-1]
+        if last not in totals or last in unfinished or losses[last]:
+            totals = [each for each in totals if each == last or each in unfinished or losses[each]]
+    by_length = sorted(totals, key=lambda each: -rows["_elapsed"][total == each].max())
+    certain = stated | {each for each in totals if losses[each] > 1} | unfinished.intersection(by_length[:1])
+    keep = np.zeros(len(total), bool)
+    for each in sorted(by_length, key=lambda each: each not in stated):
+        own = np.flatnonzero(total == each)
+        later = step[own[0] :][keep[own[0] :]]
+        inside = keep[: own[0]].any() and len(later) and later[0] > 1
+        if not keep.any() or (each in certain and not inside):
+            keep[own] = True
+    return keep
+
+
+def _is_stated(total: float, rows: Rows) -> bool:
+    """Whether a closing summary gives this many steps, as its rate times its duration."""
+    rate, runtime = column(rows, "_steps_rate"), column(rows, "_runtime")
+    return bool((np.abs(rate * runtime - total) <= 0.001 * (runtime + 2 * total)).any())
 
 
 def _redrawn(rows: Rows) -> Mask:
@@ -111,7 +155,7 @@ DIALECT = Dialect(
     lines=(
         *(Line(needle, _bar) for needle in bars.NEEDLES),
         Line("'loss': ", _logged),
-        Line("'train_samples_per_second'", lambda text: [{"_ended": 1}, ("done", {})]),
+        Line("'train_samples_per_second'", _summary),
         clue("fact", "Total train batch size", r"Total train batch size .*= (?P<global_batch_size>[\d,]+)"),
         clue("resume", "Continuing training from"),
         clue("evaluation", "'eval_runtime'"),

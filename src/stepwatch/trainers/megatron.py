@@ -18,17 +18,20 @@ from stepwatch.readers.dialect import (
     column,
     numbers,
     numeric_settings,
+    sample,
 )
 
 _HEAD = re.compile(r"iteration +(\d+)/ *(\d+) \|")
-_FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER})(?:/[\d.]+|([KMGTP])FLOPS)? *(?=\|)")
+_FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER})(?:/[\d.]+| ?\(avg ?[\d.]+\)|([KMGTP])FLOPS)? *(?=\|)")
 _FIELDS = {
     "elapsed time per iteration (ms)": ("seconds", 1e-3),
     "elapsed time per iteration (s)": ("seconds", 1),
     "throughput per GPU (TFLOP/s/GPU)": ("device_flops_rate", 1e12),
+    "compute per GPU (TFLOP/s/GPU)": ("device_flops_rate", 1e12),
     "TFLOPs": ("device_flops_rate", 1e12),
     "approx flops per GPU": ("device_flops_rate", 1),
     "tokens per GPU (tokens/s/GPU)": ("device_tokens_rate", 1),
+    "tokens/s/GPU inst/harmonic mean": ("device_tokens_rate", 1),
     "global batch size": ("_batch", 1),
     "lm loss": ("loss", 1),
     "lm-loss": ("loss", 1),
@@ -67,6 +70,13 @@ def _judge_loss(values: Sample) -> Sample:
     elif not scaling and "loss" not in values and not math.isfinite(values.get("grad_norm", 0)):
         values["loss"] = math.inf
     return values
+
+
+def _with_utilization(rows: Rows) -> Rows:
+    """Megatron-Bridge prints its FLOP rate on a line of its own, just before the step's."""
+    before = np.append(np.nan, column(rows, "_utilization")[:-1])
+    logged = column(rows, "device_flops_rate")
+    return rows | {"device_flops_rate": np.where(np.isnan(logged), before, logged)}
 
 
 def _peak_memory(text: str) -> Iterator[Finding]:
@@ -112,6 +122,11 @@ DIALECT = Dialect(
         clue("setting", "16: true", r"  (?P<key>bf16|fp16): (?P<value>true)\s*$"),
         clue("fact", "using world size: ", r"using world size: (?P<devices>\d+)"),
         clue("start", "using world size: "),
+        sample(
+            "GPU utilization: ",
+            r"utilization: (?P<_utilization>[\d.]+) ?(?:MODEL_)?TFLOP/s/GPU",
+            _utilization=1e12,
+        ),
         Line("max allocated: ", _peak_memory),
         clue(
             "resume", "loaded checkpoint from", r"successfully loaded checkpoint from .* at iteration +[1-9]"
@@ -127,6 +142,7 @@ DIALECT = Dialect(
         "_tflops_rate": "throughput",
         "_batch": "batch-size",
     },
+    prepare=_with_utilization,
     derive=_work,
     facts=_facts,
 )

@@ -8,19 +8,25 @@ import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, Rows, Sample, clue, column, numbers
+from stepwatch.readers.timing import resolution_of
 
 _STEP = re.compile(
     rf"(?<!validate )step: *(?P<step>\d+) +loss: *(?P<loss>{NUMBER})(?: +grad_norm: *(?P<grad_norm>{NUMBER}))?"
     r" +memory: *(?P<_gib>[\d.]+)GiB\S* +[tw]ps: (?P<device_tokens_rate>[\d,]+) "
     r"(?: *tflops: (?P<_tflops_rate>[\d,.]+) )?"
 )
+_NO_LOSS = -1
+"""What a pipeline stage other than the last prints."""
 
 
 def _step_line(text: str) -> Iterator[Sample]:
     found = [numbers(match.groupdict()) for match in _STEP.finditer(f"{text} ")]
     if not found and re.search(r"(?<!validate )step: *\d+ +loss:", text):
         raise ValueError(text)
-    yield from found
+    for values in found:
+        if values["loss"] == _NO_LOSS:
+            del values["loss"]
+        yield values
 
 
 def _mesh(text: str) -> Iterator[Finding]:
@@ -47,7 +53,9 @@ def _work(rows: Rows, facts: Facts) -> Rows:
     # Tokens a second are per device whatever the parallelism, so only the global batch gives the step time.
     tokens = facts.get("global_batch_size", np.nan) * facts.get("sequence_length", np.nan)
     seconds = tokens / (facts.get("devices") or np.nan) / column(rows, "device_tokens_rate")
-    return found if "time" in rows else found | {"seconds": seconds}
+    clock = column(rows, "time")
+    coarse = resolution_of(clock) > 0 and np.isfinite(seconds).any()
+    return found | {"seconds": seconds} if coarse or np.isnan(clock).all() else found
 
 
 DIALECT = Dialect(
