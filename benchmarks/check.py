@@ -73,7 +73,7 @@ def fill(path, count):
         for night in range(NIGHTS):
             tables = defaultdict(list)
             for series, values in enumerate(figures(rng, night >= onset)):
-                if night == 0 or night >= NIGHTS - OPENED or abs(night - onset[series]) <= 2 * OPENED:
+                if night < OPENED or night >= NIGHTS - OPENED or abs(night - onset[series]) <= 2 * OPENED:
                     run = make_run(series, night, night >= onset[series], values)
                     for table, new in rows.run_rows(run).items():
                         tables[table] += new

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stepwatch import rundir
 from stepwatch.analysis.detection import detect
 from stepwatch.flows.check import check
 from stepwatch.model.run import Context, Diagnosis
@@ -305,3 +306,71 @@ def test_nothing_to_judge_against_is_inconclusive(gate, fields):
 def test_a_start_that_is_later_by_a_moment_is_no_longer_compilation(cli):
     store(run_with(1, night, metrics={"time_to_first_step": 0.05 + (night > 11)}) for night in range(15))
     assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"
+
+
+def test_retiring_the_only_selected_case_is_no_error(cli):
+    store([*nights(QUIET), *nights(QUIET + [1.0] * 4, name="gemma")])
+    assert "no case is left" in cli("check", "llama", "--accept", "retired").stdout
+
+
+def test_a_job_is_never_judged_by_another_pull_request(gate, cli, monkeypatch):
+    store([*nights(QUIET), run_with(1.5, 40, context=pull_request())])
+    assert "give branch=main" in cli("check", status=1).stderr
+    assert gate(args=["branch=main"])["verdict"] == "unchanged"
+    monkeypatch.setenv("GITHUB_HEAD_REF", "docs")
+    monkeypatch.setenv("GITHUB_BASE_REF", "main")
+    assert "this pull request has no stored run" in cli("check").stderr
+
+
+def test_a_pull_request_that_changes_the_workload_is_incomparable(gate):
+    store(nights(QUIET, context=MAIN))
+    verdict = gate(run_with(2.0, 40, context=pull_request(), facts=FACTS | {"global_batch_size": 16}))
+    assert (verdict["verdict"], "8 → 16" in verdict["reasons"][0]) == ("incomparable", True)
+
+
+@pytest.mark.parametrize("file", ["train.log", "perf.csv"])
+def test_what_a_pull_request_imports_enters_no_baseline(cli, monkeypatch, file):
+    for name, value in {"RUN_ID": "7", "SHA": "abc1234", "HEAD_REF": "faster", "BASE_REF": "main"}.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    Path("train.log").write_text(
+        'stepwatch: {"step": 0, "seconds": 1}\nstepwatch: {"step": 1, "seconds": 1}\n'
+    )
+    Path("perf.csv").write_text("model,performance,metric\nllama,100,tok_per_s_per_gpu\n")
+
+    def context(*args):
+        found = cli.json("import", file, *args)["runs"][0]["context"]
+        return found["base_branch"], found["commit"]
+
+    assert context("--time", "2020-01-01") == ("main", None)
+    assert context("--time", rundir.now().isoformat()) == ("main", "abc1234" if "log" in file else None)
+    assert context("--time", "2020-01-02", "--branch", "main") == (None, None)
+
+
+def test_the_last_logged_digit_alone_is_only_a_first_sign(gate):
+    assert gate(*nights([0.012] * 10 + [0.013], noise=0))["codes"] == ["first-sign"]
+    assert gate(run_with(0.013, 11), run_with(0.013, 12))["verdict"] == "regressed"
+
+
+def test_a_small_fix_does_not_fail_on_its_first_night(gate):
+    store(nights(QUIET + [1.04] * 6))
+    verdict = gate(run_with(1.0, 36))
+    assert (verdict["verdict"], verdict["change"] < 0) == ("inconclusive", True)
+    assert gate(run_with(1.04, 37))["verdict"] == "regressed"
+
+
+def test_a_jump_in_a_young_series_is_shown_and_not_taken_for_noise(gate):
+    verdict = gate(*nights([1.0, 1.0, 1.2], noise=0.001))
+    assert "higher in the newest run, but the baseline needs" in verdict["reasons"][0]
+    assert "1.5% is assumed" in verdict["reasons"][1]
+
+
+def test_a_failed_run_is_not_given_the_figures_of_the_night_before(gate):
+    verdict = gate(*nights(QUIET), run_with(1, 30, outcome="oom"))
+    assert (verdict["codes"], verdict["change"]) == (["outcome"], None)
+
+
+def test_a_curve_that_departs_only_mid_run_never_ages_in(gate):
+    bad = nights([1.0] * 20, first=30, loss=np.array([1, 1, 1, 1, 1.2, 1.1, 1, 1, 1, 1, 1]))
+    verdict = gate(*nights(QUIET), *bad)
+    assert (verdict["failed"], verdict["first_bad"]) == (["loss"], bad[0].id)
+    assert gate(run_with(1, 50))["verdict"] == "unchanged"

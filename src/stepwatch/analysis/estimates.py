@@ -108,6 +108,13 @@ def sequential(before: Sequence[float], after: Sequence[float], level: float = L
     return Estimate(float(differences.mean()), radius, noise)
 
 
+def last_digit(seconds: ArrayLike) -> float:
+    """The share by which rounding alone can part some step times. Logs commonly have whole milliseconds."""
+    milliseconds = np.asarray(seconds, np.float64) * 1000
+    halves = 2 * milliseconds  # a median may lie between two steps
+    return 1.001 / float(milliseconds.min()) if np.abs(halves - halves.round()).max() < 1e-6 else 0.0
+
+
 def _margin(min_change: float) -> float:
     return math.log1p(max(min_change, _LEAST_MARGIN))
 

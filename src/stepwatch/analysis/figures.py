@@ -93,7 +93,7 @@ def as_one_level(curve: Curve) -> Curve | None:
     if weekly.max() > weekly.min() * (1 + curve.figure.min_change):
         return None
     level = Level(0, len(curve.values), float(weekly.mean()))
-    noise = _noise(np.log(curve.values))
+    noise = rough_noise(np.log(curve.values))
     return replace(curve, detection=Detection((level,), noise=noise))
 
 
@@ -103,7 +103,7 @@ def held_levels(curve: Curve) -> Floats:
     return np.convolve(curve.values, np.full(rows, 1 / rows), "valid")
 
 
-def _noise(logs: Floats) -> float:
+def rough_noise(logs: Floats) -> float:
     """A standard deviation, roughly, from the moves between rows."""
     return 1.05 * float(np.median(np.abs(np.diff(logs)))) if len(logs) > 1 else math.inf
 
@@ -115,6 +115,6 @@ def _splice(values: Floats, rules: list[str]) -> Floats:
     for newer, older in pairwise(newest_first):
         old, new = logs[names == older][-_SEAM_RUNS:], logs[names == newer][:_SEAM_RUNS]
         # Later runs sharpen the first ones' level only where they agree with it, so a regression stays one.
-        spread = max(_noise(old), 1e-3)
+        spread = max(rough_noise(old), 1e-3)
         logs[names == older] += new[np.abs(new - new[:2].min()) <= 3 * spread].mean() - np.median(old)
     return np.exp(logs)

@@ -171,8 +171,9 @@ def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Ite
         yield Note("rule-seam", message)
     elif found.estimate.noise.source != "history":
         missing = LEARNING + 1 - rows
-        yield Note("short-history", f"the baseline needs {missing} more run{'s' * (missing > 1)}")
+        sign = f"{moved} in the newest run, but " * found.first_sign
+        yield Note("short-history", f"{sign}the baseline needs {missing} more run{'s' * (missing > 1)}")
     elif found.kind == "inconclusive":
         yield Note("first-sign", f"{moved} in the newest run: a first sign, which another run would settle")
     else:
-        yield Note("within-noise", f"within the series' noise of {found.estimate.noise.sd:.2%}")
+        yield Note("within-noise", f"{what} is within the series' noise of {found.estimate.noise.sd:.2%}")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stepwatch.analysis.detection import Level
-from stepwatch.analysis.estimates import LEVEL, Estimate, Noise, estimate
-from stepwatch.analysis.figures import Curve, held_levels
+from stepwatch.analysis.estimates import LEVEL, Estimate, Noise, estimate, last_digit
+from stepwatch.analysis.figures import Curve, held_levels, rough_noise
 from stepwatch.analysis.hindsight import standard_error
 from stepwatch.analysis.student import critical
 from stepwatch.analysis.tracking import HOLD, LEARNING
@@ -19,6 +19,10 @@ _STILL_OPEN = 3.0
 """Standard errors above its reference that keep a regression open once the level has come down again."""
 _STRAY = 4.0
 """Standard deviations above its level that make a run a slow night."""
+_BACK = 2.0, 3.0
+"""A run within so many standard deviations of the reference, and so many below the bad level, may be the fix."""
+_DIGIT_RUNS = 3
+"""Runs that must show a rise which is no more than the last logged digit."""
 _RECENT = 90
 """Runs of a base branch that tell whether it has slow nights."""
 _MOST_DOF = 60
@@ -55,7 +59,7 @@ def is_calm(curve: Curve) -> bool:
 def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standing:
     """Judge the newest of at least two rows. `accepted` holds the ids of runs whose level was accepted."""
     found, levels, rows = curve.detection, curve.detection.levels, len(curve.values)
-    noise = history_noise(curve) or Noise(max(assumed, found.noise), math.inf, "assumed")
+    noise = history_noise(curve) or _early_noise(curve, assumed)
 
     def between(kind: Kind, before: Level, after: Level) -> Standing:
         error = standard_error(noise.sd, found.correlation, len(before), len(after))
@@ -65,11 +69,17 @@ def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standin
     reference = reference_level(curve, accepted)
     overall = between("regressed", levels[reference], levels[-1])
     first_bad = _open_since(curve, reference, overall.estimate)
+    tonight = Level(rows - 1, rows, float(curve.values[-1]))
     if first_bad is not None:
+        if _only_a_digit(curve, first_bad):
+            return replace(overall, kind="inconclusive", first_sign=True)
+        if _looks_fixed(overall, tonight):
+            return replace(
+                between("inconclusive", replace(levels[-1], end=rows - 1), tonight), first_sign=True
+            )
         return replace(overall, first_bad=first_bad, first_sign=len(levels[-1]) == 1)
     if len(levels) > 1 and len(levels[-1]) < HOLD and found.changes[-1].change < -curve.figure.min_change:
         return between("improved", levels[-2], levels[-1])
-    tonight = Level(rows - 1, rows, float(curve.values[-1]))
     usual = levels[-1] if len(levels[-1]) == 1 else replace(levels[-1], end=rows - 1)
     if rows <= LEARNING:
         usual = Level(0, rows - 1, float(np.median(curve.values[:-1])))
@@ -121,6 +131,27 @@ def proposal(curve: Curve, values: Floats, assumed: float, level: float) -> Stan
         len(values) == 1 if kind == "regressed" else kind == "inconclusive" and found.difference > 2 * error
     )
     return Standing(kind, base, own, found, rows if kind == "regressed" else None, first_sign)
+
+
+def _early_noise(curve: Curve, assumed: float) -> Noise:
+    """The assumed noise, unless the runs before the newest level or run refute it."""
+    earlier = np.log(curve.values[: curve.detection.levels[-1].begin or -1])
+    return Noise(max(assumed, rough_noise(earlier) if len(earlier) > 2 else 0), math.inf, "assumed")
+
+
+def _only_a_digit(curve: Curve, first_bad: int) -> bool:
+    """A level near the edge between two printed values tips over without having moved."""
+    if curve.source != "median" or len(curve.values) - first_bad >= _DIGIT_RUNS:
+        return False
+    values = curve.values[first_bad - 1 :]
+    return bool(values.max() / values[0] - 1 <= last_digit(values))
+
+
+def _looks_fixed(overall: Standing, tonight: Level) -> bool:
+    near, far = (math.exp(deviations * overall.estimate.noise.sd) for deviations in _BACK)
+    return len(overall.after) > 1 and tonight.value < min(
+        overall.before.value * near, overall.after.value / far
+    )
 
 
 def _open_since(curve: Curve, reference: int, overall: Estimate) -> int | None:

@@ -50,18 +50,21 @@ def join(histories: Sequence[History]) -> list[History]:
     return [_concatenate(known, parts) for known, parts in groups]
 
 
-def line_of(history: History, branch: str | None = None, base_branch: str | None = None) -> Line | None:
+def line_of(
+    history: History, branch: str | None = None, base_branch: str | None = None, *, proposals: bool = True
+) -> Line | None:
     """The line of a branch or of a pull request, by default that of the newest run. None where it has no run.
 
     A branch's line begins with the runs that the busiest branch had before it, and a run that names no branch
     counts for all. Reruns that confirm the newest run count until the next ordinary one.
+    Without `proposals`, a pull request is never the default.
     """
     ordinary, branches, bases = history["trial"] == "", history["branch"], history["base_branch"]
-    if not ordinary.any():
-        return None
     if branch is None:
-        newest = np.flatnonzero(ordinary)[-1]
-        branch, base_branch = branches[newest], bases[newest]
+        candidates = np.flatnonzero(ordinary if proposals else ordinary & (bases == ""))
+        if not len(candidates):
+            return None
+        branch, base_branch = branches[candidates[-1]], bases[candidates[-1]]
     if base_branch:
         own = (branches == branch) & (bases == base_branch)
         proposed = _with_reruns(history, own & ordinary, own)

@@ -1,7 +1,8 @@
 """The gate: judge the newest runs of each series against their history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from stepwatch import rundir
@@ -14,10 +15,11 @@ from stepwatch.flows.check_series import Judge, Judged, Outcome, Subject
 from stepwatch.flows.context import current_context
 from stepwatch.flows.profiles import explained, sides_of
 from stepwatch.flows.storing import open_store, why_none
-from stepwatch.model.run import Note
+from stepwatch.model.history import History
+from stepwatch.model.run import Context, Note
 from stepwatch.model.series import HARDWARE, Identity, differences
 from stepwatch.model.verdict import Verdict, rank
-from stepwatch.store.history import has_runs_on, newest_time, read_histories
+from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Acceptance, Store, batches
 
@@ -102,35 +104,47 @@ class _Gate:
         self.until = selection.until.timestamp() if selection.until else None
         self.now = self.until or rundir.now().timestamp()
         self.suite_times: dict[str | None, float] = {}
-        self.branch = _branch(store, selection)
+        self.here = current_context(Path())
+        self.branch = _branch(store, selection, self.here)
+        self.notes: list[Note] = []
 
     def judge(self, with_history: bool = False) -> Iterator[tuple[Outcome, Judged]]:
         cases = _cases(self.store.series(), self.selection)
         judge, found = Judge(self.store, len(cases)), False
+        in_ci = bool(self.here.run_id or self.here.base_branch)
+        own_line = partial(line_of, branch=self.branch[0], base_branch=self.branch[1], proposals=not in_ci)
         for batch in batches(cases, _CASES_AT_ONCE):
             series = {key: identity for case in batch for key, identity in case.items()}
             histories = {history.key: history for history in read_histories(self.store, series, self.until)}
             joined = [join([histories[key] for key in case if key in histories]) for case in batch]
-            lines = [[line for h in case if (line := line_of(h, *self.branch))] for case in joined]
-            subjects = list(self._subjects(lines, judge.accepted.get("silence", set())))
+            lines = [list(filter(None, map(own_line, case))) for case in joined]
+            subjects = list(self._subjects(lines, joined))
             found |= bool(subjects)
-            yield from judge.judge(subjects, with_history)
+            retired = judge.accepted.get("silence", ())
+            yield from judge.judge([s for s in subjects if not _is_retired(s, retired)], with_history)
         if not found and cases and not self.selection.text:
             raise UserError(
-                f"{self.store.name} holds only trials, which are not judged. Add runs with `stepwatch run`."
+                f"{self.store.name} holds only trials and other pull requests' runs, which are not judged. "
+                "Add runs with `stepwatch run`."
             )
         if not found:
             raise UserError(why_none(self.store, self.selection))
 
     def warnings(self) -> Iterator[Note]:
+        yield from dict.fromkeys(self.notes)
+        if self.here.base_branch and self.branch[0] is None:
+            message = "this pull request has no stored run, so the verdicts say nothing about it"
+            yield Note("no-own-runs", message)
         newest = max(self.suite_times.values()) or self.now
         if self.now - newest > _STALE:
             message = f"the newest run is from {day(newest)}; `silence` in the suite's checks makes that fail"
             yield Note("stale", message)
 
-    def _subjects(self, cases: Sequence[Sequence[Line]], retired: set[str]) -> Iterator[Subject]:
+    def _subjects(
+        self, cases: Sequence[Sequence[Line]], series: Sequence[Sequence[History]]
+    ) -> Iterator[Subject]:
         newest = {run.id: run for run in self.store.infos(line.judged["id"][-1] for c in cases for line in c)}
-        for lines in cases:
+        for lines, histories in zip(cases, series, strict=True):
             for line in lines:
                 history, run = line.judged, newest[line.judged["id"][-1]]
                 policy = self.policies.of(history.identity, run)
@@ -139,9 +153,10 @@ class _Gate:
                     self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)
                 suite_time = self.suite_times[run.suite]
                 silence = of_silence(history, policy.silence, self.now, suite_time) if watched else None
-                gone = silence and retired.intersection(history["id"][history["trial"] == ""][-1:])
-                if not gone and not _superseded(line, lines, silence) and self._selected(line):
-                    earlier = [o.judged for o in lines if o.judged["time"][-1] < history["time"][0]]
+                if not _superseded(line, lines, silence) and self._selected(line):
+                    if line.proposed is not None and self.branch[0] is None:
+                        self.notes.append(_unasked_proposal(run.context))
+                    earlier = [other for other in histories if other["time"][-1] < history["time"][0]]
                     before = max(earlier, key=lambda other: other["time"][-1], default=None)
                     yield Subject(line, run, policy, silence, before.identity if before else None)
 
@@ -149,6 +164,19 @@ class _Gate:
         since = self.selection.since
         recent = since is None or line.judged["time"][-1] >= since.timestamp()
         return recent and self.selection.may_hold(line.judged.key, line.judged.identity)
+
+
+def _is_retired(subject: Subject, accepted: Collection[str]) -> bool:
+    runs = subject.line.judged
+    return subject.silence is not None and runs["id"][runs["trial"] == ""][-1] in accepted
+
+
+def _unasked_proposal(context: Context) -> Note:
+    message = (
+        f"the newest runs are of the pull request from {context.branch}, so that is judged; "
+        f"for its base, give branch={context.base_branch}"
+    )
+    return Note("pull-request", message)
 
 
 def _cases(series: Mapping[str, Identity], selection: Selection) -> list[dict[str, Identity]]:
@@ -170,20 +198,19 @@ def _cases(series: Mapping[str, Identity], selection: Selection) -> list[dict[st
     return [case for case in cases.values() if any(selected(*item) for item in case.items())]
 
 
-def _branch(store: Store, selection: Selection) -> tuple[str | None, str | None]:
+def _branch(store: Store, selection: Selection, here: Context) -> tuple[str | None, str | None]:
     """The branch and base branch that are asked for, or else this checkout's if it has runs.
 
     With neither, each series goes by its newest run.
     """
     branch, base = (selection.wanted.get(key, (None,))[-1] for key in _OF_THE_LINE)
     if branch is not None:
-        if not has_runs_on(store, branch, base or None) and branch:
+        if branch and not (has_runs_on(store, branch, base or None) or (not base and is_base(store, branch))):
             hint = "" if base else " For a pull request, give base_branch=NAME too."
             raise UserError(f"{store.name} has no run of the branch {branch!r}.{hint}")
         return branch, base
     if base:
         raise UserError("Name the pull request's own branch too, as in branch=faster,base_branch=main.")
-    here = current_context(Path())
     if here.branch and has_runs_on(store, here.branch, here.base_branch):
         return here.branch, here.base_branch
     return None, None

@@ -3,6 +3,7 @@
 Steps are costly to load, so each series' newest curve is first held against a single earlier one.
 """
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -44,7 +45,7 @@ def loss_findings(store: Store, lines: Sequence[Line], accepted: Collection[str]
             newest, earlier = (runs[run] for run in _screened(good, found))
             screen = max(losses.LEAST_GAP, _SCREEN * curve.detection.noise)
             if not losses.same_seed_and_data(earlier, newest) or losses.departure([earlier], newest, screen):
-                findings[-1] = _finding(store, found, newest, good if line.proposed else curve.runs)
+                findings[-1] = _finding(store, found, newest, curve.runs, line.proposed and good)
     return findings
 
 
@@ -55,30 +56,46 @@ def _final_losses(line: Line, newest: History) -> Curve:
 
 
 def _baselines(curve: Curve, accepted: Collection[str], proposed: bool) -> Iterator[History]:
-    """The last runs of each level of the final loss since the last acceptance, oldest level first.
+    """The first and the last runs of each level of the final loss since the last acceptance, oldest first.
 
     The first that has the same seed and data is the baseline, so a wrong curve never becomes one by age.
+    A pull request is held against the present.
     """
     anchor, rows = accepted_row(curve, accepted), len(curve.values)
     for level in curve.detection.levels[-1:] if proposed else curve.detection.levels:
-        end = min(level.end, rows if proposed else rows - 1)
-        begin = max(level.begin, anchor, end - _BASELINE_RUNS)
+        begin, end = max(level.begin, anchor), min(level.end, rows if proposed else rows - 1)
         if end - begin >= losses.CURVES_FOR_SPREAD:
-            yield curve.runs.take(slice(begin, end))
+            last = max(begin, end - _BASELINE_RUNS)
+            for first in dict.fromkeys((last if proposed else begin, last)):
+                yield curve.runs.take(slice(first, min(first + _BASELINE_RUNS, end)))
 
 
 def _screened(good: History, baselines: Sequence[History]) -> tuple[str, str]:
     return good["id"][-1], baselines[0]["id"][0]
 
 
-def _finding(store: Store, baselines: Sequence[History], newest: Run, runs: History) -> Finding | None:
+def _finding(
+    store: Store, baselines: Sequence[History], newest: Run, runs: History, proposed: History | None
+) -> Finding | None:
     for baseline in baselines:
         alike = [run for run in _load(store, baseline["id"]) if losses.same_seed_and_data(run, newest)]
         if len(alike) >= losses.CURVES_FOR_SPREAD:
-            note = losses.departure(alike, newest)
-            later = (runs["time"] > baseline["time"][-1]) | (runs["id"] == newest.id)
-            return Finding("loss", "regressed", (note,), baseline, runs.take(later)) if note else None
+            if (note := losses.departure(alike, newest)) is None:
+                return None
+            sides = (baseline, proposed) if proposed else _parted(store, alike, runs)
+            return Finding("loss", "regressed", (note,), *sides)
     return None
+
+
+def _parted(store: Store, baseline: Sequence[Run], runs: History) -> tuple[History, History]:
+    """The last runs before the curves left their baseline, and those since."""
+
+    def departs(run_id: str) -> bool:
+        return any(losses.departure(baseline, run) for run in _load(store, [run_id]))
+
+    ids = list(runs["id"])
+    first_bad = bisect_left(ids, True, ids.index(baseline[0].id) + 1, len(ids) - 1, key=departs)
+    return runs.take(slice(max(first_bad - _BASELINE_RUNS, 0), first_bad)), runs.take(slice(first_bad, None))
 
 
 def _load(store: Store, ids: Collection[str]) -> Iterator[Run]:

@@ -99,6 +99,8 @@ class Judge:
         line = subject.line
         proposed = None if line.proposed is None else good_runs(line.proposed)
         standings = [self._standing(curve, proposed, subject.policy) for curve in curves]
+        if subject.newest.outcome != "ok":  # figures of an earlier run would be read as this one's
+            standings = [each if each and each.kind == "regressed" else None for each in standings]
         candidates = (
             findings.of_outcome(line, subject.newest, self.accepted.get("outcome", ())),
             loss,

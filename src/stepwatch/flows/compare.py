@@ -141,7 +141,7 @@ def _history_noises(store: Store, runs: Sequence[RunInfo]) -> list[Noise | None]
         case = case_of(own)
         alike = {key: s for key, s in stored.items() if cases[key] == case and not differences(s, own)}
         histories = join(read_histories(store, alike))
-        if len(histories) == 1 and (line := line_of(histories[0])):
+        if len(histories) == 1 and (line := line_of(histories[0], proposals=False)):
             good = line.history.take(line.history["outcome"] == "ok")
             curves[i] = curve_of(speed_figure(Policy.min_change), good)
     noises = dict(zip(curves, map(history_noise, judged(list(curves.values()))), strict=True))

@@ -22,6 +22,7 @@ from stepwatch.store.selection import Selection
 
 ROCM_JAX_DB = "rocm-jax-db"
 _ROCM_JAX_TABLES = ("/ci_model_runs:", "/perf_runs:")
+_LONGEST_JOB = timedelta(days=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,11 +94,18 @@ def _read(source: str, hints: files.Hints) -> list[Reading] | None:
     return files.read(Path(source), hints)
 
 
-def _context(declared: Declared) -> Context:
-    """In CI, what is imported with no time of its own is this job's work. Elsewhere nothing says so."""
-    current = current_context(Path.cwd()) if os.environ.get("CI") or os.environ.get("GITHUB_RUN_ID") else None
-    context = current if current and declared.time is None else Context()
-    return replace(context, branch=declared.context.branch or context.branch)
+def _context(declared: Declared, grows: bool = False) -> Context:
+    """In CI, what is imported is this job's work. Elsewhere nothing says so.
+
+    What may be older than the job gets only its pull request, so that this never reaches a baseline.
+    """
+    job = (
+        current_context(Path.cwd()) if os.environ.get("CI") or os.environ.get("GITHUB_RUN_ID") else Context()
+    )
+    if grows or (declared.time and rundir.now() - declared.time > _LONGEST_JOB):
+        job = Context(branch=job.branch, base_branch=job.base_branch) if job.base_branch else Context()
+    branch = declared.context.branch or job.branch
+    return replace(job, branch=branch, base_branch=None if branch == job.base_branch else job.base_branch)
 
 
 def _add(imported: Imported, readings: Sequence[Reading], options: Options, store_url: str | None) -> None:
@@ -141,8 +149,9 @@ def _runs(reading: Reading, options: Options, notes: list[Note]) -> Iterator[Run
     """Equal results are told apart by their turn, and those with no date keep their order."""
     given = options.declared
     undated = Counter(result.declared.name for result in reading.results if result.declared.time is None)
-    time, context = given.time or reading.time or rundir.now(), _context(given) if undated else Context()
-    if undated and given.time is None and context.run_id is None:
+    time = given.time or reading.time or rundir.now()
+    context = _context(given, reading.grows) if undated else Context()
+    if undated and given.time is None and _context(given).run_id is None:
         message = (
             f"{reading.source} has no dates, so its runs are dated as the file is. --time gives another."
         )
@@ -159,7 +168,7 @@ def _runs(reading: Reading, options: Options, notes: list[Note]) -> Iterator[Run
         if declared.time is None:
             undated[result.declared.name] -= 1
             declared = replace(declared, time=time - timedelta(milliseconds=undated[result.declared.name]))
-            if not reading.grows:
+            if context.base_branch or not reading.grows:
                 declared = replace(declared, context=context)
         yield _run(result.id or rundir.content_id(content, turns[content]), result, declared)
 

@@ -17,6 +17,8 @@ ROUTINE = ("repeats-noise", "within-noise")
 
 def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("baseline", "latest")) -> str:
     """All that there is to say, for people."""
+    if not verdicts:
+        return "no case is left to judge"
     notes: dict[str, int] = {}
     rows = [["case", *sides, "change", "interval", "runs", "verdict"]]
     for verdict in verdicts:

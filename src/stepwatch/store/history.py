@@ -43,6 +43,11 @@ def has_runs_on(store: Store, branch: str, base_branch: str | None) -> bool:
     return bool(store.query(on_it.limit(1)))
 
 
+def is_base(store: Store, branch: str) -> bool:
+    """Whether a stored pull request would merge into a branch, whose own runs may name none."""
+    return bool(store.query(sa.select(_RUNS.id).where(_RUNS.base_branch == branch).limit(1)))
+
+
 def newest_time(store: Store, suite: str | None, until: float | None = None) -> float:
     """The Unix time of a suite's newest run that is neither a trial nor of a pull request; 0 if it has none."""
     of_suite = sa.exists().where(schema.series.c.id == _RUNS.series, schema.series.c.suite == suite)
