@@ -17,7 +17,7 @@ from pathlib import Path
 
 from stepwatch.analysis.comparison import compare_runs
 from stepwatch.flows.compare import compare
-from stepwatch.flows.storing import find
+from stepwatch.flows.storing import find, open_store
 
 SUITE = "name: aa\nbenchmarks:\n  - {name: transformer, trainer: builtin, settings: {steps: 20, layers: 1}}\n"
 
@@ -35,7 +35,8 @@ def main():
         Path("suite.yaml").write_text(SUITE)
         launch = [sys.executable, "-m", "stepwatch", "run", "--repeat", str(size * args.comparisons)]
         subprocess.run(launch, check=True, stdout=subprocess.DEVNULL)
-        runs = find([])
+        with open_store(None) as store:
+            runs = list(store.with_steps(find([])))
         groups = [runs[begin : begin + size] for begin in range(0, len(runs), size)]
         ways = {
             f"{args.repeats} repeats a side": [

@@ -13,10 +13,12 @@ from tests.builders import FACTS, make_run
 from tests.verdicts.nights import nights, run_with, store
 
 
-def log(path, seconds, loss=8.0):
+def log(path, seconds, loss=8.0, facts=None):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    steps = ({"step": i, "seconds": seconds if i else 30, "loss": loss - i / 50} for i in range(12))
+    times = [30, *(seconds if isinstance(seconds, list) else [seconds] * 11)]
+    steps = [{"facts": facts}] * bool(facts)
+    steps += [{"step": i, "seconds": time, "loss": loss - i / 50} for i, time in enumerate(times)]
     path.write_text("".join(f"stepwatch: {json.dumps(step)}\n" for step in steps))
     return path
 
@@ -132,3 +134,40 @@ def test_suspects_leave_out_what_varies_anyway():
         Suspect("commit", "0000001", "0000002", "https://github.com/o/r/compare/0000001...0000002"),
         Suspect("xla.fusion", None, "false"),
     )
+
+
+def test_a_runs_name_and_its_paths_are_no_suspects():
+    def run(name, size):
+        settings = {"run_name": name, "metrics_dir": f"/out/{name}/m", "data": f"/d/{size}", "layers": name}
+        return make_run(suspects={f"setting.{key}": value for key, value in settings.items()})
+
+    found = find_suspects([run("1", 10)], [run("2", 20)])
+    assert [suspect.key for suspect in found] == ["setting.data", "setting.layers"]
+
+
+def test_a_run_that_wanders_widens_the_assumed_noise(cli):
+    wandering = np.repeat([1.1, 1.3, 0.9, 1.1], 30).tolist()
+    [verdict] = cli.json("compare", log("a.log", 1.0), log("b.log", wandering))["verdicts"]
+    assert (verdict["verdict"], "unsteady" in verdict["codes"]) == ("inconclusive", True)
+    jittery = np.random.default_rng(0).normal(1.06, 0.02, 30).tolist()
+    cli("compare", "a.log", log("b.log", jittery), status=1)
+
+
+def test_the_last_logged_digit_proves_nothing(cli):
+    a, b = repeats("old", *[0.012] * 3), repeats("new", *[0.013] * 3)
+    [verdict] = cli.json("compare", a, b)["verdicts"]
+    assert (verdict["verdict"], verdict["codes"][-1]) == ("inconclusive", "rounded")
+    cli("compare", a, repeats("worse", *[0.014] * 3), status=1)
+
+
+def test_a_number_in_a_name_may_be_a_size(cli):
+    for name, seconds in {"a/llama-7": 1, "a/llama-70": 10, "b/llama-7": 1.01, "b/llama-70": 11}.items():
+        log(f"{name}.log", seconds)
+    found = [(v["name"], v["verdict"]) for v in cli.json("compare", "a", "b", status=1)["verdicts"]]
+    assert found == [("llama-70", "regressed"), ("llama-7", "inconclusive")]
+
+
+def test_a_log_has_the_history_of_its_workload(cli):
+    store(nights([1.0] * 30, noise=0.002, trainer="stepwatch"))
+    a, b = log("a.log", 1.0, facts=FACTS), log("b.log", 1.02, facts=FACTS)
+    assert cli.json("compare", a, b, status=1)["verdicts"][0]["codes"] == ["history-noise"]

@@ -13,9 +13,11 @@ from stepwatch.analysis.estimates import (
     Estimate,
     Noise,
     estimate,
+    last_digit,
     repeats_to_settle,
     sequential,
 )
+from stepwatch.analysis.summary import settle
 from stepwatch.analysis.suspects import find_suspects, flop_formula, lagging_rank
 from stepwatch.model.policy import Policy, figure
 from stepwatch.model.run import Note, Run, RunInfo
@@ -27,6 +29,8 @@ _RATE = "tokens_per_second_per_device"
 _OWN_RULES = ("steady/", "fixed/")
 _STALLS = 0.02
 """How far the mean must move beyond the median to be worth a remark."""
+_PARTS, _PART_STEPS = 4, 3
+"""A run's unsteadiness is taken between so many stretches of at least so many steps."""
 
 
 def unlike(a: RunInfo, b: RunInfo) -> dict[str, tuple[object, object]]:
@@ -74,7 +78,7 @@ def compare_runs(
     if paired:
         verdict = _by_pairs(name, before, after, chosen, policy, level)
     else:
-        known = history or Noise(math.hypot(policy.noise, _median_error([*a, *b])), math.inf, "assumed")
+        known = history or _assumed_noise([*a, *b], policy.noise)
         verdict = _by_speed(name, a, b, chosen, known, policy, level)
     if not different:
         notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(_flops(a[-1]), _flops(b[0]))]
@@ -102,7 +106,15 @@ def _by_speed(
 ) -> Verdict:
     old, new = _costs(a, chosen), _costs(b, chosen)
     found = estimate(old, new, known, level)
-    kind, notes, more = found.kind(policy.min_change), [noise_note(found.noise)], None
+    notes, more = [noise_note(found.noise)], None
+    if found.noise.source == "assumed" and found.noise.sd > 2 * policy.noise:
+        notes.append(
+            Note("unsteady", "step times are unsteady within the runs, which widens the assumed noise")
+        )
+    digit = last_digit(np.exp([*old, *new])) if chosen == "step_time" else 0.0
+    rounded = digit > found.radius
+    found = replace(found, radius=max(found.radius, digit))
+    kind = found.kind(policy.min_change)
     rules = sorted({run.summary.rule for run in a} ^ {run.summary.rule for run in b})
     if {run.id for run in a} == {run.id for run in b}:
         kind, notes = "unchanged", [Note("same-runs", "both sides are the same runs")]
@@ -110,6 +122,8 @@ def _by_speed(
     elif not all(rule.startswith(_OWN_RULES) for rule in rules):
         kind = "inconclusive"
         notes.insert(0, Note("rule-seam", f"the sides were measured by different rules ({', '.join(rules)})"))
+    elif kind == "inconclusive" and rounded:
+        notes.append(Note("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}"))
     elif kind == "inconclusive":
         more = repeats_to_settle(found, min(len(old), len(new)), policy.min_change, level)
         amount = f"over {more:,}" if more == MAX_REPEATS else f"about {more}"
@@ -175,6 +189,21 @@ def _costs(runs: Sequence[RunInfo], name: str) -> Floats:
 def _side(costs: Floats, name: str) -> Side:
     value = math.exp(costs.mean() if name == "step_time" else -costs.mean())
     return Side(value, len(costs), float(costs.std(ddof=1)) if len(costs) > 1 else None)
+
+
+def _assumed_noise(runs: Sequence[RunInfo], stated: float) -> Noise:
+    """Where the parts of one run differ by more than two runs were said to, two runs differ by more still."""
+    between = stated + 2 * max(0, *(_unsteadiness(run) - stated for run in runs))
+    return Noise(math.hypot(between, _median_error(runs)), math.inf, "assumed")
+
+
+def _unsteadiness(run: RunInfo) -> float:
+    """The spread among the medians of a run's stretches, as a share."""
+    seconds = settle(run.steps).seconds if isinstance(run, Run) and len(run.steps) else np.empty(0)
+    seconds = seconds[seconds > 0]
+    if (parts := min(_PARTS, len(seconds) // _PART_STEPS)) < 2:
+        return 0.0
+    return float(np.log([np.median(part) for part in np.array_split(seconds, parts)]).std(ddof=1))
 
 
 def _median_error(runs: Sequence[RunInfo]) -> float:

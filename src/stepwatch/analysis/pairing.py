@@ -12,6 +12,7 @@ from stepwatch.model.series import title
 _REPEAT_NUMBER = re.compile(
     r"(\b|_)(run|rep|repeat|seed|try)?[-_. #]*\d[-\d_.:T]*$|(?<=run)\d+$|\b[a-z]$", re.IGNORECASE
 )
+_OTHER_CASE = 1.5
 
 Runs = list[RunInfo]
 
@@ -31,12 +32,17 @@ def pair_up(before: Sequence[RunInfo], after: Sequence[RunInfo], *, named_by_fil
     workload whose names the other side does not have.
     """
     shared = _shared_labels(before, after)
-    names = [{_stem(run.name) if named_by_file else run.name for run in side} for side in (before, after)]
+    apart = _numbered_cases(before, after)
+
+    def case_name(run: RunInfo) -> str:
+        return _stem(run.name) if named_by_file and _stem(run.name) not in apart else run.name
+
+    names = [set(map(case_name, side)) for side in (before, after)]
     by_name = bool(names[0] & names[1]) or (not named_by_file and max(map(len, names)) > 1)
     cases: dict[str, tuple[Runs, Runs]] = defaultdict(lambda: ([], []))
     for side, runs in enumerate((before, after)):
         for run in runs:
-            name = (_stem(run.name) if named_by_file else run.name) if by_name else ""
+            name = case_name(run) if by_name else ""
             labels = {key: run.labels[key] for key in shared if key in run.labels}
             cases[title(name, labels)][side].append(run)
     return [Pair(_name(a, b, shared), a, b) for sides in cases.values() for a, b in _by_workload(*sides)]
@@ -44,6 +50,20 @@ def pair_up(before: Sequence[RunInfo], after: Sequence[RunInfo], *, named_by_fil
 
 def _stem(name: str) -> str:
     return re.sub(r"[-_. ]+$", "", _REPEAT_NUMBER.sub("", name))
+
+
+def _numbered_cases(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> set[str]:
+    """Stems whose numbers are no repeats: `llama-70` is far slower than `llama-7` on both sides."""
+
+    def extremes(runs: Sequence[RunInfo]) -> set[tuple[str, str]]:
+        times: dict[str, list[tuple[float, str]]] = defaultdict(list)
+        for run in runs:
+            if run.outcome == "ok" and run.summary.step_time:
+                times[_stem(run.name)].append((run.summary.step_time.median, run.name))
+        ends = ((min(found), max(found)) for found in times.values())
+        return {(fast[1], slow[1]) for fast, slow in ends if slow[0] > _OTHER_CASE * fast[0]}
+
+    return {_stem(fast) for fast, _ in extremes(before) & extremes(after)}
 
 
 def _shared_labels(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> list[str]:

@@ -1,7 +1,7 @@
 """What changed between good runs and bad ones."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Suspect
@@ -9,6 +9,7 @@ from stepwatch.model.verdict import Suspect
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 _KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
 _MOVING_ON = ("commit", "source.", "image")
+_RUN_NAME = "setting.run_name"
 _FORMULA_CHANGE = 0.015
 """FLOPs a token are worked out from rounded rates, which move them by less than this."""
 
@@ -32,6 +33,7 @@ def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Susp
             and told
             and before
             and after
+            and not _named_after_the_run(key, before, after)
             and not _innocent(key, new, [s.get(key) for s in earlier])
         ):
             found.append(Suspect(key, old, new, _link(key, old, new, bad[0])))
@@ -48,7 +50,7 @@ def flop_formula(before: float | None, after: float | None) -> tuple[Note, ...]:
     if not before or not after or abs(after / before - 1) < _FORMULA_CHANGE:
         return ()
     message = (
-        f"the FLOP formula changed: a token counts {after / before - 1:+.1%} FLOPs, "
+        f"the FLOP formula or the model changed: a token counts {after / before - 1:+.1%} FLOPs, "
         "which moves TFLOP/s and MFU by as much at the same speed"
     )
     return (Note("flop-formula", message),)
@@ -69,6 +71,16 @@ def _kind(key: str) -> str:
 def _is_new_flag(key: str) -> bool:
     """Flags and variables are recorded only when set, so their absence is a value."""
     return _kind(key) in ("xla", "env")
+
+
+def _named_after_the_run(key: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
+    """A run's name, and the output paths that are made of it, differ between any two runs."""
+    if not all(
+        side.get(_RUN_NAME) and (key == _RUN_NAME or "/" in side.get(key, "")) for side in (before, after)
+    ):
+        return False
+    old, new = (re.sub(rf"(?<!\w){re.escape(s[_RUN_NAME])}(?!\w)", "", s[key]) for s in (before, after))
+    return key.startswith("setting.") and old == new
 
 
 def _innocent(key: str, value: str | None, among_good: Sequence[str | None]) -> bool:

@@ -18,12 +18,13 @@ from stepwatch.flows.storing import open_store, require
 from stepwatch.model.policy import Policy
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Note, RunInfo
-from stepwatch.model.series import differences, identity
+from stepwatch.model.series import HARDWARE, WORKLOAD, differences, identity
 from stepwatch.model.verdict import Kind, Verdict, rank
 from stepwatch.store.history import read_histories
 from stepwatch.store.selection import parse
 from stepwatch.store.store import Store
 
+_FACTS = ("trainer", *WORKLOAD, *HARDWARE)
 _WITH_STEPS = 12
 """How many of a stored side's newest runs have their loss curves compared."""
 
@@ -140,6 +141,9 @@ def _history_noises(store: Store, runs: Sequence[RunInfo]) -> list[Noise | None]
         own = identity(run)
         case = case_of(own)
         alike = {key: s for key, s in stored.items() if cases[key] == case and not differences(s, own)}
+        if not alike and None not in (own[key] for key in (*WORKLOAD, "devices")):  # a log under any name
+            alike = {key: s for key, s in stored.items() if all(s[fact] == own[fact] for fact in _FACTS)}
+            alike = alike if len({cases[key] for key in alike}) == 1 else {}
         histories = join(read_histories(store, alike))
         if len(histories) == 1 and (line := line_of(histories[0], proposals=False)):
             good = line.history.take(line.history["outcome"] == "ok")
