@@ -139,3 +139,17 @@ def test_mistakes(cli, keys, message):
     error = cli("list", status=2).stderr
     assert message in error
     assert "hunter2" not in error
+
+
+def test_a_source_may_be_a_shallow_checkout_on_no_branch(cli):
+    commit("origin", "one")
+    write_suite(
+        {"command": f"cat version; {steps()}", "workdir": "${{ sources.code }}"},
+        sources={"code": {"git": "ci"}},
+    )
+    git(".", "init", "-q", "ci")
+    for text in ("two", "three"):
+        commit("origin", text)
+        git("ci", "fetch", "-q", "--depth=1", "../origin", "main")
+        git("ci", "checkout", "-q", "--detach", "FETCH_HEAD")
+        assert first_lines(cli.json("run")["runs"]) == [text]

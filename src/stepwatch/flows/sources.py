@@ -77,17 +77,20 @@ def check_out(name: str, source: Source, folder: Path) -> Checkout:
 
 
 def _resolve(mirror: Path, url: str, ref: str) -> str:
-    """A whole commit id that is here already needs no network. Any other ref may have moved."""
+    """A whole commit id that is here already needs no network. Any other ref may have moved.
+
+    The source may be shallow, as a CI job's checkout is.
+    """
     mirror.mkdir(exist_ok=True)
     _git(mirror, "init", "--quiet", "--bare")
     if re.fullmatch("[0-9a-f]{40}", ref) and (commit := _commit(mirror, ref)):
         return commit
     everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-    _git(mirror, "fetch", "--quiet", "--prune", url, *everything)
+    _git(mirror, "fetch", "--quiet", "--update-shallow", "--prune", url, *everything)
     if not ref.startswith(("HEAD", "refs/")) and (commit := _commit(mirror, ref)):
         return commit
     name, ancestry = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
-    _git(mirror, "fetch", "--quiet", url, f"+{name}:refs/heads/stepwatch-fetched")
+    _git(mirror, "fetch", "--quiet", "--update-shallow", url, f"+{name}:refs/heads/stepwatch-fetched")
     if commit := _commit(mirror, f"refs/heads/stepwatch-fetched{ancestry}"):
         return commit
     raise ServiceError(f"{url} has no commit {ref}.")
