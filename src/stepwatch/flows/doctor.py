@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 from stepwatch import rundir
+from stepwatch.containers import GPU_VENDORS
 from stepwatch.errors import StepwatchError
 from stepwatch.flows import machine, preflight, storing
 from stepwatch.flows.builds import Builder
@@ -15,6 +16,7 @@ from stepwatch.flows.run import run_case
 from stepwatch.launchers import gpus
 from stepwatch.model.health import Health
 from stepwatch.model.run import Context
+from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case
 
 _PROGRAMS = ("podman", "docker", "apptainer", "sbatch", "kubectl")
@@ -29,25 +31,31 @@ class Examination:
     """For each device and node that was probed: its `place`, and what was measured there."""
 
 
-def examine(cases: Sequence[Case], store_url: str | None, probe: bool = False) -> Examination:
-    """Check the machine, the store and each case. With `probe`, measure the first case's target too."""
+def examine(
+    cases: Sequence[Case], store_url: str | None, probe: bool = False, accelerator: str | None = None
+) -> Examination:
+    """Check the machine, the store and each case. With `probe`, measure the largest case's nodes too."""
     found = [*machine.of_disk(), *_store(store_url)]
-    launches = []
+    launches, builder = [], Builder()
     for case in cases:
         try:
-            launches.append(launch_of(case, Context(), Builder().made_for(case)))
+            launches.append(launch_of(case, Context(), builder.made_for(case)))
         except StepwatchError as error:
             found.append(preflight.failure("suite", error))
-    found += preflight.examine(launches)
+    found += preflight.examine(launches, builder.secrets)
     if not any(health.check == "devices" for health in found):
-        found += machine.of_gpus(gpus.query(), None, None)
+        wanted = require_accelerator(accelerator) if accelerator and not cases else None
+        found += machine.of_gpus(
+            gpus.query(), wanted.name if wanted and wanted.vendor in GPU_VENDORS else None, None
+        )
     if not any(health.check == "rdma" for health in found):
         found += machine.of_rdma("")
     installed = ", ".join(filter(shutil.which, _PROGRAMS)) or f"none of {', '.join(_PROGRAMS)}"
     found.append(Health("programs", "ok", f"Installed: {installed}."))
     speeds: list[dict[str, Any]] = []
     if probe and not any(health.status in ("wrong", "broken") for health in found):
-        speeds, verdicts = _probe(max(cases, key=lambda case: str(case.benchmark.nodes or "").zfill(9)))
+        nodes = [launch.job.nodes for launch in launches]
+        speeds, verdicts = _probe(cases[nodes.index(max(nodes))])
         found += verdicts
     return Examination(list(dict.fromkeys(found)), speeds)
 
@@ -71,9 +79,12 @@ def _probe(case: Case) -> tuple[list[dict[str, Any]], list[Health]]:
     speeds = [
         place for key, places in sorted(run.facts.items()) if key.startswith("speeds.") for place in places
     ]
-    return speeds, list(odd_ones_out(speeds)) or [
-        Health("probe", "ok", "No device or node is slower than the others.")
-    ]
+    fine = (
+        "No device or node is slower than the others."
+        if speeds[1:]
+        else "One device, and no other to compare."
+    )
+    return speeds, list(odd_ones_out(speeds)) or [Health("probe", "ok", fine)]
 
 
 def odd_ones_out(speeds: Sequence[dict[str, Any]]) -> Iterator[Health]:

@@ -54,29 +54,36 @@ def of_gpus(gpus: Sequence[Gpu], wanted: str | None, count: int | None) -> Itera
         )
     elif any("busy" in gpu or "memory" in gpu for gpu in gpus):
         yield Health("idle", "ok", "No GPU is in use.")
-    if NUMA_BALANCING.exists() and NUMA_BALANCING.read_text().strip() != "0":
+    balancing = _read(NUMA_BALANCING)
+    if balancing not in ("", "0"):
         advice = "Have it turned off: sysctl kernel.numa_balancing=0"
         yield Health("numa", "warning", f"NUMA balancing is on, which stalls GPU work now and then. {advice}")
-    elif NUMA_BALANCING.exists():
+    elif balancing:
         yield Health("numa", "ok", "NUMA balancing is off.")
 
 
 def of_rdma(wanted: str) -> Iterator[Health]:
     """Whether the interfaces that `NCCL_IB_HCA` names are here and up. A login node has none, which says nothing."""
-    states = {
-        port.parts[-4]: port.read_text() for port in sorted(INFINIBAND.glob("*/ports/*/state"), reverse=True)
-    }
-    up = sorted(name for name, state in states.items() if "ACTIVE" in state)
+    ports = list(INFINIBAND.glob("*/ports/*/state"))
+    up = sorted({port.parts[-4] for port in ports if "ACTIVE" in _read(port)})
     names = (
         []
         if wanted.startswith("^")
         else [name.partition(":")[0] for name in wanted.lstrip("=").split(",") if name]
     )
     missing = [name for name in names if not any(each.startswith(name) for each in up)]
-    if states and (missing or not up):
+    if ports and (missing or not up):
         problem = f"NCCL_IB_HCA names {', '.join(missing)}" if missing else "There are RDMA interfaces"
         yield Health(
             "rdma", "warning", f"{problem}, but those that are up here are: {', '.join(up) or 'none'}."
         )
     else:
         yield Health("rdma", "ok", f"Up: {', '.join(up)}." if up else "This machine has no RDMA interface.")
+
+
+def _read(setting: Path) -> str:
+    """A driver or a container may refuse what the kernel lists."""
+    try:
+        return setting.read_text().strip()
+    except OSError:
+        return ""

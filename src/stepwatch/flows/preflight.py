@@ -1,18 +1,22 @@
 """Cheap checks before anything is launched, so that no time is spent on a run that cannot work."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from importlib.util import find_spec
 
+from stepwatch.containers import GPU_VENDORS
 from stepwatch.errors import ServiceError, StepwatchError, UserError, missing_extra
 from stepwatch.flows import machine
 from stepwatch.flows.jobs import Launch
 from stepwatch.launchers import gpus
 from stepwatch.launchers.node import SHORTEST_SECRET
 from stepwatch.launchers.registry import launcher_of
+from stepwatch.model.accelerator import Accelerator
 from stepwatch.model.health import Health
+from stepwatch.model.job import Job
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.trainers.maxtext import recipes
 
@@ -21,10 +25,10 @@ def _secrets(launch: Launch) -> Iterable[str]:
     job, container = launch.job, launch.job.target.container
     login = [container.login.secret] if container and container.login else []
     # A pod takes its secrets from the cluster.
-    return () if job.target.launcher == "kubernetes" else check_secrets(job.name, [*job.secrets, *login])
+    return () if job.target.launcher == "kubernetes" else _check_secrets(job.name, [*job.secrets, *login])
 
 
-def check_secrets(user: str, names: Iterable[str]) -> Iterable[str]:
+def _check_secrets(user: str, names: Iterable[str]) -> Iterable[str]:
     """Refuse a secret that is not set, and warn of one that cannot be masked."""
     for name in names:
         if not os.environ.get(name):
@@ -44,48 +48,59 @@ def _launcher(launch: Launch) -> Iterable[str]:
     return launcher_of(launch.job).prepare(launch.job)
 
 
-def _maxtext(launch: Launch, gpus_here: int) -> Iterable[str]:
+def _maxtext(launch: Launch, cards: Sequence[gpus.Gpu]) -> Iterable[str]:
     job, target = launch.job, launch.job.target
     if launch.trainer != "maxtext":
         return
-    settings = {
-        key.removeprefix("setting."): v
-        for key, v in launch.declared.suspects.items()
-        if key.startswith("setting.")
-    }
+    # MaxText takes each setting as an argument or as a variable.
+    env = job.env if target.container or target.launcher == "kubernetes" else {**os.environ, **job.env}
+    settings = {name[2:].lower(): value for name, value in env.items() if name.startswith("M_")}
+    suspects = launch.declared.suspects
+    settings |= {key.partition(".")[2]: suspects[key] for key in suspects if key.startswith("setting.")}
     accelerator = find_accelerator(target.accelerator or "")
-    chosen = any("VISIBLE_DEVICES" in name for name in (*job.env, *os.environ))
-    devices = target.devices_per_node or (None if chosen else gpus_here)
-    sizes: dict[str, int | None] = {}
-    if job.vendor in ("amd", "nvidia"):
-        sizes = {"ici": devices, "dcn": job.nodes}
-    elif accelerator and target.kubernetes.chips:
-        sizes = {"ici": target.kubernetes.chips * accelerator.devices, "dcn": target.kubernetes.slices}
-    image = target.container.image if target.container else ""
     # A configuration file of the user's own may set the axes that are not among the settings.
-    for refusal in recipes.refusals(settings, accelerator, {} if launch.configured else sizes, image):
+    sizes = {} if launch.configured or "num_slices" in settings else _mesh_sizes(job, accelerator, cards)
+    image = target.container.image if target.container else ""
+    for refusal in recipes.refusals(settings, accelerator, sizes, image):
         raise UserError(f"{job.name}: {refusal}")
-    yield from (f"{job.name}: {each}" for each in recipes.warnings(settings, job.env, accelerator))
+    yield from (f"{job.name}: {each}" for each in recipes.warnings(settings, env, accelerator, sizes))
 
 
-def examine(launches: Sequence[Launch]) -> list[Health]:
+def _mesh_sizes(
+    job: Job, accelerator: Accelerator | None, cards: Sequence[gpus.Gpu]
+) -> dict[str, int | None]:
+    """The devices of a slice, and the slices. What is in doubt is left out: it must not stop a good launch."""
+    target = job.target
+    if accelerator and target.kubernetes.chips:
+        return {"ici": target.kubernetes.chips * accelerator.devices, "dcn": target.kubernetes.slices}
+    # NVLink can make several nodes of GB200 one slice.
+    if not accelerator or job.vendor not in GPU_VENDORS or (accelerator.name == "GB200" and job.nodes > 1):
+        return {}
+    if target.launcher != "local":
+        return {"ici": target.devices_per_node, "dcn": job.nodes}
+    # Here nothing holds a job to `devices_per_node`: JAX takes every GPU that it sees.
+    container = target.container
+    words = [*job.env, *os.environ, *((container.setup or "", *container.options) if container else ())]
+    chosen = any(re.search("VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|--gpus|--device", word) for word in words)
+    alike = {find_accelerator(card.get("name", "")) == accelerator for card in cards} == {True}
+    return {"ici": len(cards) if alike and not chosen else None, "dcn": 1}
+
+
+def examine(launches: Sequence[Launch], build_secrets: Iterable[str] = ()) -> list[Health]:
     """All that is found about some launches, each finding once."""
     jobs = [launch.job for launch in launches]
-    here = [job for job in jobs if job.target.launcher == "local" and job.vendor in ("amd", "nvidia")]
+    here = [job for job in jobs if job.target.launcher == "local" and job.vendor in GPU_VENDORS]
     cards = gpus.query() if here else []
-    found = []
+    found = _findings("secrets", partial(_check_secrets, "A build", sorted(build_secrets)))
+    checks: dict[str, Callable[[Launch], Iterable[str]]] = {
+        "secrets": _secrets,
+        "jax": _jax,
+        "launcher": _launcher,
+        "maxtext": partial(_maxtext, cards=cards),
+    }
     for launch in launches:
-        checks: dict[str, Callable[[Launch], Iterable[str]]] = {
-            "secrets": _secrets,
-            "jax": _jax,
-            "launcher": _launcher,
-        }
-        checks["maxtext"] = partial(_maxtext, gpus_here=len(cards) if launch.job in here else 0)
         for name, check in checks.items():
-            try:
-                found += [Health(name, "warning", message) for message in check(launch)]
-            except StepwatchError as error:
-                found.append(failure(name, error))
+            found += _findings(name, partial(check, launch))
     for job in here:
         wanted = find_accelerator(job.target.accelerator or "")
         found += machine.of_gpus(cards, wanted.name if wanted else None, job.target.devices_per_node)
@@ -95,14 +110,21 @@ def examine(launches: Sequence[Launch]) -> list[Health]:
     return list(dict.fromkeys(found))
 
 
+def _findings(name: str, check: Callable[[], Iterable[str]]) -> list[Health]:
+    try:
+        return [Health(name, "warning", message) for message in check()]
+    except StepwatchError as error:
+        return [failure(name, error)]
+
+
 def failure(check: str, error: StepwatchError) -> Health:
     """An error as a finding."""
     return Health(check, "wrong" if isinstance(error, UserError) else "broken", str(error))
 
 
-def preflight(launches: Sequence[Launch]) -> list[str]:
+def preflight(launches: Sequence[Launch], build_secrets: Iterable[str] = ()) -> list[str]:
     """The warnings about some launches. What would stop one of them is raised."""
-    found = [*examine(launches), *machine.of_disk()]
+    found = [*examine(launches, build_secrets), *machine.of_disk()]
     for health in found:
         if health.status in ("wrong", "broken"):
             raise (UserError if health.status == "wrong" else ServiceError)(health.message)

@@ -16,7 +16,7 @@ from stepwatch.flows.export import after_run
 from stepwatch.flows.flight import read_launch_record
 from stepwatch.flows.interrupts import Interrupt, interrupts
 from stepwatch.flows.jobs import Launch, launch_of
-from stepwatch.flows.preflight import check_secrets, preflight
+from stepwatch.flows.preflight import preflight
 from stepwatch.launchers import processes
 from stepwatch.launchers.registry import launcher_of
 from stepwatch.model.run import Run
@@ -140,7 +140,7 @@ def _ready(
     if options.detach:
         require_scheduler(launches[0].job)
     _clear_abandoned(clear, options.store, display)
-    for warning in (*check_secrets("A build", sorted(planner.secrets)), *preflight(launches)):
+    for warning in preflight(launches, planner.secrets):
         display.say(warning)
     return launches_of(cases, options, Builder(display)) if planner.planned else launches
 

@@ -32,11 +32,11 @@ def command(probe: bool, store: str | None, as_json: bool, **selection: Any) -> 
     from stepwatch.reports.health import health_text
     from stepwatch.suite.load import find_suite
 
-    if selection["suite"] or selection["tags"] or find_suite():
+    if any(selection[key] for key in ("suite", "tags", "target", "overrides")) or find_suite():
         cases = suite_options.selected_cases(**selection)
     else:
         cases = [demo_case(selection["accelerator"])] if probe else []
-    found = examine(cases, store, probe)
+    found = examine(cases, store, probe, selection["accelerator"])
     if as_json:
         print_json(**asdict(found))
     else:

@@ -10,6 +10,16 @@ _SHARDY_ONLY = (26, 5)
 """From this version of AMD's image on, JAX has no other partitioner."""
 _AXES = {"ici": "fsdp", "dcn": "data"}
 """The axis that MaxText's base configuration leaves at -1."""
+_FP8_KINDS = {"fp8": "fp8", "fp8_gpu": "fp8", "nanoo_fp8": "nanoo_fp8", "fp8_nanoo": "nanoo_fp8"}
+"""Only the quantizations that fix the kind. Transformer Engine's take the GPU's own."""
+_FP8_OF = {
+    "gfx90a": None,
+    "sm_80": None,
+    "gfx942": "nanoo_fp8",
+    "gfx950": "fp8",
+    "sm_90": "fp8",
+    "sm_100": "fp8",
+}
 
 
 def refusals(
@@ -17,12 +27,8 @@ def refusals(
 ) -> Iterator[str]:
     """Why a run cannot work. `sizes` says how many devices the `ici` and the `dcn` mesh must span, if that is known."""
     for mesh, size in sizes.items():
-        axes = {f"{mesh}_{_AXES[mesh]}_parallelism": "-1"}
-        axes |= {
-            key: value for key, value in settings.items() if re.fullmatch(rf"{mesh}_\w+_parallelism", key)
-        }
-        if size and all(re.fullmatch(r"-1|[1-9]\d*", value) for value in axes.values()):
-            yield from _misfit({key: int(value) for key, value in axes.items() if value != "1"}, mesh, size)
+        if (mesh, size) != ("dcn", 1):
+            yield from _misfit(settings, mesh, size)
     if accelerator and (lack := _lacks(settings.get("quantization", ""), accelerator)):
         yield lack
     version = re.search(r"jax-training:maxtext-v(\d+)\.(\d+)", image)
@@ -31,9 +37,15 @@ def refusals(
 
 
 def warnings(
-    settings: Mapping[str, str], env: Mapping[str, str], accelerator: Accelerator | None
+    settings: Mapping[str, str],
+    env: Mapping[str, str],
+    accelerator: Accelerator | None,
+    sizes: Mapping[str, int | None],
 ) -> Iterator[str]:
-    """The recipes that are known to end in a NaN loss on AMD GPUs."""
+    """Settings that have no effect, and the recipes that are known to end in a NaN loss on AMD GPUs."""
+    if sizes.get("dcn") == 1:
+        idle = [key for key, value in _axes(settings, "dcn").items() if value > 1]
+        yield from (f"MaxText ignores {key} on one node or slice." for key in idle)
     if accelerator is None or accelerator.vendor != "amd":
         return
     real_data = settings.get("dataset_type", "synthetic") != "synthetic"
@@ -53,22 +65,27 @@ def _is_off(settings: Mapping[str, str], key: str) -> bool:
     return settings.get(key, "").lower() == "false"
 
 
-def _misfit(axes: dict[str, int], mesh: str, size: int) -> Iterator[str]:
+def _axes(settings: Mapping[str, str], mesh: str) -> dict[str, int]:
+    """The size of each axis that is set. MaxText itself says what is wrong with one that is no size."""
+    axes = {f"{mesh}_{_AXES[mesh]}_parallelism": "-1"}
+    axes |= {key: value for key, value in settings.items() if re.fullmatch(rf"{mesh}_\w+_parallelism", key)}
+    return {key: int(value) for key, value in axes.items() if re.fullmatch(r"-1|[1-9]\d*", value)}
+
+
+def _misfit(settings: Mapping[str, str], mesh: str, size: int | None) -> Iterator[str]:
+    axes = {key: value for key, value in _axes(settings, mesh).items() if value != 1}
     shape = ", ".join(f"{key}={value}" for key, value in axes.items()) or f"every {mesh} axis at 1"
     free, fixed = list(axes.values()).count(-1), abs(math.prod(axes.values()))
     what = f"{size} device(s) of a node or slice" if mesh == "ici" else f"{size} node(s) or slice(s)"
     if free > 1:
         yield f"only one {mesh} axis may be -1, but the mesh has {shape}. Fix all but one."
-    elif size % fixed or (not free and fixed != size):
+    elif size and (size % fixed or (not free and fixed != size)):
         yield f"the mesh ({shape}) does not fit the {what}. Its axes must multiply to that."
 
 
 def _lacks(quantization: str, accelerator: Accelerator) -> str | None:
-    if "fp8" not in quantization or not accelerator.peak_tflops or accelerator.vendor == "google":
-        return None
-    has = (
-        ("nanoo_fp8" if accelerator.arch == "gfx942" else "fp8") if "fp8" in accelerator.peak_tflops else None
-    )
-    if has and ("nanoo" in has) == ("nanoo" in quantization):
+    kind = _FP8_KINDS.get(quantization)
+    has = _FP8_OF.get(accelerator.arch or "", kind)
+    if kind in (None, has):
         return None
     return f"{accelerator.name} has no {quantization}. Use {f'quantization={has}' if has else 'bf16'}."
