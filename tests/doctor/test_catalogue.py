@@ -128,3 +128,32 @@ def test_the_gke_example(cli):
     planned = jobs(cli, EXAMPLES / "gke-sweep.yaml")
     assert [job["nodes"] for job in planned] == [4] * 4 + [8] * 4
     assert all(word in planned[-1]["launch"] for word in ("google.com/tpu", "multislice-queue", "MEGASCALE"))
+
+
+def test_an_accelerator_is_tuned_for_by_any_of_its_names(cli):
+    tuned = {"MI355": {"env": {"A": "1"}}, "MI300": {"env": {"B": "1"}}}
+    benchmark = {"uses": "jax_maxtext_train_llama-3.1-8b", "accelerators": tuned}
+    for name in ("MI355", "AMD Instinct MI355X VF"):
+        write_suite(benchmark, targets={"t": {"accelerator": name}})
+        (job,) = jobs(cli)
+        assert (settings_of(job)["per_device_batch_size"], job["env"]["A"]) == ("9", "1")
+    assert "no accelerator is named 'MI300'. Did you mean 'MI300X'" in cli("list").stderr
+
+
+def test_the_gpu_is_detected_for_the_cases_that_need_it(cli, tool):
+    tool("rocm-smi", rocm_smi(device="0x75b3"))
+    write_suite(
+        {"trainer": "maxtext"},
+        {"command": ["echo", "${{ target.name }}:${{ target.accelerator }}"]},
+        targets={"bare": {}, "boxed": {"container": {"image": "i"}}},
+    )
+    maxtext, other = jobs(cli)
+    assert (settings_of(maxtext)["hardware"], other["argv"][1]) == ("gpu", "bare:")
+    assert "/dev/kfd" in jobs(cli, "--target", "boxed", "--tags", "b1")[0]["launch"]
+
+
+def test_what_the_catalogue_cannot_do_is_said(cli):
+    assert "--target local" in cli("run", "--tags", "gemma_2b", "--accelerator", "H100", status=2).stderr
+    write_suite({"uses": "gemma_2b"}, targets={"t": {"launcher": "slurm"}})
+    assert "the target t names none" in cli("run", status=2).stderr
+    assert "give `catalogue` as the suite" in cli("run", "--tags", "llama2", status=2).stderr

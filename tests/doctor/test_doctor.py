@@ -40,6 +40,8 @@ def test_amd_smi_gives_names_and_readings_apart(tool):
 
 def test_a_machine_with_no_suite(cli):
     assert "No GPU" not in cli("doctor").stdout
+    assert "H100" in found(cli, "--accelerator", "h100")["devices"]
+    assert "no suite.yaml" in cli("doctor", "--target", "cluster", status=2).stderr
     assert found(cli, "--store", "postgresql://u@127.0.0.1:1/db", status=4).keys() == {"store"}
 
 
@@ -73,7 +75,7 @@ def test_every_problem_is_listed_at_once_and_stops_a_run(cli):
         ({}, {"ici_fsdp_parallelism": 4, "ici_tensor_parallelism": 4}, "does not fit the 8 device"),
         ({}, {"ici_tensor_parallelism": 3}, "does not fit"),
         ({}, {"ici_expert_parallelism": -1}, "only one ici axis"),
-        ({}, {"dcn_data_parallelism": 2}, "does not fit the 1 node"),
+        ({"launcher": "slurm", "nodes": 3}, {"dcn_data_parallelism": 2}, "does not fit the 3 node"),
         ({}, {"quantization": "fp8"}, "Use quantization=nanoo_fp8"),
         ({"accelerator": "MI355X"}, {"quantization": "nanoo_fp8"}, "Use quantization=fp8"),
         ({"accelerator": "MI250"}, {"quantization": "fp8"}, "Use bf16"),
@@ -86,12 +88,53 @@ def test_every_problem_is_listed_at_once_and_stops_a_run(cli):
 )
 def test_maxtext_settings_that_cannot_work(cli, tool, target, settings, words):
     tool("rocm-smi", rocm_smi())
-    tool("podman")
+    for program in ("podman", "sbatch", "srun", "squeue", "scontrol", "scancel", "sinfo"):
+        tool(program)
     write_suite(
         {"trainer": "maxtext", "settings": settings}, targets={"t": {"accelerator": "MI300X", **target}}
     )
     assert words in cli("doctor", status=2).stdout
     assert words in cli("run", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [
+        ({}, {"dcn_fsdp_parallelism": -1}),
+        ({}, {"quantization": "te_fp8_delayedscaling"}),
+        ({"devices_per_node": 4}, {"ici_fsdp_parallelism": 8}),
+        ({"env": {"M_ICI_FSDP_PARALLELISM": 1}}, {"ici_expert_parallelism": -1}),
+        ({"env": {"HIP_VISIBLE_DEVICES": "0,1"}}, {"ici_fsdp_parallelism": 2}),
+        (
+            {"container": {"image": "i", "setup": "export ROCR_VISIBLE_DEVICES=0"}},
+            {"ici_fsdp_parallelism": 1},
+        ),
+    ],
+)
+def test_maxtext_settings_that_do_work(cli, tool, target, settings):
+    tool("rocm-smi", rocm_smi())
+    tool("podman")
+    write_suite(
+        {"trainer": "maxtext", "settings": settings}, targets={"t": {"accelerator": "MI300X", **target}}
+    )
+    assert "maxtext" not in found(cli)
+
+
+def test_a_display_adapter_or_an_idle_axis_stops_no_launch(cli, tool):
+    tool("rocm-smi", json.dumps(json.loads(rocm_smi()) | {"card8": {"Card Series": "AMD Radeon Graphics"}}))
+    write_suite({"trainer": "maxtext", "settings": {"ici_fsdp_parallelism": 8, "dcn_data_parallelism": 2}})
+    assert "ignores dcn_data_parallelism on one node" in found(cli)["maxtext"]
+
+
+def test_any_port_of_an_interface_counts_and_one_may_be_unreadable(monkeypatch):
+    write("ib/a/ports/1/state", ["1: DOWN"])
+    write("ib/a/ports/2/state", ["4: ACTIVE"])
+    Path("ib/b/ports/1/state").mkdir(parents=True)
+    monkeypatch.setattr(machine, "INFINIBAND", Path("ib"))
+    assert [health.status for wanted in ("a:2", "b") for health in machine.of_rdma(wanted)] == [
+        "ok",
+        "warning",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -113,6 +156,21 @@ def test_the_probe_measures_each_device_for_real(cli, monkeypatch):
     first, second, node = cli.json("doctor", "--probe", "--accelerator", "cpu")["speeds"]
     assert min(first["matmul_tflops"], second["memory_gb_per_second"], node["all_reduce_gb_per_second"]) > 0
     assert not list(rundir.home().glob("runs/*"))
+
+
+def test_the_probe_takes_the_most_nodes_of_a_matrix(cli, monkeypatch):
+    probed = []
+    monkeypatch.setattr("stepwatch.flows.preflight._launcher", lambda _: ())
+    monkeypatch.setattr("stepwatch.flows.doctor._probe", lambda case: probed.append(case.labels) or ([], []))
+    benchmark = {"command": "true", "matrix": {"n": [1, 16, 2]}, "nodes": "${{ matrix.n }}"}
+    write_suite(benchmark, targets={"t": {"launcher": "slurm"}})
+    cli("doctor", "--probe")
+    assert probed == [{"n": "16"}]
+
+
+def test_the_secret_of_a_build_is_checked(cli):
+    write_suite({"command": "ls ${{ builds.b }}"}, builds={"b": {"command": "true", "secrets": ["NOT_SET"]}})
+    assert "A build needs the secret NOT_SET" in found(cli, status=2)["secrets"]
 
 
 def test_the_odd_one_out_is_named():
@@ -142,3 +200,15 @@ def test_a_run_is_sampled(cli, tool):
     write_suite({"command": command, "facts": {"devices": 2}, "timeout": 60})
     (run,) = cli.json("run")["runs"]
     assert (run["metrics"]["tokens_per_joule"], run["facts"]["gpu"]["celsius"]) == (1, 71)
+
+
+def test_slurm_is_handed_only_the_secrets_that_a_job_needs(cli, tool, monkeypatch):
+    for name in ("STEPWATCH_STORE_PASSWORD", "MINE", "THEIRS"):
+        monkeypatch.setenv(name, "s3cret")
+    monkeypatch.setattr("stepwatch.flows.preflight._launcher", lambda _: ())
+    tool("sbatch", script=f"printenv | grep s3cret > {Path('seen').absolute()}; echo 1")
+    tool("squeue")
+    benchmarks = ({"command": "true", "secrets": [name]} for name in ("MINE", "THEIRS"))
+    write_suite(*benchmarks, targets={"t": {"launcher": "slurm"}})
+    cli("run", "--tags", "b0", "--detach")
+    assert Path("seen").read_text() == "MINE=s3cret\n"

@@ -258,3 +258,21 @@ def test_a_flow_can_run_one_case_with_changes(tmp_path):
     run = run_case(case, trial="bisect", settings={"a": "2"}, env={"B": "3"}, folder=tmp_path / "other")
     assert (run.outcome, run.trial, run.suspects["setting.a"]) == ("ok", "bisect", "2")
     assert log_of({"id": run.id}).startswith(f"{tmp_path / 'other'} 2 3\n")
+
+
+def test_no_credential_reaches_a_log_through_printenv(cli, monkeypatch):
+    for name in (
+        "STEPWATCH_STORE_PASSWORD",
+        "STEPWATCH_WEBHOOK",
+        "ROCM_JAX_DB_PASSWORD",
+        "MAD_SECRETS_HFTOKEN",
+    ):
+        monkeypatch.setenv(name, f"s3cret-{name}")
+    monkeypatch.setenv("HF_TOKEN", "")
+    write_suite(
+        {"command": f"printenv; ls ${{{{ builds.b }}}}; {steps()}"}, builds={"b": {"command": "printenv"}}
+    )
+    (run,) = cli.json("run")["runs"]
+    assert "\nHF_TOKEN=***\n" in "\n" + log_of(run)
+    logs = [log.read_text() for log in rundir.home().rglob("rank0.log")]
+    assert [("PATH=" in log, "s3cret" in log) for log in logs] == [(True, False)] * 2

@@ -118,7 +118,7 @@ class Builder:
             folder=rundir.home() / "builds" / f"{name}-{key}",
             suite_folder=case.folder,
             engine=build.engine or _engine_of(case),
-            withheld=tuple(sorted(secrets_of(case.suite))),
+            withheld=tuple(sorted({*secrets_of(case.suite), *case.benchmark.secrets})),
             build=build,
             inputs=needs.folders,
         )

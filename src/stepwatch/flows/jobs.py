@@ -126,7 +126,7 @@ def _job(case: Case, request: Request, start: Start, target: Target) -> Job:
         target=target.model_copy(update={"devices_per_node": request.devices_per_node}),
         env={name: value for name, value in {**start.env, **benchmark.env}.items() if value is not None},
         secrets=tuple(benchmark.secrets),
-        withheld=tuple(sorted({"STEPWATCH_STORE", *secrets_of(case.suite)} - {*benchmark.secrets})),
+        withheld=tuple(sorted(secrets_of(case.suite) - {*benchmark.secrets})),
         scripts=start.scripts,
         python=start.python,
         nodes=request.nodes,
@@ -168,7 +168,7 @@ def _refuse_secrets(case: Case, job: Job, request: Request) -> None:
         secret = os.environ.get(name, "")
         if name in job.env and name in job.secrets:
             raise case.error(f"{name} is under both `env` and `secrets`. Keep it under `secrets` alone.")
-        if name != "STEPWATCH_STORE" and len(secret) >= _TELLING_LENGTH and any(secret in t for t in texts):
+        if len(secret) >= _TELLING_LENGTH and any(secret in t for t in texts):
             raise case.error(
                 f"the value of the secret {name} is in a command, setting or variable, and would be stored. "
                 f"Let the program read ${name}."

@@ -1,13 +1,14 @@
 """From a command line to cases: find the suite or fall back on the catalogue, and find the GPU."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stepwatch.errors import UserError
+from stepwatch.errors import UserError, did_you_mean
 from stepwatch.launchers import gpus
 from stepwatch.model.run import Note
-from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.readers.accelerators import accelerators, find_accelerator, require_accelerator
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, Selection, plan
 from stepwatch.suite.load import find_suite, load_suite
@@ -26,18 +27,18 @@ def suite_at(path: str | None, or_catalogue: bool) -> Suite:
 
 def select(suite: Suite, selection: Selection, to_run: bool = True) -> tuple[list[Case], list[Note]]:
     """The cases, tuned for this machine's GPU where their target names none, and why others were left out."""
-    if known := find_accelerator(selection.accelerator or ""):
-        selection = replace(selection, accelerator=known.name)
+    selection = replace(selection, usual_name=_known)
     cases = plan(suite, selection)
     if any(map(_depends_on_this_gpu, cases)) and (detected := detected_accelerator()):
-        cases = plan(suite, replace(selection, accelerator=detected))
-    if to_run and (
-        unknown := next((case for case in cases if _is_listed(case) and not case.target.accelerator), None)
-    ):
-        raise UserError(
-            f"{unknown.title} is tuned for each GPU, and no amd-smi, rocm-smi or nvidia-smi names a known one here. "
-            "Give --accelerator, such as MI300X."
-        )
+        tuned = plan(suite, replace(selection, accelerator=detected))
+        cases = [new if _depends_on_this_gpu(old) else old for old, new in zip(cases, tuned, strict=True)]
+    for case in cases:
+        if to_run and _is_listed(case) and not case.target.accelerator:
+            here = "no amd-smi, rocm-smi or nvidia-smi names a known one here"
+            why = here if case.target.launcher == "local" else f"the target {case.target_name} names none"
+            raise UserError(
+                f"{case.title} is tuned for each GPU, and {why}. Give --accelerator, such as MI300X."
+            )
     reasons = [_why_not(case) if to_run or case.target.accelerator else None for case in cases]
     notes = [
         Note("skipped", f"skipped {case.title}: {why}")
@@ -46,9 +47,19 @@ def select(suite: Suite, selection: Selection, to_run: bool = True) -> tuple[lis
     ]
     if len(notes) == len(cases):
         raise UserError(f"Nothing is left to run: {notes[0].message}.")
-    return [
-        _as_mad_runs(_with_architecture(case)) for case, why in zip(cases, reasons, strict=True) if not why
-    ], notes
+    kept = [case for case, why in zip(cases, reasons, strict=True) if not why]
+    return [_as_mad_runs(_with_architecture(case)) for case in kept], [*_misspelt(suite), *notes]
+
+
+def _misspelt(suite: Suite) -> Iterator[Note]:
+    """What is kept under a name that no accelerator has would silently never apply."""
+    layers = [suite.defaults, *suite.benchmarks]
+    for name in dict.fromkeys(name for layer in layers for name in (*layer.accelerators, *layer.only_on)):
+        if not find_accelerator(name):
+            hint = did_you_mean(name.upper(), list(accelerators()))
+            yield Note(
+                "unknown-accelerator", f"{suite.document.path}: no accelerator is named {name!r}.{hint}"
+            )
 
 
 def detected_accelerator() -> str | None:
@@ -62,21 +73,26 @@ def _is_listed(case: Case) -> bool:
 
 
 def _depends_on_this_gpu(case: Case) -> bool:
-    own = case.suite.benchmarks[int(case.place[1])]
-    tuned = _is_listed(case) or own.accelerators or case.suite.defaults.accelerators or case.benchmark.only_on
-    return bool(tuned) and case.target.launcher == "local" and not case.target.accelerator
+    """Without one a container gets no devices, and MaxText looks for a TPU."""
+    own, benchmark = case.suite.benchmarks[int(case.place[1])], case.benchmark
+    tuned = _is_listed(case) or own.accelerators or case.suite.defaults.accelerators or benchmark.only_on
+    maxtext = (benchmark.trainer or "").lower() == "maxtext" and "hardware" not in benchmark.settings
+    depends = tuned or maxtext or case.target.container
+    return bool(depends) and case.target.launcher == "local" and not case.target.accelerator
 
 
 def _why_not(case: Case) -> str | None:
     wanted, given = case.benchmark.only_on, case.target.accelerator
     if wanted and given and _known(given) not in map(_known, wanted):
         return f"it is only for {', '.join(wanted)}, not {given}"
-    if (
-        case.suite.document.path == catalogue.PATH
-        and case.benchmark.nodes
-        and case.target.launcher == "local"
-    ):
+    if case.suite.document.path != catalogue.PATH:
+        return None
+    if case.benchmark.nodes:
         return f"it needs {case.benchmark.nodes} nodes. Name it under `uses` in a suite with a cluster target"
+    if case.target.container and given and require_accelerator(given).vendor != "amd":
+        return (
+            f"the catalogue's image is for AMD GPUs, not {given}. `--target local` trains with no container"
+        )
     return None
 
 
@@ -91,13 +107,13 @@ def _with_architecture(case: Case) -> Case:
 
 def _as_mad_runs(case: Case) -> Case:
     """As MAD does, hand on every MAD_SECRETS variable, and its Hugging Face token under the usual name."""
-    if not _is_listed(case):
-        return case
-    if token := os.environ.get(f"{_MAD_SECRETS}_HFTOKEN"):
-        os.environ.setdefault("HF_TOKEN", token)  # secrets reach a job by name, from this process
-    names = [
-        name for name, value in os.environ.items() if value and (_MAD_SECRETS in name or name == "HF_TOKEN")
-    ]
+    token = os.environ.get(f"{_MAD_SECRETS}_HFTOKEN")
+    if token and not os.environ.get("HF_TOKEN"):
+        os.environ["HF_TOKEN"] = token  # secrets reach a job by name, from this process
+    wanted = [name for name in os.environ if _MAD_SECRETS in name] + ["HF_TOKEN"] * bool(
+        token or _is_listed(case)
+    )
+    names = [name for name in wanted if os.environ.get(name) and name not in case.benchmark.env]
     secrets = [] if case.target.launcher == "kubernetes" else sorted(names)
     in_catalogue = case.suite.document.path == catalogue.PATH
     return replace(case, folder=Path.cwd() if in_catalogue else case.folder).changed(secrets=secrets)

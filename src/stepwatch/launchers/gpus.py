@@ -38,6 +38,7 @@ _QUERIES = (
     (["amd-smi", "static", "--asic", "--json"], ["amd-smi", "metric", "--json"]),
 )
 _DEVICE_IDS = {
+    "0x7408": "MI250X",
     "0x740c": "MI250",
     "0x740f": "MI210",
     "0x74a0": "MI300A",
@@ -45,7 +46,9 @@ _DEVICE_IDS = {
     "0x74b5": "MI300X",
     "0x74a5": "MI325X",
     "0x75a0": "MI350X",
+    "0x75b0": "MI350X",
     "0x75a3": "MI355X",
+    "0x75b3": "MI355X",
 }
 """Older drivers call every part "AMD Radeon Graphics"."""
 _KEYS = {

@@ -35,6 +35,8 @@ GRACE_SECONDS = 5
 """Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
 RETURNED_BYTES = 32 << 20
 """How much of its files, compressed, a pod sends through its log."""
+OWN_SECRETS = ("STEPWATCH_STORE", "STEPWATCH_STORE_PASSWORD", "STEPWATCH_WEBHOOK", "ROCM_JAX_DB_PASSWORD")
+"""A job gets one of stepwatch's own credentials only by naming it as a secret."""
 _GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")
 _LONGEST_LINE = 1 << 20
 _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
@@ -157,7 +159,8 @@ class Node:
     def __init__(self, spec: dict[str, Any], log: BinaryIO, records: BinaryIO | None) -> None:
         self.spec, self.log, self.records = spec, log, records
         self.masker = Masker([os.environ.get(name, "") for name in spec["secrets"] + spec["withheld"]])
-        inherited = {name: value for name, value in os.environ.items() if name not in spec["withheld"]}
+        withheld = {*spec["withheld"], *OWN_SECRETS}.difference(spec["secrets"])
+        inherited = {name: value for name, value in os.environ.items() if name not in withheld}
         self.env = {**inherited, **spec["env"], **rank_variables(spec)}
         self.deadline = time.monotonic() + (spec["timeout"] or float("inf"))
         self.stopped: str | None = None

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.launchers import processes, staging
+from stepwatch.launchers.node import OWN_SECRETS
 from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
 from stepwatch.launchers.tools import call, require
 from stepwatch.model.job import Job, Status
@@ -60,10 +61,9 @@ class Slurm:
         spec = staging.node_spec(job, rank_variable="SLURM_PROCID", host_variable="SLURMD_NODENAME")
         staging.stage(job, staging.scripts_of(job, spec) | {LAUNCH: launch_script(job)})
         # Slurm keeps a job's environment, so it is given no secret that the job does not need.
-        needed = {step.get("secret") for step in spec["steps"]}
-        env = {
-            name: value for name, value in os.environ.items() if name in needed or name not in job.withheld
-        }
+        needed = {*job.secrets, *(step.get("secret") for step in spec["steps"])}
+        withheld = {*job.withheld, *OWN_SECRETS} - needed
+        env = {name: value for name, value in os.environ.items() if name not in withheld}
         if _inside(job):
             return self._steps.start(["bash", staging.script(job, LAUNCH)], job.folder / OUTPUT, env)
         env = {name: value for name, value in env.items() if not _of_allocation(name)}

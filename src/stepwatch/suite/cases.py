@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from stepwatch.model.fields import Tunable
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
 from stepwatch.suite.builds import Build, Source
-from stepwatch.suite.catalogue import layers_of
+from stepwatch.suite.catalogue import NAME, PATH, catalogue, layers_of
 from stepwatch.suite.document import Place
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
@@ -119,6 +119,8 @@ class Selection:
     """As `--set` takes them: a setting, a key of the matrix, `env.NAME` or `source.NAME`."""
     timeout: float | None = None
     hang_timeout: float | None = None
+    usual_name: Callable[[str], str] = str
+    """Of an accelerator that goes by several, such as MI355 for MI355X."""
 
 
 def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
@@ -166,7 +168,7 @@ def _target(suite: Suite, selection: Selection) -> tuple[str, Target]:
             f"{suite.document.path} has no target {name!r}.{did_you_mean(name, list(targets))} "
             f"Its targets: {', '.join(targets)}."
         )
-    changes = {"accelerator": selection.accelerator} if selection.accelerator else {}
+    changes = {"accelerator": selection.usual_name(selection.accelerator)} if selection.accelerator else {}
     return name, Target.model_validate(plain(targets[name]) | changes)
 
 
@@ -181,8 +183,12 @@ def _selected(suite: Suite, tags: Sequence[str]) -> list[int]:
     for tag in wanted:
         if tag not in known:
             names = [benchmark.name for benchmark in suite.benchmarks]
+            hint = did_you_mean(tag, sorted(known))
+            if any(tag in (entry.name, *entry.tags) for entry in catalogue().benchmarks):
+                hint += f" The catalogue has it: give `{NAME}` as the suite."
+            where = "the catalogue" if suite.document.path == PATH else suite.document.path
             raise UserError(
-                f"--tags {tag!r} selects nothing in {suite.document.path}.{did_you_mean(tag, sorted(known))} "
+                f"--tags {tag!r} selects nothing in {where}.{hint} "
                 f"Tags: {', '.join(sorted(known - {'all', *names})) or 'none'}. "
                 f"Benchmarks: {', '.join(names)}."
             )
@@ -208,7 +214,7 @@ def _layered(case: Case, target: Target, selection: Selection) -> Case:
         raise case.suite.document.error(("targets", case.target_name, "accelerator"), str(error)) from None
     merged: dict[str, Any] = {}
     for layer in (*_used(case.suite, int(case.place[1])), case.suite.defaults, case.benchmark):
-        tuned = [part for name, part in layer.accelerators.items() if _same(name, accelerator)]
+        tuned = [part for name, part in layer.accelerators.items() if _same(name, accelerator, selection)]
         for part in (layer, *tuned):
             merged = _merge(merged, plain(part))
     merged = _merge(merged, {key: value for key, value in plain(target).items() if key in _TUNABLE})
@@ -257,9 +263,9 @@ def _check_override(key: str, cases: list[Case]) -> None:
         )
 
 
-def _same(name: str, accelerator: str | None) -> bool:
+def _same(name: str, accelerator: str | None, selection: Selection) -> bool:
     def bare(text: str) -> str:
-        return re.sub(r"amd|instinct|nvidia|tpu|[\W_]", "", text.lower())
+        return re.sub(r"amd|instinct|nvidia|tpu|[\W_]", "", selection.usual_name(text).lower())
 
     return accelerator is not None and bare(name) == bare(accelerator)
 
