@@ -46,7 +46,7 @@ def test_a_bundle_has_it_all_but_the_secrets(cli, monkeypatch):
     with zipfile.ZipFile("out/bug.zip") as archive:
         files = {name: archive.read(name).decode() for name in archive.namelist()}
     assert re.sub(r"\*+", "*", files[f"runs/{nights[10].id}/logs/rank0.log"]) == (
-        "* * https://*@host/ hf_access_token:* tokens: 4096\n"
+        "* * https://*@host/ hf_access_token: * tokens: 4096\n"
     )
     assert not any(TOKEN in text for text in files.values())
     assert all(json.loads(files[f"runs/{run.id}/profiles/a.pt.trace.json"]) for run in made)
@@ -66,3 +66,26 @@ def test_a_secret_is_masked_wherever_a_file_is_cut(place, size):
         bundle._masked((data[at : at + size] for at in range(0, len(data), size)), bundle._secrets([]))
     )
     assert masked == data.replace(TOKEN.encode(), b"*" * len(TOKEN)).replace(b"hunter22hunter", b"*" * 14)
+
+
+def test_secrets_are_masked_however_they_are_written_and_figures_are_not(monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "p@ss word")
+    monkeypatch.setenv("MAX_TOKENS", "131072")
+
+    def masked(text):
+        return b"".join(bundle._masked([text.encode()], bundle._secrets([]))).decode()
+
+    for text in (
+        '{"WANDB_API_KEY": "%s"}',
+        "{'hf_access_token': '%s'}",
+        r"{\"password\":\"%s\"}",
+        "login --hub-token %s --x",
+        "AWS_SECRET_ACCESS_KEY = %s",
+        "Authorization: Basic %s",
+        "https://hooks.slack.com/%s",
+        "-----BEGIN PRIVATE KEY-----%s-----END",
+    ):
+        assert masked(text % ("0aB/" * 16)) == text % ("*" * 64)
+    assert masked("?p=p%40ss+word") == "?p=***********"
+    figures = '{"tokens": 131072, "seconds_per_token": 0.00123456, "eos_token": "<|endoftext|>"}'
+    assert masked(figures) == figures

@@ -12,6 +12,7 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows import profiles, storing
 from stepwatch.flows.check import check
+from stepwatch.launchers.node import secret_forms
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Verdict, verdict_to_json
@@ -19,13 +20,21 @@ from stepwatch.model.wire import JSON_FORMAT, run_to_json
 from stepwatch.readers.sources import Source, sources
 from stepwatch.reports.incident import incident_text
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|WEBHOOK|(?:API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|WEBHOOK|(?:API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE
+)
+"""Not MAX_TOKENS or TOKENIZER."""
 _SHAPES = (
     rb"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|ya29\.)[\w.-]{20,}",
     rb"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     rb"(?<=[Bb]earer )[\w.~+/-]{16,}",
+    rb"(?<=ion: Basic )[\w+/=]{8,}",
     rb"(?<=://)[^\s/:@\"]{1,100}:[^\s/@\"]{1,200}(?=@)",
-    rb"(?i:(?<=token[=:])|(?<=secret[=:])|(?<=password[=:])|(?<=api_key[=:])) ?[\w.+/-]{8,}",
+    rb"(?<=hooks\.slack\.com/)[\w/]{20,}",
+    rb"(?<=PRIVATE KEY-----)[\w\s+/=\\]{64,7000}",
+    # `token=X`, `--token X` or `"token": "X"`, but no figure such as the seconds `per token: 0.0012345`.
+    rb"(?P<label>(?i:(?:token|secret|password|(?:api|access|secret)[_-]?key)\\?[\"']? ?[=:] ?\\?[\"']?"
+    rb"|--[\w-]{0,30}(?:token|password|api[_-]key) (?!-)))(?![\d.e+-]+(?![\w.+-]))[\w.+/=~@!#$^-]{8,}",
 )
 _SHORTEST, _LONGEST = 6, 8192
 _PACKED = re.compile(r"\.(?:gz|zst|xz|bz2)$")
@@ -97,7 +106,7 @@ def _files(run: RunInfo, stack: ExitStack) -> Iterator[tuple[str, Source]]:
 def _secrets(runs: Iterable[RunInfo]) -> re.Pattern[bytes]:
     declared = {name for run in runs for name in run.facts.get("secrets", ())}
     values = {value for name, value in os.environ.items() if name in declared or _SECRET_NAME.search(name)}
-    forms = {os.fsencode(form) for value in values for form in (value, json.dumps(value)[1:-1])}
+    forms = {os.fsencode(form) for value in values if len(value) >= _SHORTEST for form in secret_forms(value)}
     known = sorted((re.escape(form) for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
     return re.compile(b"|".join([*known, *_SHAPES]))
 
@@ -118,7 +127,7 @@ def _masked(blocks: Iterable[bytes], secrets: re.Pattern[bytes]) -> Iterator[byt
 
 
 def _stars(match: re.Match[bytes]) -> bytes:
-    return b"*" * len(match[0])
+    return (match["label"] or b"").ljust(len(match[0]), b"*")
 
 
 def _json(document: dict[str, object]) -> bytes:

@@ -43,24 +43,25 @@ _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
+def secret_forms(secret: str) -> list[str]:
+    """The ways in which a program may print a secret."""
+    if len(secret) < SHORTEST_SECRET:
+        return []
+    raw = os.fsencode(secret)
+    encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
+    lines = [line.strip() for line in re.split("[\r\n]", secret)]
+    return [*lines, json.dumps(secret)[1:-1], repr(secret)[1:-1], *encoded]
+
+
 class Masker:
     """Replaces secrets in a stream, wherever it is cut."""
 
     def __init__(self, secrets: list[str]) -> None:
-        forms = {os.fsencode(form) for secret in secrets for form in self._forms(secret)}
+        forms = {os.fsencode(form) for secret in secrets for form in secret_forms(secret)}
         self._secrets = sorted(
             (form for form in forms if len(form) >= SHORTEST_SECRET), key=len, reverse=True
         )
         self._held = b""
-
-    @staticmethod
-    def _forms(secret: str) -> list[str]:
-        if len(secret) < SHORTEST_SECRET:
-            return []
-        raw = os.fsencode(secret)
-        encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
-        lines = [line.strip() for line in re.split("[\r\n]", secret)]
-        return [*lines, json.dumps(secret)[1:-1], repr(secret)[1:-1], *encoded]
 
     def feed(self, data: bytes) -> bytes:
         """The masked lines that are now whole. No data marks the end of the stream."""
