@@ -5,7 +5,10 @@ targets:
   gke:
     launcher: kubernetes
     accelerator: v6e
-    container: {image: "${{ env.MAXTEXT_IMAGE || 'us-docker.pkg.dev/PROJECT/images/maxtext:nightly' }}"}
+    parallel: 1  # Kueue admits slices one by one, so two cases could each hold half of the quota
+    container:
+      image: ${{ env.MAXTEXT_IMAGE || 'us-docker.pkg.dev/my-project/images/maxtext:nightly' }}
+      pull: always
     kubernetes: {queue: multislice-queue, topology: 4x4, slices: "${{ matrix.slices }}"}
 
 benchmarks:

@@ -7,7 +7,8 @@ targets:
     accelerator: MI300X
     devices_per_node: 8
     workdir: /workspace/maxtext
-    container: {engine: podman, image: "docker.io/rocm/jax-training:maxtext-v26.2"}
+    container: {engine: docker, image: "docker.io/rocm/jax-training:maxtext-v26.2"}
+    settings: {shardy: false}  # as AMD tunes this image; true from v26.5 on
     env:
       # These describe your fabric: see `ls /sys/class/infiniband /sys/class/net` on a node.
       NCCL_SOCKET_IFNAME: eth0

@@ -6,24 +6,24 @@ sources:
   llama: {git: "${{ env.LLAMA_REPOSITORY || '../llama' }}"}
   transformer_engine:
     git: https://github.com/ROCm/TransformerEngine
-    ref: 0e7a1a9e1d997ea42f48028f652453e6f9390b42
+    ref: 0e7a1a9e1d997ea42f48028f652453e6f9390b42  # or --set source.transformer_engine=REF
     submodules: true
 
 builds:
   te:
     workdir: ${{ sources.transformer_engine }}
-    container: &container
-      image: ghcr.io/rocm/jax-ubu24.rocm720:nightly
-      pull: always
-      setup: pip install jax==${{ matrix.jax }} jaxlib==${{ matrix.jax }}
+    container: &container {image: "${{ matrix.image }}", pull: always}
     env:
+      PIP_BREAK_SYSTEM_PACKAGES: 1
       NVTE_FRAMEWORK: jax
       NVTE_USE_ROCM: 1
       NVTE_ROCM_ARCH: ${{ target.architecture }}
       NVTE_FUSED_ATTN_AOTRITON: 0
       HIP_PLATFORM: amd
       CU_NUM: 64
-    command: python3 setup.py bdist_wheel -d ${{ build.output }}
+    command: |
+      pip install setuptools ninja pybind11 cmake
+      python3 setup.py bdist_wheel -d ${{ build.output }}
 
 targets:
   mi355: {accelerator: MI355X, container: *container}
@@ -31,11 +31,16 @@ targets:
 
 benchmarks:
   - name: train_dense
-    matrix: {jax: [0.6.0, 0.8.2]}
+    matrix:
+      # JAX works only with the ROCm plugin of its own version, so each has its image.
+      include:
+        - {jax: 0.6.0, image: "docker.io/rocm/jax:rocm7.0.2-jax0.6.0-py3.12-ubu24"}
+        - {jax: 0.8.2, image: "ghcr.io/rocm/jax-ubu24.rocm720:nightly"}
     workdir: ${{ sources.llama }}
     command: pip install ${{ builds.te }}/*.whl && bash -i bazel_run_anynode.sh
     timeout: 2h
     env:
+      PIP_BREAK_SYSTEM_PACKAGES: 1
       EXECUTOR: base_executor_config
       PROJECT: byllama
       TRAIN_SETTING: ${{ benchmark.name }}

@@ -9,17 +9,24 @@ builds:
   image:
     workdir: ${{ sources.rocm_jax }}
     engine: docker
-    image: jax-ubu24.rocm641
+    image: jax-ubu24.rocm720
     command: |
-      python3 build/ci_build --compiler=clang --python-versions=3.12 --rocm-version=6.4.1 dist_wheels
+      python3 build/ci_build --compiler=clang --python-versions=3.12 --rocm-version=7.2.0 dist_wheels
       mkdir -p wheelhouse && cp jax_rocm_plugin/wheelhouse/*.whl wheelhouse
-      python3 build/ci_build --rocm-version=6.4.1 build_dockers --filter=ubu24
+      python3 build/ci_build --rocm-version=7.2.0 build_dockers --filter=ubu24
 
 targets:
   mi250:
     accelerator: MI250
     workdir: ${{ sources.maxtext }}
-    container: {engine: docker, image: "${{ builds.image }}", setup: pip install -r requirements.txt}
+    env: {PIP_BREAK_SYSTEM_PACKAGES: 1}
+    container:
+      engine: docker
+      image: ${{ builds.image }}
+      # Left to itself, pip would replace the JAX that is being measured.
+      setup: |
+        command -v git || { apt-get update && apt-get install -y git; }
+        pip install -r requirements.txt $(pip list --format=freeze | grep -E '^jax(lib)?==')
 
 benchmarks:
   - {name: llama2_7b, uses: llama2_7b}
