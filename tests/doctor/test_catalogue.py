@@ -116,6 +116,7 @@ def test_the_nightly_example_builds_a_wheel_for_each_version_and_architecture(cl
     for target, architecture in (("mi325", "gfx942"), ("mi355", "gfx950")):
         shown = cli("run", EXAMPLES / "nightly-llama.yaml", "--dry-run", "--target", target).stdout
         assert (shown.count("bdist_wheel"), shown.count(f"NVTE_ROCM_ARCH={architecture}")) == (2, 2)
+        assert ["jax0.6.0" in part for part in shown.split("\n\n") if "bdist_wheel" in part] == [True, False]
 
 
 def test_the_slurm_example(cli):
@@ -127,7 +128,10 @@ def test_the_slurm_example(cli):
 def test_the_gke_example(cli):
     planned = jobs(cli, EXAMPLES / "gke-sweep.yaml")
     assert [job["nodes"] for job in planned] == [4] * 4 + [8] * 4
-    assert all(word in planned[-1]["launch"] for word in ("google.com/tpu", "multislice-queue", "MEGASCALE"))
+    assert all(
+        word in planned[-1]["launch"]
+        for word in ("google.com/tpu", "multislice-queue", "MEGASCALE", "Always")
+    )
 
 
 def test_an_accelerator_is_tuned_for_by_any_of_its_names(cli):
@@ -154,6 +158,7 @@ def test_the_gpu_is_detected_for_the_cases_that_need_it(cli, tool):
 
 def test_what_the_catalogue_cannot_do_is_said(cli):
     assert "--target local" in cli("run", "--tags", "gemma_2b", "--accelerator", "H100", status=2).stderr
+    assert "--tags llama2,llama3" in cli("run", "--tags", "llama2", "llama3", status=2).stderr
     write_suite({"uses": "gemma_2b"}, targets={"t": {"launcher": "slurm"}})
     assert "the target t names none" in cli("run", status=2).stderr
     assert "give `catalogue` as the suite" in cli("run", "--tags", "llama2", status=2).stderr

@@ -158,6 +158,11 @@ def test_the_probe_measures_each_device_for_real(cli, monkeypatch):
     assert not list(rundir.home().glob("runs/*"))
 
 
+def test_a_probe_that_falls_back_to_the_cpu_is_broken(cli, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    assert "CPU" in found(cli, "--probe", "--accelerator", "MI300X", status=4)["probe"]
+
+
 def test_the_probe_takes_the_most_nodes_of_a_matrix(cli, monkeypatch):
     probed = []
     monkeypatch.setattr("stepwatch.flows.preflight._launcher", lambda _: ())

@@ -276,3 +276,9 @@ def test_no_credential_reaches_a_log_through_printenv(cli, monkeypatch):
     assert "\nHF_TOKEN=***\n" in "\n" + log_of(run)
     logs = [log.read_text() for log in rundir.home().rglob("rank0.log")]
     assert [("PATH=" in log, "s3cret" in log) for log in logs] == [(True, False)] * 2
+
+
+def test_a_token_is_not_passed_on_as_a_workflow_would(cli, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "s3cret")
+    write_suite({"command": steps(), "env": {"HF_TOKEN": "${{ env.HF_TOKEN }}"}})
+    assert "List it under `secrets`" in cli("run", "--dry-run", status=2).stderr

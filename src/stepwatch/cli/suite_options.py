@@ -1,6 +1,7 @@
 """The arguments of every command that picks cases from a suite."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -58,6 +59,10 @@ def selected_cases(suite: str | None, to_run: bool = True, **chosen: Any) -> "li
     from stepwatch.suite.cases import Selection
 
     selection = Selection(**chosen)
+    if selection.tags and suite and suite.isalnum() and suite != "catalogue" and not Path(suite).exists():
+        raise click.UsageError(
+            f"there is no suite {suite!r}. For several tags: --tags {selection.tags[-1]},{suite}"
+        )
     cases, notes = select(suite_at(suite, or_catalogue=bool(selection.tags) or not to_run), selection, to_run)
     print_notes(notes)
     return cases

@@ -23,6 +23,7 @@ from stepwatch.suite.schema import Benchmark, Defaults, Suite
 
 LOCAL = "local"
 """The target that every suite has: this machine."""
+_LIKE_A_SECRET = re.compile(r"env\.(\w*(?:TOKEN|PASSWORD|API_KEY|ACCESS_KEY|WEBHOOK)|\w*MAD_SECRETS\w*)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +99,11 @@ class Case:
         document = self.suite.document
         for name in secrets_of(self.suite) & {name.removeprefix("env.") for name in names_in(part)}:
             raise self.error(f"{name} is a secret, so no placeholder gives it. Let the program read ${name}.")
+        for name in (found[1] for found in map(_LIKE_A_SECRET.fullmatch, names_in(part)) if found):
+            raise self.error(
+                f"{name} is named like a secret, and a placeholder's value is stored. "
+                f"List it under `secrets`, and let the program read ${name}."
+            )
         try:
             return render(part, values)
         except PlaceholderError as error:

@@ -58,6 +58,12 @@ def measure() -> "list[dict[str, Any]]":
 
 
 if __name__ == "__main__":
-    facts = {f"speeds.{os.environ.get('NODE_RANK', '0')}": measure()}
+    import jax
+
+    # The kind of device shows a JAX that has fallen back to the CPU.
+    facts = {
+        f"speeds.{os.environ.get('NODE_RANK', '0')}": measure(),
+        "accelerator": jax.devices()[0].device_kind,
+    }
     for record in ({"facts": facts}, {"step": 0}):
         sys.stdout.write(f"stepwatch: {json.dumps(record)}\n")
