@@ -37,6 +37,11 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         reading.steps, facts, declared.warmup, find_accelerator(facts.get("accelerator", ""))
     )
     facts |= analysis.facts
+    summary = analysis.summary
+    if ending and not ending.first_step_seconds:
+        # The log's own figure leaves out the launch, so beside other launched runs it would look like a change.
+        facts.pop("first_step_seconds", None)
+        summary = replace(summary, metrics={**summary.metrics, "time_to_first_step": None})
     diagnosis = _diagnose(reading, joined, declared, ending)
     notes = [*reading.notes, *joined.notes, *analysis.notes, *_other_notes(reading, facts)]
     began = datetime.fromtimestamp(reading.began, timezone.utc) if reading.began else None
@@ -49,7 +54,7 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         trainer=reading.trainer,
         outcome=diagnosis.outcome if diagnosis else "ok",
         steps=reading.steps,
-        summary=analysis.summary,
+        summary=summary,
         facts=facts,
         suspects=joined.suspects,
         context=declared.context,
