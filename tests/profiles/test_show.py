@@ -210,3 +210,9 @@ def test_a_cut_file_is_refused(cli, shared):
 )
 def test_a_kernel_is_in_the_category_of_its_own_work(name, category):
     assert read_profile(str(torch_trace("a.json", [(name, 0, 0, 10)]))).kernels[0].category == category
+
+
+def test_a_spreadsheets_total_and_padding_are_not_kernels():
+    rows = ["Kind,Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp", "K,1,add,10,20", "K,1,add ,20,30"]
+    profile = read_profile(write("a_kernel_trace.csv", [*rows, "Total,2,,30,50"]))
+    assert (profile.devices, [(each.name, each.calls) for each in profile.kernels]) == (1, [("add", 2)])

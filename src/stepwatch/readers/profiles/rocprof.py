@@ -41,7 +41,7 @@ def read_csv(files: Iterable[Iterable[str]]) -> Timeline:
         at = _places(header)
         if "total" in at:
             return _statistics(rows, at, len(header))
-        _add(builder, _whole(rows, len(header)), at, transfer="direction" in header)
+        _add(builder, _whole(rows, len(header), at["name"]), at, transfer="direction" in header)
     return _finish(builder)
 
 
@@ -119,12 +119,15 @@ def _places(header: Sequence[str]) -> dict[str, int]:
     return {key: header.index(name) for key, name in found.items() if name}
 
 
-def _whole(rows: Iterable[list[str]], width: int) -> Iterator[list[str]]:
+def _whole(rows: Iterable[list[str]], width: int, name: int) -> Iterator[list[str]]:
+    """The rows that name a kernel: not empty ones, nor a spreadsheet's total."""
     for number, row in enumerate(rows, 1):
         if any(cell.strip() for cell in row[:3]):
             if len(row) < width:
                 raise ValueError(f"row {number} is cut short")
-            yield row
+            row[name] = row[name].strip()
+            if row[name] and "total" not in (row[0].strip().lower(), row[name].lower()):
+                yield row
 
 
 def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int], transfer: bool) -> None:
@@ -145,7 +148,8 @@ def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int],
 
 
 def _statistics(rows: Iterable[list[str]], at: Mapping[str, int], width: int) -> Timeline:
-    kept = [(row[at["name"]], int(row[at["calls"]]), int(row[at["total"]])) for row in _whole(rows, width)]
+    name = at["name"]
+    kept = [(row[name], int(row[at["calls"]]), int(row[at["total"]])) for row in _whole(rows, width, name)]
     nowhere = np.zeros(len(kept), np.int32)
     return Timeline(
         operations=[Operation(name) for name, _, _ in kept],
