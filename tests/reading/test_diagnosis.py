@@ -29,6 +29,7 @@ FATAL = {
     SLURM.format(" DUE TO PREEMPTION"): ("preempted", "preempted"),
     SLURM.format(" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS"): ("node_failure", "node-failure"),
     SLURM.format(""): ("cancelled", "cancelled"),
+    "[exiting program after receiving SIGTERM.] datetime: 2026-01-01 00:00:00": ("cancelled", "cancelled"),
     "KeyboardInterrupt": ("cancelled", "cancelled"),
     "run.sh: line 9:  4242 Killed                  python train.py": ("failed", "killed"),
     "Segmentation fault (core dumped)": ("failed", "crash"),
@@ -189,3 +190,10 @@ def test_a_launched_job_is_always_a_run(lines, ending, expected):
     run = collect("a1", Declared(name="mine"), Ending(seconds=80, **ending))
     assert (run.outcome, run.diagnosis and run.diagnosis.cause) == expected
     assert rundir.read(rundir.path_of("a1")).diagnosis == run.diagnosis
+
+
+@pytest.mark.parametrize("seen", [None, 41.0])
+def test_a_launched_run_has_only_the_launchers_time_to_first_step(seen):
+    write(Path(rundir.path_of("a1"), "logs/rank0.log"), maxtext())
+    run = collect("a1", Declared(name="mine"), Ending(seconds=80, exit_code=0, first_step_seconds=seen))
+    assert run.summary.metrics["time_to_first_step"] == seen

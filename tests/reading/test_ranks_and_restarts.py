@@ -156,3 +156,9 @@ def test_a_start_that_its_launcher_saw_fail_is_a_run_of_its_own():
         *maxtext(),
     ]
     assert [run.outcome for run in runs_of(lines)] == ["failed", "ok"]
+
+
+def test_an_unlabelled_rank_that_prints_steps_late_is_no_restart():
+    lines = maxtext()
+    late = [line for n in range(23) for line in (*lines[n : n + 1], *lines[max(n - 3, 0) : max(n - 2, 0)])]
+    assert len(run_of(late).steps) == 20

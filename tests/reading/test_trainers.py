@@ -287,3 +287,28 @@ def test_torchtitan_behind_a_coarse_clock_and_pipeline_stages():
 def test_a_host_that_keeps_running_ahead_gives_the_devices_pace(burst):
     time = run_of(maxtext([60, 0.01, *burst * 5])).summary.step_time
     assert (time.min, time.median) == pytest.approx((5, 5), rel=0.01)
+
+
+def nemo_bar(epoch, times, first=0):
+    return [
+        f"Epoch {epoch}: : 5%| | {n + 1}/4900 [10:58<15:32, global_step={first + n}.0, train_step_timing in s={time}]"
+        for n, time in enumerate(times)
+    ]
+
+
+def test_nemos_rolling_mean_is_warm_up_even_where_it_is_most_of_the_run():
+    summary = run_of(nemo_bar(0, [50, 27, 19, 15, 13, 4, 4, 4])).summary
+    assert (summary.warmup, summary.step_time.median) == ((0, 1, 2, 3, 4), 4)
+
+
+def test_nemos_bar_counts_on_in_later_epochs():
+    assert run_of(nemo_bar(1, [4] * 5, first=4900)).summary.last == 4904
+
+
+def test_a_bar_drawn_without_its_blocks():
+    assert run_of([bar(10, 2).replace("|##  |", "")]).summary.step_time.median == pytest.approx(2)
+
+
+def test_torchtitan_with_further_fields():
+    line = "step: {}  loss: 7.1  aux_loss: 0.1  memory: 1.0GiB(1%)  tps: 5,000  mfu: 1%"
+    assert run_of([line.format(n) for n in range(1, 4)]).summary.count == 3

@@ -54,6 +54,13 @@ def _attempts(steps: Steps) -> list[np.typing.NDArray[np.intp]]:
 def _count_unsettled(seconds: Floats, distrusted: int) -> int:
     if len(seconds) <= _TOO_FEW:
         return _count_among_few(seconds, distrusted)
+    # In a short run, a falling start can be the majority: NeMo's rolling mean holds the first step five times.
+    falling = _count_among_few(seconds, distrusted)
+    if (
+        len(seconds) / 2 <= falling < len(seconds)
+        and (seconds[1 : falling + 1] < (1 - _LEAST) * seconds[:falling]).all()
+    ):
+        return falling
     deviation, sigma = log_deviation(seconds)
     fence = float(np.clip(_SIGMAS * sigma, _LEAST, _MOST))
     near_zero = deviation < np.log(NEAR_ZERO)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stepwatch.model.steps import Event
+from stepwatch.model.steps import Event, Floats
 from stepwatch.model.symptom import Depth, Symptom
 from stepwatch.readers.dialect import Dialect, Rows, column, select
 from stepwatch.readers.symptoms import CPU_FALLBACK
@@ -16,6 +16,7 @@ from stepwatch.readers.transcript import LAST_TIME, MAX_STEP, Mark, Transcript
 
 _SAME_MOMENT = 5.0
 """Ranks print a step within so many seconds of one another; no job restarts that fast."""
+_AHEAD = 10_000
 _CERTAIN = (Depth.ROOT, Depth.LIMIT, Depth.ECHO)
 _UNKNOWN = Dialect(name="")
 
@@ -58,9 +59,12 @@ def _recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
     """The trainers of a file. Where two describe the same stretch of it, the one registered first is read."""
     chosen: list[tuple[Dialect, Rows]] = []
     announced = any(mark.kind == "start" for mark in transcript.marks)
+    finished = {mark.dialect for mark in transcript.marks if mark.kind == "done"}
     for dialect in transcript.dialects.values():
         rows = transcript.rows.get(dialect.name)
-        if not rows or (dialect.fallback and (chosen or announced) and "loss" not in rows):
+        if not rows:
+            continue
+        if dialect.fallback and (chosen or announced) and "loss" not in rows and dialect.name not in finished:
             continue
         with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
             rows = dialect.prepare(rows) if dialect.prepare else rows
@@ -91,7 +95,10 @@ def _restarts(rows: Rows, marks: list[Mark]) -> list[int]:
     retargeted = set((np.flatnonzero(np.abs(np.diff(total)) > 0) + 1).tolist())
     for row, (step, rank, time, copies) in enumerate(zip(*columns, strict=True)):
         seen.finished |= row in finished
-        if row and seen.is_restart(step, rank, time, marked.get(row, set()), row in retargeted):
+        back = row > 0 and seen.is_restart(step, rank, time, marked.get(row, set()), row in retargeted)
+        if back and (
+            row in marked or row in retargeted or not seen.goes_on(rows["step"][row : row + _AHEAD])
+        ):
             cuts.append(row)
             seen = _Seen()
         seen.add(step, rank, time, 1 if isnan(copies) else copies)
@@ -120,6 +127,11 @@ class _Seen:
         self._all_read &= copies == 1
         if not isnan(rank):
             self._reached[rank] = max(step, self._reached.get(rank, -1))
+
+    def goes_on(self, coming: Floats) -> bool:
+        """Whether the coming steps leap to the next one that is due. A restart would have to climb there."""
+        beyond = int(np.argmax(coming > self._top))
+        return bool(beyond and coming[beyond] == self._top + self._stride and coming[beyond - 1] < self._top)
 
     def is_restart(
         self, step: float, rank: float, time: float, started: set[int | None], new_total: bool

@@ -60,7 +60,7 @@ class Dialect:
     """Whether a line's time is the mean since the line before, rather than that of its own step alone."""
     unsettled: int = 1
     fallback: bool = False
-    """Other trainers print such lines too, so they count only with a loss, or where nothing else is recognised."""
+    """Other trainers print such lines too, so beside those they count only with a loss or an end."""
     prepare: Callable[[Rows], Rows] | None = None
     """Turns all that a file gave into samples with step numbers."""
     derive: Callable[[Rows, Facts], Rows] | None = None

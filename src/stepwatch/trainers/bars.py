@@ -13,10 +13,10 @@ from stepwatch.readers.timing import seconds_from_clock
 
 NEEDLES = ("it/s", "s/it")
 _BAR = re.compile(
-    r"%\|[^|]{0,300}\| *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
+    r"%(?:\|[^|]{0,300}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
     r"(?P<rate>[\d.]+)(?P<unit>it/s|s/it)(?P<postfix>[^\]]*)\]"
 )
-_OPENED = re.compile(r"%\|[^|]{0,300}\| *0/(\d+) \[00:00<\?")
+_OPENED = re.compile(r"%(?:\|[^|]{0,300}\|)? *0/(\d+) \[00:00<\?")
 _PREFIX = re.compile(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
 _TITLE = re.compile(r"([^\W\d][^:\]]*):[ :]*\d+$")
 _SMOOTHING = 0.3

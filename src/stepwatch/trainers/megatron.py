@@ -134,7 +134,7 @@ DIALECT = Dialect(
         clue("checkpoint", "saving checkpoint at"),
         clue("evaluation", "validation loss at"),
         clue("done", "[after training is done]"),
-        clue("done", "exiting program a"),
+        clue("done", "exiting program a", r"exiting program a(?!fter receiving)"),
     ),
     tags={
         "seconds": "iteration-time",

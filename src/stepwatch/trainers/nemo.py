@@ -10,8 +10,8 @@ _FIELD = re.compile(
 )
 _NAMES = {"global_step": "step", "reduced_train_loss": "loss", "TFLOPS_per_GPU": "device_flops_rate"}
 _IN_THE_BAR = re.compile(r"(\d+)/(\d+) \[")
-_BAR_DIGITS = 1000
-"""A bar rounds every value, `global_step` too, to three digits."""
+_ROUNDED = re.compile(r"global_step=[\d.]+e")
+"""A bar rounds a value to three digits where that is shorter. In the first epoch its own count stands in."""
 
 
 def _step_line(text: str) -> Iterator[Sample | Finding]:
@@ -23,10 +23,11 @@ def _step_line(text: str) -> Iterator[Sample | Finding]:
         if "step" not in values or "seconds" not in values:
             continue
         if bar := _IN_THE_BAR.search(piece):
-            if values["step"] >= _BAR_DIGITS:
-                values["step"] = int(bar[1]) - 1
+            rounded = _ROUNDED.search(piece)
             if "Epoch 0:" in piece:
-                values["total"] = int(bar[2])
+                values |= {"step": int(bar[1]) - 1 if rounded else values["step"], "total": int(bar[2])}
+            elif rounded:
+                continue
         elif (count := re.search(r"iteration (\d+)/(\d+)", piece)) and int(count[1]) == values["step"]:
             values["total"] = int(count[2]) + 1
         yield values

@@ -12,7 +12,7 @@ from stepwatch.readers.timing import resolution_of
 
 _STEP = re.compile(
     rf"(?<!validate )step: *(?P<step>\d+) +loss: *(?P<loss>{NUMBER})(?: +grad_norm: *(?P<grad_norm>{NUMBER}))?"
-    r" +memory: *(?P<_gib>[\d.]+)GiB\S* +[tw]ps: (?P<device_tokens_rate>[\d,]+) "
+    r"(?: +\w+: *\S+)*? +memory: *(?P<_gib>[\d.]+)GiB\S* +[tw]ps: (?P<device_tokens_rate>[\d,]+) "
     r"(?: *tflops: (?P<_tflops_rate>[\d,.]+) )?"
 )
 _NO_LOSS = -1
