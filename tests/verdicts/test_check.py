@@ -11,7 +11,9 @@ import pytest
 from stepwatch import rundir
 from stepwatch.analysis.detection import detect
 from stepwatch.flows.check import check
+from stepwatch.flows.storing import open_store
 from stepwatch.model.run import Context, Diagnosis
+from stepwatch.model.series import series_key
 from tests.builders import FACTS, FIRST_NIGHT
 from tests.store import servers
 from tests.verdicts.nights import nights, run_with, store
@@ -374,3 +376,15 @@ def test_a_curve_that_departs_only_mid_run_never_ages_in(gate):
     verdict = gate(*nights(QUIET), *bad)
     assert (verdict["failed"], verdict["first_bad"]) == (["loss"], bad[0].id)
     assert gate(run_with(1, 50))["verdict"] == "unchanged"
+
+
+def test_a_run_dated_in_the_future_is_named(cli):
+    store([*nights(QUIET), run_with(1.0, 60_000)])
+    assert "in the future" in cli("check").stderr
+
+
+def test_a_series_is_selected_by_its_key(cli):
+    own, _ = store([run_with(), run_with(name="gemma")])
+    with open_store(None) as opened:
+        assert list(opened.series([series_key(own)])) == [series_key(own)]
+    assert [run["id"] for run in cli.json("runs", f"series={series_key(own)}")["runs"]] == [own.id]

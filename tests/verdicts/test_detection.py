@@ -197,3 +197,9 @@ def test_a_mistyped_name_is_pointed_out(cli, tmp_path):
     warnings = cli("detect", write(tmp_path, "series,value\nLlama,1\n" + "llama,1\n" * 9)).stderr
     assert "'Llama' and 'llama' are judged as two series" in warnings
     assert "'Llama' has too few rows" in warnings
+
+
+@pytest.mark.parametrize(("days", "warned"), [("123", False), ("321", True), ("xyz", False)])
+def test_a_table_that_is_newest_first_is_named(cli, tmp_path, days, warned):
+    text = "date,series,value\n" + "".join(f"2026-01-0{day},{name},1\n" for name in "ab" for day in days)
+    assert ("t.csv:3: the dates go backwards" in cli("detect", write(tmp_path, text)).stderr) == warned

@@ -24,7 +24,7 @@ from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Acceptance, Store, batches
 
 _CASES_AT_ONCE = 500
-_STALE = 7 * 86400
+_STALE, _AHEAD = 7 * 86400, 86400
 _OF_THE_LINE = ("branch", "base_branch")
 
 
@@ -136,6 +136,12 @@ class _Gate:
             message = "this pull request has no stored run, so the verdicts say nothing about it"
             yield Note("no-own-runs", message)
         newest = max(self.suite_times.values()) or self.now
+        if newest - self.now > _AHEAD:
+            message = (
+                f"a run is dated {day(newest)}, in the future, and hides those made before then; "
+                "`stepwatch runs` lists it and `stepwatch store remove` removes it"
+            )
+            yield Note("future", message)
         if self.now - newest > _STALE:
             message = f"the newest run is from {day(newest)}; `silence` in the suite's checks makes that fail"
             yield Note("stale", message)

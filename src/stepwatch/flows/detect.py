@@ -3,7 +3,9 @@
 import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from stepwatch.analysis.detection import Detection, detect
@@ -40,7 +42,7 @@ def detect_table(
             f"Such rows ({len(left_out):,} in all) keep their numbers and are not judged."
         )
         table.notes.append(Note("rows-left-out", message))
-    table.notes.extend(_doubts(path, series))
+    table.notes.extend((*_doubts(path, series), *_disorder(table)))
     costs = [[1 / x for x in values] if higher_is_better else values for values in series.values()]
     return Detected(dict(zip(series, detect(costs, min_change), strict=True)), tuple(table.notes))
 
@@ -56,6 +58,21 @@ def _doubts(path: str | Path, series: Mapping[str, Sequence[float]]) -> Iterator
         yield Note(
             "short-history", f"{path}: {which} too few rows to show the noise; it takes {LEARNING + 1}."
         )
+
+
+def _disorder(table: Table) -> Iterator[Note]:
+    """A table that is sorted newest first turns every slowdown into a gain."""
+    column = next(filter(table.has, ("date", "timestamp")), None)
+    newest: dict[str, datetime] = {}
+    with suppress(UserError):  # the dates are not needed, so they may be of any form
+        for row in table.rows if column else ():
+            name, time = table.text(row, "series"), table.time(row, str(column))
+            if time and time < newest.get(name, time):
+                message = f"{table.path}:{row.line}: the dates go backwards. Sort each series oldest first."
+                yield Note("not-in-order", message)
+                return
+            if time:
+                newest[name] = time
 
 
 def _series_of(table: Table) -> tuple[dict[str, list[float]], list[int]]:

@@ -13,6 +13,7 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.run import Outcome, RunInfo
 from stepwatch.model.series import Identity, identity, series_key, title
 
+_SERIES_KEY = re.compile("[0-9a-f]{20}")
 _ID_PREFIX = re.compile("[0-9a-f]{4,64}")
 _TITLE = re.compile(r"([^,=\[\]]*)\[([^\[\]]*=[^\[\]]*)\](?=,|$)")
 _AGE = re.compile(r"(\d{1,4})([mhdw])")
@@ -37,6 +38,12 @@ class Selection:
     def id_prefixes(self) -> tuple[str, ...]:
         """The words that could begin an id."""
         return tuple(word for word in self.words if _ID_PREFIX.fullmatch(word))
+
+    @property
+    def series_keys(self) -> tuple[str, ...]:
+        """The series that are asked for, where each is named by its whole key."""
+        keys = self.wanted.get("series", ())
+        return keys if all(map(_SERIES_KEY.fullmatch, keys)) else ()
 
     def names(self, series: Identity) -> bool:
         """Whether a word is the name of a series."""

@@ -110,9 +110,10 @@ class Store:
             found += [run_id for run_id in batch if run_id not in stored]
         return found
 
-    def series(self) -> dict[str, Identity]:
-        """The identity of every series, by key."""
-        found = self.query(sa.select(schema.series.c.id, schema.series.c.identity))
+    def series(self, keys: Collection[str] = ()) -> dict[str, Identity]:
+        """The identity of every series, or of some, by key."""
+        every = sa.select(schema.series.c.id, schema.series.c.identity)
+        found = self.query(every.where(_among(schema.series.c.id, keys)) if keys else every)
         return {key: json.loads(identity) for key, identity in found}
 
     def infos(self, ids: Iterable[str]) -> list[RunInfo]:
@@ -143,7 +144,7 @@ class Store:
 
     def newest_first(self, selection: Selection, expected: int | None = None) -> Iterator[RunInfo]:
         """The selected runs. Only as many are read as are taken, `expected` or so at a time."""
-        series = self.series() if selection != Selection() else {}
+        series = self.series(selection.series_keys) if selection != Selection() else {}
         cases = {
             key: json.dumps([s["suite"], s["name"], s["labels"]], sort_keys=True) for key, s in series.items()
         }
@@ -218,7 +219,7 @@ class Store:
     ) -> Iterator[sa.ColumnElement[bool]]:
         runs = schema.runs.c
         possible = [key for key, identity in series.items() if selection.may_hold(key, identity)]
-        if len(possible) < len(series):
+        if len(possible) < len(series) or selection.series_keys:
             yield _among(runs.series, possible)
         if selection.words:
             named = [key for key in possible if selection.names(series[key])]
