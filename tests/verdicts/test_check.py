@@ -388,3 +388,15 @@ def test_a_series_is_selected_by_its_key(cli):
     with open_store(None) as opened:
         assert list(opened.series([series_key(own)])) == [series_key(own)]
     assert [run["id"] for run in cli.json("runs", f"series={series_key(own)}")["runs"]] == [own.id]
+
+
+def test_a_workload_that_was_tried_and_given_up_is_no_longer_judged(gate):
+    store([*nights(QUIET), *nights([2.0] * 7 + [3.0], first=30, facts=FACTS | {"global_batch_size": 16})])
+    assert gate(run_with(1.0, 38))["verdict"] == "unchanged"
+
+
+def test_a_level_that_was_just_accepted_is_no_first_sign(gate):
+    store([*nights([1.0] * 8, noise=0.003), run_with(1.029, 8), run_with(1.032, 8.1, trial="confirm")])
+    assert gate()["verdict"] == "regressed"
+    assert gate(args=["--accept", "meant"])["verdict"] == "unchanged"
+    assert gate(run_with(1.031, 9))["verdict"] == "unchanged"

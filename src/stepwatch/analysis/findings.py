@@ -162,6 +162,7 @@ def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Ite
     moved = f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'}"
     runs = f"{len(bad)} run{'s' * (len(bad) > 1)}"
     when = "than on the base branch" if proposed else f"since {day(bad['time'][0])} ({runs})"
+    lately = when if proposed else "in the newest run"
     if found.kind in ("regressed", "improved"):
         yield Note(curve.figure.check, f"{moved} {when}")
     elif not proposed and rows - 1 in curve.seams:
@@ -171,9 +172,9 @@ def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Ite
         yield Note("rule-seam", message)
     elif found.estimate.noise.source != "history":
         missing = LEARNING + 1 - rows
-        sign = f"{moved} in the newest run, but " * found.first_sign
+        sign = f"{moved} {lately}, but " * found.first_sign
         yield Note("short-history", f"{sign}the baseline needs {missing} more run{'s' * (missing > 1)}")
     elif found.kind == "inconclusive":
-        yield Note("first-sign", f"{moved} in the newest run: a first sign, which another run would settle")
+        yield Note("first-sign", f"{moved} {lately}: a first sign, which another run would settle")
     else:
         yield Note("within-noise", f"{what} is within the series' noise of {found.estimate.noise.sd:.2%}")

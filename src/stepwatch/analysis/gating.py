@@ -85,7 +85,11 @@ def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standin
         usual = Level(0, rows - 1, float(np.median(curve.values[:-1])))
     settled = rows > LEARNING and not found.first_sign and rows - 1 not in curve.seams
     result = between("unchanged" if settled else "inconclusive", usual, tonight)
-    if curve.runs["id"][-1] in accepted:
+    # The detector may still doubt a young level that someone has accepted.
+    as_accepted = 0 < usual.begin <= accepted_row(curve, accepted) and len(usual) < HOLD
+    if curve.runs["id"][-1] in accepted or (
+        as_accepted and abs(result.estimate.difference) < result.estimate.radius
+    ):
         return replace(result, kind="unchanged")
     rise = result.estimate.difference
     return replace(

@@ -223,9 +223,14 @@ def _branch(store: Store, selection: Selection, here: Context) -> tuple[str | No
 
 
 def _superseded(line: Line, lines: Sequence[Line], silence: Finding | None) -> bool:
-    """Whether its case has gone on with another workload, or has moved to other hardware."""
+    """Whether its case has gone on or back to another workload, or has moved to other hardware."""
     own = line.judged
-    later = [other.judged.identity for other in lines if other.judged["time"][0] > own["time"][-1]]
+
+    def follows(other: History) -> bool:
+        since = other["time"][other["time"] >= own["time"][0]]
+        return len(since) > 0 and bool(since[0] > own["time"][-1])
+
+    later = [other.judged.identity for other in lines if other is not line and follows(other.judged)]
     changes = [differences(own.identity, other).keys() for other in later]
     return any(
         "suite" not in keys and (silence or keys.isdisjoint((*HARDWARE, "architecture"))) for keys in changes
