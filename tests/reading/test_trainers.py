@@ -34,6 +34,16 @@ def test_a_trainer_is_recognised_from_its_line(trainer):
     assert (run.summary.step_time.median, run.summary.metrics["final_loss"]) == (0.5, 2.5)
 
 
+def test_bridges_short_line_counts_only_where_the_full_one_is_missing():
+    short = "Step Time : 0.50s GPU utilization: 663.5MODEL_TFLOP/s/GPU"
+    alone = run_of([short] * 20)
+    assert (alone.summary.step_time.median, alone.summary.metrics["tflops_per_device"]) == (0.5, 663.5)
+    assert (
+        run_of(line for n in range(1, 21) for line in (short, LINES["megatron"].format(n=n))).trainer
+        == "megatron"
+    )
+
+
 def test_two_trainers_in_one_file_are_two_runs():
     lines = [*maxtext(), *(LINES["megatron"].format(n=n) for n in range(1, 21))]
     assert [run.trainer for run in runs_of(lines)] == ["maxtext", "megatron"]

@@ -135,6 +135,11 @@ def select(rows: Rows, which: Mask | np.typing.NDArray[np.intp]) -> Rows:
     return {name: values[which] for name, values in rows.items()}
 
 
+def number_in_order(rows: Rows) -> Rows:
+    """A `prepare` for lines that have no step number."""
+    return rows | {"step": np.arange(len(rows["step"]), dtype=float)}
+
+
 def carried_forward(values: Floats) -> Floats:
     """Each NaN replaced by the last number before it."""
     return values[np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))]

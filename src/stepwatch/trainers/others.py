@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, sample
+from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, number_in_order, sample
 
 NEURON = Dialect(
     name="neuronx-distributed",
@@ -23,6 +23,21 @@ AXLEARN = Dialect(
             "Average step time: ", r"step +(?P<step>\d+)\] Average step time: (?P<seconds>[\d.]+) seconds"
         ),
     ),
+)
+
+# Megatron-Bridge's first rank prints this, and its last the full line, so a log may have this one alone.
+BRIDGE = Dialect(
+    name="megatron-bridge",
+    origin=0,
+    fallback=True,
+    lines=(
+        sample(
+            "Step Time : ",
+            r"Step Time : (?P<seconds>[\d.]+)s GPU utilization: (?P<device_flops_rate>[\d.]+) ?(?:MODEL_)?TFLOP",
+            device_flops_rate=1e12,
+        ),
+    ),
+    prepare=number_in_order,
 )
 
 

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
-
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.run import Facts
-from stepwatch.readers.dialect import Dialect, Line, Rows, Sample, column, numbers
+from stepwatch.readers.dialect import Dialect, Line, Rows, Sample, column, number_in_order, numbers
 from stepwatch.readers.reading import FROM_CLOCK
 from stepwatch.readers.timing import resolution_of, seconds_from_clock
 
@@ -50,14 +48,10 @@ def dialect(pattern: str) -> Dialect:
             scales = {GROUPS[group][0]: GROUPS[group][1] for group in found}
             yield numbers({GROUPS[group][0]: value for group, value in found.items()}, **scales)
 
-    numbered = None if "step" in compiled.groupindex else _number_in_order
+    numbered = None if "step" in compiled.groupindex else number_in_order
     return Dialect(
         name="pattern", origin=None, averaged=False, lines=(Line("", read),), prepare=numbered, derive=_times
     )
-
-
-def _number_in_order(rows: Rows) -> Rows:
-    return rows | {"step": np.arange(len(rows["step"]), dtype=float)}
 
 
 def _times(rows: Rows, facts: Facts) -> Rows:

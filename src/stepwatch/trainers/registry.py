@@ -33,6 +33,7 @@ DIALECTS = (
     others.NEURON,
     others.AXLEARN,
     mlperf.DIALECT,
+    others.BRIDGE,
     lightning.DIALECT,
     huggingface.DIALECT,
     others.MAD,
