@@ -12,9 +12,14 @@ sources:
 builds:
   te:
     workdir: ${{ sources.transformer_engine }}
-    container: &container {image: "${{ matrix.image }}", pull: always}
+    container: &container
+      image: ghcr.io/rocm/jax-ubu24.rocm720:nightly
+      pull: always
+      setup: |
+        export PIP_BREAK_SYSTEM_PACKAGES=1
+        # JAX works only with the ROCm plugin of its own version.
+        pip install {jax,jaxlib,jax-rocm7-plugin,jax-rocm7-pjrt}==${{ matrix.jax }}
     env:
-      PIP_BREAK_SYSTEM_PACKAGES: 1
       NVTE_FRAMEWORK: jax
       NVTE_USE_ROCM: 1
       NVTE_ROCM_ARCH: ${{ target.architecture }}
@@ -31,16 +36,11 @@ targets:
 
 benchmarks:
   - name: train_dense
-    matrix:
-      # JAX works only with the ROCm plugin of its own version, so each has its image.
-      include:
-        - {jax: 0.6.0, image: "docker.io/rocm/jax:rocm7.0.2-jax0.6.0-py3.12-ubu24"}
-        - {jax: 0.8.2, image: "ghcr.io/rocm/jax-ubu24.rocm720:nightly"}
+    matrix: {jax: [0.6.0, 0.9.1]}
     workdir: ${{ sources.llama }}
     command: pip install ${{ builds.te }}/*.whl && bash -i bazel_run_anynode.sh
     timeout: 2h
     env:
-      PIP_BREAK_SYSTEM_PACKAGES: 1
       EXECUTOR: base_executor_config
       PROJECT: byllama
       TRAIN_SETTING: ${{ benchmark.name }}
