@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
+from stepwatch.flows.run import Options, dry_run
+from stepwatch.suite.cases import plan
 from stepwatch.suite.catalogue import catalogue
+from stepwatch.suite.load import load_suite
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import log_of, write_suite
 
@@ -116,7 +119,7 @@ def test_the_nightly_example_builds_a_wheel_for_each_version_and_architecture(cl
     for target, architecture in (("mi325", "gfx942"), ("mi355", "gfx950")):
         shown = cli("run", EXAMPLES / "nightly-llama.yaml", "--dry-run", "--target", target).stdout
         assert (shown.count("bdist_wheel"), shown.count(f"NVTE_ROCM_ARCH={architecture}")) == (2, 2)
-        assert ["jax0.6.0" in part for part in shown.split("\n\n") if "bdist_wheel" in part] == [True, False]
+        assert shown.count("jax-rocm7-pjrt}==0.6.0") == 2
 
 
 def test_the_slurm_example(cli):
@@ -162,3 +165,14 @@ def test_what_the_catalogue_cannot_do_is_said(cli):
     write_suite({"uses": "gemma_2b"}, targets={"t": {"launcher": "slurm"}})
     assert "the target t names none" in cli("run", status=2).stderr
     assert "give `catalogue` as the suite" in cli("run", "--tags", "llama2", status=2).stderr
+
+
+def test_the_command_that_repeats_a_run_says_where():
+    target = {"launcher": "slurm", "nodes": 2, "container": {"image": "i:1", "setup": "pip install x"}}
+    write_suite({"command": ["train"]}, targets={"t": target})
+    ((launch, _),) = dry_run(plan(load_suite()), Options()).jobs
+    assert launch.declared.command.splitlines() == [
+        "# Run this in the image i:1, on each of 2 nodes.",
+        "pip install x",
+        f"cd {Path.cwd()} && train",
+    ]

@@ -76,7 +76,7 @@ def launch_of(
         suspects={**settings, **made.suspects},
         context=context,
         trial=trial,
-        command=shell_line(job),
+        command=_reproduction(job),
         warmup=benchmark.warmup,
         pattern=benchmark.pattern,
     )
@@ -89,6 +89,16 @@ def launch_of(
         configured=benchmark.config is not None,
         refusal=made.failed[1] if made.failed else None,
     )
+
+
+def _reproduction(job: Job) -> str:
+    """The job's command, after what else it takes to repeat it."""
+    container = job.target.container
+    places = [f"in the image {container.image}"] if container else []
+    places += [f"on each of {job.nodes} nodes"] * (job.nodes > 1)
+    lines = [f"# Run this {', '.join(places)}."] if places else []
+    lines += [container.setup.rstrip()] if container and container.setup else []
+    return "\n".join([*lines, shell_line(job)])
 
 
 def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
