@@ -13,6 +13,8 @@ from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import steps, write_suite
 from tests.reading.logs import write
 
+PROGRAMS = ("podman", "sbatch", "srun", "squeue", "scontrol", "scancel", "sinfo")
+
 
 def found(cli, *words, status=0):
     checks = cli.json("doctor", *words, status=status)["checks"]
@@ -88,7 +90,7 @@ def test_every_problem_is_listed_at_once_and_stops_a_run(cli):
 )
 def test_maxtext_settings_that_cannot_work(cli, tool, target, settings, words):
     tool("rocm-smi", rocm_smi())
-    for program in ("podman", "sbatch", "srun", "squeue", "scontrol", "scancel", "sinfo"):
+    for program in PROGRAMS:
         tool(program)
     write_suite(
         {"trainer": "maxtext", "settings": settings}, targets={"t": {"accelerator": "MI300X", **target}}
@@ -104,6 +106,10 @@ def test_maxtext_settings_that_cannot_work(cli, tool, target, settings, words):
         ({}, {"quantization": "te_fp8_delayedscaling"}),
         ({"devices_per_node": 4}, {"ici_fsdp_parallelism": 8}),
         ({"env": {"M_ICI_FSDP_PARALLELISM": 1}}, {"ici_expert_parallelism": -1}),
+        (
+            {"launcher": "slurm", "devices_per_node": 8, "env": {"HIP_VISIBLE_DEVICES": "0"}},
+            {"ici_fsdp_parallelism": 1},
+        ),
         ({"env": {"HIP_VISIBLE_DEVICES": "0,1"}}, {"ici_fsdp_parallelism": 2}),
         (
             {"container": {"image": "i", "setup": "export ROCR_VISIBLE_DEVICES=0"}},
@@ -113,7 +119,8 @@ def test_maxtext_settings_that_cannot_work(cli, tool, target, settings, words):
 )
 def test_maxtext_settings_that_do_work(cli, tool, target, settings):
     tool("rocm-smi", rocm_smi())
-    tool("podman")
+    for program in PROGRAMS:
+        tool(program)
     write_suite(
         {"trainer": "maxtext", "settings": settings}, targets={"t": {"accelerator": "MI300X", **target}}
     )

@@ -76,14 +76,14 @@ def _mesh_sizes(
     # NVLink can make several nodes of GB200 one slice.
     if not accelerator or job.vendor not in GPU_VENDORS or (accelerator.name == "GB200" and job.nodes > 1):
         return {}
-    if target.launcher != "local":
-        return {"ici": target.devices_per_node, "dcn": job.nodes}
-    # Here nothing holds a job to `devices_per_node`: JAX takes every GPU that it sees.
     container = target.container
     words = [*job.env, *os.environ, *((container.setup or "", *container.options) if container else ())]
     chosen = any(re.search("VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|--gpus|--device", word) for word in words)
-    alike = {find_accelerator(card.get("name", "")) == accelerator for card in cards} == {True}
-    return {"ici": len(cards) if alike and not chosen else None, "dcn": 1}
+    devices = target.devices_per_node
+    if target.launcher == "local":  # nothing holds a job to that: JAX takes every GPU that it sees
+        alike = {find_accelerator(card.get("name", "")) == accelerator for card in cards} == {True}
+        devices = len(cards) if alike else None
+    return {"ici": None if chosen else devices, "dcn": job.nodes}
 
 
 def examine(launches: Sequence[Launch], build_secrets: Iterable[str] = ()) -> list[Health]:
