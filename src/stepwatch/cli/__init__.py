@@ -3,9 +3,11 @@
 `--help` imports every command module, so those import anything heavier than click inside their functions.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -29,6 +31,11 @@ class _Commands(click.Group):
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # As a program we make few cycles, and looking for them as often as Python would takes a tenth of the time.
+        gc.set_threshold(50_000)
+        return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

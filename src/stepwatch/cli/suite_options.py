@@ -1,7 +1,7 @@
 """The arguments of every command that picks cases from a suite."""
 
+import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -59,7 +59,7 @@ def selected_cases(suite: str | None, to_run: bool = True, **chosen: Any) -> "li
     from stepwatch.suite.cases import Selection
 
     selection = Selection(**chosen)
-    if selection.tags and suite and suite.isalnum() and suite != "catalogue" and not Path(suite).exists():
+    if selection.tags and suite and suite.isalnum() and suite != "catalogue" and not os.path.exists(suite):  # noqa: PTH110
         raise click.UsageError(
             f"there is no suite {suite!r}. For several tags: --tags {selection.tags[-1]},{suite}"
         )

@@ -5,14 +5,17 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain, compress, pairwise
+from typing import Any
 
 import google_crc32c
+import numpy as np
 
 from stepwatch.model.run import Note
 from stepwatch.readers.protobuf import fields, varint
 
 MAX_RECORD = 256 << 20
-_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_HEADER = struct.Struct("<QI")
 _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
 """How `tensor_content` holds a number, by the tensor's `dtype`."""
@@ -40,7 +43,7 @@ class Events:
 
 def looks_like_events(head: bytes) -> bool:
     """Whether a file begins with a record: a length and its checksum."""
-    return len(head) >= _HEADER.size and _length(head[: _HEADER.size]) is not None
+    return _size(head[: _HEADER.size]) > 0
 
 
 def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool] = bool) -> Events:
@@ -52,18 +55,18 @@ def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool
     tails = [0]
     last_step, step, at = b"\xff", 0, 0
     as_double, as_float = _DOUBLE.unpack_from, _FLOAT.unpack_from
-    for record in _records(file, blocks, events):
+    for record in chain.from_iterable(_records(file, blocks, events)):
         try:
             if record[0] == _TIME_FIELD and len(record) > 9:
                 if not record.startswith(last_step, 9):
                     step, at = varint(record, 10) if record[9] == _STEP_FIELD else (0, 9)
                     last_step = record[9:at] or b"\xff"
                 for tail in tails:
-                    end = len(record) - tail
-                    if scalars := layouts.get(record[at : end - 4] + record[end:]):
+                    layout = record[at : -tail - 4] + record[-tail:] if tail else record[at:-4]
+                    if scalars := layouts.get(layout):
                         scalars.step.append(step)
                         scalars.time.append(as_double(record, 1)[0])
-                        scalars.value.append(as_float(record, end - 4)[0])
+                        scalars.value.append(as_float(record, -tail - 4)[0])
                         break
                 else:
                     _learn(record, at, _parse(record, events, wanted), layouts, tails)
@@ -133,45 +136,57 @@ def _number(record: bytes, packing: struct.Struct, start: int, end: int) -> tupl
     return float(packing.unpack_from(record, start)[0]), start if packing is _FLOAT else 0
 
 
-def _masked(data: bytes) -> int:
-    crc: int = google_crc32c.value(data)
+def _masked(crc: Any) -> Any:
+    """A checksum, or an array of them, as records hold it."""
     return ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF
 
 
 @lru_cache(maxsize=4096)
-def _length(header: bytes) -> int | None:
+def _size(header: bytes) -> int:
+    """The whole size of the record that begins so, or 0 if none does."""
+    if len(header) < _HEADER.size:
+        return 0
     length, checksum = _HEADER.unpack(header)
-    return length if length <= MAX_RECORD and checksum == _masked(header[:8]) else None
+    sound = length <= MAX_RECORD and checksum == _masked(google_crc32c.value(header[:8]))
+    return _HEADER.size + length + 4 if sound else 0
 
 
-def _records(file: str, blocks: Iterable[bytes], events: Events) -> Iterator[bytes]:
+def _whole_records(data: bytes, at: int) -> tuple[list[int], list[bytes], list[bool]]:
+    """The records that follow one another from an offset: their bounds, their contents, and which are sound."""
+    bounds, end = [at], len(data)
+    while (size := _size(data[at : at + 12])) and (at := at + size) <= end:
+        bounds.append(at)
+    records = [data[start + 12 : stop - 4] for start, stop in pairwise(bounds)]
+    computed = np.fromiter(map(google_crc32c.value, records), np.int64, len(records))
+    footers = np.frombuffer(data, np.uint8)[np.array(bounds[1:], np.intp)[:, None] + np.arange(-4, 0)]
+    return bounds, records, (footers.view("<u4").ravel() == _masked(computed)).tolist()
+
+
+def _records(file: str, blocks: Iterable[bytes], events: Events) -> Iterator[Iterable[bytes]]:
+    """Batches of the sound records."""
     waiting: list[bytes] = []
     damaged = missing = 0
-    in_step, crc_of, footer = True, google_crc32c.value, _FOOTER.unpack_from
+    in_step = True
     for block in blocks:
         events.checksum = google_crc32c.extend(events.checksum, block)
         waiting.append(block)
         if (missing := missing - len(block)) > 0:
             continue
         data, at = b"".join(waiting), 0
-        size = len(data)
-        while at + 12 <= size:
-            length = _length(data[at : at + 12])
-            if length is None:  # look for the next record: a length ends in four zero bytes
+        while at + 12 <= len(data):
+            if size := _size(data[at : at + 12]):
+                in_step = True
+                if (missing := at + size - len(data)) > 0:
+                    break
+                bounds, records, sound = _whole_records(data, at)
+                yield compress(records, sound)
+                # A last one that is damaged may have been cut short, with other records written after it.
+                damaged, in_step = damaged + sound.count(False), sound[-1]
+                at = bounds[-1] if in_step else bounds[-2] + 12
+            else:  # look for the next record: a length ends in four zero bytes
                 damaged, in_step = damaged + in_step, False
                 zeros = data.find(b"\0\0\0\0", at + 5)
-                at = zeros - 4 if zeros >= 0 else size - 7
-                continue
-            end, in_step = at + 12 + length, True
-            if (missing := end + 4 - size) > 0:
-                break
-            record = data[at + 12 : end]
-            crc = crc_of(record)  # masked in line: a call here costs a tenth of all reading
-            if ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF == footer(data, end)[0]:
-                yield record
-                at = end + 4
-            else:
-                damaged, in_step, at = damaged + 1, False, at + 12
+                at = zeros - 4 if zeros >= 0 else len(data) - 7
         waiting = [data[at:]]
     if damaged:
         events.notes.append(

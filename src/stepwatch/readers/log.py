@@ -61,13 +61,18 @@ class LogReader:
         hits = self._search.find(chunk, lines)
         redrawn, end, counted, text, prefix = b"\r" in chunk, -1, 0, "", ""
         done: set[object] = set()
-        for at, needle, copies in hits:
+        for (at, needle, copies), following in zip(hits, [*hits[1:], (0, b"", 1)], strict=False):
+            self._line += int(np.count_nonzero(newlines[counted:at]))
+            counted = at
+            if copies > 1 and following[2] > 1:
+                # Amid many ranks' steps, ranks and timestamps are read only now and then.
+                name, line = self._owners[needle][0]
+                self._read(name, line, chunk[at : chunk.find(b"\n", at)].decode(errors="replace"), "", copies)
+                continue
             if at >= end:
                 start, end = _line_around(chunk, at, redrawn)
                 text = chunk[start:end].decode(errors="replace").rstrip("\r\n")
                 prefix = text[: at - start] if needle else text
-                self._line += int(np.count_nonzero(newlines[counted:at]))
-                counted = at
                 done.clear()
             for name, line in self._owners[needle]:
                 if (reader := line and line.read) not in done:

@@ -12,7 +12,7 @@ Hit = tuple[int, bytes, int]
 _MOST, _SHORTEST = 44, 4
 """A search is vectorised, and ten times as fast, only with a few dozen needles of at least four bytes."""
 _LONGEST = 512
-_COPIES_READ, _SPACING = 2000, 1.25
+_COPIES_READ, _SPACING = 1000, 1.25
 """After so many lines that repeat a step, all ranks are read only at ever wider intervals: enough to see lag."""
 
 

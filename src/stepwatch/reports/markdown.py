@@ -42,7 +42,8 @@ def verdicts_markdown(
 
     def blocks(most: int) -> Iterator[str]:
         yield f"### {_headline(verdicts, incidents)}"
-        yield f"{tally(verdicts)}. Changes are in median step time: +5% is 5% slower."
+        if verdicts:
+            yield f"{tally(verdicts)}. Changes are in median step time: +5% is 5% slower."
         yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
         shown = verdicts[:most]
         notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)

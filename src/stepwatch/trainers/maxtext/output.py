@@ -25,7 +25,7 @@ from stepwatch.trainers.maxtext import settings
 _TERA = 1e12
 _OTHER_FIELDS = r"(?:, [^,]+)*?"
 _STEP = re.compile(
-    rf"completed step: (\d+), seconds: ([0-9.e-]+)(?=(,)|\s*$)(?:{_OTHER_FIELDS}, TFLOP/s/device: ([0-9.e+]+)(?=,))?"
+    rf"completed step: ([0-9]+), seconds: ([0-9.e-]+)(?=(,)|\s*$)(?:{_OTHER_FIELDS}, TFLOP/s/device: ([0-9.e+]+)(?=,))?"
     rf"(?:, Tokens/s/device: ([0-9.e+]+)(?=,|\s*$))?(?:{_OTHER_FIELDS}, loss: ({NUMBER})(?![\d.]*:))?"
 )
 """Each version has other fields. A number counts only if it ends as a field does, not in another rank's text."""
