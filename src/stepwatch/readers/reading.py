@@ -113,7 +113,7 @@ def _reading(attempts: list[Attempt], notes: list[Note]) -> Reading:
     stepping = [attempt for attempt in attempts if len(attempt)]
     parts = [_timed(attempt, facts) for attempt in stepping]
     steps = _steps(stepping, parts, found["setting"])
-    rank_facts, lag = compare_ranks(stepping[-1].rows) if stepping else ({}, [])
+    rank_facts, lag = compare_ranks(max(reversed(stepping), key=len).rows) if stepping else ({}, [])
     totals = column(parts[-1], "total") if parts else np.empty(0)
     if np.isfinite(totals).any():
         facts["steps"] = int(totals[np.isfinite(totals)][-1])
