@@ -189,7 +189,8 @@ def test_a_launched_job_is_always_a_run(lines, ending, expected):
         write(Path(rundir.path_of("a1"), "logs/rank0.log"), lines)
     run = collect("a1", Declared(name="mine"), Ending(seconds=80, **ending))
     assert (run.outcome, run.diagnosis and run.diagnosis.cause) == expected
-    assert rundir.read(rundir.path_of("a1")).diagnosis == run.diagnosis
+    for path in (rundir.path_of("a1"), rundir.home() / "runs"):
+        assert [each.diagnosis for each in analyze([str(path)])] == [run.diagnosis]
 
 
 @pytest.mark.parametrize("seen", [None, 41.0])

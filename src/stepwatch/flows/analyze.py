@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
@@ -35,8 +36,11 @@ def analyze_each(
     paths: Sequence[str], declared: Declared, tags: TagFilter
 ) -> tuple[list[Run], list[UserError]]:
     """The runs that the paths hold, and an error for each path that holds none."""
+    # What a launcher saw, such as a time-out, is in a run directory but not in its logs.
+    as_written = declared.warmup is None and declared.pattern is None and not declared.facts
+    kept = {path: _run_directories(Path(path)) if as_written else [] for path in paths}
     with ExitStack() as stack:
-        listed = {path: sources(path, stack) for path in paths}
+        listed = {path: sources(path, stack) for path in paths if not kept[path]}
         groups = grouped(source for files in listed.values() for source in files)
         found = [read_group(group, declared.pattern, tags) for group in groups]
     runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
@@ -53,7 +57,15 @@ def analyze_each(
                 None,
             )
             problems.append(UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}"))
-    return runs, problems
+    return [*(rundir.read(folder) for folders in kept.values() for folder in folders), *runs], problems
+
+
+def _run_directories(path: Path) -> list[Path]:
+    """The run directory at a path, or those directly in it."""
+    try:
+        return [folder for folder in (path, *sorted(path.iterdir())) if rundir.is_finished(folder)]
+    except OSError:  # no folder, or an unreadable one: reading it as a log says which
+        return []
 
 
 def _why_nothing(found: Found | None, declared: Declared) -> str:

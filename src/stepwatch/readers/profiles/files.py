@@ -76,17 +76,18 @@ def read_timeline(files: Sequence[Source]) -> Timeline:
     try:
         timeline = _read(files, damage)
     except _DAMAGE as error:
-        cause = (
-            "it is cut short"
-            if damage
-            else error
-            if type(error) is ValueError
-            else "it is cut short or damaged"
-        )
-        raise UserError(f"{name}: not a whole profile: {cause}. {_NEXT}") from error
+        raise UserError(f"{name}: not a whole profile: {_cause(error, damage)}. {_NEXT}") from error
     if damage:
         raise UserError(f"{name}: not a whole profile: it is cut short. Copy it again, or profile again.")
     return timeline
+
+
+def _cause(error: Exception, damage: list[Note]) -> str:
+    if damage or type(error) is not ValueError:
+        return "it is cut short or damaged"
+    return str(error).replace(
+        "invalid literal for int() with base 10", "a time or count is not a whole number"
+    )
 
 
 def _read(files: Sequence[Source], damage: list[Note]) -> Timeline:
