@@ -57,15 +57,21 @@ def analyze_each(
                 None,
             )
             problems.append(UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}"))
-    return [*(rundir.read(folder) for folders in kept.values() for folder in folders), *runs], problems
+    return [*(_as_stored(folder) for folders in kept.values() for folder in folders), *runs], problems
 
 
 def _run_directories(path: Path) -> list[Path]:
-    """The run directory at a path, or those directly in it."""
+    """The run directory at a path, or those in it if it holds nothing else."""
     try:
-        return [folder for folder in (path, *sorted(path.iterdir())) if rundir.is_finished(folder)]
+        folders = [path] if rundir.is_finished(path) else sorted(path.iterdir())
+        return folders if all(map(rundir.is_finished, folders)) else []
     except OSError:  # no folder, or an unreadable one: reading it as a log says which
         return []
+
+
+def _as_stored(folder: Path) -> Run:
+    run = rundir.read(folder)
+    return replace(run, sources=tuple(str(folder / source) for source in run.sources))
 
 
 def _why_nothing(found: Found | None, declared: Declared) -> str:

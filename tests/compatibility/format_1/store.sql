@@ -71,6 +71,6 @@ CREATE TABLE stepwatch_version (
 	CONSTRAINT stepwatch_version_pkc PRIMARY KEY (version_num)
 );
 INSERT INTO "stepwatch_version" VALUES('1');
-CREATE INDEX stepwatch_runs_by_time ON stepwatch_runs (time, id);
 CREATE INDEX stepwatch_runs_by_series ON stepwatch_runs (series, time, id);
+CREATE INDEX stepwatch_runs_by_time ON stepwatch_runs (time, id);
 COMMIT;
