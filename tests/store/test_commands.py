@@ -44,14 +44,15 @@ def test_a_log_is_imported_once_with_what_was_said_of_it(cli):
     assert cli.json("show", "latest", "--per-step")["runs"][0]["per_step"]["seconds"][:2] == [44.923, 0.319]
 
 
-def test_a_log_imported_in_a_pull_request_stays_out_of_baselines_unless_it_is_old(cli, monkeypatch):
+def test_a_log_imported_in_a_pull_request_stays_out_of_baselines_however_old(cli, monkeypatch):
     for key, value in {"RUN_ID": "1", "HEAD_REF": "topic", "BASE_REF": "main"}.items():
         monkeypatch.setenv(f"GITHUB_{key}", value)
     Path("new.log").write_text(maxtext_log())
     Path("old.log").write_text(maxtext_log([9, 1, 1, 1]))
     cli("import", "new.log")
     cli("import", "old.log", "--time", "2025-01-01")
-    assert {run.name: run.in_baseline for run in storing.find([])} == {"new": False, "old": True}
+    found = {run.name: (run.in_baseline, run.context.run_id) for run in storing.find([])}
+    assert found == {"new": (False, "1"), "old": (False, None)}
 
 
 def test_runs_lists_the_newest_and_says_so(cli):
