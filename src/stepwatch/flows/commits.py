@@ -2,17 +2,18 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.flows.sources import Checkout, check_out
-from stepwatch.launchers.tools import call
+from stepwatch.flows.sources import Checkout, check_out, git
 from stepwatch.suite.builds import Source
 from stepwatch.suite.cases import Case
 
 COMMIT = "commit"
 """The key that stands for the suite's own repository."""
 _OWN = "suite"
+_git = partial(git, timeout=120)  # nothing here waits for a network
 
 
 def is_git(key: str) -> bool:
@@ -81,9 +82,3 @@ def _anchored(source: Source, folder: Path) -> Source:
     """A repository that is named by a relative path is not in the clone."""
     place = folder / source.git
     return source.model_copy(update={"git": str(place)}) if os.path.isdir(place) else source  # noqa: PTH112
-
-
-def _git(folder: Path, *words: str) -> str:
-    # In a git hook these would point every command at the user's own repository.
-    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
-    return call(["git", "-C", str(folder), *words], env=env).strip("\n")

@@ -65,13 +65,13 @@ def check_out(name: str, source: Source, folder: Path) -> Checkout:
         if not checkout.exists():
             draft = checkout.with_name(f".{checkout.name}")
             shutil.rmtree(draft, ignore_errors=True)
-            _git(mirror, "clone", "--quiet", "--no-checkout", str(mirror), str(draft))
-            _git(draft, "remote", "set-url", "origin", url)
-            _git(draft, "checkout", "--quiet", "--detach", commit)
+            git(mirror, "clone", "--quiet", "--no-checkout", str(mirror), str(draft))
+            git(draft, "remote", "set-url", "origin", url)
+            git(draft, "checkout", "--quiet", "--detach", commit)
             if source.submodules:
-                _git(draft, "submodule", "--quiet", "update", "--init", "--recursive")
+                git(draft, "submodule", "--quiet", "update", "--init", "--recursive")
             for patch in patches:
-                _git(draft, "apply", str(patch))
+                git(draft, "apply", str(patch))
             draft.rename(checkout)
     return Checkout(checkout, commit, patched)
 
@@ -82,15 +82,15 @@ def _resolve(mirror: Path, url: str, ref: str) -> str:
     The source may be shallow, as a CI job's checkout is.
     """
     mirror.mkdir(exist_ok=True)
-    _git(mirror, "init", "--quiet", "--bare")
+    git(mirror, "init", "--quiet", "--bare")
     if re.fullmatch("[0-9a-f]{40}", ref) and (commit := _commit(mirror, ref)):
         return commit
     everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-    _git(mirror, "fetch", "--quiet", "--update-shallow", "--prune", url, *everything)
+    git(mirror, "fetch", "--quiet", "--update-shallow", "--prune", url, *everything)
     if not ref.startswith(("HEAD", "refs/")) and (commit := _commit(mirror, ref)):
         return commit
     name, ancestry = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
-    _git(mirror, "fetch", "--quiet", "--update-shallow", url, f"+{name}:refs/heads/stepwatch-fetched")
+    git(mirror, "fetch", "--quiet", "--update-shallow", url, f"+{name}:refs/heads/stepwatch-fetched")
     if commit := _commit(mirror, f"refs/heads/stepwatch-fetched{ancestry}"):
         return commit
     raise ServiceError(f"{url} has no commit {ref}.")
@@ -98,14 +98,14 @@ def _resolve(mirror: Path, url: str, ref: str) -> str:
 
 def _commit(mirror: Path, ref: str) -> str | None:
     with contextlib.suppress(ServiceError):
-        return _git(mirror, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}").strip()
+        return git(mirror, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
     return None
 
 
-def _git(folder: Path, *words: str) -> str:
+def git(folder: Path, *words: str, timeout: float = _FETCH_SECONDS) -> str:
+    """What git prints, less its last line end. Raises ServiceError."""
     # In a git hook these would point every command at the user's own repository.
     theirs = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     env = {name: value for name, value in os.environ.items() if name not in theirs}
-    return call(
-        ["git", "-C", str(folder), *words], env=env | {"GIT_TERMINAL_PROMPT": "0"}, timeout=_FETCH_SECONDS
-    )
+    argv = ["git", "-C", str(folder), *words]
+    return call(argv, env=env | {"GIT_TERMINAL_PROMPT": "0"}, timeout=timeout).strip("\n")
