@@ -10,6 +10,7 @@ from typing import Any
 
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.accelerator import Accelerator
+from stepwatch.readers.yaml_table import read_yaml_table
 
 _SHAPE = "Write each as `NAME: {peak_tflops: {bf16: 1307.4}}`, with `devices` and `aliases` if needed."
 
@@ -48,28 +49,15 @@ def _words(text: str) -> str:
 
 @lru_cache
 def _load(extra: str | None) -> dict[str, Accelerator]:
-    entries = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-    table = {name: _entry(name, fields) for name, fields in entries.items()}
+    table = _table(json.loads(Path(__file__).with_suffix(".json").read_bytes()))
     if not extra:
         return table
-    import yaml
+    complaint = f"{extra} ($STEPWATCH_ACCELERATORS): not a table of accelerators"
+    return table | read_yaml_table(Path(extra), _table, complaint, _SHAPE)
 
-    try:
-        own = yaml.safe_load(Path(extra).read_bytes()) or {}
-        return table | {str(name): _entry(str(name), fields) for name, fields in own.items()}
-    except (
-        OSError,
-        yaml.YAMLError,
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as error:
-        cause = " ".join(str(error).split())
-        raise UserError(
-            f"{extra} ($STEPWATCH_ACCELERATORS): not a table of accelerators ({cause}). {_SHAPE}"
-        ) from error
+
+def _table(entries: Mapping[Any, Any]) -> dict[str, Accelerator]:
+    return {str(name): _entry(str(name), fields) for name, fields in entries.items()}
 
 
 def _entry(name: str, fields: dict[str, Any]) -> Accelerator:

@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-import yaml
-
-from stepwatch.errors import UserError
 from stepwatch.model.profile import COPIES, IDLE, OTHER, Operation
+from stepwatch.readers.yaml_table import read_yaml_table
 
 
 def categoriser() -> Callable[[Operation], str]:
@@ -26,26 +25,12 @@ def categoriser() -> Callable[[Operation], str]:
 
 
 def _rules(path: Path) -> list[tuple[str, re.Pattern[str]]]:
-    try:
-        table = yaml.safe_load(path.read_bytes()) or {}
-        listed = {
-            str(name).lower(): [each] if isinstance(each, str) else each for name, each in table.items()
-        }
-        if IDLE in listed:
-            raise ValueError("no kernel is idle")
-        return [
-            (name, re.compile(each, re.IGNORECASE)) for name, patterns in listed.items() for each in patterns
-        ]
-    except (
-        OSError,
-        yaml.YAMLError,
-        re.error,
-        AttributeError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as error:
-        cause = " ".join(str(error).split())
-        raise UserError(
-            f"{path}: not a table of categories ({cause}). Write each as `NAME: [PATTERN]`."
-        ) from error
+    complaint = f"{path}: not a table of categories"
+    return read_yaml_table(path, _compiled, complaint, "Write each as `NAME: [PATTERN]`.")
+
+
+def _compiled(table: Mapping[Any, Any]) -> list[tuple[str, re.Pattern[str]]]:
+    listed = {str(name).lower(): [each] if isinstance(each, str) else each for name, each in table.items()}
+    if IDLE in listed:
+        raise ValueError("no kernel is idle")
+    return [(name, re.compile(each, re.IGNORECASE)) for name, patterns in listed.items() for each in patterns]
