@@ -15,8 +15,8 @@ from stepwatch.model.policy import Limit, figure
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Kind
 
-_NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
-_GOOD_RUNS = 8
+NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
+GOOD_RUNS = 8
 """How many good runs show what varies anyway."""
 _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
@@ -53,7 +53,7 @@ def of_figure(curve: Curve, found: Standing, proposed: History | None) -> Findin
     if 0 < found.after.value - found.before.value < curve.figure.least_rise:
         return None
     begin = found.after.begin if found.first_bad is None else found.first_bad
-    good = curve.runs.take(slice(max(begin - _GOOD_RUNS, 0), begin))
+    good = curve.runs.take(slice(max(begin - GOOD_RUNS, 0), begin))
     bad = curve.runs.take(slice(begin, None)) if proposed is None else proposed
     notes = tuple(_explain(curve, found, bad, proposed is not None))
     moved = kind in ("regressed", "improved") or found.first_sign
@@ -69,19 +69,19 @@ def of_outcome(line: Line, newest: RunInfo, accepted: Collection[str]) -> Findin
     bad, good = judged.take(slice(since, None)), good_runs(line.history)
     message = f"the newest run ended in {newest.outcome}"
     message += f": {newest.diagnosis.message.rstrip('.')}" if newest.diagnosis else ""
-    own_fault = ~np.isin(bad["outcome"], _NOT_ITS_FAULT)
+    own_fault = ~np.isin(bad["outcome"], NOT_ITS_FAULT)
     if not own_fault.any():
         excuse = "that says nothing about the code, so run it again"
     elif not len(good):
         excuse = "it has never had a good run"
-    elif line.proposed is not None and line.history["outcome"][-1] not in ("ok", *_NOT_ITS_FAULT):
+    elif line.proposed is not None and line.history["outcome"][-1] not in ("ok", *NOT_ITS_FAULT):
         excuse = "the base branch fails too"
     elif any(run in accepted for run in bad["id"]):
         excuse = "this failure was accepted"
     else:
         note = Note("outcome", f"{message}; the last good run was on {day(good['time'][-1])}")
         return Finding(
-            "outcome", "regressed", (note,), good.take(slice(-_GOOD_RUNS, None)), bad.take(own_fault)
+            "outcome", "regressed", (note,), good.take(slice(-GOOD_RUNS, None)), bad.take(own_fault)
         )
     return Finding("outcome", "inconclusive", (Note("outcome", f"{message}; {excuse}"),))
 
@@ -153,7 +153,7 @@ def _only_median_fell(curve: Curve, found: Standing, proposed: History | None) -
         return False
     column = curve.runs[curve.figure.column]
     after = column[found.after.begin :] if proposed is None else proposed[curve.figure.column]
-    before = column[found.before.begin : found.before.end][-_GOOD_RUNS:]
+    before = column[found.before.begin : found.before.end][-GOOD_RUNS:]
     return bool(np.nanmedian(after) < np.median(before) * (1 + curve.figure.min_change / 2))
 
 

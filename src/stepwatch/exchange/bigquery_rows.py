@@ -11,6 +11,7 @@ import numpy as np
 
 from stepwatch import rundir
 from stepwatch.exchange.results import Reading, Result, known, median_only, read_rows, texts
+from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Context, Declared, Run, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats, Mask
@@ -201,7 +202,7 @@ def _profile(run: Run) -> str:
     written = (
         f"{folder.rstrip('/')}/plugins/profile" if folder and profiler.lower().endswith("xplane") else ""
     )
-    kept = rundir.path_of(run.id) / "profiles"
+    kept = rundir.path_of(run.id) / PROFILES
     return str(kept) if kept.is_dir() else written
 
 

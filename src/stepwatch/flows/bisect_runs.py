@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stepwatch import rundir
 from stepwatch.analysis.comparison import describe, unlike
+from stepwatch.analysis.findings import NOT_ITS_FAULT
 from stepwatch.analysis.search import Unusable
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.trials import Trials
@@ -17,7 +18,6 @@ from stepwatch.suite.cases import Case, Selection
 
 OUTCOME, RATE = "outcome", "tokens_per_second_per_device"
 _TRIES = 3
-_BY_CHANCE = ("preempted", "node_failure", "cancelled")
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,13 @@ class Measurer:
         key = rundir.content_id(point.variant)
         for _ in range(_TRIES):
             run = self._next(key, point)
-            judged = "failed_build" not in run.facts and run.outcome not in _BY_CHANCE
+            judged = "failed_build" not in run.facts and run.outcome not in NOT_ITS_FAULT
             if self.figure == OUTCOME and judged:
                 return 1.0 if run.outcome == "ok" else 2.0
             if run.outcome == "ok":
                 self._worked.add(key)
                 return self._cost(point, run)
-            if key not in self._worked and run.outcome not in _BY_CHANCE:
+            if key not in self._worked and run.outcome not in NOT_ITS_FAULT:
                 break
         what = "does not build" if "failed_build" in run.facts else f"ended in {run.outcome}"
         raise Unusable(point, f"it {what} (run {run.id})")

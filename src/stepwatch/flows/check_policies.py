@@ -1,6 +1,5 @@
 """Which settings each series is judged by."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -9,7 +8,7 @@ from stepwatch.errors import UserError
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import Identity
-from stepwatch.suite.checks import Checks
+from stepwatch.suite.checks import Checks, policy_from
 from stepwatch.suite.load import find_suite, load_suite
 
 
@@ -22,14 +21,11 @@ class Policies:
         self._min_change = min_change
 
     def of(self, series: Identity, newest: RunInfo) -> Policy:
-        policy = Policy()
         if self._suite and series["suite"] in (None, self._suite.name):
             layers = [self._suite.checks, self._benchmarks.get(series["name"])]
         else:
             layers = list(_recorded(newest))
-        for checks in filter(None, layers):
-            policy = checks.over(policy)
-        return policy if self._min_change is None else replace(policy, min_change=self._min_change)
+        return policy_from(layers, self._min_change)
 
 
 def _recorded(run: RunInfo) -> list[Checks]:

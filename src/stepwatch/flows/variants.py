@@ -11,6 +11,7 @@ from stepwatch.flows.selecting import select
 from stepwatch.model.policy import Policy
 from stepwatch.model.verdict import Suspect
 from stepwatch.suite.cases import Case, Selection
+from stepwatch.suite.checks import policy_from
 from stepwatch.suite.schema import Suite
 
 Variant = Mapping[str, str | None]
@@ -87,10 +88,7 @@ def settable(case: Case, suspects: Iterable[Suspect]) -> tuple[dict[str, str | N
 
 def policy_of(case: Case, min_change: float | None) -> Policy:
     """The suite's checks for a case, under the command line's smallest change of interest."""
-    policy = Policy()
-    for checks in filter(None, (case.suite.checks, case.benchmark.checks)):
-        policy = checks.over(policy)
-    return policy if min_change is None else replace(policy, min_change=min_change)
+    return policy_from((case.suite.checks, case.benchmark.checks), min_change)
 
 
 def spelled(variant: Variant) -> str:

@@ -50,7 +50,8 @@ def _unless_placeholder(value: object, validate: ValidatorFunctionWrapHandler, i
     return value if waits else validate(value)
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
+    """One text where a list is expected is a list of one."""
     return [value] if isinstance(value, str) else value
 
 
@@ -85,11 +86,11 @@ Text = Annotated[str, AfterValidator(_without_nul), WithJsonSchema(_SCALAR)]
 Name = Annotated[Text, Field(min_length=1, max_length=200)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Texts = Annotated[
-    list[Text], BeforeValidator(_listed), WithJsonSchema({"type": ["array", "string"], "items": _SCALAR})
+    list[Text], BeforeValidator(listed), WithJsonSchema({"type": ["array", "string"], "items": _SCALAR})
 ]
 Variables = Annotated[
     list[Variable],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
 ]
 Setting = Annotated[

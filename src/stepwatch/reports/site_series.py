@@ -8,6 +8,7 @@ from operator import ne
 from typing import Any
 
 from stepwatch.analysis.figures import Curve
+from stepwatch.analysis.findings import GOOD_RUNS
 from stepwatch.analysis.suspects import find_suspects
 from stepwatch.analysis.tracking import LEARNING
 from stepwatch.model.metrics import METRICS, Metric
@@ -22,7 +23,6 @@ FIGURES = {
     **METRICS,
 }
 _SPARK_RUNS = 60
-_GOOD_RUNS = 8
 _FRAMEWORKS = ("jax", "torch")
 _NOTHING: Mapping[str, Any] = {}
 
@@ -168,7 +168,7 @@ def _changes(series: Series, positions: Mapping[str, int]) -> Iterator[dict[str,
     speed = series.curves[0]
     ids = speed.runs["id"]
     for change in speed.detection.changes:
-        near = ids[max(change.index - _GOOD_RUNS, 0) : change.index + 1]
+        near = ids[max(change.index - GOOD_RUNS, 0) : change.index + 1]
         if all(run in positions for run in near):
             *good, bad = (series.runs[positions[run]] for run in near)
             suspects = [asdict(suspect) for suspect in find_suspects(good, [bad])]

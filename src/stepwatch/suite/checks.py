@@ -1,12 +1,14 @@
 """The `checks:` key of a suite or of one benchmark."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from stepwatch.errors import did_you_mean
+from stepwatch.model.fields import listed
 from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, parse_share
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -17,10 +19,6 @@ def _seconds(value: object) -> float:
     if not match or not float(match[1]):
         raise ValueError(f"{value!r} is not a length of time; write one such as 36h or 3d")
     return float(match[1]) * _SECONDS[match[2] or "s"]
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def _limit(text: str) -> str:
@@ -37,8 +35,8 @@ def _optional_check(name: str) -> str:
 
 _Share = Annotated[float, BeforeValidator(parse_share)]
 _Duration = Annotated[float, BeforeValidator(_seconds)]
-_Limits = Annotated[list[Annotated[str, AfterValidator(_limit)]], BeforeValidator(_listed)]
-_Ignored = Annotated[list[Annotated[str, AfterValidator(_optional_check)]], BeforeValidator(_listed)]
+_Limits = Annotated[list[Annotated[str, AfterValidator(_limit)]], BeforeValidator(listed)]
+_Ignored = Annotated[list[Annotated[str, AfterValidator(_optional_check)]], BeforeValidator(listed)]
 
 
 class Checks(BaseModel):
@@ -62,3 +60,11 @@ class Checks(BaseModel):
             limits=tuple({(limit.metric, limit.relation): limit for limit in limits}.values()),
             ignore=policy.ignore.union(self.ignore),
         )
+
+
+def policy_from(layers: Iterable[Checks | None], min_change: float | None) -> Policy:
+    """Each layer over the one before, and the command line's smallest change of interest over all."""
+    policy = Policy()
+    for checks in filter(None, layers):
+        policy = checks.over(policy)
+    return policy if min_change is None else replace(policy, min_change=min_change)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJsonSchema
 
-from stepwatch.model.fields import Command, Name, Natural, Setting, Strict, Text, Texts, Tunable
+from stepwatch.model.fields import Command, Name, Natural, Setting, Strict, Text, Texts, Tunable, listed
 from stepwatch.model.target import Target
 from stepwatch.suite.builds import Build, Key, Source
 from stepwatch.suite.checks import Checks
@@ -20,7 +20,7 @@ def _filled(values: list[str]) -> list[str]:
 
 _Axis = Annotated[
     list[Setting],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    BeforeValidator(listed),
     AfterValidator(_filled),
     WithJsonSchema({"type": ["array", "string", "number", "boolean"]}),
 ]

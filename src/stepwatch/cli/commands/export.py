@@ -220,7 +220,6 @@ def _emit(output: str | None, text: str, notes: Iterable["Note"]) -> None:
 
 
 def _tell(notes: Iterable["Note"]) -> None:
-    from stepwatch.reports.text import printable
+    from stepwatch.cli.output import print_notes
 
-    for note in notes:
-        click.echo(printable(note.message), err=True)
+    print_notes(notes)
