@@ -1,8 +1,9 @@
 """`kill -9` at seeded points of a run and an import, each with the store's first migration. Nothing may be lost.
 
-    python -m benchmarks.faults [POINTS]
+    python -m benchmarks.faults [POINTS] [SERVER...]
 
-A point is just before or after one call that changes something outside the process.
+A point is just before or after one call that changes something outside the process. With servers (mariadb, mysql,
+postgres; see `.ci/setup/databases.sh`), only the import is killed, on a new database of each.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -20,19 +22,11 @@ import psutil
 from stepwatch import rundir
 from stepwatch.cli import main as stepwatch
 from stepwatch.flows import storing
+from tests.store import servers
 
-EFFECTS = {
-    "execute",
-    "executemany",
-    "commit",
-    "replace",
-    "fsync",
-    "mkdir",
-    "unlink",
-    "rmdir",
-    "fork_exec",
-    "flock",
-}
+EFFECTS = {"replace", "fsync", "mkdir", "unlink", "rmdir", "fork_exec", "flock"}
+STATEMENTS = {"do_execute", "do_executemany", "do_commit"}
+"""Where SQLAlchemy calls any driver."""
 CASES = ("a", "b", "c")
 STEPS = "".join(f'stepwatch: {{"step": {step}, "seconds": 0.5}}\n' for step in range(9))
 SUITE = f"""
@@ -42,7 +36,11 @@ benchmarks:
     matrix: {{n: [{", ".join(CASES)}]}}
     command: echo ${{{{ matrix.n }}}} >> started; sleep 0.05; cat a.log
 """
-COMMANDS = {"run": ["run"], "import": ["import", *(f"{case}.log" for case in CASES)]}
+COMMANDS = {
+    "resume": ["run"],
+    "next night": ["run"],
+    "import": ["import", *(f"{case}.log" for case in CASES)],
+}
 
 
 def call(words, kill_at=None):
@@ -52,8 +50,12 @@ def call(words, kill_at=None):
 
         def count(frame, event, function):
             nonlocal passed
-            if event in ("c_call", "c_return") and function.__name__ in EFFECTS and os.getpid() == own:
-                passed += not function.__qualname__.endswith(".replace")  # os.replace, not that of a text
+            if event in ("call", "return"):
+                is_point = frame.f_code.co_name in STATEMENTS
+            else:
+                is_point = function.__qualname__ in EFFECTS
+            if is_point and os.getpid() == own:
+                passed += 1
                 if passed == kill_at:
                     os.kill(own, signal.SIGKILL)
 
@@ -65,6 +67,7 @@ def call(words, kill_at=None):
         ):
             try:
                 sys.setprofile(count)
+                threading.setprofile(count)
                 stepwatch(words)
             except SystemExit as end:
                 status = end.code
@@ -78,10 +81,11 @@ def call(words, kill_at=None):
 
 
 @contextlib.contextmanager
-def fresh_folder():
+def fresh_folder(server):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["STEPWATCH_HOME"] = f"{folder}/home"
+        os.environ["STEPWATCH_STORE"] = server.url(server.new_database()) if server else f"{folder}/store.db"
         Path("suite.yaml").write_text(SUITE)
         for case in CASES:
             Path(f"{case}.log").write_text(STEPS)
@@ -99,45 +103,57 @@ def survive(kind, point):
     """Kill a command, recover as the manual says, and return what is wrong afterwards."""
     killed = call(COMMANDS[kind], point) == -signal.SIGKILL
     statuses = [call(["runs"])]
-    if kind == "run" and rundir.home().exists():
+    if kind == "resume" and rundir.home().exists():
         statuses.append(call(["run", "--resume"]))
-    if kind == "import" or not Path("started").exists():
+    if kind != "resume" or not Path("started").exists():
         statuses.append(call(COMMANDS[kind]))
-    stored = storing.find([])
-    results = Counter((run.labels.get("n", run.name), run.outcome, run.summary.count) for run in stored)
+    stored = storing.find([], os.environ["STEPWATCH_STORE"])
+    results = [(run.labels.get("n", run.name), run.outcome, run.summary.count) for run in stored]
+    started = Counter(Path("started").read_text().split()) if kind != "import" else Counter(CASES)
     until = time.monotonic() + 5
     while still_running() and time.monotonic() < until:
         time.sleep(0.05)
+    # The next night's run ends what it finds running, and runs every case anew.
+    own = results[-len(CASES) :] if kind == "next night" else results
     checks = {
         "a command failed": any(statuses),
-        "a run is lost or doubled": results != Counter((case, "ok", 9) for case in CASES),
+        "a run is lost or doubled": sorted(own) != [(case, "ok", 9) for case in CASES],
+        "a case ran with no record": started - Counter(case for case, _, _ in results),
+        "a record has no run": Counter(case for case, outcome, _ in results if outcome == "ok") - started,
         "the store and the disk differ": {run.id for run in stored}
         != {f.name for f in rundir.finished(rundir.home())},
-        "a case ran twice": kind == "run" and sorted(Path("started").read_text().split()) != list(CASES),
         "something still runs": still_running(),
     }
     return killed, [problem for problem, found in checks.items() if found]
 
 
-def main(points):
+def kill_everywhere(kind, points, server=None):
+    """Print each point that is not survived, and yield whether each was a kill and whether it was survived."""
+    with fresh_folder(server):
+        assert call(COMMANDS[kind]) == 0, Path("output").read_text()
+        every = range(1, int(Path("points").read_text()) + 1)
+    for point in sorted(random.Random(kind).sample(every, min(points, len(every)))):
+        with fresh_folder(server):
+            killed, problems = survive(kind, point)
+            if problems:
+                print(f"{kind}, point {point} of {len(every)}: {', '.join(problems)}")
+                print(Path("output").read_text())
+            yield killed, not problems
+
+
+def main(points, kinds_of_server):
     for module in ("flows.run", "flows.importing", "flows.selecting", "cli.running", "store.upgrade"):
         __import__(f"stepwatch.{module}")  # once, not in every child
-    rng, failures, kills = random.Random(0), 0, 0
-    for kind, words in COMMANDS.items():
-        with fresh_folder():
-            assert call(words) == 0, Path("output").read_text()
-            every = range(1, int(Path("points").read_text()) + 1)
-        for point in sorted(rng.sample(every, min(points // len(COMMANDS), len(every)))):
-            with fresh_folder():
-                killed, problems = survive(kind, point)
-                kills, failures = kills + killed, failures + bool(problems)
-                if problems:
-                    print(
-                        f"{kind}, point {point} of {len(every)}: {', '.join(problems)}\n{Path('output').read_text()}"
-                    )
-    print(f"{kills} kills, {failures} not survived")
+    results = []
+    for kind in () if kinds_of_server else COMMANDS:
+        results += kill_everywhere(kind, points // len(COMMANDS))
+    for kind in kinds_of_server:
+        with servers.running(kind) as server:
+            results += kill_everywhere("import", points // len(kinds_of_server), server)
+    failures = sum(not survived for _, survived in results)
+    print(f"{sum(killed for killed, _ in results)} kills, {failures} not survived")
     return bool(failures)
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 200))
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 210, sys.argv[2:]))

@@ -1,5 +1,6 @@
 """A machine that misbehaves. Afterwards the store opens, and no finished run is lost or doubled."""
 
+import json
 import subprocess
 import sys
 import time
@@ -9,17 +10,40 @@ import pytest
 
 from stepwatch import rundir
 from stepwatch.flows import storing
-from tests.launching.helpers import finished, processes_of, start, steps, write_suite
+from tests.launching.helpers import (
+    finished,
+    logged,
+    outcomes,
+    processes_of,
+    start,
+    steps,
+    wait_for,
+    write_suite,
+)
 
 ROOT = Path(__file__).parents[1]
+UNTIL_GO = "until [ -e go ]; do sleep 0.1; done"
+
+
+def waits_for_a_lock(process):
+    return f"WRITE {process.pid} " in Path("/proc/locks").read_text()
 
 
 def on_a_small_disk(script):
-    """Run a script whose home is a real file system of 2 MB, in a mount namespace of its own."""
+    """Run a script whose home is a real file system of 64 MB."""
+    rundir.home().mkdir()
+    return with_own_mounts(f"mount -t tmpfs -o size=64m tmpfs home\n{script}")
+
+
+def printed_runs(done):
+    return json.loads(done.stdout[done.stdout.index("{") : done.stdout.rindex("status")])["runs"]
+
+
+def with_own_mounts(script):
+    """Run a script in a mount namespace of its own, and return the exit status of each `sw` in it."""
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("mounting a file system needs root")
-    rundir.home().mkdir()
-    prelude = f'mount -t tmpfs -o size=2m tmpfs home; sw() {{ {sys.executable} -m stepwatch "$@"; echo "status $?"; }}'
+    prelude = f'sw() {{ {sys.executable} -m stepwatch "$@"; echo "status $?"; }}'
     done = subprocess.run(
         ["unshare", "--mount", "bash", "-c", f"{prelude}\n{script}"], capture_output=True, text=True
     )
@@ -28,7 +52,7 @@ def on_a_small_disk(script):
 
 
 def test_kills_at_seeded_points():
-    argv = [sys.executable, "-m", "benchmarks.faults", "4"]
+    argv = [sys.executable, "-m", "benchmarks.faults", "6"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.endswith(" 0 not survived\n"), done.stdout + done.stderr
 
@@ -54,6 +78,56 @@ def test_two_drivers_share_a_home():
     assert len(runs) == 4
 
 
+def test_of_two_drivers_that_resume_at_once_one_does():
+    write_suite(
+        {"command": f"echo waiting; {UNTIL_GO}; echo ran >>started; {steps()}", "matrix": {"n": [1, 2]}}
+    )
+    with start() as killed:
+        wait_for(lambda: logged("waiting"))
+        killed.kill()
+    with rundir.locked(rundir.home() / "batches"):  # both have found the batch before either can claim it
+        drivers = [start("--resume"), start("--resume")]
+        wait_for(lambda: all(map(waits_for_a_lock, drivers)))
+    wait_for(lambda: any(driver.poll() is not None for driver in drivers))
+    Path("go").touch()
+    assert sorted(outcomes(finished(driver, 0)) for driver in drivers) == [[], [("ok", 5)] * 2]
+    assert Path("started").read_text() == "ran\n" * 2
+
+
+def test_the_next_run_delivers_what_an_outage_kept_from_that_store(cli):
+    write_suite({"command": steps()})
+    cli("run", "--store", "nightly.db")
+    Path("nightly.db").rename("away")
+    Path("nightly.db").mkdir()
+    cli("run", "--store", "nightly.db", status=4)
+    Path("nightly.db").rmdir()
+    Path("away").rename("nightly.db")
+    assert "the store lacks 1 run of this machine" in cli("check", "--store", "nightly.db").stderr
+    assert "earlier run" not in cli("run", "--store", "scratch.db").stderr
+    assert "stored 1 earlier run" in cli("run", "--store", "nightly.db").stderr
+    assert [len(storing.find([], store)) for store in ("nightly.db", "scratch.db")] == [3, 1]
+    assert "lacks" not in cli("check", "--store", "nightly.db").stderr
+    assert not list((rundir.home() / "outbox").iterdir())
+
+
+def test_a_trainer_that_fills_the_disk_is_ended_and_its_steps_are_kept():
+    write_suite({"command": f"{steps()}; yes"})
+    statuses, done = on_a_small_disk("""
+        head -c 5000000 /dev/zero >home/filler; sw run; rm home/filler; sw run --resume; sw runs --json
+    """)
+    assert statuses == [4, 3, 0], done.stderr
+    assert "No space left" in done.stderr
+    assert outcomes(printed_runs(done)) == [("failed", 5)]
+
+
+def test_checkpoints_that_fill_the_disk_cost_only_their_own_run():
+    write_suite(
+        {"command": f'{steps()}; cat /dev/zero >"$STEPWATCH_WORK_DIR/checkpoint"'}, {"command": steps()}
+    )
+    statuses, done = on_a_small_disk("sw run --json")
+    assert (statuses, outcomes(printed_runs(done))) == ([3], [("failed", 5), ("ok", 5)]), done.stderr
+
+
 def test_a_trainer_that_floods_its_output_closes_it_or_leaves_children(cli):
     flood = f"head -c 50000000 /dev/zero | tr '\\0' x; echo; {steps()}"
     write_suite(
@@ -74,3 +148,15 @@ def test_a_clock_that_jumps_ends_no_run(cli, monkeypatch, jump):
     )
     (run,) = cli.json("run")["runs"]
     assert (run["steps"]["count"], 0 <= (run["metrics"]["time_to_first_step"] or 0) < 300) == (5, True)
+
+
+def test_after_the_clock_is_set_a_living_driver_is_not_taken_for_a_killed_one():
+    """Setting the clock moves the boot time in /proc/stat, and with it every process's start."""
+    write_suite({"command": f"echo waiting; {UNTIL_GO}; {steps()}"})
+    write_suite({"command": steps()}, path="other.yaml")
+    Path("stat").write_text(Path("/proc/stat").read_text().replace("btime 1", "btime 2"))
+    with start() as driver:
+        wait_for(lambda: logged("waiting"))
+        statuses, done = with_own_mounts("mount --bind stat /proc/stat; sw run other.yaml")
+        Path("go").touch()
+        assert (statuses, outcomes(finished(driver, 0))) == ([0], [("ok", 5)]), done.stderr

@@ -6,6 +6,8 @@ $STEPWATCH_HOME/runs/<id>/
     run.json         the rest. It is written last: a directory without it holds no finished run
 """
 
+import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -105,3 +107,13 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for any other stepwatch that is at work on the same path, where the file system has locks."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f".{path.name}.lock").open("w") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -13,10 +13,7 @@ from hypothesis import strategies as st
 
 from stepwatch import rundir
 from stepwatch.flows import storing
-from stepwatch.flows.run import run_case
 from stepwatch.launchers.node import Masker
-from stepwatch.suite.cases import plan
-from stepwatch.suite.load import load_suite
 from tests.launching.helpers import (
     SECRET,
     assert_unchanged,
@@ -249,15 +246,6 @@ def test_this_machine_is_one_node_and_no_scheduler(cli):
     write_suite({"command": steps(), "nodes": 2})
     assert "needs 2 nodes" in cli("run", status=2).stderr
     assert "needs a scheduler" in cli("run", "--detach", status=2).stderr
-
-
-def test_a_flow_can_run_one_case_with_changes(tmp_path):
-    write_suite({"command": f'echo "$PWD ${{{{ settings.a }}}} $B"; {steps()}', "settings": {"a": 1}})
-    (tmp_path / "other").mkdir()
-    (case,) = plan(load_suite())
-    run = run_case(case, trial="bisect", settings={"a": "2"}, env={"B": "3"}, folder=tmp_path / "other")
-    assert (run.outcome, run.trial, run.suspects["setting.a"]) == ("ok", "bisect", "2")
-    assert log_of({"id": run.id}).startswith(f"{tmp_path / 'other'} 2 3\n")
 
 
 def test_no_credential_reaches_a_log_through_printenv(cli, monkeypatch):

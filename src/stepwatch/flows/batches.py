@@ -1,6 +1,8 @@
 """The launches of one `stepwatch run`, kept in `$STEPWATCH_HOME/batches` until every one has become a run."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -9,6 +11,7 @@ from pydantic import TypeAdapter
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows import outbox
 from stepwatch.flows.jobs import Launch
 from stepwatch.launchers import processes
 from stepwatch.model.run import Run
@@ -45,16 +48,12 @@ class Batch:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         rundir.write_atomically(self.path, _encode(self).encode())
 
-    def claim(self) -> "Batch":
-        """Make this process the driver."""
-        claimed = replace(self, driver=processes.identify())
-        claimed.save()
-        return claimed
-
     def let_go(self) -> None:
         replace(self, driver="").save()
 
     def close(self) -> None:
+        """Give up the launches that have no result."""
+        outbox.withdraw(launch.job.id for launch in self.unfinished)
         self.path.unlink(missing_ok=True)
 
     def again(self, launch: Launch) -> "Batch":
@@ -67,15 +66,34 @@ _BATCH = TypeAdapter(Batch)
 
 def abandoned() -> list[Batch]:
     """The batches that no stepwatch on this machine is seeing to, oldest first."""
-    found = []
-    for path in sorted(_folder().glob("*.json")):
-        try:
-            found.append(_decode(path.read_text()))
-        except FileNotFoundError:
-            continue
-        except ValueError:
-            raise UserError(f"{path}: damaged, or from a newer stepwatch. Upgrade, or remove it.") from None
-    return [batch for batch in found if not processes.living(batch.driver)]
+    return list(filter(None, map(_if_abandoned, sorted(_folder().glob("*.json")))))
+
+
+@contextmanager
+def claimed(batch: Batch) -> Iterator[Batch | None]:
+    """An abandoned batch as this process's own for a while. None if another stepwatch was quicker."""
+    with rundir.locked(_folder()):
+        if found := _if_abandoned(batch.path):
+            (own := replace(found, driver=processes.identify())).save()
+    try:
+        yield found and own
+    finally:
+        if found and (left := _read(batch.path)) and left.driver == own.driver:
+            replace(left, driver=found.driver).save()
+
+
+def _if_abandoned(path: Path) -> Batch | None:
+    batch = _read(path)
+    return batch if batch and not processes.living(batch.driver) else None
+
+
+def _read(path: Path) -> Batch | None:
+    try:
+        return _decode(path.read_text())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise UserError(f"{path}: damaged, or from a newer stepwatch. Upgrade, or remove it.") from None
 
 
 def _folder() -> Path:

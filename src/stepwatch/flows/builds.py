@@ -10,7 +10,7 @@ from stepwatch.errors import ServiceError
 from stepwatch.flows import build_step
 from stepwatch.flows.context import web_address
 from stepwatch.flows.placement import installed_engine
-from stepwatch.flows.sources import Checkout, check_out, digest, locked
+from stepwatch.flows.sources import Checkout, check_out, digest
 from stepwatch.launchers.staging import describe
 from stepwatch.model.job import WORK
 from stepwatch.model.series import title
@@ -132,7 +132,7 @@ class Builder:
         fresh = None if build.cache else rundir.new_id()
         key = rundir.content_id(key, inputs, build_step.image_id(step, self._display), fresh)
         step = self._filled(case, name, replace(step, folder=step.folder.with_name(f"{name}-{key}")), needs)
-        with locked(step.folder):
+        with rundir.locked(step.folder):
             if (step.folder / _DONE).exists() and build_step.still_there(step):
                 self._display.say(f"{step.title}: cached")
             else:

@@ -10,6 +10,7 @@ from stepwatch.analysis.findings import Finding, day, of_silence
 from stepwatch.analysis.incidents import number_incidents
 from stepwatch.analysis.lines import Line, case_of, join, line_of
 from stepwatch.errors import UserError
+from stepwatch.flows import outbox
 from stepwatch.flows.check_policies import Policies
 from stepwatch.flows.check_series import Judge, Judged, Outcome, Subject
 from stepwatch.flows.context import current_context
@@ -19,6 +20,7 @@ from stepwatch.model.history import History
 from stepwatch.model.run import Context, Note
 from stepwatch.model.series import HARDWARE, Identity, differences
 from stepwatch.model.verdict import Verdict, rank
+from stepwatch.reports.text import count
 from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Acceptance, Store, batches
@@ -61,11 +63,12 @@ def check(
             outcomes.append(replace(outcome, verdict=verdict))
             if with_history:
                 details[judged.line.judged.key] = judged
+        owed = store.missing(outbox.owed(store_url))
     onsets = {i: outcome.onset for i, outcome in enumerate(outcomes) if outcome.onset}
     verdicts = sorted(number_incidents(_told_apart(outcomes), onsets), key=rank)
     return Checked(
         verdicts,
-        list(gate.warnings()),
+        [*gate.warnings(), *_undelivered(len(owed))],
         {str(o.verdict.series): o.identity for o in outcomes if o.first_sign},
         {str(v.series): replace(details[v.series], verdict=v) for v in verdicts if v.series in details},
     )
@@ -170,6 +173,14 @@ class _Gate:
         since = self.selection.since
         recent = since is None or line.judged["time"][-1] >= since.timestamp()
         return recent and self.selection.may_hold(line.judged.key, line.judged.identity)
+
+
+def _undelivered(runs: int) -> Iterator[Note]:
+    if runs:
+        message = (
+            f"the store lacks {count(runs, 'run')} of this machine; `stepwatch store sync` delivers them"
+        )
+        yield Note("undelivered", message)
 
 
 def _is_retired(subject: Subject, accepted: Collection[str]) -> bool:

@@ -172,7 +172,14 @@ class Flight:
         if self.record.retries:
             declared = replace(declared, facts={**declared.facts, "retries": self.record.retries})
         (self.job.folder / rundir.LOGS).mkdir(parents=True, exist_ok=True)
-        run = collect(self.job.id, declared, ending, samples=records)
+        try:
+            run = collect(self.job.id, declared, ending, samples=records)
+        except OSError:  # its checkpoints may be what filled the disk
+            self._clear_work()
+            run = collect(self.job.id, declared, ending, samples=records)
+        self._clear_work()
+        return run
+
+    def _clear_work(self) -> None:
         if not self.launch.keep_work:
             shutil.rmtree(self.job.folder / WORK, ignore_errors=True)
-        return run

@@ -1,23 +1,21 @@
 """Run cases: plan, launch, read and store."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
-from stepwatch.flows import batches, storing
+from stepwatch.flows import batches, outbox
 from stepwatch.flows.batches import Batch
 from stepwatch.flows.builds import Builder
 from stepwatch.flows.context import current_context
 from stepwatch.flows.detach import require_scheduler, submit_all
 from stepwatch.flows.driver import drive
 from stepwatch.flows.export import after_run
-from stepwatch.flows.flight import read_launch_record
-from stepwatch.flows.interrupts import Interrupt, interrupts
+from stepwatch.flows.interrupts import interrupts
 from stepwatch.flows.jobs import Launch, launch_of
 from stepwatch.flows.preflight import preflight
-from stepwatch.launchers import processes
+from stepwatch.flows.recovery import clear_abandoned, reopened
 from stepwatch.launchers.registry import launcher_of
 from stepwatch.model.run import Run
 from stepwatch.reports.progress import Display
@@ -74,21 +72,11 @@ def dry_run(cases: Sequence[Case], options: Options) -> DryRun:
     return DryRun(builder.planned, [(each, launcher_of(each.job).describe(each.job)) for each in launches])
 
 
-def run_case(
-    case: Case,
-    *,
-    trial: str | None = None,
-    settings: Mapping[str, str | None] | None = None,
-    env: Mapping[str, str | None] | None = None,
-    folder: Path | None = None,
-    display: Display | None = None,
-) -> Run:
+def run_case(case: Case, *, trial: str | None = None, display: Display | None = None) -> Run:
     """Run one case and return its run, which is on disk but not in the store.
 
-    `settings` and `env` go on top of the case's own, and `folder` stands in for the suite's. On Ctrl-C or
-    SIGTERM the job is ended and its steps are kept; then KeyboardInterrupt is raised.
+    On Ctrl-C or SIGTERM the job is ended and its steps are kept; then KeyboardInterrupt is raised.
     """
-    case = replace(case, folder=folder or case.folder).changed(settings=settings or {}, env=env or {})
     runs: list[Run] = []
     with display or Display() as shown:
         launches = _ready([case], Options(trial=trial), shown)
@@ -123,8 +111,9 @@ def resume(suite: str | None, store: str | None, display: Display) -> Result:
         left = [batch for batch in batches.abandoned() if batch.resumable and suite in (None, batch.suite)]
         if not left:
             display.say("nothing to resume: every run has finished, or another stepwatch is seeing to it")
-        for batch in left:
-            result = _carry_out(_reopened(batch, display), store, display)
+        for found in left:
+            with batches.claimed(found) as batch:
+                result = _carry_out(reopened(batch, display), store, display) if batch else Result()
             total = Result(total.runs + result.runs, result.interrupted, total.error or result.error)
             if total.interrupted:
                 break
@@ -139,7 +128,7 @@ def _ready(
     launches = launches_of(cases, options, planner)
     if options.detach:
         require_scheduler(launches[0].job)
-    _clear_abandoned(clear, options.store, display)
+    clear_abandoned(clear, options.store, display)
     for warning in preflight(launches, planner.secrets):
         display.say(warning)
     return launches_of(cases, options, Builder(display)) if planner.planned else launches
@@ -154,26 +143,23 @@ def _detach(batch: Batch, display: Display) -> Result:
 
 
 def _carry_out(batch: Batch, store: str | None, display: Display) -> Result:
-    result = Result()
+    result, ids = Result(), [launch.job.id for launch in batch.launches]
 
-    def keep(runs: list[Run]) -> None:
+    def deliver() -> None:
         try:
-            storing.save(runs, store)
+            if earlier := set(outbox.deliver(store)).difference(ids):
+                display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
             result.error = None
         except StepwatchError as error:
             result.error = error
 
-    def done(run: Run) -> None:
-        # A store that is down is tried again at the end, not after every run.
-        if result.error is None:
-            keep([run])
-
+    outbox.promise(ids, store)
     display.expect(len(batch.unfinished))
     with interrupts() as interrupt:
-        drive(batch.unfinished, display, interrupt, done)
+        # A store that is down is tried again at the end, not after every run.
+        drive(batch.unfinished, display, interrupt, lambda _: None if result.error else deliver())
         result.runs, result.interrupted = batch.finished(), bool(interrupt)
-        if result.runs:
-            keep(result.runs)
+        deliver()
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
@@ -185,42 +171,3 @@ def _carry_out(batch: Batch, store: str | None, display: Display) -> Result:
     except StepwatchError as error:
         result.error = StepwatchError(f"{result.error}\n{error}") if result.error else error
     return result
-
-
-def _reopened(batch: Batch, display: Display) -> Batch:
-    """The batch as this process's own. A case that stepwatch cancelled has no result, so it runs again."""
-    for launch in batch.launches:
-        record = read_launch_record(launch.job.folder)
-        cancelled = record and record.stopped == "cancelled" and rundir.is_finished(launch.job.folder)
-        if cancelled and rundir.read(launch.job.folder).outcome == "cancelled":
-            batch = batch.again(launch)
-    for warning in preflight([launch for launch in batch.unfinished if not _submitted(launch)]):
-        display.say(warning)
-    return batch.claim()
-
-
-def _clear_abandoned(suite: str | None, store: str | None, display: Display) -> None:
-    """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs.
-
-    Only a new run of a whole `suite` stores those runs, and gives up that suite's cases that never started.
-    """
-    for batch in batches.abandoned():
-        left = [launch for launch in batch.unfinished if _submitted(launch)]
-        if left and batch.resumable and left[0].job.target.launcher != "local":
-            display.say(f"{count(len(left), 'earlier job')} of {batch.suite} await `stepwatch run --resume`")
-        elif not batch.driver or processes.is_here(batch.driver):
-            runs: list[Run] = []
-            if left:
-                display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
-                drive(left, Display(quiet=True), Interrupt(at=0), runs.append)
-            try:
-                if runs and suite is not None and batch.resumable:
-                    storing.save(runs, store)
-            except StepwatchError as error:
-                display.say(str(error))
-            if batch.suite == suite or not batch.resumable:
-                batch.close()
-
-
-def _submitted(launch: Launch) -> bool:
-    return read_launch_record(launch.job.folder) is not None

@@ -1,12 +1,10 @@
 """Check sources out under `$STEPWATCH_HOME/sources`. The user's own checkouts are only ever read."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,16 +22,6 @@ class Checkout:
     commit: str
     patches: str | None
     """A digest of the patches that were applied."""
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait for any other stepwatch that is making the same thing, where the file system has locks."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.with_name(f".{path.name}.lock").open("w") as lock:
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def digest(*paths: Path) -> str:
@@ -57,7 +45,7 @@ def check_out(name: str, source: Source, folder: Path) -> Checkout:
     patches = [folder / patch for patch in source.patches]
     patched = digest(*patches) if patches else None
     mirror = rundir.home() / "sources" / f"{name}-{rundir.content_id(url)}.git"
-    with locked(mirror):
+    with rundir.locked(mirror):
         commit = _resolve(mirror, url, source.ref)
         checkout = mirror.with_name(
             f"{name}-{commit[:12]}-{rundir.content_id(url, source.submodules, patched)[:6]}"

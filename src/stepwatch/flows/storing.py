@@ -36,7 +36,7 @@ def save(runs: Sequence[Run], store_url: str | None = None) -> list[str]:
             f"{error} Nothing is lost: every run is in {rundir.home() / 'runs'}. {advice}"
         ) from error
     rewritten = on_disk.intersection(added)  # imported before, perhaps with other options, and never stored
-    _write([run for run in runs if run.id in rewritten])
+    _write([run for run in runs if run.id in rewritten and not run.command])
     return added
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows import outbox
 from stepwatch.flows.storing import open_store, require
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.store.selection import Selection, parse
@@ -30,6 +31,7 @@ def sync(store_url: str | None) -> Moved:
         missing = store.missing(folders)
         moved = Moved(store.name, present=len(folders) - len(missing))
         moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
+    outbox.withdraw(filter(folders.__contains__, outbox.owed(store_url)))
     return moved
 
 

@@ -9,13 +9,22 @@ from pathlib import Path
 import psutil
 
 _CLOCK_SLACK = 5
-"""Start times are worked out from the boot time, which moves when the clock is set."""
+"""Seconds by which a start that is a time of day may have moved."""
 
 
 def identify(pid: int | None = None) -> str:
     """`pid:start@host` of a process, by default this one."""
     process = psutil.Process(pid)
-    return f"{process.pid}:{process.create_time():.0f}@{socket.gethostname()}"
+    return f"{process.pid}:{_start(process)}@{socket.gethostname()}"
+
+
+def _start(process: psutil.Process) -> str:
+    """The boot and the ticks since, which stay as they are when the clock is set; without /proc, the time."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{boot}+{int(Path(f'/proc/{process.pid}/stat').read_bytes().rpartition(b')')[2].split()[19])}"
+    except OSError:
+        return f"{process.create_time():.0f}"
 
 
 def is_here(identity: str) -> bool:
@@ -28,8 +37,8 @@ def living(identity: str) -> psutil.Process | None:
     pid, _, started = identity.partition("@")[0].partition(":")
     with contextlib.suppress(psutil.Error, ValueError):
         process = psutil.Process(int(pid))
-        same = is_here(identity) and abs(process.create_time() - float(started)) <= _CLOCK_SLACK
-        if same and process.status() != psutil.STATUS_ZOMBIE:
+        same = started == _start(process) or abs(process.create_time() - float(started)) <= _CLOCK_SLACK
+        if same and is_here(identity) and process.status() != psutil.STATUS_ZOMBIE:
             return process
     return None
 
