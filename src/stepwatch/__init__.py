@@ -18,17 +18,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from stepwatch.flows.api import (
-        Results,
-        Run,
-        RunInfo,
-        StepwatchError,
-        Verdict,
-        analyze,
-        check,
-        compare,
-        open_store,
-    )
+    from stepwatch.errors import StepwatchError
+    from stepwatch.flows.api import Results, analyze, check, compare, open_store
+    from stepwatch.model.run import Run, RunInfo
+    from stepwatch.model.verdict import Verdict
 
 
 def __getattr__(name: str) -> object:

@@ -30,6 +30,10 @@ _OWNER = '"stepwatch.owner=$(id -u)@$(uname -n)/$(readlink /proc/self/ns/pid | t
 _CREDENTIAL_HELPER = "docker-credential-stepwatch"
 
 
+def uses_rdma(job: Job, container: Container) -> bool:
+    return job.nodes > 1 and container.rdma and job.vendor in GPU_VENDORS
+
+
 def inner_argv(job: Job, container: Container) -> list[str]:
     """What runs inside: the setup, a look at what is installed, and then the job's own command."""
     probe = shlex.join([job.python, str(job.folder / SCRIPTS / "probe.py")])
@@ -129,8 +133,7 @@ def _flags(job: Job, container: Container) -> list[str]:
         flags.remove("--group-add=video")  # Podman takes one or the other
     if engine == "docker" or "--ipc=host" not in flags:  # Podman refuses the two together
         flags.append("--shm-size=64G")
-    rdma = job.nodes > 1 and container.rdma and job.vendor in GPU_VENDORS
-    if rdma:
+    if rdma := uses_rdma(job, container):
         flags += ["--device=/dev/infiniband", "--cap-add=IPC_LOCK"]
     if engine == "docker" and (rdma or job.vendor == "nvidia"):  # rootless Podman cannot raise a limit
         flags.append("--ulimit=memlock=-1")

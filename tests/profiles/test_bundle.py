@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch import rundir
-from stepwatch.flows import bundle
+from stepwatch.flows.redaction import masked, secrets_pattern
 from stepwatch.flows.storing import save
 from tests.builders import FACTS, make_run
 from tests.profiles.traces import torch_trace
@@ -62,18 +62,16 @@ def test_with_no_regression_there_is_no_bundle(cli):
 @given(st.integers(0, 40000), st.integers(500, 20000))
 def test_a_secret_is_masked_wherever_a_file_is_cut(place, size):
     data = b"x " * place + f"{TOKEN} password=hunter22hunter ".encode() + b"y" * 9000
-    masked = b"".join(
-        bundle._masked((data[at : at + size] for at in range(0, len(data), size)), bundle._secrets([]))
-    )
-    assert masked == data.replace(TOKEN.encode(), b"*" * len(TOKEN)).replace(b"hunter22hunter", b"*" * 14)
+    found = b"".join(masked((data[at : at + size] for at in range(0, len(data), size)), secrets_pattern([])))
+    assert found == data.replace(TOKEN.encode(), b"*" * len(TOKEN)).replace(b"hunter22hunter", b"*" * 14)
 
 
 def test_secrets_are_masked_however_they_are_written_and_figures_are_not(monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "p@ss word")
     monkeypatch.setenv("MAX_TOKENS", "131072")
 
-    def masked(text):
-        return b"".join(bundle._masked([text.encode()], bundle._secrets([]))).decode()
+    def hidden(text):
+        return b"".join(masked([text.encode()], secrets_pattern([]))).decode()
 
     for text in (
         '{"WANDB_API_KEY": "%s"}',
@@ -85,7 +83,7 @@ def test_secrets_are_masked_however_they_are_written_and_figures_are_not(monkeyp
         "https://hooks.slack.com/%s",
         "-----BEGIN PRIVATE KEY-----%s-----END",
     ):
-        assert masked(text % ("0aB/" * 16)) == text % ("*" * 64)
-    assert masked("?p=p%40ss+word") == "?p=***********"
+        assert hidden(text % ("0aB/" * 16)) == text % ("*" * 64)
+    assert hidden("?p=p%40ss+word") == "?p=***********"
     figures = '{"tokens": 131072, "seconds_per_token": 0.00123456, "eos_token": "<|endoftext|>"}'
-    assert masked(figures) == figures
+    assert hidden(figures) == figures

@@ -19,13 +19,13 @@ from stepwatch.analysis.estimates import (
 )
 from stepwatch.analysis.summary import settle
 from stepwatch.analysis.suspects import find_suspects, flop_formula, lagging_rank
-from stepwatch.model.policy import Policy, figure
+from stepwatch.model.metrics import RATE
+from stepwatch.model.policy import Policy, figure, flops_per_token
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.series import differences, identity
 from stepwatch.model.steps import Floats
-from stepwatch.model.verdict import Side, Verdict
+from stepwatch.model.verdict import Kind, Side, Verdict
 
-_RATE = "tokens_per_second_per_device"
 _OWN_RULES = ("steady/", "fixed/")
 _STALLS = 0.02
 """How far the mean must move beyond the median to be worth a remark."""
@@ -68,7 +68,7 @@ def compare_runs(
             "different", f"they differ in {describe(different)}; --per-token compares them all the same"
         )
         return Verdict(name=name, verdict="incomparable", reasons=(note, *notes))
-    choices = (_RATE,) if per_token else ("step_time", _RATE, "tflops_per_device")
+    choices = (RATE,) if per_token else ("step_time", RATE, "tflops_per_device")
     chosen = next((key for key in choices if len(_costs(a, key)) and len(_costs(b, key))), None)
     if chosen is None:
         note = Note("no-timing", f"a side tells no {'tokens/s per device' if per_token else 'step time'}")
@@ -81,7 +81,8 @@ def compare_runs(
         known = history or _assumed_noise([*a, *b], policy.noise)
         verdict = _by_speed(name, a, b, chosen, known, policy, level)
     if not different:
-        notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(_flops(a[-1]), _flops(b[0]))]
+        counted = flops_per_token(a[-1].summary), flops_per_token(b[0].summary)
+        notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(*counted)]
         verdict = verdict if "loss" in policy.ignore else _by_loss(verdict, a, b)
     return replace(verdict, reasons=(*verdict.reasons, *notes), suspects=find_suspects(a, b), run=b[-1].id)
 
@@ -128,18 +129,7 @@ def _by_speed(
         more = repeats_to_settle(found, min(len(old), len(new)), policy.min_change, level)
         amount = f"over {more:,}" if more == MAX_REPEATS else f"about {more}"
         notes.append(Note("more-repeats", f"{amount} more repeat{'s' * (more > 1)} a side would settle it"))
-    return Verdict(
-        name=name,
-        verdict=kind,
-        change=found.change,
-        interval=found.interval,
-        reasons=tuple(notes),
-        failed=("speed",) * (kind == "regressed"),
-        figure=chosen,
-        before=_side(old, chosen),
-        after=_side(new, chosen),
-        more_repeats=more,
-    )
+    return replace(_verdict(name, kind, found, chosen, old, new), reasons=tuple(notes), more_repeats=more)
 
 
 def _by_pairs(
@@ -151,13 +141,16 @@ def _by_pairs(
         return Verdict(name=name, verdict="inconclusive")
     old, new = np.transpose(whole)
     found = sequential(np.exp(old).tolist(), np.exp(new).tolist(), level)
-    kind = found.kind(policy.min_change)
+    verdict = _verdict(name, found.kind(policy.min_change), found, chosen, old, new)
+    return replace(verdict, reasons=(noise_note(found.noise),) * (len(whole) > 1))
+
+
+def _verdict(name: str, kind: Kind, found: Estimate, chosen: str, old: Floats, new: Floats) -> Verdict:
     return Verdict(
         name=name,
         verdict=kind,
         change=found.change,
         interval=found.interval,
-        reasons=(noise_note(found.noise),) * (len(whole) > 1),
         failed=("speed",) * (kind == "regressed"),
         figure=chosen,
         before=_side(old, chosen),
@@ -224,11 +217,6 @@ def _stalls(a: Sequence[RunInfo], b: Sequence[RunInfo]) -> Iterator[Note]:
             yield Note(
                 "stalls", f"B stalls more: its mean step time is {mean:+.1%}, its median {median:+.1%}"
             )
-
-
-def _flops(run: RunInfo) -> float | None:
-    tflops, tokens = figure(run.summary, "tflops_per_device"), figure(run.summary, _RATE)
-    return tflops / tokens if tflops and tokens else None
 
 
 def _failures(side: str, runs: Sequence[RunInfo]) -> Iterator[Note]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stepwatch.analysis.summary import standing
+from stepwatch.analysis.summary import last_attempts
 from stepwatch.model.run import Diagnosis, Ending, Outcome
 from stepwatch.model.steps import Steps
 from stepwatch.model.symptom import Depth, Symptom
@@ -68,7 +68,7 @@ def from_symptom(symptom: Symptom) -> Diagnosis:
 
 
 def _divergence(steps: Steps) -> Diagnosis | None:
-    bad = steps.number[np.isinf(steps.column("loss")) & standing(steps)]
+    bad = steps.number[np.isinf(steps.column("loss")) & last_attempts(steps)]
     if not len(bad):
         return None
     advice = "Lower the learning rate, and suspect any change of precision, attention kernel or XLA flags."

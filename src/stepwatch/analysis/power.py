@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import mean
 from typing import Any
 
+from stepwatch.model.metrics import RATE
 from stepwatch.model.run import Note, Run
 
 Samples = Mapping[float, Sequence[Mapping[str, Any]]]
@@ -39,7 +40,7 @@ def with_power(run: Run, nodes: Sequence[Samples]) -> Run:
         "throttled": round(share, 3),
         "readings": len(readings),
     }
-    rate = run.summary.metrics.get("tokens_per_second_per_device")
+    rate = run.summary.metrics.get(RATE)
     metrics = {**run.summary.metrics, "tokens_per_joule": rate / watts if rate and watts else None}
     message = f"The GPUs were throttled in {share:.0%} of {len(readings)} readings. Check cooling and the power cap."
     notes = (*run.warnings, *[Note("throttled", message)] * (share >= _THROTTLED))

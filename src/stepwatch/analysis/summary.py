@@ -50,13 +50,13 @@ def settle(steps: Steps, warmup: int | None = None) -> Settled:
     if warmup == 0:
         return Settled(np.flatnonzero(timed), steps.seconds[timed], warm, profiled)
     profiled[[row for row, event in steps.events.items() if event == "profile"]] = True
-    current = standing(steps)
+    current = last_attempts(steps)
     rows = np.flatnonzero(timed & current & ~warm & ~profiled)
     seconds = share_dispatch_time(steps.seconds[rows]) if len(rows) else steps.seconds[rows]
     return Settled(rows, seconds, warm & current, profiled & current & ~warm)
 
 
-def standing(steps: Steps) -> Mask:
+def last_attempts(steps: Steps) -> Mask:
     """The rows that no later attempt did again, so that each step counts once."""
     last = np.zeros(len(steps), bool)
     last[len(steps) - 1 - np.unique(steps.number[::-1], return_index=True)[1]] = True
@@ -73,7 +73,7 @@ def summarize(
     rates = efficiency(steps, rows, seconds, facts, accelerator)
     summary = Summary(
         rule=RULE if warmup is None else f"fixed/{warmup}",
-        count=int(standing(steps).sum()),
+        count=int(last_attempts(steps).sum()),
         first=int(steps.number.min()) if len(steps) else None,
         last=int(steps.number.max()) if len(steps) else None,
         warmup=tuple(steps.number[settled.warmup].tolist()),

@@ -97,7 +97,9 @@ def _order(key: str) -> int:
 
 
 def _link(key: str, old: str | None, new: str | None, run: RunInfo) -> str | None:
-    repository = run.context.repository
-    if key != "commit" or not repository or not all(_COMMIT.fullmatch(commit or "") for commit in (old, new)):
+    sources, repository = run.facts.get("sources"), run.context.repository if key == "commit" else None
+    if key.startswith("source.") and isinstance(sources, dict):
+        repository = sources.get(key.removeprefix("source."))
+    if not repository or not all(_COMMIT.fullmatch(commit or "") for commit in (old, new)):
         return None
     return f"{repository}/{'-/' if 'gitlab' in repository else ''}compare/{old}...{new}"

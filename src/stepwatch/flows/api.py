@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch.analysis.lines import case_of, join
-from stepwatch.errors import StepwatchError
+from stepwatch.errors import StepwatchError as StepwatchError
 from stepwatch.flows import storing
 from stepwatch.flows.analyze import analyze as _analyze
 from stepwatch.flows.check import check as _check
@@ -17,18 +17,6 @@ from stepwatch.model.series import identity, series_key
 from stepwatch.model.verdict import Verdict
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.store.history import read_histories
-
-__all__ = [
-    "Results",
-    "Run",
-    "RunInfo",
-    "StepwatchError",
-    "Verdict",
-    "analyze",
-    "check",
-    "compare",
-    "open_store",
-]
 
 Place = str | os.PathLike[str]
 

@@ -8,9 +8,8 @@ from stepwatch.flows import commits
 from stepwatch.flows.bisect_runs import OUTCOME, Point
 from stepwatch.flows.builds import Builder
 from stepwatch.flows.check import check
-from stepwatch.flows.check_confirm import case_of_run
 from stepwatch.flows.storing import open_store
-from stepwatch.flows.variants import Variant, cases_of, one_by_one, selecting, settable, spelled
+from stepwatch.flows.variants import Variant, case_of_run, cases_of, one_by_one, selecting, settable, spelled
 from stepwatch.model.verdict import Verdict
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, Selection

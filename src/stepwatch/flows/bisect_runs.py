@@ -11,12 +11,13 @@ from stepwatch.analysis.search import Unusable
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.trials import Trials
 from stepwatch.flows.variants import Variant, varied
+from stepwatch.model.metrics import RATE
 from stepwatch.model.policy import figure
 from stepwatch.model.run import Run
 from stepwatch.reports.text import count
 from stepwatch.suite.cases import Case, Selection
 
-OUTCOME, RATE = "outcome", "tokens_per_second_per_device"
+OUTCOME = "outcome"
 _TRIES = 3
 
 

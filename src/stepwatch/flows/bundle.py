@@ -12,31 +12,14 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows import profiles, storing
 from stepwatch.flows.check import check
-from stepwatch.launchers.node import secret_forms
+from stepwatch.flows.redaction import masked, secrets_pattern
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Verdict, verdict_to_json
 from stepwatch.model.wire import JSON_FORMAT, run_to_json
 from stepwatch.readers.sources import Source, sources
-from stepwatch.reports.incident import incident_text
+from stepwatch.reports.bundle import cover_page
 
-_SECRET_NAME = re.compile(
-    r"TOKEN(?![A-Z])|SECRET|PASSW|CREDENTIAL|WEBHOOK|(?:API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE
-)
-"""Not MAX_TOKENS or TOKENIZER."""
-_SHAPES = (
-    rb"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|ya29\.)[\w.-]{20,}",
-    rb"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    rb"(?<=[Bb]earer )[\w.~+/-]{16,}",
-    rb"(?<=ion: Basic )[\w+/=]{8,}",
-    rb"(?<=://)[^\s/:@\"]{1,100}:[^\s/@\"]{1,200}(?=@)",
-    rb"(?<=hooks\.slack\.com/)[\w/]{20,}",
-    rb"(?<=PRIVATE KEY-----)[\w\s+/=\\]{64,7000}",
-    # `token=X`, `--token X` or `"token": "X"`, but no figure such as the seconds `per token: 0.0012345`.
-    rb"(?P<label>(?i:(?:token|secret|password|(?:api|access|secret)[_-]?key)\\?[\"']? ?[=:] ?\\?[\"']?"
-    rb"|--[\w-]{0,30}(?:token|password|api[_-]key) (?!-)))(?![\d.e+-]+(?![\w.+-]))[\w.+/=~@!#$^-]{8,}",
-)
-_SHORTEST, _LONGEST = 6, 8192
 _PACKED = re.compile(r"\.(?:gz|zst|xz|bz2)$")
 
 
@@ -49,7 +32,7 @@ def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> 
         raise UserError("There is no open regression to bundle. `stepwatch check` shows each case's verdict.")
     runs = {verdict.name: _runs(verdict, store_url) for verdict in verdicts}
     every = {run.id: run for sides in runs.values() for run in sides.values()}
-    secrets = _secrets(every.values())
+    secrets = secrets_pattern(every.values())
     notes: list[Note] = []
     draft = output.with_name(f".{output.name}.{os.getpid()}")
     with ExitStack() as stack:
@@ -58,9 +41,9 @@ def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> 
 
             def add(name: str, blocks: Iterable[bytes]) -> None:
                 with archive.open(name, "w", force_zip64=True) as member:
-                    member.writelines(_masked(blocks, secrets))
+                    member.writelines(masked(blocks, secrets))
 
-            add("README.txt", [incident_text(verdicts, runs).encode(errors="replace")])
+            add("README.txt", [cover_page(verdicts, runs).encode(errors="replace")])
             add("verdicts.json", [_json({"verdicts": list(map(verdict_to_json, verdicts))})])
             for run in every.values():
                 add(f"runs/{run.id}/run.json", [_json(run_to_json(run))])
@@ -101,33 +84,6 @@ def _files(run: RunInfo, stack: ExitStack) -> Iterator[tuple[str, Source]]:
     named |= {f"{rundir.LOGS}/{n}-{file.name}": file for n, file in enumerate(imported)}
     for name, file in named.items():
         yield from ((name, source) for source in sources(str(file), stack) if source.named)
-
-
-def _secrets(runs: Iterable[RunInfo]) -> re.Pattern[bytes]:
-    declared = {name for run in runs for name in run.facts.get("secrets", ())}
-    values = {value for name, value in os.environ.items() if name in declared or _SECRET_NAME.search(name)}
-    forms = {os.fsencode(form) for value in values if len(value) >= _SHORTEST for form in secret_forms(value)}
-    known = sorted((re.escape(form) for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
-    return re.compile(b"|".join([*known, *_SHAPES]))
-
-
-def _masked(blocks: Iterable[bytes], secrets: re.Pattern[bytes]) -> Iterator[bytes]:
-    """A mask is as long as its secret, which keeps binary profiles readable."""
-    held = b""
-    for block in blocks:
-        held += block
-        cut = max(0, len(held) - _LONGEST)
-        # Cut at a line's end if there is one, and never inside a secret or the words that give it away.
-        cut = held.rfind(b"\n", max(0, cut - _LONGEST), cut) + 1 or cut
-        for match in secrets.finditer(held, max(0, cut - _LONGEST)):
-            cut = max(0, match.start() - 100) if match.start() - 100 < cut < match.end() else cut
-        yield secrets.sub(_stars, held[:cut])
-        held = held[cut:]
-    yield secrets.sub(_stars, held)
-
-
-def _stars(match: re.Match[bytes]) -> bytes:
-    return (match["label"] or b"").ljust(len(match[0]), b"*")
 
 
 def _json(document: dict[str, object]) -> bytes:

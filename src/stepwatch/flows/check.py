@@ -12,18 +12,18 @@ from stepwatch.analysis.lines import Line, case_of, join, line_of
 from stepwatch.errors import UserError
 from stepwatch.flows import outbox
 from stepwatch.flows.check_policies import Policies
-from stepwatch.flows.check_series import Judge, Judged, Outcome, Subject
+from stepwatch.flows.check_series import Conclusion, Judge, Judged, Subject
 from stepwatch.flows.context import current_context
 from stepwatch.flows.profiles import explained, sides_of
 from stepwatch.flows.storing import open_store, why_none
 from stepwatch.model.history import History
 from stepwatch.model.run import Context, Note
 from stepwatch.model.series import HARDWARE, Identity, differences
-from stepwatch.model.verdict import Verdict, rank
+from stepwatch.model.verdict import Acceptance, Verdict, rank
 from stepwatch.reports.text import count
 from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
 from stepwatch.store.selection import Selection, parse
-from stepwatch.store.store import Acceptance, Store, batches
+from stepwatch.store.store import Store, batches
 
 _CASES_AT_ONCE = 500
 _STALE, _AHEAD = 7 * 86400, 86400
@@ -55,21 +55,21 @@ def check(
     """Judge the selected series. Nothing is written."""
     with open_store(store_url) as store:
         gate = _Gate(store, parse(*words), Policies(suite, min_change))
-        outcomes, details = [], {}
-        for outcome, judged in gate.judge(with_history):
-            verdict = outcome.verdict
+        conclusions, details = [], {}
+        for conclusion, judged in gate.judge(with_history):
+            verdict = conclusion.verdict
             if verdict.first_bad and "outcome" not in verdict.failed:
                 verdict = explained(verdict, *sides_of(verdict, store))
-            outcomes.append(replace(outcome, verdict=verdict))
+            conclusions.append(replace(conclusion, verdict=verdict))
             if with_history:
                 details[judged.line.judged.key] = judged
         owed = store.missing(outbox.owed(store_url))
-    onsets = {i: outcome.onset for i, outcome in enumerate(outcomes) if outcome.onset}
-    verdicts = sorted(number_incidents(_told_apart(outcomes), onsets), key=rank)
+    onsets = {i: conclusion.onset for i, conclusion in enumerate(conclusions) if conclusion.onset}
+    verdicts = sorted(number_incidents(_told_apart(conclusions), onsets), key=rank)
     return Checked(
         verdicts,
         [*gate.warnings(), *_undelivered(len(owed))],
-        {str(o.verdict.series): o.identity for o in outcomes if o.first_sign},
+        {str(o.verdict.series): o.identity for o in conclusions if o.first_sign},
         {str(v.series): replace(details[v.series], verdict=v) for v in verdicts if v.series in details},
     )
 
@@ -90,13 +90,13 @@ def accept(
         raise UserError('--accept needs a reason, as in --accept "larger vocabulary".')
     with open_store(store_url) as store:
         gate = _Gate(store, parse(*words), Policies(suite, min_change))
-        outcomes = [outcome for outcome, _ in gate.judge() if outcome.accept_at]
+        conclusions = [conclusion for conclusion, _ in gate.judge() if conclusion.accept_at]
     who = current_context(Path()).actor
-    with open_store(store_url, write=bool(outcomes)) as store:
-        for outcome in outcomes:
-            for name, run in outcome.accept_at.items():
-                store.accept(Acceptance(str(outcome.verdict.series), run, name, reason, who, rundir.now()))
-    return _told_apart(outcomes)
+    with open_store(store_url, write=bool(conclusions)) as store:
+        for conclusion in conclusions:
+            for name, run in conclusion.accept_at.items():
+                store.accept(Acceptance(str(conclusion.verdict.series), run, name, reason, who, rundir.now()))
+    return _told_apart(conclusions)
 
 
 class _Gate:
@@ -111,7 +111,7 @@ class _Gate:
         self.branch = _branch(store, selection, self.here)
         self.notes: list[Note] = []
 
-    def judge(self, with_history: bool = False) -> Iterator[tuple[Outcome, Judged]]:
+    def judge(self, with_history: bool = False) -> Iterator[tuple[Conclusion, Judged]]:
         cases = _cases(self.store.series(), self.selection)
         judge, found = Judge(self.store, len(cases)), False
         in_ci = bool(self.here.run_id or self.here.base_branch)
@@ -248,14 +248,14 @@ def _superseded(line: Line, lines: Sequence[Line], silence: Finding | None) -> b
     )
 
 
-def _told_apart(outcomes: Sequence[Outcome]) -> list[Verdict]:
+def _told_apart(conclusions: Sequence[Conclusion]) -> list[Verdict]:
     """Where series share a name, add to it what they differ in."""
     namesakes: dict[str, list[Identity]] = {}
-    for outcome in outcomes:
-        namesakes.setdefault(outcome.verdict.name, []).append(outcome.identity)
+    for conclusion in conclusions:
+        namesakes.setdefault(conclusion.verdict.name, []).append(conclusion.identity)
     verdicts = []
-    for outcome in outcomes:
-        verdict, own = outcome.verdict, outcome.identity
+    for conclusion in conclusions:
+        verdict, own = conclusion.verdict, conclusion.identity
         keys = dict.fromkeys(key for other in namesakes[verdict.name] for key in differences(own, other))
         suffix = ", ".join(f"{key}={own[key]}" for key in keys)
         verdicts.append(replace(verdict, name=f"{verdict.name} ({suffix})") if keys else verdict)

@@ -15,13 +15,11 @@ from stepwatch.flows.profiles import profiled, sides_of
 from stepwatch.flows.selecting import suite_at
 from stepwatch.flows.storing import open_store, save
 from stepwatch.flows.trials import Trials
-from stepwatch.flows.variants import cases_of, settable, varied
-from stepwatch.model.accelerator import CPU
-from stepwatch.model.run import Note, Run, RunInfo
+from stepwatch.flows.variants import case_of_run, settable, varied
+from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Verdict
-from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.suite import catalogue
-from stepwatch.suite.cases import Case, Selection, plan
+from stepwatch.suite.cases import Case, Selection
 from stepwatch.suite.schema import Suite
 
 _RERUNS = 3
@@ -52,24 +50,6 @@ def confirm(
             reruns.profile(verdict, profile)
         found = check()
     return replace(found, warnings=[*found.warnings, *dict.fromkeys(reruns.notes)])
-
-
-def case_of_run(suite: Suite, selection: Selection, run: RunInfo) -> tuple[Case, Selection]:
-    """The case of a suite that made a run, and the selection that gives it."""
-    if run.suite not in (None, suite.name) or run.name not in {each.name for each in suite.benchmarks}:
-        raise UserError(f"it is no benchmark of {suite.document.path}")
-    selection = replace(selection, target=selection.target or run.facts.get("target"))
-    if suite.document.path == catalogue.PATH:
-        selection = replace(selection, tags=[run.name])
-    had = find_accelerator(run.facts.get("accelerator", ""))
-    if had and had.name != CPU and not plan(suite, selection)[0].target.accelerator:
-        selection = replace(selection, accelerator=had.name)
-    for fixed in ({}, {f"matrix.{key}": value for key, value in run.labels.items()}):
-        chosen = replace(selection, overrides={**selection.overrides, **fixed})
-        for case in cases_of(suite, chosen):
-            if (case.benchmark.name, case.labels) == (run.name, run.labels):
-                return case, chosen
-    raise UserError(f"{suite.document.path} has no case with its labels")
 
 
 class _Reruns:
@@ -133,16 +113,13 @@ class _Reruns:
             problem = None
         context = replace(run.context, branch=model.context.branch, base_branch=model.context.base_branch)
         run = replace(run, context=context, trial="ab" if problem and not profiler else run.trial)
-        self._store(run)
+        rundir.write(run)
+        save([run], self.trials.store_url)
         if problem:
             self.notes.append(
                 Note("not-confirmed", f"a rerun of {verdict.name} does not count: it {problem}")
             )
         return not problem
-
-    def _store(self, run: Run) -> None:
-        rundir.write(run)
-        save([run], self.trials.store_url)
 
 
 @dataclass(frozen=True)

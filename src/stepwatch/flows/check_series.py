@@ -18,8 +18,8 @@ from stepwatch.model.history import History
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import Identity, differences
-from stepwatch.model.verdict import WORST_FIRST, Side, Verdict, worst
-from stepwatch.store.store import Acceptance, Store
+from stepwatch.model.verdict import WORST_FIRST, Acceptance, Side, Verdict, worst
+from stepwatch.store.store import Store
 
 _PROPOSAL_LEVEL = 0.01
 """The chance that a pull request which changes nothing fails on speed, over all of its cases."""
@@ -51,7 +51,7 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Conclusion:
     """What is kept of every series."""
 
     verdict: Verdict
@@ -74,7 +74,7 @@ class Judge:
             self.acceptances.setdefault(acceptance.run, []).append(acceptance)
             self.accepted.setdefault(acceptance.metric, set()).add(acceptance.run)
 
-    def judge(self, subjects: Sequence[Subject], with_history: bool) -> Iterator[tuple[Outcome, Judged]]:
+    def judge(self, subjects: Sequence[Subject], with_history: bool) -> Iterator[tuple[Conclusion, Judged]]:
         subjects = [replace(subject, line=self._same_commit(subject)) for subject in subjects]
         plain = [list(_curves(subject, with_history)) for subject in subjects]
         done = iter(judged([curve for curves in plain for curve in curves]))
@@ -95,7 +95,9 @@ class Judge:
         rows = np.flatnonzero(same) if context.commit else np.arange(max(newest, default=0), len(recent))
         return replace(line, proposed=recent.take(rows))
 
-    def _judge(self, subject: Subject, curves: list[Curve], loss: Finding | None) -> tuple[Outcome, Judged]:
+    def _judge(
+        self, subject: Subject, curves: list[Curve], loss: Finding | None
+    ) -> tuple[Conclusion, Judged]:
         line = subject.line
         proposed = None if line.proposed is None else good_runs(line.proposed)
         standings = [self._standing(curve, proposed, subject.policy) for curve in curves]
@@ -131,8 +133,10 @@ class Judge:
         if verdict.failed and cause and cause.good and cause.bad:
             onset = float(cause.good["time"][-1]), float(cause.bad["time"][0])
         accept_at = {check: _anchor(check, line) for check in verdict.failed if check != "limits"}
-        outcome = Outcome(verdict, line.judged.identity, any(f.first_sign for f in found), onset, accept_at)
-        return outcome, Judged(verdict, line, curves, acceptances)
+        conclusion = Conclusion(
+            verdict, line.judged.identity, any(f.first_sign for f in found), onset, accept_at
+        )
+        return conclusion, Judged(verdict, line, curves, acceptances)
 
     def _standing(self, curve: Curve, proposed: History | None, policy: Policy) -> Standing | None:
         accepted = self.accepted.get(curve.figure.check, ())

@@ -2,18 +2,17 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.flows.sources import Checkout, check_out, git
+from stepwatch.flows.git import ask, commit_of, git
+from stepwatch.flows.sources import Checkout, check_out
 from stepwatch.suite.builds import Source
 from stepwatch.suite.cases import Case
 
 COMMIT = "commit"
 """The key that stands for the suite's own repository."""
 _OWN = "suite"
-_git = partial(git, timeout=120)  # nothing here waits for a network
 
 
 def is_git(key: str) -> bool:
@@ -38,16 +37,14 @@ def between(case: Case, key: str, good: str, bad: str) -> dict[str, str]:
     first, last = (_checkout(case, key, ref) for ref in (good, bad))
     if first.commit == last.commit:
         raise UserError(f"{good} and {bad} are the same commit. Give an older one as --good.")
-    _git(last.folder, "fetch", "--quiet", str(first.folder), "HEAD")
-    try:
-        base = _git(last.folder, "merge-base", first.commit, last.commit)
-    except ServiceError:
-        raise UserError(f"{good} and {bad} have no history in common. Is the clone shallow?") from None
+    git(last.folder, "fetch", "--quiet", str(first.folder), "HEAD")
+    if not (base := ask(last.folder, "merge-base", first.commit, last.commit)):
+        raise UserError(f"{good} and {bad} have no history in common. Is the clone shallow?")
     if base == last.commit:
         raise UserError(f"{bad} is older than {good}. Give the older commit as --good, even if it is slower.")
     log = ("log", "--no-show-signature", "--format=%H %s")
-    lines = _git(last.folder, *log, "-1", base).split("\n")
-    lines += _git(last.folder, *log, "--first-parent", "--reverse", f"{base}..{last.commit}").split("\n")
+    lines = git(last.folder, *log, "-1", base).split("\n")
+    lines += git(last.folder, *log, "--first-parent", "--reverse", f"{base}..{last.commit}").split("\n")
     return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines)}
 
 
@@ -65,17 +62,15 @@ def _checkout(case: Case, key: str, ref: str) -> Checkout:
 
 
 def _root(case: Case) -> Path:
-    try:
-        return Path(_git(case.folder, "rev-parse", "--show-toplevel")).resolve()
-    except ServiceError:
-        raise UserError(f"{case.folder} is in no git repository. For a source, use source.NAME.") from None
+    if not (root := ask(case.folder, "rev-parse", "--show-toplevel")):
+        raise UserError(f"{case.folder} is in no git repository. For a source, use source.NAME.")
+    return Path(root).resolve()
 
 
 def _resolved(root: Path, ref: str) -> str:
-    try:
-        return _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    except ServiceError:
-        raise UserError(f"{root} has no commit {ref!r}. If the clone is shallow, fetch more.") from None
+    if not (commit := commit_of(root, ref)):
+        raise UserError(f"{root} has no commit {ref!r}. If the clone is shallow, fetch more.")
+    return commit
 
 
 def _anchored(source: Source, folder: Path) -> Source:

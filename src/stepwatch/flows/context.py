@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from stepwatch.flows.git import ask, commit_of
 from stepwatch.model.run import Context
 
 _REMOTE = re.compile(
@@ -23,9 +23,9 @@ def current_context(folder: Path) -> Context:
     ci = _ci(os.environ)
     return replace(
         ci,
-        repository=ci.repository or web_address(git(folder, "config", "--get", "remote.origin.url") or ""),
-        commit=git(folder, "rev-parse", "--verify", "--quiet", "HEAD") or ci.commit,
-        branch=ci.branch or git(folder, "symbolic-ref", "--short", "--quiet", "HEAD"),
+        repository=ci.repository or web_address(ask(folder, "config", "--get", "remote.origin.url") or ""),
+        commit=commit_of(folder, "HEAD") or ci.commit,
+        branch=ci.branch or ask(folder, "symbolic-ref", "--short", "--quiet", "HEAD"),
     )
 
 
@@ -37,16 +37,6 @@ def web_address(remote: str) -> str | None:
     web = match["scheme"] in ("http", "https")
     site = f"{match['scheme']}://{match['host']}{match['port'] or ''}" if web else f"https://{match['host']}"
     return f"{site}/{match['path'].strip('/').removesuffix('.git')}"
-
-
-def git(folder: Path, *args: str) -> str | None:
-    try:
-        done = subprocess.run(
-            ["git", "-C", folder, *args], capture_output=True, text=True, errors="replace", timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return (done.stdout.strip() or None) if done.returncode == 0 else None
 
 
 def _ci(environ: Mapping[str, str]) -> Context:

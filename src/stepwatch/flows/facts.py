@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
+from stepwatch.model import xla
 from stepwatch.model.accelerator import CPU
 from stepwatch.model.run import Declared, Facts, Note
 from stepwatch.model.series import HARDWARE, WORKLOAD
@@ -39,8 +40,7 @@ def join(reading: Reading, declared: Declared) -> Joined:
         for key, value in {**declared.suspects, **reading.suspects}.items()
         if not _SECRET.search(key)
     }
-    for flag, value in re.findall(r"--(\w+)(?:=(\S*))?", str(observed.get("xla_flags", ""))):
-        suspects[f"xla.{flag}"] = value or "true"
+    suspects |= xla.flags(str(observed.get("xla_flags", "")))
     claims = [(key, stated[key], observed.get(key)) for key in (*WORKLOAD, *HARDWARE) if key in stated]
     for key, label in declared.labels.items():
         if key in ("accelerator", "gpu", "hardware") and (named := find_accelerator(label)):

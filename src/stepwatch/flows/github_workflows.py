@@ -11,7 +11,8 @@ from urllib.parse import unquote, urlsplit
 import jinja2
 
 from stepwatch.errors import UserError
-from stepwatch.flows.context import git, web_address
+from stepwatch.flows.context import web_address
+from stepwatch.flows.git import ask, commit_of
 from stepwatch.suite.cases import secrets_of
 from stepwatch.suite.load import find_suite, load_suite
 from stepwatch.suite.starter import write_starter
@@ -30,7 +31,7 @@ class Written:
 def write_workflows(path: Path) -> Written:
     """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced."""
     folder = next(each for each in (path.absolute(), *path.absolute().parents) if each.is_dir())
-    root = Path(git(folder, "rev-parse", "--show-toplevel") or Path.cwd()).resolve()
+    root = Path(ask(folder, "rev-parse", "--show-toplevel") or Path.cwd()).resolve()
     if not folder.resolve().is_relative_to(root):
         raise UserError(
             f"{path} is in no git repository, nor below this folder. Run this in your repository."
@@ -41,7 +42,7 @@ def write_workflows(path: Path) -> Written:
     found = find_suite(path) if path.is_dir() else path if path.exists() else None
     file, source = found or write_starter(path), _source()
     suite = load_suite(file)
-    branch = git(root, "symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD") or "origin/main"
+    branch = ask(root, "symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD") or "origin/main"
     values = {
         "suite": (file.parent.resolve() / file.name).relative_to(root).as_posix(),
         "branch": branch.removeprefix("origin/"),
@@ -85,6 +86,6 @@ def _source() -> str | None:
         checkout = Path(unquote(urlsplit(address).path))
         if not (checkout / ".git").exists():
             return None
-        address = git(checkout, "config", "--get", "remote.origin.url") or ""
-        commit = commit or git(checkout, "rev-parse", "HEAD")
+        address = ask(checkout, "config", "--get", "remote.origin.url") or ""
+        commit = commit or commit_of(checkout, "HEAD")
     return f"git+{site}@{commit}" if commit and (site := web_address(address)) else None

@@ -1,11 +1,11 @@
 """Add what a job's nodes reported to what was declared about its run."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
 
 from stepwatch.launchers.staging import Record
+from stepwatch.model import xla
 from stepwatch.model.job import Job
 from stepwatch.model.run import Declared
 
@@ -35,20 +35,8 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
 
 
 def _tuning(env: Mapping[str, str]) -> dict[str, str]:
-    """Each XLA flag is a suspect by itself."""
-    found = {}
+    """XLA_FLAGS may also name a file of flags."""
+    found: dict[str, str] = {}
     for name, value in env.items():
-        if name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS"):
-            for flag in _words(value):
-                key, equals, setting = flag.lstrip("-").partition("=")
-                found[f"xla.{key}"] = (setting or "''") if equals else "true"
-        else:
-            found[f"env.{name}"] = value
+        found |= (name in xla.VARIABLES and xla.flags(value)) or {f"env.{name}": value}
     return found
-
-
-def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return text.split()

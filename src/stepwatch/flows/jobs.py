@@ -102,9 +102,8 @@ def _reproduction(job: Job) -> str:
 
 
 def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
-    inherits = target.launcher != "kubernetes" and not target.container
     accelerator = require_accelerator(target.accelerator) if target.accelerator else None
-    env = {**(os.environ if inherits else {}), **benchmark.env}
+    env = {**(os.environ if target.inherits_env else {}), **benchmark.env}
     nodes, devices = benchmark.nodes or 1, target.devices_per_node
     if chips := target.kubernetes.chips:
         devices = devices or min(chips, _CHIPS_A_HOST)
@@ -121,7 +120,7 @@ def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
         vendor=accelerator.vendor or accelerator.name if accelerator else None,
         nodes=nodes * target.kubernetes.slices,
         devices_per_node=devices,
-        here=inherits,
+        here=target.inherits_env,
     )
 
 

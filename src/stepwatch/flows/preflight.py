@@ -53,7 +53,7 @@ def _maxtext(launch: Launch, cards: Sequence[gpus.Gpu]) -> Iterable[str]:
     if launch.trainer != "maxtext":
         return
     # MaxText takes each setting as an argument or as a variable.
-    env = job.env if target.container or target.launcher == "kubernetes" else {**os.environ, **job.env}
+    env = {**os.environ, **job.env} if target.inherits_env else job.env
     settings = {name[2:].lower(): value for name, value in env.items() if name.startswith("M_")}
     suspects = launch.declared.suspects
     settings |= {key.partition(".")[2]: suspects[key] for key in suspects if key.startswith("setting.")}

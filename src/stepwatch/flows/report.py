@@ -19,7 +19,7 @@ from stepwatch.model.verdict import Verdict
 from stepwatch.reports.html import Site
 from stepwatch.reports.junit import junit
 from stepwatch.reports.markdown import verdicts_markdown
-from stepwatch.reports.site_series import Accepted, Series
+from stepwatch.reports.site_series import Series
 from stepwatch.reports.text import count
 from stepwatch.store.store import Store
 
@@ -111,8 +111,7 @@ def site_of(checked: Checked, folder: Path, store_url: str | None = None) -> Pat
 def _series(store: Store, judged: Judged) -> Series:
     line = judged.line
     runs = store.infos([*line.history["id"], *(() if line.proposed is None else line.proposed["id"])])
-    accepted = [Accepted(each.run, each.metric, each.reason, each.who) for each in judged.acceptances]
-    return Series(judged.verdict, line.judged.identity, runs, judged.curves, accepted)
+    return Series(judged.verdict, line.judged.identity, runs, judged.curves, judged.acceptances)
 
 
 def _worth_steps(series: Series, share: int) -> list[RunInfo]:

@@ -1,6 +1,5 @@
 """Check sources out under `$STEPWATCH_HOME/sources`. The user's own checkouts are only ever read."""
 
-import contextlib
 import hashlib
 import os
 import re
@@ -10,10 +9,8 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError
-from stepwatch.launchers.tools import call
+from stepwatch.flows.git import commit_of, git
 from stepwatch.suite.builds import Source
-
-_FETCH_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -71,29 +68,14 @@ def _resolve(mirror: Path, url: str, ref: str) -> str:
     """
     mirror.mkdir(exist_ok=True)
     git(mirror, "init", "--quiet", "--bare")
-    if re.fullmatch("[0-9a-f]{40}", ref) and (commit := _commit(mirror, ref)):
+    if re.fullmatch("[0-9a-f]{40}", ref) and (commit := commit_of(mirror, ref)):
         return commit
     everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
     git(mirror, "fetch", "--quiet", "--update-shallow", "--prune", url, *everything)
-    if not ref.startswith(("HEAD", "refs/")) and (commit := _commit(mirror, ref)):
+    if not ref.startswith(("HEAD", "refs/")) and (commit := commit_of(mirror, ref)):
         return commit
     name, ancestry = re.fullmatch(r"([^~^]*)(.*)", ref, re.DOTALL).groups()  # type: ignore[union-attr]
     git(mirror, "fetch", "--quiet", "--update-shallow", url, f"+{name}:refs/heads/stepwatch-fetched")
-    if commit := _commit(mirror, f"refs/heads/stepwatch-fetched{ancestry}"):
+    if commit := commit_of(mirror, f"refs/heads/stepwatch-fetched{ancestry}"):
         return commit
     raise ServiceError(f"{url} has no commit {ref}.")
-
-
-def _commit(mirror: Path, ref: str) -> str | None:
-    with contextlib.suppress(ServiceError):
-        return git(mirror, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-    return None
-
-
-def git(folder: Path, *words: str, timeout: float = _FETCH_SECONDS) -> str:
-    """What git prints, less its last line end. Raises ServiceError."""
-    # In a git hook these would point every command at the user's own repository.
-    theirs = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if name not in theirs}
-    argv = ["git", "-C", str(folder), *words]
-    return call(argv, env=env | {"GIT_TERMINAL_PROMPT": "0"}, timeout=timeout).strip("\n")

@@ -1,16 +1,20 @@
 """A case with some things changed: any key of `--set`, or `commit`, `image` or `xla.FLAG`."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from stepwatch.errors import UserError
 from stepwatch.flows.commits import COMMIT, at_commit, is_git
 from stepwatch.flows.selecting import select
+from stepwatch.model import xla
+from stepwatch.model.accelerator import CPU
 from stepwatch.model.policy import Policy
+from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Suspect
-from stepwatch.suite.cases import Case, Selection
+from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.suite import catalogue
+from stepwatch.suite.cases import Case, Selection, plan
 from stepwatch.suite.checks import policy_from
 from stepwatch.suite.schema import Suite
 
@@ -18,13 +22,29 @@ Variant = Mapping[str, str | None]
 """None takes a setting, a variable or a flag away."""
 
 IMAGE = "image"
-_FLAG_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
-_FLAG = re.compile(r"""--([\w-]+)(?:=((?:\$\{\{.*?\}\}|"[^"]*"|'[^']*'|\S)*))?""")
 
 
 def cases_of(suite: Suite, selection: Selection) -> list[Case]:
     """As `run` would choose them."""
     return select(suite, selection)[0]
+
+
+def case_of_run(suite: Suite, selection: Selection, run: RunInfo) -> tuple[Case, Selection]:
+    """The case of a suite that made a run, and the selection that gives it."""
+    if run.suite not in (None, suite.name) or run.name not in {each.name for each in suite.benchmarks}:
+        raise UserError(f"it is no benchmark of {suite.document.path}")
+    selection = replace(selection, target=selection.target or run.facts.get("target"))
+    if suite.document.path == catalogue.PATH:
+        selection = replace(selection, tags=[run.name])
+    had = find_accelerator(run.facts.get("accelerator", ""))
+    if had and had.name != CPU and not plan(suite, selection)[0].target.accelerator:
+        selection = replace(selection, accelerator=had.name)
+    for fixed in ({}, {f"matrix.{key}": value for key, value in run.labels.items()}):
+        chosen = replace(selection, overrides={**selection.overrides, **fixed})
+        for case in cases_of(suite, chosen):
+            if (case.benchmark.name, case.labels) == (run.name, run.labels):
+                return case, chosen
+    raise UserError(f"{suite.document.path} has no case with its labels")
 
 
 def selecting(selection: Selection, variant: Variant) -> Selection:
@@ -55,9 +75,9 @@ def one_by_one(case: Case, changes: Mapping[str, str]) -> dict[str, str | None]:
     """Changes, with a whole new XLA_FLAGS taken apart into the flags in which it differs from the case's."""
     found: dict[str, str | None] = {}
     for key, value in changes.items():
-        if key.startswith("env.") and key[4:] in _FLAG_VARIABLES:
-            old, new = _flags(_variable(case, key[4:])), _flags(value)
-            found |= {f"xla.{flag}": new.get(flag) for flag in old | new if old.get(flag) != new.get(flag)}
+        if key.startswith("env.") and key[4:] in xla.VARIABLES:
+            old, new = xla.flags(_variable(case, key[4:])), xla.flags(value)
+            found |= {flag: new.get(flag) for flag in old | new if old.get(flag) != new.get(flag)}
         else:
             found[key] = value
     return found
@@ -111,17 +131,10 @@ def _with_image(case: Case, image: str) -> Case:
 
 
 def _with_flag(case: Case, flag: str, value: str | None) -> Case:
-    holders = [name for name in _FLAG_VARIABLES if flag in _flags(_variable(case, name))]
-    name = holders[0] if holders else _FLAG_VARIABLES[flag.startswith(("xla_tpu_", "xla_jf_", "megascale_"))]
-    others = _FLAG.sub(lambda match: "" if match[1] == flag else match[0], _variable(case, name)).strip()
-    own = "" if value is None else f"--{flag}=" + ("" if value == "''" else value)
-    return case.changed(env={name: f"{others} {own}".strip()})
-
-
-def _flags(text: str) -> dict[str, str]:
-    return {match[1]: "true" if match[2] is None else match[2] for match in _FLAG.finditer(text)}
+    holders = [name for name in xla.VARIABLES if f"xla.{flag}" in xla.flags(_variable(case, name))]
+    name = holders[0] if holders else xla.VARIABLES[flag.startswith(("xla_tpu_", "xla_jf_", "megascale_"))]
+    return case.changed(env={name: xla.with_flag(_variable(case, name), flag, value)})
 
 
 def _variable(case: Case, name: str) -> str:
-    inherits = case.target.launcher != "kubernetes" and not case.target.container
-    return case.benchmark.env.get(name, os.environ.get(name) if inherits else None) or ""
+    return case.benchmark.env.get(name, os.environ.get(name) if case.target.inherits_env else None) or ""

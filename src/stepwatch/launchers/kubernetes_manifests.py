@@ -126,7 +126,7 @@ def _container(job: Job, container: Container, number: int, first_rank: int) -> 
     resource, devices = RESOURCES.get(job.vendor or ""), job.target.devices_per_node
     limits = ({resource: str(devices)} if resource and devices else {}) | settings.resources
     scripts = [staging.script(job, name) for name in (staging.NODE, staging.SPEC)]
-    rdma = job.nodes > 1 and container.rdma and job.vendor in containers.GPU_VENDORS
+    rdma = containers.uses_rdma(job, container)
     security: Manifest = {"capabilities": {"add": ["IPC_LOCK"]}} if rdma else {}
     return {
         "name": CONTAINER,

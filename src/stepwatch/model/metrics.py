@@ -9,6 +9,9 @@ class Metric(NamedTuple):
     better: Literal["lower", "higher"]
 
 
+RATE = "tokens_per_second_per_device"
+"""What runs of different workloads or sizes can be compared by."""
+
 METRICS = {
     "tokens_per_second": Metric("tokens/s, all devices", "tokens/s", "higher"),
     "tokens_per_second_per_device": Metric("tokens/s per device", "tokens/s", "higher"),

@@ -1,11 +1,12 @@
 """What a team asks of its verdicts."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Literal
 
 from stepwatch.errors import did_you_mean
-from stepwatch.model.metrics import METRICS
+from stepwatch.model.metrics import METRICS, RATE
 from stepwatch.model.run import Summary
 
 STEP_TIME_FIGURES = {"step_time": "median", "mean_step_time": "mean", "max_step_time": "max"}
@@ -25,6 +26,13 @@ def figure(summary: Summary, name: str) -> float | None:
         return summary.metrics.get(name)
     value: float | None = getattr(summary.step_time, STEP_TIME_FIGURES[name], None)
     return value
+
+
+def flops_per_token(summary: Summary) -> float | None:
+    """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
+    tflops, tokens = figure(summary, "tflops_per_device"), figure(summary, RATE)
+    flops = tflops * 1e12 / tokens if tflops and tokens else math.nan
+    return flops if math.isfinite(flops) else None
 
 
 @dataclass(frozen=True)

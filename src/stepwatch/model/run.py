@@ -49,6 +49,10 @@ class Diagnosis:
     step: int | None = None
 
 
+STATISTICS = ("min", "q25", "median", "mean", "q75", "max")
+"""The fields of `StepTime` that are seconds."""
+
+
 @dataclass(frozen=True)
 class StepTime:
     """Seconds a step over the settled steps. One imported without steps may have only the median."""

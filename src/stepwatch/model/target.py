@@ -131,6 +131,11 @@ class Target(Tunable):
     slurm: Slurm = Slurm()
     kubernetes: Kubernetes = Kubernetes()
 
+    @property
+    def inherits_env(self) -> bool:
+        """Whether a job sees the variables of the stepwatch that starts it."""
+        return self.container is None
+
     @model_validator(mode="after")
     def _fits(self) -> Any:
         engine = self.container and self.container.engine

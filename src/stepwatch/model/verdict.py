@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from stepwatch.model.profile import Difference
@@ -60,6 +61,18 @@ class Verdict:
     """Shared by regressions that began together. Counts from 1."""
     profile: Difference | None = None
     """Which kernels account for a change, where both sides have a profile."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """From `run` on, the level of `metric` in `series` is the one to judge against."""
+
+    series: str
+    run: str
+    metric: str
+    reason: str
+    who: str | None
+    time: datetime
 
 
 def worst(kinds: Iterable[Kind]) -> Kind:

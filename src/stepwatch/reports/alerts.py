@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import Incident, incidents_of, telling_reasons, went_wrong
+from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
 from stepwatch.reports.runs import diagnosis_lines
-from stepwatch.reports.text import printable
-from stepwatch.reports.verdicts import suspect_line
+from stepwatch.reports.text import printable, shortened
+from stepwatch.reports.verdicts import suspect_line, telling_reasons
 
 _ANNOTATIONS = 10
 """Of each level, the runner shows no more for one step."""
@@ -59,7 +59,7 @@ def _some(lines: list[str]) -> list[str]:
 
 
 def _line(text: str) -> str:
-    return printable(text[:_LONGEST_LINE]) + "…" * (len(text) > _LONGEST_LINE)
+    return printable(shortened(text, _LONGEST_LINE))
 
 
 def _annotations(level: str, messages: list[list[str]]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from stepwatch.model.profile import Difference
 from stepwatch.model.verdict import Suspect, Verdict
 from stepwatch.reports.text import count
-from stepwatch.reports.verdicts import ROUTINE, percent
+from stepwatch.reports.verdicts import percent
 
 _WORDS = {
     "outcome": "fails",
@@ -51,11 +51,6 @@ def incidents_of(verdicts: Sequence[Verdict]) -> list[Incident]:
         if verdict.verdict == "regressed":
             groups.setdefault(verdict.incident or verdict.suspects or -position, []).append(verdict)
     return [Incident(group) for group in groups.values()]
-
-
-def telling_reasons(verdict: Verdict) -> list[str]:
-    """The reasons that the figures do not already show."""
-    return [note.message for note in verdict.reasons if note.code not in ROUTINE]
 
 
 def went_wrong(verdict: Verdict) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import telling_reasons, went_wrong, what_happened
+from stepwatch.reports.incidents import went_wrong, what_happened
 from stepwatch.reports.text import printable
-from stepwatch.reports.verdicts import verdicts_table
+from stepwatch.reports.verdicts import telling_reasons, verdicts_table
 
 _NOT_XML = re.compile("[\ufffe\uffff]")
 """What XML forbids beyond the control characters, which are spelled out."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stepwatch.model.metrics import RATE
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.reports.text import UNKNOWN, number, table
@@ -21,7 +22,7 @@ def listing(runs: Sequence[RunInfo]) -> str:
 def _row(run: RunInfo) -> dict[str, str]:
     summary, context = run.summary, run.context
     times = [number(getattr(summary.step_time, name, None)) for name in ("median", "mean", "max")]
-    rate = number(summary.metrics.get("tokens_per_second_per_device"))
+    rate = number(summary.metrics.get(RATE))
     figures = [f"{summary.count:,}" if summary.count else UNKNOWN, *times, rate]
     devices, accelerator = run.facts.get("devices"), run.facts.get("accelerator")
     remarks = (

@@ -8,14 +8,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
+from stepwatch.model.metrics import RATE
 from stepwatch.model.profile import Change, Difference
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
-from stepwatch.reports.incidents import Incident, incidents_of, telling_reasons, went_wrong
+from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
 from stepwatch.reports.profiles import largest
-from stepwatch.reports.text import UNKNOWN, count, number, printable
-from stepwatch.reports.verdicts import figure_cells, tally
+from stepwatch.reports.text import UNKNOWN, count, number, printable, shortened
+from stepwatch.reports.verdicts import figure_cells, tally, telling_reasons
 
 LIMIT = 65_000
 """Bytes. A comment may have 65,536 characters, and a job summary 1 MiB."""
@@ -79,7 +80,7 @@ def runs_markdown(runs: Sequence[RunInfo]) -> str:
 
 def code(text: str) -> str:
     """Any text as a code span on one line."""
-    text = printable(_cut(text, _LONGEST_NAME)) or " "
+    text = printable(shortened(text, _LONGEST_NAME)) or " "
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     pad = " " * (text.strip(" ") != "" and (text[0] in "` " or text[-1] in "` "))
     return f"{fence}{pad}{text}{pad}{fence}"
@@ -87,7 +88,7 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """A sentence that may quote users' text: any word that could mean something to GitHub becomes code."""
-    words = printable(_cut(text, _LONGEST_SENTENCE)).split()
+    words = printable(shortened(text, _LONGEST_SENTENCE)).split()
     return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
 
 
@@ -176,7 +177,7 @@ def _run_row(run: RunInfo) -> list[str]:
         "ok" if run.outcome == "ok" else f"🔴 {run.outcome}",
         f"{summary.count:,}",
         f"{number(summary.step_time.median)} s" if summary.step_time else UNKNOWN,
-        number(summary.metrics.get("tokens_per_second_per_device")),
+        number(summary.metrics.get(RATE)),
         UNKNOWN if mfu is None else f"{mfu:.1%}",
     ]
 
@@ -210,7 +211,3 @@ def _link(text: str, address: str | None) -> str:
 
 def _left_out(n: int, noun: str) -> str:
     return f"And {count(n, f'more {noun}')}, left out for room." if n > 0 else ""
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from stepwatch.model.profile import COLLECTIVES, IDLE, Change, Difference, Profile
-from stepwatch.reports.text import count, number, table
+from stepwatch.reports.text import count, number, shortened, table
 
 _NAME_WIDTH = 80
 _TITLES = {COLLECTIVES: "collectives, exposed"}
@@ -117,4 +117,4 @@ def _signed(seconds: float) -> str:
 
 def _short(name: str) -> str:
     name = name.removeprefix("void ").replace("at::native::", "").replace("(anonymous namespace)::", "")
-    return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 1]}…"
+    return shortened(name, _NAME_WIDTH)

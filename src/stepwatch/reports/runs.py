@@ -4,12 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from stepwatch.model.run import Diagnosis, Run, RunInfo
+from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats
 from stepwatch.reports.text import UNKNOWN, number, printable, table
 
-_STATISTICS = ("min", "q25", "median", "mean", "q75", "max")
 _RATES = {"tokens_per_second_per_device": "tokens/s", "tflops_per_device": "TFLOP/s"}
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 20
@@ -21,7 +20,7 @@ _LISTED = 8
 def figures_table(runs: Sequence[RunInfo]) -> str:
     """One row of figures a run."""
     with_mfu = any(run.summary.metrics.get("mfu") is not None for run in runs)
-    figures = ["steps", *_STATISTICS, *_RATES.values(), *["MFU"] * with_mfu]
+    figures = ["steps", *STATISTICS, *_RATES.values(), *["MFU"] * with_mfu]
     rows = [["run", "outcome", *figures, ""], *(_row(run, with_mfu) for run in runs)]
     return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
 
@@ -84,7 +83,7 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
 def _row(run: RunInfo, with_mfu: bool) -> list[str]:
     summary = run.summary
     cells = [title(run.name, run.labels), run.outcome, str(summary.count)]
-    cells += [number(getattr(summary.step_time, name, None)) for name in _STATISTICS]
+    cells += [number(getattr(summary.step_time, name, None)) for name in STATISTICS]
     cells += [number(summary.metrics.get(key)) for key in _RATES]
     if with_mfu:
         mfu = summary.metrics.get("mfu")

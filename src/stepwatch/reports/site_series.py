@@ -14,8 +14,8 @@ from stepwatch.analysis.tracking import LEARNING
 from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import Identity, title
-from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import telling_reasons
+from stepwatch.model.verdict import Acceptance, Verdict
+from stepwatch.reports.verdicts import telling_reasons
 
 _STATISTICS = ("median", "mean", "min", "q25", "q75", "max")
 FIGURES = {
@@ -28,14 +28,6 @@ _NOTHING: Mapping[str, Any] = {}
 
 
 @dataclass(frozen=True)
-class Accepted:
-    run: str
-    check: str
-    reason: str
-    who: str | None
-
-
-@dataclass(frozen=True)
 class Series:
     """A verdict and its runs: those of the branch, oldest first, then any of a pull request."""
 
@@ -43,7 +35,7 @@ class Series:
     identity: Identity
     runs: Sequence[RunInfo]
     curves: Sequence[Curve]
-    accepted: Sequence[Accepted]
+    accepted: Sequence[Acceptance]
 
     def landmarks(self) -> set[str | None]:
         """The runs that a reader is sent to: the newest, and both sides of each change."""
@@ -92,7 +84,9 @@ def series_data(series: Series, steps_files: Mapping[str, str]) -> dict[str, Any
         "runs": list(_records(series.runs, steps_files)),
         "bands": bands,
         "changes": list(_changes(series, positions)),
-        "accepted": [asdict(each) for each in series.accepted],
+        "accepted": [
+            {"run": a.run, "check": a.metric, "reason": a.reason, "who": a.who} for a in series.accepted
+        ],
     }
 
 

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from stepwatch.model.metrics import RATE
 from stepwatch.model.series import WORKLOAD
 
 Row = Mapping[str, Any]
 """A series as `site_series.overview_row` gives it."""
 
-_RATE = "tokens_per_second_per_device"
 _SIZES = ("nodes", "num_nodes", "nnodes", "devices", "gpus", "slices")
 
 
@@ -17,18 +17,18 @@ def sweeps(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """One for each benchmark and accelerator with several series that can be ranked."""
     found = []
     for group in _groups(rows, lambda row: (row["suite"], row["name"], row["model"], row["accelerator"])):
-        figure = _RATE if any(row["figures"].get(_RATE) for row in group) else "median"
+        figure = RATE if any(row["figures"].get(RATE) for row in group) else "median"
         ranked = [row for row in group if _speed(row, figure)]
         # Without a rate, a shorter step may only be a smaller one.
         same_work = len({tuple(row[key] for key in WORKLOAD) for row in ranked}) == 1
-        if len(group) > 1 and ranked and (figure == _RATE or same_work):
+        if len(group) > 1 and ranked and (figure == RATE or same_work):
             sizes = sorted(_groups(ranked, _size), key=lambda size: _size(size[0]))
             found.append(
                 {
                     "figure": figure,
                     "rankings": [list(_ranking(size, figure)) for size in sizes],
                     "unranked": [row["key"] for row in group if not _speed(row, figure)],
-                    "scaling": list(_scaling(ranked)) if figure == _RATE else [],
+                    "scaling": list(_scaling(ranked)) if figure == RATE else [],
                 }
             )
     return found
@@ -44,7 +44,7 @@ def _groups(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> list[list[Ro
 def _speed(row: Row, figure: str) -> float:
     """Higher is better; 0 where the configuration does not work today."""
     value = row["figures"].get(figure) if row["outcome"] == "ok" else None
-    return 0.0 if not value else float(value if figure == _RATE else 1 / value)
+    return 0.0 if not value else float(value if figure == RATE else 1 / value)
 
 
 def _size(row: Row) -> tuple[int, int]:
@@ -72,12 +72,12 @@ def _scaling(rows: Sequence[Row]) -> Iterator[dict[str, Any]]:
     sizing = {key for row in rows for key in row["labels"] if key in _SIZES or _counts(key, rows)}
     for group in _groups(rows, lambda row: (labels(row), row["sequence_length"], row["precision"])):
         axis = int(all(_size(row)[1] for row in group) and len({_size(row)[1] for row in group}) > 1)
-        by_size = {_size(row)[axis]: row for row in sorted(group, key=lambda row: _speed(row, _RATE))}
+        by_size = {_size(row)[axis]: row for row in sorted(group, key=lambda row: _speed(row, RATE))}
         by_size.pop(0, None)
         if len(by_size) > 1:
-            base = _speed(by_size[min(by_size)], _RATE)
+            base = _speed(by_size[min(by_size)], RATE)
             points = [
-                {"size": size, "key": row["key"], "efficiency": _speed(row, _RATE) / base}
+                {"size": size, "key": row["key"], "efficiency": _speed(row, RATE) / base}
                 for size, row in sorted(by_size.items())
             ]
             yield {"labels": dict(labels(group[0])), "unit": ("devices", "nodes")[axis], "points": points}

@@ -45,3 +45,8 @@ def number(value: float | None, digits: int = 4) -> str:
 def count(n: int, noun: str) -> str:
     """`1 run`, `2 runs`."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def shortened(text: str, length: int) -> str:
+    """No longer than `length`, with a sign where it was cut."""
+    return text if len(text) <= length else f"{text[: length - 1]}…"

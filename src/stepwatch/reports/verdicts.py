@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.verdict import WORST_FIRST, Side, Suspect, Verdict
 from stepwatch.reports.profiles import difference_text
-from stepwatch.reports.text import UNKNOWN, count, number, printable, table
+from stepwatch.reports.text import UNKNOWN, count, number, printable, shortened, table
 
 _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
 _LONGEST_VALUE = 60
-ROUTINE = ("repeats-noise", "within-noise")
+_ROUTINE = ("repeats-noise", "within-noise")
 """Reasons that the row itself already shows."""
 
 
@@ -22,8 +22,9 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
     notes: dict[str, int] = {}
     rows = [["case", *sides, "change", "interval", "runs", "verdict"]]
     for verdict in verdicts:
-        reasons = [note.message for note in verdict.reasons if note.code not in ROUTINE]
-        marks = "".join(f"[{notes.setdefault(reason, len(notes) + 1)}]" for reason in reasons)
+        marks = "".join(
+            f"[{notes.setdefault(reason, len(notes) + 1)}]" for reason in telling_reasons(verdict)
+        )
         rows.append([verdict.name, *figure_cells(verdict), f"{verdict.verdict} {marks}"])
     parts = [
         "median step time; a change of +5% is 5% slower",
@@ -34,6 +35,11 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
         tally(verdicts),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def telling_reasons(verdict: Verdict) -> list[str]:
+    """The reasons that the figures do not already show."""
+    return [note.message for note in verdict.reasons if note.code not in _ROUTINE]
 
 
 def tally(verdicts: Sequence[Verdict]) -> str:
@@ -98,11 +104,9 @@ def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
 
 
 def suspect_line(suspect: Suspect) -> str:
-    width = 12 if suspect.link else _LONGEST_VALUE
-
     def short(value: str | None) -> str:
-        return (
-            "(not set)" if value is None else value[:width] + "…" * (len(value) > width and not suspect.link)
-        )
+        if value is None:
+            return "(not set)"
+        return value[:12] if suspect.link else shortened(value, _LONGEST_VALUE)
 
     return f"{suspect.key}: {short(suspect.before)} → {short(suspect.after)}  {suspect.link or ''}".rstrip()

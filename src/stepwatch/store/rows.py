@@ -2,13 +2,13 @@
 
 import gzip
 import json
-import math
 import zlib
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
+from stepwatch.model.policy import flops_per_token
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import identity, series_key, title
 from stepwatch.model.wire import run_from_json, run_to_json, steps_to_bytes
@@ -69,12 +69,5 @@ def _figures(run: Run) -> Row:
         "outliers": len(summary.outliers),
         **{name: getattr(summary.step_time, name, None) for name in schema.STEP_TIME_COLUMNS},
         **{name: summary.metrics.get(name) for name in schema.METRIC_COLUMNS},
-        "flops_per_token": _flops_per_token(run),
+        "flops_per_token": flops_per_token(summary),
     }
-
-
-def _flops_per_token(run: RunInfo) -> float | None:
-    """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
-    tflops, tokens = map(run.summary.metrics.get, ("tflops_per_device", "tokens_per_second_per_device"))
-    flops = tflops * 1e12 / tokens if tflops and tokens else math.nan
-    return flops if math.isfinite(flops) else None

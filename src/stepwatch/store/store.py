@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity
+from stepwatch.model.verdict import Acceptance
 from stepwatch.model.wire import steps_from_bytes
 from stepwatch.store import rows, schema
 from stepwatch.store.database import Database, parse_url
@@ -26,18 +27,6 @@ T = TypeVar("T")
 
 _BATCH = 200
 """Runs in one transaction or one query."""
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """From `run` on, the level of `metric` in `series` is the one to judge against."""
-
-    series: str
-    run: str
-    metric: str
-    reason: str
-    who: str | None
-    time: datetime
 
 
 @dataclass(frozen=True, order=True)

@@ -10,7 +10,7 @@ from stepwatch.reports.text import table
 from stepwatch.reports.verdicts import verdicts_table
 
 
-def incident_text(verdicts: Sequence[Verdict], runs: Mapping[str, Mapping[str, RunInfo]]) -> str:
+def cover_page(verdicts: Sequence[Verdict], runs: Mapping[str, Mapping[str, RunInfo]]) -> str:
     """The verdicts, then for each case what it is and how to reproduce its runs, which are given by role."""
     parts = [
         verdicts_table(verdicts),
