@@ -12,6 +12,7 @@ from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_j
 from stepwatch.exchange.results import Reading
 from stepwatch.readers import saved
 from stepwatch.readers.documents import parse_documents
+from stepwatch.readers.encoding import decode
 from stepwatch.readers.spelling import DateOrder, Decimal
 from stepwatch.readers.tables import Columns, Table, find_header, parse_table, table_of
 
@@ -65,7 +66,7 @@ def _read_or_report(path: Path, hints: Hints) -> Reading:
 
 def _read_file(path: Path, hints: Hints) -> Reading | None:
     with path.open("rb") as file:
-        head = saved.decode(file.read(_HEAD_BYTES))
+        head = decode(file.read(_HEAD_BYTES))
     is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
     if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
         reading = _read_json(str(path), saved.read_text(path), hints)

@@ -1,6 +1,5 @@
 """The `perf.csv` of MAD and madengine, and the results file of one MAD model: one row a figure."""
 
-import codecs
 import fcntl
 import re
 import shlex
@@ -12,7 +11,7 @@ from pathlib import Path
 from stepwatch.exchange.cells import csv_text
 from stepwatch.exchange.results import Reading, Result, architecture, known, median_only, texts
 from stepwatch.model.run import Context, Declared, Note, RunInfo, Summary
-from stepwatch.readers import saved
+from stepwatch.readers.encoding import decode, encoding_of
 from stepwatch.readers.tables import Columns, Row, Table, heading, parse_table
 
 COLUMNS: Columns = {"model": [], "performance": [], "metric": []}
@@ -47,7 +46,7 @@ def append(path: Path, runs: Sequence[RunInfo]) -> list[RunInfo]:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         data = file.read()
-        text = saved.decode(data)
+        text = decode(data)
         if not text.strip():
             file.truncate(0)
             file.write(perf_csv(runs).encode())
@@ -58,10 +57,7 @@ def append(path: Path, runs: Sequence[RunInfo]) -> list[RunInfo]:
         keys = [heading(cell) for cell in table.header.row.cells]
         rows = ([row.get(key) for key in keys] for run in new for row in _rows(run))
         added = "\n" * (not text.endswith("\n")) + csv_text(rows, table.header.separator)
-        encoding = saved.encoding_of(data)
-        if encoding in ("utf-16", "utf-32"):  # with no second byte-order mark
-            encoding += "-le" if data.startswith(codecs.BOM_LE) else "-be"
-        file.write(added.encode(encoding, errors="replace"))
+        file.write(added.encode(encoding_of(data), errors="replace"))
     return new
 
 

@@ -4,15 +4,17 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.accelerator import Accelerator
-from stepwatch.readers.yaml_table import read_yaml_table
 
-_SHAPE = "Write each as `NAME: {peak_tflops: {bf16: 1307.4}}`, with `devices` and `aliases` if needed."
+_SHAPE = "NAME: {peak_tflops: {bf16: 1307.4}}"
+_WORDS = ("vendor", "arch", "source")
+_KEYS = ("peak_tflops", "devices", "aliases", "memory_gb", *_WORDS)
 
 
 def accelerators() -> Mapping[str, Accelerator]:
@@ -23,10 +25,9 @@ def accelerators() -> Mapping[str, Accelerator]:
 def find_accelerator(text: str) -> Accelerator | None:
     """The accelerator that a name or a device's description mentions: `AMD Instinct MI300X`, `v5p-8`."""
     words = _words(text)
-    named = [(_words(name), each) for each in accelerators().values() for name in (each.name, *each.aliases)]
     found = [
         (len(name), each)
-        for name, each in named
+        for name, each in _names(os.environ.get("STEPWATCH_ACCELERATORS"))
         if name in words or name.replace(" ", "") == words.replace(" ", "")
     ]
     return max(found, key=lambda pair: pair[0])[1] if found else None
@@ -48,26 +49,49 @@ def _words(text: str) -> str:
 
 
 @lru_cache
+def _names(extra: str | None) -> list[tuple[str, Accelerator]]:
+    return [(_words(name), each) for each in _load(extra).values() for name in (each.name, *each.aliases)]
+
+
+@lru_cache
 def _load(extra: str | None) -> dict[str, Accelerator]:
-    table = _table(json.loads(Path(__file__).with_suffix(".json").read_bytes()))
-    if not extra:
-        return table
-    complaint = f"{extra} ($STEPWATCH_ACCELERATORS): not a table of accelerators"
-    return table | read_yaml_table(Path(extra), _table, complaint, _SHAPE)
+    ours = json.loads(Path(__file__).with_suffix(".json").read_bytes())
+    table = {name: _entry(name, fields) for name, fields in ours.items()}
+    if extra:
+        from stepwatch.readers.yaml_document import read_entries  # YAML is slow to import
+
+        table |= read_entries(extra, _entry, _SHAPE)
+    return table
 
 
-def _table(entries: Mapping[Any, Any]) -> dict[str, Accelerator]:
-    return {str(name): _entry(str(name), fields) for name, fields in entries.items()}
+def _entry(name: str, fields: Any) -> Accelerator:
+    for key in fields if isinstance(fields, dict) else ():
+        if key not in _KEYS:
+            raise ValueError(f"{key!r} is none of the keys {', '.join(_KEYS)}")
+    if not isinstance(fields, dict) or not isinstance(peaks := fields.get("peak_tflops"), dict):
+        raise ValueError("it has no peak for a precision")
+    given = {key: value for key, value in fields.items() if value is not None}
+    aliases = listed if isinstance(listed := given.get("aliases", []), list) else [listed]
+    words = {key: given[key] for key in _WORDS if key in given}
+    if not all(isinstance(word, str) for word in (*aliases, *words.values())) or not all(
+        map(str.strip, aliases)
+    ):
+        raise ValueError(f"each of its aliases, {', '.join(_WORDS)} must be one text")
+    if not (devices := _positive(given.get("devices", 1))).is_integer():
+        raise ValueError(f"{devices} is no number of devices")
+    memory = re.match(r"[0-9]+(?:\.[0-9]+)?", str(given.get("memory_gb")))
+    return Accelerator(
+        name=name,
+        peak_tflops={precision.lower(): _positive(peak) for precision, peak in peaks.items()},
+        devices=int(devices),
+        memory_gb=float(memory[0]) if memory else None,
+        aliases=tuple(aliases),
+        **words,
+    )
 
 
-def _entry(name: str, fields: dict[str, Any]) -> Accelerator:
-    peaks = {str(precision).lower(): float(peak) for precision, peak in fields["peak_tflops"].items()}
-    aliases = fields.get("aliases", ())
-    aliases = (aliases,) if isinstance(aliases, str) else tuple(aliases)
-    devices = int(fields.get("devices", 1))
-    if devices < 1 or not all(0 < peak < 1e9 for peak in peaks.values()):
-        raise ValueError(f"{name} needs peaks and devices above 0")
-    if not all(isinstance(alias, str) and alias.strip() for alias in aliases):
-        raise ValueError(f"the aliases of {name} are not all text")
-    checked: dict[str, Any] = {"peak_tflops": peaks, "aliases": aliases, "devices": devices}
-    return Accelerator(name=name, **fields | checked)
+def _positive(value: object) -> float:
+    with suppress(ValueError):
+        if 1e-9 < (number := float(str(value))) < 1e9:
+            return number
+    raise ValueError(f"{str(value or '')[:60]!r} is not a plain number above 0")

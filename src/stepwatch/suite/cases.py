@@ -13,9 +13,9 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.fields import Tunable
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
+from stepwatch.readers.yaml_document import Place
 from stepwatch.suite.builds import Build, Source
 from stepwatch.suite.catalogue import NAME, PATH, catalogue, layers_of
-from stepwatch.suite.document import Place
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
 from stepwatch.suite.placeholders import Model, PlaceholderError, Values, fill, names_in, plain, render

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwatch.errors import UserError, did_you_mean
-from stepwatch.suite.document import Document, Place, read_document
+from stepwatch.readers.yaml_document import Document, Place, read_document
 from stepwatch.suite.schema import Suite
 
 FILE_NAMES = ("suite.yaml", "suite.yml", "stepwatch.yaml", "stepwatch.yml")
@@ -39,7 +39,7 @@ def load_suite(path: Path | None = None) -> Suite:
             raise UserError(
                 f"no {FILE_NAMES[0]} in {folder.absolute()}. Name one, or write one with `stepwatch init`."
             )
-    return suite_of(read_document(path))
+    return suite_of(read_document(path, "`stepwatch init` writes a suite to start from."))
 
 
 def suite_of(document: Document) -> Suite:

@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from stepwatch.model.profile import COPIES, IDLE, OTHER, Operation
-from stepwatch.readers.yaml_table import read_yaml_table
+from stepwatch.readers.yaml_document import read_entries
 
 
 def categoriser() -> Callable[[Operation], str]:
     """A function from an operation to its category."""
-    own = os.environ.get("STEPWATCH_CATEGORIES")
-    rules = [*(_rules(Path(own)) if own else []), *_rules(Path(__file__).with_suffix(".yaml"))]
+    files = (os.environ.get("STEPWATCH_CATEGORIES"), str(Path(__file__).with_suffix(".yaml")))
+    tables = [read_entries(file, _patterns, "NAME: [PATTERN]") for file in files if file]
+    rules = [
+        (name.lower(), each) for table in tables for name, patterns in table.items() for each in patterns
+    ]
 
     def category(operation: Operation) -> str:
         # A copy that a matrix multiplication asked for is still a copy, so the name comes before the hint.
@@ -24,13 +27,13 @@ def categoriser() -> Callable[[Operation], str]:
     return category
 
 
-def _rules(path: Path) -> list[tuple[str, re.Pattern[str]]]:
-    complaint = f"{path}: not a table of categories"
-    return read_yaml_table(path, _compiled, complaint, "Write each as `NAME: [PATTERN]`.")
-
-
-def _compiled(table: Mapping[Any, Any]) -> list[tuple[str, re.Pattern[str]]]:
-    listed = {str(name).lower(): [each] if isinstance(each, str) else each for name, each in table.items()}
-    if IDLE in listed:
+def _patterns(name: str, value: Any) -> list[re.Pattern[str]]:
+    if name.lower() == IDLE:
         raise ValueError("no kernel is idle")
-    return [(name, re.compile(each, re.IGNORECASE)) for name, patterns in listed.items() for each in patterns]
+    patterns: list[Any] = value if isinstance(value, list) else [value]
+    if not all(each and isinstance(each, str) for each in patterns):
+        raise ValueError("a pattern is empty, or needs quotes")
+    try:
+        return [re.compile(each, re.IGNORECASE) for each in patterns]
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"a pattern is not a regular expression ({error})") from error

@@ -1,18 +1,20 @@
 """A YAML file as plain data that remembers its lines. Every scalar stays text, exactly as it was typed."""
 
-import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from stepwatch.errors import UserError
+from stepwatch.readers.encoding import decode
+from stepwatch.readers.saved import read_bytes
 
 Place = tuple[str | int, ...]
 """The keys and positions that lead to a value."""
+_Entry = TypeVar("_Entry")
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 30
 
@@ -45,10 +47,13 @@ class Document:
         return next((p for p in places if p[: len(within)] == within), places[0] if places else within)
 
 
-def read_document(path: Path) -> Document:
-    """Parse a file, refusing duplicate keys."""
+def read_document(path: Path, if_missing: str) -> Document:
+    """Parse a file, refusing duplicate keys. `if_missing` is what to do where there is none."""
     document = Document(path)
-    text = re.sub(r"\$\{\{[^\n]{0,500}?\}\}", lambda match: match[0].translate(_HIDE), _text_of(path))
+    data = read_bytes(path, MAX_BYTES + 1, if_missing)
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path}: larger than {MAX_BYTES:,} bytes. Is this the YAML file that you meant?")
+    text = re.sub(r"\$\{\{[^\n]{0,500}?\}\}", lambda match: match[0].translate(_HIDE), decode(data))
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -57,29 +62,30 @@ def read_document(path: Path) -> Document:
         line = text.count("\n", 0, error.position) + 1
         raise document.error_at(line, "holds a control character. Is this a YAML file?") from error
     except RecursionError:
-        raise UserError(f"{path}: nested more than {MAX_DEPTH} deep.") from None
+        raise UserError(
+            f"{path}: nested more than {MAX_DEPTH} deep. Is this the YAML file that you meant?"
+        ) from None
+    except (ValueError, OverflowError):  # as for the escape \UFFFFFFFF
+        raise UserError(f"{path}: a `\\` escape is no character. Put the value in single quotes.") from None
     document.data = None if root is None else _convert(root, (), document)
     return document
 
 
-def _text_of(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(
-            f"{path}: {error.strerror}. `stepwatch init` writes a suite to start from."
-        ) from error
-    if len(data) > MAX_BYTES:
-        raise UserError(f"{path}: larger than {MAX_BYTES:,} bytes. Is this a suite?")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8-sig")
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def read_entries(path: str, convert: Callable[[str, Any], _Entry], shape: str) -> dict[str, _Entry]:
+    """The entries by which a user's file adds to one of our tables. `shape` shows one.
+
+    `convert` gets a name and its value, and raises ValueError for what is wrong with them.
+    """
+    document = read_document(Path(path), "Check the STEPWATCH_ variable that names it.")
+    if not isinstance(document.data or {}, dict):
+        raise document.error((), f"not a table of names. Write each as `{shape}`.")
+    entries = {}
+    for name, value in (document.data or {}).items():
+        try:
+            entries[name] = convert(name, value)
+        except ValueError as error:
+            raise document.error((name,), f"{name}: {error}. Write it as `{shape}`.") from error
+    return entries
 
 
 def _syntax_error(document: Document, error: yaml.MarkedYAMLError, text: str) -> UserError:
@@ -104,7 +110,8 @@ def _syntax_error(document: Document, error: yaml.MarkedYAMLError, text: str) ->
 def _convert(node: yaml.Node, place: Place, document: Document) -> Any:
     line = document.lines.setdefault(place, node.start_mark.line + 1)
     if len(place) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
-        raise document.error_at(line, f"nested more than {MAX_DEPTH} deep, or over {MAX_VALUES:,} values.")
+        limits = f"nested more than {MAX_DEPTH} deep, or over {MAX_VALUES:,} values"
+        raise document.error_at(line, f"{limits}. Look for an alias that repeats itself or others.")
     if node.tag.startswith("!"):
         raise document.error_at(line, f"YAML reads {node.tag} as a tag. Put the value in quotes.")
     if isinstance(node, yaml.SequenceNode):
