@@ -1,6 +1,5 @@
 """The `checks:` key of a suite or of one benchmark."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated
@@ -8,17 +7,14 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from stepwatch.errors import did_you_mean
-from stepwatch.model.fields import listed
+from stepwatch.model.fields import listed, seconds_in
 from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, parse_share
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def _seconds(value: object) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([smhdw]?)", str(value).strip().lower())
-    if not match or not float(match[1]):
-        raise ValueError(f"{value!r} is not a length of time; write one such as 36h or 3d")
-    return float(match[1]) * _SECONDS[match[2] or "s"]
+    if not (seconds := seconds_in(value)):
+        raise ValueError("no time at all would fail every case; write one such as 36h, or `ignore: silence`")
+    return seconds
 
 
 def _limit(text: str) -> str:
