@@ -12,7 +12,7 @@ import google_crc32c
 import numpy as np
 
 from stepwatch.model.run import Note
-from stepwatch.readers.protobuf import fields, varint
+from stepwatch.readers.protobuf import by_number, fields, varint
 
 MAX_RECORD = 256 << 20
 _HEADER = struct.Struct("<QI")
@@ -94,22 +94,20 @@ def _learn(
 
 def _parse(record: bytes, events: Events, wanted: Callable[[str], bool]) -> list[tuple[Scalars, int] | None]:
     """Take in an event. For each of its values: if it is a 32-bit float, its series and where it stands."""
-    event = {number: (start, end) for number, start, end in fields(record, 0, len(record))}
+    event = by_number(record, 0, len(record))
     time = _DOUBLE.unpack_from(record, event[1][0])[0] if 1 in event else 0.0
     events.began = events.began or time
     floats: list[tuple[Scalars, int] | None] = []
-    for _, *span in fields(record, *event.get(5, (0, 0))):
-        value = {number: (start, end) for number, start, end in fields(record, *span)}
-        tag = record[slice(*value.get(1, (0, 0)))].decode(errors="replace")
-        found, place = (
-            _number(record, _FLOAT, *value[2]) if 2 in value else _tensor(record, *value.get(8, (0, 0)))
-        )
+    for _, *span in fields(record, *event[5]):
+        value = by_number(record, *span)
+        tag = record[slice(*value[1])].decode(errors="replace")
+        found, place = _number(record, _FLOAT, *value[2]) if 2 in value else _tensor(record, *value[8])
         floats.append(None)
         if isinstance(found, str):
             events.texts[tag.removesuffix(_TEXT_SUFFIX)] = found
         elif found is not None and wanted(tag):
             scalars = events.scalars.setdefault(tag, Scalars())
-            scalars.step.append(event.get(2, (0, 0))[0])
+            scalars.step.append(event[2][0])
             scalars.time.append(time)
             scalars.value.append(found)
             floats[-1] = (scalars, place) if place else None
@@ -117,8 +115,8 @@ def _parse(record: bytes, events: Events, wanted: Callable[[str], bool]) -> list
 
 
 def _tensor(record: bytes, start: int, end: int) -> tuple[float | str | None, int]:
-    tensor = {number: (begin, stop) for number, begin, stop in fields(record, start, end)}
-    dtype = tensor.get(1, (0, 0))[0]
+    tensor = by_number(record, start, end)
+    dtype = tensor[1][0]
     if dtype == _STRING and 8 in tensor:
         text = record[slice(*tensor[8])]
         return None if b"\0" in text else text.decode(errors="replace"), 0  # images are strings too

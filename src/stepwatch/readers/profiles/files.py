@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -103,7 +104,8 @@ def _read(files: Sequence[Source], damage: list[Note]) -> Timeline:
             path = _on_disk(source, head, whole, stack)
             if database:
                 return rocprof.read_database(path)
-            return xplane.read(source.name, stack.enter_context(path.open("rb")), path.stat().st_size)
+            file = stack.enter_context(path.open("rb"))
+            return xplane.read(source.name, stack.enter_context(mmap(file.fileno(), 0, access=ACCESS_READ)))
     if text.is_binary(head):
         raise ValueError("it is binary, and of no format that stepwatch reads")
     if head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"["):

@@ -2,18 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
 from stepwatch.readers.profiles import xla
 from stepwatch.readers.profiles.timeline import Builder, Lane
-from stepwatch.readers.protobuf import BYTES, FIXED32, FIXED64, VARINT, fields, varint
+from stepwatch.readers.protobuf import Data, by_number, fields
 
 _BATCH = 1 << 14
-_LONGEST_HEADER = 20
 _DROPPED = re.compile(r"(?i)dropped|too many|exceed|limit")
 
 Stats = dict[int, str | int]
@@ -44,14 +43,14 @@ class _Plane:
         return max(marks, default=0) if self.name.startswith("/host") else listed
 
 
-def read(file: str, stream: IO[bytes], size: int) -> Timeline:
+def read(file: str, data: Data) -> Timeline:
     """The device events. With no device, those that XLA ran on the CPU."""
     builder, planes, notes = Builder(), [], []
-    for number, start, end in _fields(stream, 0, size):
+    for number, start, end in fields(data, 0, len(data)):
         if number == 1:
             planes.append(plane := _Plane())
-            _read_plane(stream, start, end, plane, len(planes) - 1, builder)
-        elif number in (2, 3) and _DROPPED.search(text := _text(stream, start, end)):
+            _read_plane(data, start, end, plane, len(planes) - 1, builder)
+        elif number in (2, 3) and _DROPPED.search(text := _text(data, start, end)):
             notes.append(Note("trace-cut", f"{file}: cut short. The profiler says: {text[:300]}"))
     if any("Trace Buffers Dropped" in plane.events.values() for plane in planes):
         notes.append(Note("trace-cut", f"{file}: the TPU dropped trace buffers. Profile fewer steps."))
@@ -77,82 +76,52 @@ def read(file: str, stream: IO[bytes], size: int) -> Timeline:
     return builder.finish(1e-12, describe, device_of, max(host, default=0) or max(device, default=0), notes)
 
 
-def _read_plane(stream: IO[bytes], start: int, end: int, plane: _Plane, index: int, builder: Builder) -> None:
-    for number, begin, stop in _fields(stream, start, end):
+def _read_plane(data: Data, start: int, end: int, plane: _Plane, index: int, builder: Builder) -> None:
+    for number, begin, stop in fields(data, start, end):
         if number == 2:
-            plane.name = _text(stream, begin, stop)
+            plane.name = _text(data, begin, stop)
         elif number == 3 and plane.name != "/host:metadata":
-            _read_line(stream, begin, stop, plane, (index, begin), builder)
+            _read_line(data, begin, stop, plane, (index, begin), builder)
         elif number in (4, 5) and plane.name != "/host:metadata":
-            entry = _bytes(stream, begin, stop)
-            parts = {n: (a, b) for n, a, b in fields(entry, 0, len(entry))}
-            key, value = parts.get(1, (0, 0))[0], list(fields(entry, *parts.get(2, (0, 0))))
-            name = next((entry[a:b].decode(errors="replace") for n, a, b in value if n == 2), "")
+            parts = by_number(data, begin, stop)
+            key, value = parts[1][0], list(fields(data, *parts[2]))
+            name = next((_text(data, a, b) for n, a, b in value if n == 2), "")
             (plane.events if number == 4 else plane.words)[key] = name
             if number == 4:
-                plane.stats.setdefault(key, {}).update(_stat(entry, a, b) for n, a, b in value if n == 5)
+                plane.stats.setdefault(key, {}).update(_stat(data, a, b) for n, a, b in value if n == 5)
 
 
 def _read_line(
-    stream: IO[bytes], start: int, end: int, plane: _Plane, lane: tuple[int, int], builder: Builder
+    data: Data, start: int, end: int, plane: _Plane, lane: tuple[int, int], builder: Builder
 ) -> None:
     batch: list[tuple[tuple[int, int], Lane, float, float]] = []
     base = 0
-    for number, begin, stop in _fields(stream, start, end):
+    for number, begin, stop in fields(data, start, end):
         if number == 4:
-            event = _bytes(stream, begin, stop)
             values = [0, 0, 0, 0]  # after the unused first: kind, offset and duration in picoseconds
-            for n, a, _ in fields(event, 0, len(event)):
+            for n, a, _ in fields(data, begin, stop):
                 if n > 3:
                     break
                 values[n] = a
             _, kind, offset, duration = values
             if kind not in plane.stats:
-                plane.stats[kind] = dict(
-                    _stat(event, a, b) for n, a, b in fields(event, 0, len(event)) if n == 4
-                )
+                plane.stats[kind] = dict(_stat(data, a, b) for n, a, b in fields(data, begin, stop) if n == 4)
             plane.counts[lane[1], kind] += 1
             batch.append(((lane[0], kind), lane, base + offset, duration))
             if len(batch) == _BATCH:
                 builder.add(batch)
                 batch.clear()
         elif number == 2:
-            plane.lines[lane[1]] = _text(stream, begin, stop)
+            plane.lines[lane[1]] = _text(data, begin, stop)
         elif number == 3:
             base = (begin - builder.zero(begin)) * 1000
     builder.add(batch)
 
 
-def _stat(data: bytes, start: int, end: int) -> tuple[int, str | int]:
-    parts = {n: (a, b) for n, a, b in fields(data, start, end)}
-    value = parts[7][0] if 7 in parts else data[slice(*parts.get(5, (0, 0)))].decode(errors="replace")
-    return parts.get(1, (0, 0))[0], value
+def _stat(data: Data, start: int, end: int) -> tuple[int, str | int]:
+    parts = by_number(data, start, end)
+    return parts[1][0], parts[7][0] if 7 in parts else _text(data, *parts[5])
 
 
-def _fields(stream: IO[bytes], at: int, end: int) -> Iterator[tuple[int, int, int]]:
-    """As `protobuf.fields`, of a message that stays on disk."""
-    while at < end:
-        header = _bytes(stream, at, at + _LONGEST_HEADER)
-        key, used = varint(header, 0)
-        size = {FIXED64: 8, FIXED32: 4}.get(key & 7, 0)
-        if key & 7 in (VARINT, BYTES):
-            size, used = varint(header, used)
-        elif not size:
-            raise ValueError("it is not a protocol buffer")
-        at += used
-        if key & 7 == VARINT:
-            yield key >> 3, size, size
-            continue
-        if at + size > end:
-            raise ValueError("it is cut short")
-        yield key >> 3, at, at + size
-        at += size
-
-
-def _bytes(stream: IO[bytes], start: int, end: int) -> bytes:
-    stream.seek(start)
-    return stream.read(end - start)
-
-
-def _text(stream: IO[bytes], start: int, end: int) -> str:
-    return _bytes(stream, start, end).decode(errors="replace")
+def _text(data: Data, start: int, end: int) -> str:
+    return data[start:end].decode(errors="replace")
