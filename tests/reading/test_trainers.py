@@ -14,6 +14,7 @@ from tqdm import std as tqdm
 from stepwatch.errors import UserError
 from stepwatch.readers.dialect import Dialect, sample
 from stepwatch.readers.prefixes import Clock
+from stepwatch.trainers import registry
 from tests.conftest import Cli
 from tests.reading.logs import codes, header, maxtext, run_of, runs_of, stamped, write
 
@@ -192,6 +193,7 @@ def test_another_package_can_add_a_trainer(tmp_path, monkeypatch):
     write("site/mine-1.dist-info/METADATA", ["Name: mine", "Version: 1"])
     write("site/mine-1.dist-info/entry_points.txt", ["[stepwatch.dialects]", f"mine = {__name__}:MINE"])
     monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr(registry, "from_other_packages", registry.from_other_packages.__wrapped__)
     assert run_of(f"tick {n} 250ms" for n in range(1, 20)).trainer == "mine"
 
 

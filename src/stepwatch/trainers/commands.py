@@ -19,8 +19,9 @@ TRAINERS: dict[str, Callable[[Request], Start]] = {
     "maxtext": start_maxtext,
     "torchrun": start_torchrun,
     "primus": start_primus,
-    "speeds": start_speeds,
 }
+_INTERNAL = {"speeds": start_speeds}
+"""What stepwatch launches for its own ends, and offers to nobody."""
 
 
 def start(request: Request) -> Start:
@@ -38,10 +39,10 @@ def _start_plainly(request: Request) -> Start:
         return _start_command(command, request.benchmark.python)
     if trainer is None:
         raise ValueError(f"nothing to run. Give a `command`, or a `trainer`: {', '.join(TRAINERS)}.")
-    if trainer.lower() not in TRAINERS:
+    if (starter := (TRAINERS | _INTERNAL).get(trainer.lower())) is None:
         hint = did_you_mean(trainer.lower(), list(TRAINERS)) or f" Choose from {', '.join(TRAINERS)}."
         raise ValueError(f"unknown trainer {trainer!r}.{hint} Any other program runs as a `command`.")
-    return TRAINERS[trainer.lower()](request)
+    return starter(request)
 
 
 def argv_of(command: str | list[str]) -> tuple[str, ...]:

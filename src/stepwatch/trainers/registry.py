@@ -1,6 +1,7 @@
 """The trainers that are recognised from their output."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from stepwatch.readers.dialect import Dialect
 from stepwatch.trainers import (
@@ -46,7 +47,8 @@ def dialects(pattern: str | None) -> Sequence[Dialect]:
     return DIALECTS if pattern is None else (patterns.dialect(pattern),)
 
 
-def from_other_packages() -> list[Dialect]:
+@cache
+def from_other_packages() -> Sequence[Dialect]:
     """Dialects that installed packages add. Finding them is slow, so they are asked for only when ours fail."""
     from importlib.metadata import entry_points
 
