@@ -1,83 +1,107 @@
-"""Coverage-guided fuzzing of every parser. Whatever a file holds, a reader gives a result or a StepwatchError.
+"""Coverage-guided fuzzing of the parsers that `tests/test_fuzzing.py` lists, each in a process of its own.
 
     pip install atheris
-    python -m benchmarks.fuzz TARGET CORPUS_FOLDER -max_total_time=60 -timeout=10
+    .ci/offline python -m benchmarks.fuzz FOLDER [TARGET...] --seconds 60
 
-Seed the folder with small files of the target's kind. `tests/test_fuzzing.py` runs the same targets briefly.
+Seeds are the tests' good samples and, with $STEPWATCH_SHARED, the beginnings of the files in its corpus.
+FOLDER keeps what was learnt for the next time, and in `finds` the shortest input for each fault.
 """
 
-import contextlib
-import json
+import argparse
+import os
+import re
+import subprocess
 import sys
 import tempfile
+import traceback
+import warnings
 from pathlib import Path
 
-
-def log(path):
-    from stepwatch.flows.analyze import analyze
-    from stepwatch.model.wire import run_to_json, steps_to_bytes
-    from stepwatch.reports.runs import runs_table
-
-    runs = analyze([str(path)])
-    json.dumps([run_to_json(run) for run in runs], allow_nan=False)
-    return runs_table(runs).encode(), [steps_to_bytes(run.steps) for run in runs]
+LONGEST = 8192
+PATIENCE = 10
+"""Seconds for one input."""
 
 
-def profile(path):
-    from stepwatch.flows.profiles import read_profile
-    from stepwatch.reports.profiles import profile_text, profile_to_json
-
-    found = read_profile(str(path))
-    return json.dumps(profile_to_json(found), allow_nan=False), profile_text(found, 5).encode()
-
-
-def suite(path):
-    from stepwatch.flows.jobs import check_case
-    from stepwatch.suite.cases import plan
-    from stepwatch.suite.load import load_suite
-
-    return [check_case(case) for case in plan(load_suite(path))[:3]]
+def seed(target, corpus):
+    shared = os.environ.get("STEPWATCH_SHARED")
+    files = [file for pattern in target.corpus if shared for file in Path(shared, "corpus").glob(pattern)]
+    samples = [*target.samples(), *(file.read_bytes()[:LONGEST] for file in sorted(files))]
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, sample in enumerate(samples):
+        (corpus / f"seed-{number}").write_bytes(sample)
+    return max(LONGEST, *map(len, samples))
 
 
-def results(path):
-    from stepwatch.exchange import files
-
-    return files.read(path, files.Hints())
-
-
-def gpus(path):
-    from stepwatch.launchers.gpus import parse
-
-    return parse(path.read_bytes().decode(errors="replace"))
+def keep(error, data, prefix):
+    """A fault is known by its kind and our innermost line, so the search can go on past it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if "/stepwatch/" in each.filename), frames[-1])
+    file = Path(f"{prefix}{type(error).__name__}-{Path(frame.filename).stem}-{frame.lineno}")
+    if not file.exists() or len(data) < file.stat().st_size:
+        file.write_bytes(data)
 
 
-def selection(path):
-    from stepwatch.store.selection import parse
+def fuzz(name, folder, seconds):
+    import atheris
 
-    return parse(path.read_bytes().decode(errors="replace"))
+    # The hook stays on while fuzzing, for the modules that are imported late.
+    with atheris.instrument_imports(include=["stepwatch"]):
+        from tests.test_fuzzing import TARGETS
+
+        def attempt(data):
+            try:
+                TARGETS[name].attempt(data)
+            except Exception as error:  # noqa: BLE001 - any other exception is what is looked for
+                keep(error, data, prefix)
+
+        prefix = f"{folder}/finds/{name}-"
+        options = {
+            "max_total_time": seconds,
+            "max_len": seed(TARGETS[name], folder / name),
+            "timeout": PATIENCE,
+            "artifact_prefix": prefix,
+            "print_final_stats": 1,
+        }
+        warnings.filterwarnings("error", category=RuntimeWarning, module="stepwatch")
+        atheris.Setup([name, str(folder / name), *(f"-{k}={v}" for k, v in options.items())], attempt)
+        atheris.Fuzz()
 
 
-TARGETS = {target.__name__: target for target in (log, profile, suite, results, gpus, selection)}
-
-
-def attempt(target, data, folder):
-    from stepwatch.errors import StepwatchError
-
-    path = Path(folder, "input")
-    path.write_bytes(data)
-    with contextlib.suppress(StepwatchError):
-        TARGETS[target](path)
+def search(name, folder, seconds):
+    """A row of the table."""
+    before = sum(os.times()[2:4])
+    with tempfile.TemporaryDirectory() as scratch:
+        log = subprocess.run(
+            [sys.executable, "-m", "benchmarks.fuzz", folder, name, f"--seconds={seconds}", "--child"],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])},
+            cwd=scratch,
+            capture_output=True,
+            errors="replace",
+            check=False,
+        ).stderr
+    if not (inputs := re.search(r"number_of_executed_units: (\d+)", log)):
+        sys.exit(log[-3000:])
+    edges = [0, *re.findall(r" cov: (\d+)", log)][-1]
+    finds = len(list(folder.glob(f"finds/{name}-*")))
+    return f"{name:16}{sum(os.times()[2:4]) - before:8.0f}{int(inputs[1]):12,}{edges:>8}{finds:8}"
 
 
 def main():
-    import atheris
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=lambda text: Path(text).absolute())
+    parser.add_argument("targets", nargs="*")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    (args.folder / "finds").mkdir(parents=True, exist_ok=True)
+    if args.child:
+        fuzz(args.targets[0], args.folder, args.seconds)
+    from tests.test_fuzzing import TARGETS
 
-    target = sys.argv.pop(1)
-    with tempfile.TemporaryDirectory() as folder:
-        with atheris.instrument_imports(include=["stepwatch"]):
-            attempt(target, b"x", folder)
-        atheris.Setup(sys.argv, lambda data: attempt(target, data, folder))
-        atheris.Fuzz()
+    print(f"{'target':16}{'CPU s':>8}{'inputs':>12}{'edges':>8}{'finds':>8}")
+    for name in args.targets or TARGETS:
+        print(search(name, args.folder, args.seconds), flush=True)
+    sys.exit(any(args.folder.glob("finds/*")))
 
 
 if __name__ == "__main__":

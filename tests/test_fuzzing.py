@@ -1,47 +1,344 @@
-"""Seeded damage to a good file of each kind: a reader gives a result or a StepwatchError, and nothing else."""
+"""Every parser, with good input of its kind. Whatever a file holds, the end is a result or a StepwatchError.
 
+Here each gets a little seeded damage. `benchmarks/fuzz.py` searches for longer, guided by coverage.
+"""
+
+import bz2
+import gzip
+import io
 import json
+import lzma
+import os
 import re
+import shutil
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from benchmarks.fuzz import attempt
+from stepwatch import rundir
+from stepwatch.errors import StepwatchError, UserError
+from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
+from stepwatch.flows import artifacts, importing
+from stepwatch.flows.analyze import analyze
+from stepwatch.flows.detect import detect_table
+from stepwatch.flows.jobs import check_case
+from stepwatch.flows.profiles import read_profile
+from stepwatch.launchers import gpus
+from stepwatch.model.fields import parse_duration
+from stepwatch.model.policy import Limit, parse_share
+from stepwatch.model.run import Declared
+from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
+from stepwatch.readers import accelerators, spelling
+from stepwatch.readers.profiles.categories import categoriser
+from stepwatch.readers.sources import sources
+from stepwatch.reports.profiles import profile_text, profile_to_json
+from stepwatch.reports.runs import runs_table
+from stepwatch.store import selection
+from stepwatch.suite.cases import plan
+from stepwatch.suite.load import load_suite
+from stepwatch.suite.placeholders import fill_script
+from stepwatch.trainers.live import Watcher
+from tests.builders import FIRST_NIGHT
 from tests.doctor.cards import rocm_smi
-from tests.reading.logs import header, maxtext
-from tests.reading.test_events import training
+from tests.exchange.samples import MAD, maxtext_run
+from tests.profiles.traces import ROCPD, ROCPROF_JSON, torch_trace, tpu_trace, xplane
+from tests.reading.logs import header, maxtext, stamped, tarred, write, zipped
+from tests.reading.test_events import ENCODINGS, packed, training
 from tests.reading.test_trainers import LINES
 
-KERNEL = {"ph": "X", "cat": "kernel", "name": "gemm", "pid": 0, "tid": 1, "ts": 10, "dur": 5}
+EXAMPLES = Path(__file__).parents[1] / "examples"
 BAR = " 5%|#| {n}/9 [00:0{n}<00:09, 1.00it/s]\r{{'loss': 2.5, 'epoch': 0.1}}"
 MLLOG = ':::MLLOG {{"time_ms": {n}000, "key": "block_st{end}", "metadata": {{"samples_count": {n}}}}}'
-GOOD = [
-    ("log", "\n".join([*header(steps=6, num_slices=1, ici_fsdp_parallelism=-1), *maxtext()[:6]])),
-    ("log", "\n".join(line.format(n=n) for line in LINES.values() for n in (1, 2, 3))),
-    ("log", "\n".join(BAR.format(n=n) for n in range(1, 7))),
-    ("log", "\n".join(MLLOG.format(n=n, end=("art", "op")[n % 2]) for n in range(6))),
-    ("log", training(steps="20")[:900]),
-    ("profile", json.dumps({"traceEvents": [KERNEL, KERNEL | {"ts": 12}]})),
-    ("profile", "Kernel_Name,Start_Timestamp,End_Timestamp\nk,10,20\nk,15,30\n"),
-    ("suite", (Path(__file__).parents[1] / "examples/gke-sweep.yaml").read_text()),
-    ("results", "date,name,value\n2026-03-30,llama,5.668\n2026-03-31,llama,5.671\n"),
-    ("results", '{"llama": {"steps": [{"step": 0, "time": 1.5}], "median_step_time": 1.5}}'),
-    ("gpus", rocm_smi(1)),
-    ("selection", "llama[jax=0.8.2],since=7d,until=2026-03-31T22:00,latest=3"),
-]
+FACTS = 'stepwatch: {"facts": {"devices": 4, "precision": "bf16", "steps": 3}, "suspects": {"jax": "0.8"}}'
+LOG = "\n".join(maxtext()[:6]).encode()
+RUN = maxtext_run(labels={"jax": "1"})
+VALUES = {"matrix.a": "1", "matrix.b": "it's $x", "env.HOME": ""}
+
+
+@dataclass(frozen=True)
+class Target:
+    read: Callable[[bytes], object]
+    """Works in the current folder."""
+    good: Callable[[], Sequence[str | bytes]]
+    corpus: Sequence[str] = ()
+    """Further seeds for the longer search, among the third-party files."""
+    refusal: type[Exception] = StepwatchError
+
+    def samples(self):
+        return [each if isinstance(each, bytes) else each.encode() for each in self.good()]
+
+    def attempt(self, data):
+        with suppress(self.refusal):
+            self.read(data)
+
+
+def text(data):
+    return data.decode(errors="surrogateescape")
+
+
+def shown(runs):
+    json.dumps([run_to_json(run) for run in runs], allow_nan=False)
+    return runs_table(runs).encode(), [steps_to_bytes(run.steps) for run in runs]
+
+
+def log(data):
+    return shown(analyze([write("input", data)]))
+
+
+def logs():
+    return [
+        "\n".join([*header(steps=6, num_slices=1, ici_fsdp_parallelism=-1), *stamped(maxtext())][:10]),
+        "\n".join(line.format(n=n) for line in LINES.values() for n in (1, 2, 3)),
+        "\n".join(
+            [FACTS, *(f"{rank}: {LINES['stepwatch'].format(n=n)}" for n in range(4) for rank in (0, 1))]
+        ),
+        "\n".join(BAR.format(n=n) for n in range(1, 7)),
+        "\n".join(MLLOG.format(n=n, end=("art", "op")[n % 2]) for n in range(6)),
+        '{"log_history": [{"step": 1, "loss": 2.5}, {"step": 2, "loss": 2.4}]}',
+    ]
+
+
+def live(data):
+    watcher = Watcher()
+    return [watcher.feed(data[at : at + 200]) for at in range(0, len(data), 200)]
+
+
+def pattern(data):
+    found = r"(?P<step>\S+)/(?P<total>\S+) (?:(?P<ms>\S+)ms|at (?P<elapsed_seconds>\S+)) (?P<tokens>\S+)"
+    return shown(analyze([write("input", data)], Declared(pattern=found)))
+
+
+def event_records(data):
+    """Messages get their checksums here, as damage to a file would seldom get past those."""
+    writer = RecordWriter(file := io.BytesIO())
+    for record in data.split(b"|||"):
+        writer.write(record)
+    return log(file.getvalue())
+
+
+def records_of(data):
+    records = []
+    while data:
+        size = int.from_bytes(data[:8], "little")
+        records.append(data[12 : 12 + size])
+        data = data[16 + size :]
+    return b"|||".join(records[:14])
+
+
+def unpacked(data):
+    with ExitStack() as stack:
+        names = ("input", "input.tar")
+        return [list(each.blocks([])) for name in names for each in sources(write(name, data), stack)]
+
+
+def archives():
+    inner = {"a/train.log": LOG, "b.log.gz": gzip.compress(LOG, mtime=0)}
+    return [
+        *(codec.compress(LOG) for codec in (bz2, lzma, zstd)),
+        inner["b.log.gz"],
+        *(zipped(method, **inner) for method in (0, 8, 12, 14)),
+        zipped(**{"inner.zip": zipped(**inner), "inner.tgz": gzip.compress(tarred(**inner), mtime=0)}),
+        tarred(**inner).rstrip(b"\0") + bytes(1024),
+    ]
+
+
+def run_files():
+    return json.dumps({"format": 1, **run_to_json(RUN)}), json.dumps(steps_to_json(RUN.steps))
+
+
+def run_directory(data):
+    run, _, steps = data.partition(b"\n")
+    write(f"run/{rundir.RUN_FILE}", run)
+    write(f"run/{rundir.STEPS_FILE}", gzip.compress(steps))
+    return shown(analyze(["run"]))
+
+
+def artifact(data):
+    try:
+        with mock.patch.dict(os.environ, STEPWATCH_HOME="adopted"):
+            return [artifacts.adopt(write(name, data), []) for name in ("a.zip", "a.tar")]
+    finally:
+        shutil.rmtree("adopted", ignore_errors=True)
+
+
+def artifacts_of_a_run():
+    run, steps = (each.encode() for each in run_files())
+    files = {
+        "runs/a/run.json": run,
+        "runs/a/steps.json.gz": gzip.compress(steps, mtime=0),
+        "runs/a/logs/0": LOG,
+    }
+    return [zipped(**files), tarred(**files).rstrip(b"\0") + bytes(1024)]
+
+
+def profile(data):
+    found = read_profile(write("input", data))
+    return json.dumps(profile_to_json(found), allow_nan=False), profile_text(found, 5).encode()
+
+
+def traces():
+    kernels, loop = (
+        [("gemm", 0, 0, 9), ("nccl", 1, 5, 9)],
+        [("while", "while", 0, 9), ("fusion", "gemm", 1, 2)],
+    )
+    return [Path(torch_trace("t", kernels, 1)).read_bytes(), Path(tpu_trace("t", loop)).read_bytes()]
+
+
+def databases():
+    Path("t.db").unlink(missing_ok=True)
+    with closing(sqlite3.connect("t.db")) as database:
+        database.executescript(f"PRAGMA page_size = 512; {ROCPD}")
+    return [Path("t.db").read_bytes()]
+
+
+def suite(data):
+    return [check_case(case) for case in plan(load_suite(Path(write("input", data))))[:3]]
+
+
+def results(data):
+    with mock.patch.object(importing.storing, "save"):
+        return shown(importing.import_runs([write("./input", data)], importing.Options()).runs)
+
+
+def dumps():
+    history = {"uuid": "ab" * 32, "description": "t", "date": "2024-03-01 10:00:00 UTC", "step_time": 2.0}
+    history |= {
+        "throughput": 65536,
+        "global_batch_size": 64,
+        "num_chips": 64,
+        "multislice_topology": "1xv4-8",
+    }
+    return [
+        json.dumps([history]),
+        "model_name,start_time,step0,step1,step2,median_step_time,steps_counted\na,2026-01-01,9,1,1,1,3\n",
+    ]
+
+
+def table_in(variable, read):
+    def target(data):
+        accelerators._load.cache_clear()
+        accelerators._names.cache_clear()
+        with mock.patch.dict(os.environ, {variable: write("table.yaml", data)}):
+            return read()
+
+    return target
+
+
+def figures(data):
+    """What a suite or a flag gives as a word."""
+    for parse in (parse_duration, parse_share, Limit.parse, spelling.parse_number):
+        with suppress(ValueError):
+            return parse(text(data))
+    return spelling.parse_time(text(data))
+
+
+TARGETS = {
+    "log": Target(log, logs, ("public/*/*.log", "traps/*.log", "captured/*eval/metrics.jsonl")),
+    "live": Target(live, logs, ("traps/*.log",)),
+    "pattern": Target(pattern, lambda: ["1/9 500ms 8\n2/9 510ms 8\n", "1/9 at 1.5 8\n2/9 at 2.5 8\n"]),
+    "event_file": Target(log, lambda: [training(steps="20")[:900]], ("public/tensorboard/*/*",)),
+    "event_records": Target(
+        event_records,
+        lambda: [
+            records_of(training(steps="20")),
+            records_of(packed(enumerate(encode("loss", 2.5) for encode in ENCODINGS.values()))),
+        ],
+    ),
+    "archive": Target(unpacked, archives),
+    "artifact": Target(artifact, artifacts_of_a_run),
+    "run_directory": Target(run_directory, lambda: ["\n".join(run_files())]),
+    "trace": Target(profile, traces),
+    "xplane": Target(profile, lambda: [xplane(device) for device in ("/device:GPU:0", "/host:CPU")]),
+    "rocprof": Target(
+        profile,
+        lambda: [
+            "Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n1,k,10,20\n1,k,15,30\n",
+            "Name,Calls,TotalDurationNs\nk,5,80\n",
+            json.dumps(ROCPROF_JSON),
+        ],
+        ("public/rocprof/*.csv",),
+    ),
+    "rocpd": Target(profile, databases),
+    "suite": Target(suite, lambda: [path.read_bytes() for path in sorted(EXAMPLES.glob("*.yaml"))]),
+    "placeholders": Target(
+        lambda data: fill_script(text(data), VALUES),
+        lambda: ["a ${{ matrix.a }} \"$(b '${{ matrix.b }}')\" <<END\n${{ env.X || matrix.b || 'x' }}\nEND"],
+        refusal=ValueError,
+    ),
+    "figures": Target(
+        figures,
+        lambda: ["1h30m", "01:30:00", "1%", "mfu >= 40%", "1.234,5", "4 Mar 2026 19:00 +0100", "13/1/26"],
+        refusal=ValueError,
+    ),
+    "selection": Target(
+        lambda data: selection.parse(text(data)).holds(RUN),
+        lambda: ["llama[jax=0.8.2],since=7d,until=2026-03-31T22:00,latest=3,outcome!=oom"],
+    ),
+    "summary_json": Target(
+        results, lambda: [summary_json.summary_json([RUN])[0], '{"a": {"median_step_time": 1.5}}']
+    ),
+    "perf_csv": Target(results, lambda: [MAD, perf_csv.perf_csv([RUN])], ("public/perf_csv/*",)),
+    "tidy_csv": Target(
+        results,
+        lambda: [
+            "date,name,value\n2026-03-30,llama,5.668\n2026-03-31,llama,5.671\n",
+            tidy_csv.runs_csv([RUN]),
+            "\n".join(tidy_csv.steps_csv([RUN]).splitlines()[:5]),
+        ],
+    ),
+    "table_dumps": Target(results, dumps),
+    "training_summary": Target(
+        lambda data: training_summary.step_rows("t", text(data), FIRST_NIGHT),
+        lambda: [
+            "I0219 22:41:07.123 1 x.py:9] train step 1: {'a/ar_softmax_cross_entropy/total_loss': nan, 'b': [1]}"
+        ],
+    ),
+    "detect": Target(
+        lambda data: detect_table(write("input", data)),
+        lambda: [
+            "series;date;value\n" + "".join(f"a;2026-01-{n:02};{1 + n // 9},0{n}\n" for n in range(1, 15))
+        ],
+    ),
+    "accelerators": Target(
+        table_in("STEPWATCH_ACCELERATORS", lambda: accelerators.require_accelerator("X1")),
+        lambda: ["X1: {peak_tflops: {bf16: 1307.4}, devices: 2, aliases: [ex], vendor: amd, memory_gb: 80}"],
+    ),
+    "categories": Target(
+        table_in("STEPWATCH_CATEGORIES", categoriser), lambda: ["norms: [rms, 'a{2}(b|c)']"]
+    ),
+    "gpus": Target(lambda data: gpus.parse(text(data)), lambda: [rocm_smi(1)], ("public/smi/*",)),
+}
 ODD = st.sampled_from(
     [b"", b"0", b"-1", b"nan", b"1e999", b"9" * 30, b"null", b"[]", b"{}", b'"', b"\n", b"\xff", b"."]
 )
+CHANGES = st.lists(st.tuples(st.integers(0, 10**4), ODD | st.binary(max_size=3)), min_size=1, max_size=4)
 
 
-@pytest.mark.parametrize(("target", "good"), GOOD, ids=range(len(GOOD)))
-@given(
-    changes=st.lists(st.tuples(st.integers(0, 10**4), ODD | st.binary(max_size=3)), min_size=1, max_size=4)
-)
-def test_no_damage_gives_a_traceback(target, good, changes):
-    pieces = re.split(rb"([\w.]+)", good if isinstance(good, bytes) else good.encode())
-    for place, text in changes:
-        pieces[place % len(pieces)] = text
-    attempt(target, b"".join(pieces), ".")
+@pytest.mark.parametrize("name", TARGETS)
+def test_no_damage_gives_a_traceback(name):
+    target, samples = TARGETS[name], TARGETS[name].samples()
+
+    @given(st.sampled_from(samples), CHANGES)
+    def damage(sample, changes):
+        pieces = re.split(rb"([\w.]+)", sample)
+        for place, piece in changes:
+            pieces[place % len(pieces)] = piece
+        target.attempt(b"".join(pieces))
+
+    damage()
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_samples_are_good(name):
+    for sample in TARGETS[name].samples():
+        with suppress(UserError if name in ("archive", "artifact") else ()):
+            assert TARGETS[name].read(sample) is not None

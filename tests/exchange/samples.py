@@ -20,6 +20,15 @@ FACTS = {
     "devices": 8,
     "accelerator": "MI300X",
 }
+MAD = """model, n_gpus, training_precision, args, gpu_architecture, performance, metric, status, \
+test_duration, batch_size, seq_len
+llama,8,,,gfx942,4096.0,tok_per_s_per_gpu,SUCCESS,100.5,4,8192
+llama,8,,,gfx942,210.5,TFLOPS_per_gpu,SUCCESS,100.5,4,8192
+wrapper,-1,,,gfx942,1,pass,SUCCESS,9,,
+llama,8,,,gfx942,,,FAILURE,3.1,,
+llama,8,,,gfx942,,,SKIPPED,,,
+llama,8,,,gfx942,2048.0,tok_per_s_per_gpu,SUCCESS,200.5,4,8192
+"""
 
 
 def maxtext_log(times=VECTOR):

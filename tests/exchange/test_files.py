@@ -19,17 +19,7 @@ from stepwatch.model.series import differences, identity
 from stepwatch.model.wire import run_to_json, steps_to_json
 from stepwatch.readers.tables import parse_table
 from stepwatch.suite.exports import Export
-from tests.exchange.samples import VECTOR, maxtext_log, maxtext_run
-
-MAD = """model, n_gpus, training_precision, args, gpu_architecture, performance, metric, status, \
-test_duration, batch_size, seq_len
-llama,8,,,gfx942,4096.0,tok_per_s_per_gpu,SUCCESS,100.5,4,8192
-llama,8,,,gfx942,210.5,TFLOPS_per_gpu,SUCCESS,100.5,4,8192
-wrapper,-1,,,gfx942,1,pass,SUCCESS,9,,
-llama,8,,,gfx942,,,FAILURE,3.1,,
-llama,8,,,gfx942,,,SKIPPED,,,
-llama,8,,,gfx942,2048.0,tok_per_s_per_gpu,SUCCESS,200.5,4,8192
-"""
+from tests.exchange.samples import MAD, VECTOR, maxtext_log, maxtext_run
 
 
 def write(name, text):

@@ -97,7 +97,9 @@ def test_times(text):
     assert parse_time(text) == datetime(2026, 3, 4, 18, tzinfo=timezone.utc)
 
 
-@pytest.mark.parametrize("text", ["03/04/2026", "March 4", "2026-13-01", "7", "2026-03-04 18:00 IST", "soon"])
+@pytest.mark.parametrize(
+    "text", ["03/04/2026", "March 4", "2026-13-01", "7", "2026-03-04 18:00 IST", "soon", "9" * 30 + "h"]
+)
 def test_doubtful_times_are_refused(text):
     with pytest.raises(ValueError, match=r"not a date|day or the month"):
         parse_time(text)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from stepwatch.flows.profiles import read_profile
 from stepwatch.readers.profiles import chrome
 from stepwatch.readers.profiles.arrays import elements
-from tests.profiles.traces import micros, torch_trace, tpu_trace
+from tests.profiles.traces import ROCPD, micros, torch_trace, tpu_trace
 from tests.reading.logs import write
 
 TOTALS = {"kernel_time_ns": 1e9, "kernel_time_us": 1e6, "gpu_stream_time_ps": 1e12}
@@ -139,13 +139,7 @@ def test_rocprofs_traces_add_up_to_its_statistics(cli, agent):
 
 def test_a_rocpd_database_is_read_through_its_views(cli):
     with closing(sqlite3.connect("7_results.db")) as database:
-        database.executescript("""
-            CREATE TABLE dispatch_0a (symbol, agent, start, end);
-            INSERT INTO dispatch_0a VALUES ('Cijk_A', 2, 1000, 5000), ('Cijk_A', 3, 1000, 3000);
-            CREATE VIEW kernels AS SELECT symbol AS name, agent AS agent_abs_index, start, end FROM dispatch_0a;
-            CREATE VIEW memory_copies AS SELECT 'MEMORY_COPY_DEVICE_TO_HOST' AS name, 4000 AS start, 6000 AS end,
-                2 AS src_agent_abs_index, 0 AS dst_agent_abs_index;
-        """)
+        database.executescript(ROCPD)
     shown = cli.json("profile", "show", "7_results.db")
     assert (shown["devices"], micros(shown["categories"])) == (2, {"gemm": 6, "copies": 1, "idle": 3})
 

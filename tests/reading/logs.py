@@ -1,5 +1,8 @@
 """Made-up logs in the forms that real trainers print."""
 
+import io
+import tarfile
+import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -37,6 +40,25 @@ def write(name, lines):
         lines if isinstance(lines, bytes) else "".join(f"{line}\n" for line in lines).encode()
     )
     return name
+
+
+def zipped(method=zipfile.ZIP_DEFLATED, /, **members):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return packed.getvalue()
+
+
+def tarred(**members):
+    """A member is its bytes, or the path that it links to."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, Path):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, str(content), b""
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
 
 
 def runs_of(lines, **declared):

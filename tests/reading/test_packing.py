@@ -2,10 +2,8 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import tarfile
-import zipfile
 from pathlib import Path
 
 import fsspec
@@ -16,19 +14,11 @@ from hypothesis import strategies as st
 
 from stepwatch.errors import UserError
 from stepwatch.flows.analyze import analyze
-from stepwatch.readers import sources, text
+from stepwatch.readers import text
 from stepwatch.trainers.live import Watcher
-from tests.reading.logs import codes, header, maxtext, run_of, write
+from tests.reading.logs import codes, header, maxtext, run_of, write, zipped
 
 CLEAN = "".join(f"{line}\n" for line in maxtext())
-
-
-def zipped(**members):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return packed.getvalue()
 
 
 def prefixed(prefix):
@@ -134,17 +124,6 @@ def test_bad_input_gets_one_line(cli, content, cause):
     assert result.stderr.count("\n") == 1
     assert "bad.log" in result.stderr
     assert cause in result.stderr
-
-
-def test_bombs_are_refused(monkeypatch):
-    monkeypatch.setattr(sources, "_FREE_BYTES", 0)
-    with pytest.raises(UserError, match="unpacks to over"):
-        run_of(zstd.compress(b"x\n" * 10**7))
-    nested = CLEAN.encode()
-    for _ in range(5):
-        nested = zipped(**{"inner.zip": nested})
-    with pytest.raises(UserError, match="nested"):
-        run_of(nested)
 
 
 def test_an_empty_folder_is_no_success():

@@ -1,19 +1,19 @@
 """Run directories that were carried here from another machine, as a folder or as a CI artifact."""
 
+import errno
 import shutil
-import tarfile
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.model.run import Run
+from stepwatch.readers import unpacking
 
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_OUTWARDS = ("..", "/", "//")
+_BAD_NAMES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 def adopt(source: str, problems: list[str]) -> list[Run] | None:
@@ -24,18 +24,20 @@ def adopt(source: str, problems: list[str]) -> list[Run] | None:
     path = Path(source)
     if path.is_dir():
         return _adopt_below(path, source, problems)
-    if not (path.is_file() and source.lower().endswith(_ARCHIVES)):
+    if not (path.is_file() and source.lower().endswith((".zip", *unpacking.TARS))):
         return None
-    try:
-        if not any(name.name == rundir.RUN_FILE for name, _, _ in _members(path)):
+    most = unpacking.FREE_BYTES + unpacking.MAX_RATIO * path.stat().st_size
+    with ExitStack() as stack:
+        with unpacking.refusing_damage(source):
+            members = unpacking.members(source, stack.enter_context(path.open("rb")), most, stack)
+        if not any(PurePosixPath(member.name).name == rundir.RUN_FILE for member in members):
             return None
         rundir.home().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=rundir.home(), prefix=".unpacking") as folder:
-            _unpack(path, Path(folder))
-            return _adopt_below(Path(folder), source, problems)
-    except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, RuntimeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise UserError(f"{source}: the archive cannot be read ({cause}). Download it again.") from error
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=rundir.home(), prefix=".unpacking"))
+        )
+        _unpack(source, members, folder)
+        return _adopt_below(folder, source, problems)
 
 
 def _adopt_below(root: Path, source: str, problems: list[str]) -> list[Run] | None:
@@ -69,26 +71,26 @@ def _copy(folder: Path, target: Path) -> None:
         target.chmod(target.stat().st_mode | 0o700)
 
 
-def _members(path: Path) -> Iterator[tuple[PurePosixPath, int, IO[bytes]]]:
-    """Name, size and content of each plain file in an archive."""
-    if path.suffix.lower() == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            for entry in archive.infolist():
-                if not entry.is_dir():
-                    with archive.open(entry) as content:
-                        yield PurePosixPath(entry.filename.replace("\\", "/")), entry.file_size, content
-        return
-    with tarfile.open(path) as tar:
-        for member in tar:
-            if member.isfile() and (data := tar.extractfile(member)):
-                yield PurePosixPath(member.name), member.size, data
-
-
-def _unpack(path: Path, folder: Path) -> None:
-    for name, size, content in _members(path):
-        if 2 * size > shutil.disk_usage(folder).free:
-            raise UserError(f"{path}: {name} is too large for the free space in {rundir.home()}.")
-        target = folder.joinpath(*(part for part in name.parts if part != ".." and "/" not in part))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as file:
-            shutil.copyfileobj(content, file)
+def _unpack(archive: str, members: list[unpacking.Member], folder: Path) -> None:
+    """An archive made from `../runs` or `/tmp/runs` is read as if made there. No other name may lead outwards."""
+    if 2 * sum(member.size for member in members) > shutil.disk_usage(folder).free:
+        raise UserError(f"{archive}: too large for the free space in {rundir.home()}. Make room there.")
+    names = [PurePosixPath(member.name).parts for member in members]
+    shared = min(len(list(takewhile(_OUTWARDS.__contains__, parts))) for parts in names)
+    for member, parts in zip(members, names, strict=True):
+        if any(part in _OUTWARDS for part in parts[shared:]):
+            raise UserError(
+                f"{archive}: {member.name!r} leads out of the archive. Pack the runs' folder alone."
+            )
+        target = folder.joinpath(*parts[shared:])
+        try:
+            with unpacking.refusing_damage(archive), member.open() as content:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+        except OSError as error:
+            if error.errno not in _BAD_NAMES:
+                raise
+            raise UserError(
+                f"{archive}: {member.name[:200]!r} is no name for a file here ({error.strerror}). Pack it again."
+            ) from error

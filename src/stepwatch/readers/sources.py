@@ -1,44 +1,29 @@
 """Paths as files to read: standard input, folders, archives and buckets, compressed or not."""
 
-import io
 import os
 import re
 import shutil
 import sys
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from time import time
 from typing import IO
 
 from stepwatch.errors import ServiceError, UserError, missing_extra
 from stepwatch.model.run import Note
+from stepwatch.readers import unpacking
 from stepwatch.readers.text import CHUNK
+from stepwatch.readers.unpacking import FREE_BYTES, MAX_FILES, MAX_RATIO, TARS, DamageError
 
-MAX_FILES = 100_000
 MAX_NESTING = 3
-MAX_RATIO, _FREE_BYTES = 500, 256 << 20
-"""Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": _ZSTD, b"\xfd7zXZ": "lzma", b"BZh9": "bz2"}
-_ZIP = b"PK\x03\x04"
-_NOT_LOGS = (
-    ".py",
-    ".sh",
-    ".yml",
-    ".yaml",
-    ".toml",
-    ".md",
-    ".html",
-    ".ipynb",
-    ".csv",
-    ".sbatch",
-    ".pb",
-    ".db",
+_NOT_LOGS = re.compile(r"\.(?:py|sh|ya?ml|toml|md|html|ipynb|csv|sbatch|pb|db)$")
+_CLOUD_ERRORS = (
+    *("gcsfs.retry.HttpError", "google.auth.exceptions.GoogleAuthError", "aiohttp.ClientError"),
+    *("botocore.exceptions.BotoCoreError", "botocore.exceptions.ClientError"),
 )
 
 
@@ -53,53 +38,44 @@ class Source:
     written: float
     named: bool = True
     """Whether the user named this very file, and so wants to hear if it is of no use."""
+    free: int = FREE_BYTES
+    """What it may unpack to whatever its size. The members of an archive share the archive's."""
+
+    @property
+    def most(self) -> int:
+        """How many bytes it may unpack to."""
+        return self.free + MAX_RATIO * self.size
 
     def blocks(self, notes: list[Note]) -> Iterator[bytes]:
         """The unpacked content. A file that is cut short or damaged gives what comes before, and a note."""
-        with self.open() as stored:
-            codec = next((name for magic, name in _CODECS.items() if _begins(stored, magic)), None)
-            module = import_module(codec or "io")
-            damage: tuple[type[Exception], ...] = (EOFError, zlib.error, *_errors_of(module, stored))
-            read = module.open(stored, "rb").read1 if codec else stored.read
-            total, block = 0, bytearray()
-            try:
-                # Small reads from a decompressor, so that little is lost with the read that meets the damage.
-                while part := read(CHUNK):
-                    total += len(part)
-                    if total > _FREE_BYTES + MAX_RATIO * self.size:
-                        raise UserError(
-                            f"{self.name}: unpacks to over {MAX_RATIO} times its size. Unpack it first."
-                        )
-                    if not block and len(part) == CHUNK:
-                        yield part
-                        continue
-                    block += part
-                    if len(block) >= CHUNK:
-                        yield bytes(block)
-                        block.clear()
-            except damage as error:
-                notes.append(
-                    Note("damaged-file", f"{self.name}: read as far as it can be unpacked ({error}).")
-                )
-            if block:
-                yield bytes(block)
+        block = bytearray()
+        try:
+            for part in self._parts():
+                if not block and len(part) == CHUNK:
+                    yield part
+                    continue
+                block += part
+                if len(block) >= CHUNK:
+                    yield bytes(block)
+                    block.clear()
+        except DamageError as error:
+            notes.append(Note("damaged-file", f"{self.name}: read as far as it can be unpacked ({error})."))
+        if block:
+            yield bytes(block)
 
-
-def _errors_of(module: object, stored: IO[bytes]) -> list[type[Exception]]:
-    errors = [
-        getattr(module, name) for name in ("BadGzipFile", "ZstdError", "LZMAError") if hasattr(module, name)
-    ]
-    if hasattr(module, "BZ2File"):
-        errors.append(OSError)
-    if type(stored).__module__ == "zipfile":
-        errors.append(sys.modules["zipfile"].BadZipFile)
-    return errors
+    def _parts(self) -> Iterator[bytes]:
+        with _reaching(self.name), unpacking.minding_damage(), self.open() as stored:
+            read, left = unpacking.decompressed(stored), self.most
+            while part := read(CHUNK):
+                if (left := left - len(part)) < 0:
+                    raise unpacking.too_large(self.name)
+                yield part
 
 
 def may_be_log(name: str) -> bool:
     """Whether a file in a folder is worth reading as a log."""
     other_json = name.endswith(".json") and not re.search(r"state|metrics|log", name.rpartition("/")[2])
-    return not (name.endswith(_NOT_LOGS) or other_json)
+    return not (_NOT_LOGS.search(name) or other_json)
 
 
 def _visible(relative: str) -> bool:
@@ -124,7 +100,7 @@ def sources(path: str, stack: ExitStack, wanted: Callable[[str], bool] = may_be_
 
 
 def _limited(path: str, found: Iterator[Source]) -> list[Source]:
-    kept = [source for _, source in zip(range(MAX_FILES + 1), found, strict=False)]
+    kept = list(islice(found, MAX_FILES + 1))
     if len(kept) > MAX_FILES:
         raise UserError(f"{path}: holds over {MAX_FILES:,} files. Name the logs, or a folder nearer to them.")
     return kept
@@ -163,81 +139,57 @@ def _remote(url: str) -> list[Source]:
     try:
         import fsspec
 
-        system, root = fsspec.core.url_to_fs(url)
-        files = system.find(root, detail=True)
-        if not files:
-            raise FileNotFoundError(url)
-        found = []
-        for name in sorted(files):
-            relative = name.removeprefix(root.rstrip("/"))
-            if not relative or _visible(relative):
-                opener = partial(system.open, name, "rb")
-                found.append(
-                    Source(url.rstrip("/") + relative, opener, files[name]["size"], time(), not relative)
-                )
+        with _reaching(url, OSError):
+            system, root = fsspec.core.url_to_fs(url)
+            files = system.find(root, detail=True)
     except ImportError as error:
         raise missing_extra(f"Reading {url}", "remote") from error
-    except (FileNotFoundError, PermissionError):
-        raise
     except ValueError as error:
         raise UserError(f"{url}: {error}. Use a local path, gs:// or s3://.") from error
-    except Exception as error:  # each cloud's client has exceptions of its own, with no common base
+    if not files:
+        raise FileNotFoundError(url)
+    below = {name: name.removeprefix(root.rstrip("/")) for name in sorted(files)}
+    return [
+        Source(
+            url.rstrip("/") + rest, partial(system.open, name, "rb"), files[name]["size"], time(), not rest
+        )
+        for name, rest in below.items()
+        if _visible(rest)
+    ]
+
+
+@contextmanager
+def _reaching(url: str, *others: type[Exception]) -> Iterator[None]:
+    """Each cloud's client has exceptions of its own, with no common base."""
+    try:
+        yield
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (*others, *unpacking.loaded(*_CLOUD_ERRORS)) as error:
         raise ServiceError(
-            f"{url}: cannot be listed ({error}). Check the address and your credentials."
+            f"{url}: cannot be read ({error}). Check the address and your credentials."
         ) from error
-    return found
 
 
-def _begins(stream: IO[bytes], magic: bytes) -> bool:
-    found = stream.read(len(magic)) == magic
-    stream.seek(0)
-    return found
+def _is_archive(source: Source) -> bool:
+    """A tar is known by its name. A zip is known by its content, which is looked at where one may be expected."""
+    ending = source.name.lower()
+    if ending.endswith(TARS) or not (source.named or ending.endswith(".zip")):
+        return ending.endswith(TARS)
+    with _reaching(source.name), unpacking.refusing_damage(source.name), source.open() as stream:
+        return unpacking.is_zip(stream)
 
 
 def _unpacked(source: Source, stack: ExitStack, depth: int) -> Iterator[Source]:
-    if not (source.named or source.name.endswith((".zip", ".tar", ".tgz", ".tar.gz"))):
-        yield source
-        return
-    with source.open() as stream:
-        zipped = _begins(stream, _ZIP)
-    if not zipped and not source.name.endswith((".tar", ".tgz", ".tar.gz")):
+    if not _is_archive(source):
         yield source
         return
     if depth >= MAX_NESTING:
         raise UserError(f"{source.name}: archives are nested over {MAX_NESTING} deep. Unpack it first.")
-    for member in _members(source, stack, zipped):
-        yield from _unpacked(
-            replace(member, name=f"{source.name}/{member.name}", named=False), stack, depth + 1
-        )
-
-
-def _members(source: Source, stack: ExitStack, zipped: bool) -> list[Source]:
-    """Members are read in place, so no name inside an archive ever becomes a path on disk."""
-    import tarfile
-    import zipfile
-
-    stream = stack.enter_context(source.open())
-    try:
-        if zipped:
-            archive = stack.enter_context(zipfile.ZipFile(stream))
-            entries = [each for each in archive.infolist() if not each.is_dir()]
-            found = [
-                Source(e.filename, partial(archive.open, e), e.compress_size, source.written) for e in entries
-            ]
-            for member in found:
-                member.open().close()
-        else:
-            tar = stack.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
-            found = []
-            for entry in tar:
-                if entry.offset_data + entry.size > _FREE_BYTES + MAX_RATIO * source.size:
-                    raise tarfile.TarError(f"unpacks to over {MAX_RATIO} times its size")
-                if entry.isfile():
-                    opener = partial(lambda e: tar.extractfile(e) or io.BytesIO(), entry)
-                    found.append(Source(entry.name, opener, entry.size, entry.mtime))
-    except (zipfile.BadZipFile, tarfile.TarError, RuntimeError, EOFError, zlib.error) as error:
-        raise UserError(
-            f"{source.name}: cannot be unpacked ({error}). Download it again, or unpack it."
-        ) from error
-    found = [replace(member, name=member.name.removeprefix("./")) for member in found]
-    return sorted((member for member in found if _visible(member.name)), key=lambda member: member.name)
+    with _reaching(source.name), unpacking.refusing_damage(source.name):
+        members = unpacking.members(source.name, stack.enter_context(source.open()), source.most, stack)
+    for name, opener, stored, size, written in sorted(members, key=lambda member: member.name):
+        if _visible(name):
+            free = size + source.free // len(members)
+            member = Source(f"{source.name}/{name}", opener, stored, written or source.written, False, free)
+            yield from _unpacked(member, stack, depth + 1)

@@ -71,7 +71,7 @@ def parse_time(text: str, order: DateOrder | None = None) -> datetime:
     try:
         moment = _from_digits(text) or _from_words(text)
         moment = moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-    except (ValueError, OverflowError, OSError, RuntimeWarning):
+    except (ValueError, ArithmeticError, OSError, RuntimeWarning):
         moment = None
     if moment is None or moment.year not in _YEARS:
         raise ValueError("is not a date. Write it as 2026-03-31, 2026-03-31 22:00 or 2026-03-31T22:00+01:00")
