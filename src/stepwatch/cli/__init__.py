@@ -13,6 +13,7 @@ import click
 
 from stepwatch.cli import commands
 from stepwatch.errors import Exit, StepwatchError, did_you_mean
+from stepwatch.reports.text import inert
 
 
 class _Commands(click.Group):
@@ -49,8 +50,6 @@ class _Commands(click.Group):
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             message, status = f"{place}{error.strerror or error}", Exit.SERVICE_FAILED
-        from stepwatch.reports.text import inert
-
         click.echo(inert(f"stepwatch: {message}"), err=True)
         sys.exit(status)
 
@@ -59,6 +58,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="stepwatch")
 def main() -> None:
     """Benchmark model training, read every step, and learn whether it got slower and why.
+
+    The exit status is 0 when all is well, 1 for a regression, 2 for bad usage or input, 3 for a run that did not
+    end ok, 4 when a service or the machine failed, and 130 after an interruption.
 
     \b
     Examples:

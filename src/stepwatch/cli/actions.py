@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from stepwatch.model.run import RunInfo
-from stepwatch.model.verdict import Verdict
-from stepwatch.reports.text import printable
+from stepwatch.cli.output import tell
+
+if TYPE_CHECKING:
+    from stepwatch.model.run import RunInfo
+    from stepwatch.model.verdict import Verdict
 
 _SUMMARY_BYTES = 1 << 20
 """The runner drops the whole of a step's summary that is larger."""
 
 
-def publish_verdicts(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> None:
+def publish_verdicts(verdicts: "Sequence[Verdict]", sides: tuple[str, str]) -> None:
     if verdicts and os.environ.get("GITHUB_ACTIONS") == "true":
         from stepwatch.reports.alerts import verdict_annotations
         from stepwatch.reports.markdown import verdicts_markdown
@@ -22,7 +24,7 @@ def publish_verdicts(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> Non
         _publish(verdicts_markdown(verdicts, sides), verdict_annotations(verdicts))
 
 
-def publish_runs(runs: Sequence[RunInfo]) -> None:
+def publish_runs(runs: "Sequence[RunInfo]") -> None:
     if runs and os.environ.get("GITHUB_ACTIONS") == "true":
         from stepwatch.reports.alerts import run_annotations
         from stepwatch.reports.markdown import runs_markdown
@@ -32,6 +34,8 @@ def publish_runs(runs: Sequence[RunInfo]) -> None:
 
 def _publish(markdown: str, annotations: Iterable[str]) -> None:
     """Annotations go to standard error, which the runner reads too. A lost summary changes no exit status."""
+    from pathlib import Path
+
     for line in annotations:
         click.echo(line, err=True)
     if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
@@ -46,4 +50,4 @@ def _publish(markdown: str, annotations: Iterable[str]) -> None:
     except OSError as error:
         problem = error.strerror
     if problem:
-        click.echo(printable(f"warning: the job summary {path} was not written: {problem}"), err=True)
+        tell(f"warning: the job summary {path} was not written: {problem}")

@@ -1,35 +1,68 @@
-"""Options that mean the same in every command that has them."""
+"""Each argument and option that several commands have. It means the same in all of them."""
+
+from collections.abc import Callable
+from typing import Any
 
 import click
 
+from stepwatch.cli.values import duration, files, pairs, share
 
-def pairs(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    """The callback of a repeatable KEY=VALUE option."""
-    found = {}
-    for text in values:
-        key, equals, value = text.partition("=")
-        if not key or not equals:
-            raise click.BadParameter(f"{text!r} is not KEY=VALUE")
-        found[key] = value
-    return found
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
+SELECTION = (
+    "A SELECTION is made of names, run ids and KEY=VALUE terms, joined by commas or spaces. A key is a label, a "
+    "fact, a package, or one of suite, branch, outcome, since, until and latest (so many of each case)."
+)
+SUITE = "SUITE is a file, a folder or `catalogue`. By default it is suite.yaml here."
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Several options as one, in the order in which the help lists them."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def path(name: str, **more: Any) -> Decorator:
+    """An argument that may be a path, and so is completed as one."""
+    return click.argument(name, shell_complete=files, **more)
+
+
+def file(*names: str, metavar: str = "FILE", **more: Any) -> Decorator:
+    """An option that may be a path, and so is completed as one."""
+    return click.option(*names, metavar=metavar, shell_complete=files, **more)
+
+
+def key_values(*names: str, metavar: str = "KEY=VALUE", **more: Any) -> Decorator:
+    """A repeatable option that becomes a dictionary."""
+    return click.option(*names, metavar=metavar, multiple=True, callback=pairs, **more)
+
+
+def output(remark: str, default: str | None = None) -> Decorator:
+    return file("-o", "--output", default=default, help=f"The file to write. {remark}")
+
+
+paths = path("paths", metavar="PATH...", nargs=-1, required=True)
+sides = together(path("a"), path("b"))
+selection = path("selection", nargs=-1)
+needed_selection = path("selection", nargs=-1, required=True)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-store = click.option(
+store = file(
     "--store",
     metavar="URL",
     envvar="STEPWATCH_STORE",
     show_envvar=True,
-    help="A database to use in place of the SQLite store in $STEPWATCH_HOME.",
+    help="A database or SQLite file to use in place of the one in $STEPWATCH_HOME.",
 )
-label = click.option(
-    "--label",
-    "labels",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=pairs,
-    help="Label the runs. Repeatable.",
-)
+dry_run = click.option("--dry-run", is_flag=True, help="Print what would be done, and do nothing.")
+per_step = click.option("--per-step", is_flag=True, help="Include every step.")
+
+# Reading logs and tables.
 warmup = click.option(
     "--warmup",
     metavar="N",
@@ -37,13 +70,62 @@ warmup = click.option(
     help="Leave out exactly the first N steps, in place of finding the warm-up.",
 )
 accelerator = click.option("--accelerator", metavar="NAME", help="The GPU or TPU, such as MI300X or v5p.")
-profile = click.option(
-    "--profile",
-    type=click.Choice(["jax", "rocprofv3", "nsys"]),
-    help="Keep a profile. A profiled run never enters a baseline.",
-)
 pattern = click.option(
     "--pattern",
     metavar="REGEX",
     help=r"The step line of a trainer that is not recognised, such as 'iter (?P<step>\d+) took (?P<ms>[\d.]+)'.",
 )
+decimal = click.option(
+    "--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, where the file leaves doubt."
+)
+
+# Judging.
+checks = file("--suite", help="The suite whose checks apply. By default suite.yaml here, if there is one.")
+min_change = click.option(
+    "--min-change",
+    metavar="SHARE",
+    callback=share,
+    help="The smallest change of interest, such as 1%. By default 0.5%, unless a suite's checks apply.",
+)
+per_token = click.option(
+    "--per-token", is_flag=True, help="Go by tokens/s per device, even across workloads or hardware."
+)
+
+# Launching.
+overrides = key_values(
+    "--set", "overrides", help="Change a setting, matrix.KEY, env.NAME or source.NAME. Repeatable."
+)
+cases = together(
+    path("suite", required=False),
+    click.option(
+        "--tags", metavar="TAG,...", multiple=True, help="Only benchmarks with any of these tags or names."
+    ),
+    click.option("--target", metavar="NAME", help="Where to run. By default the suite's first target."),
+    accelerator,
+    overrides,
+)
+"""What `cli.suites` makes cases of, with `time_limits` where a command has those too."""
+time_limits = together(
+    click.option(
+        "--timeout",
+        metavar="TIME",
+        callback=duration,
+        help="End a run after so long: seconds, or such as 30m.",
+    ),
+    click.option(
+        "--hang-timeout", metavar="TIME", callback=duration, help="End a run with no new step for so long."
+    ),
+)
+live_output = click.option("--live-output", is_flag=True, help="Pass on what the jobs print.")
+profile = click.option(
+    "--profile",
+    type=click.Choice(["jax", "rocprofv3", "nsys"]),
+    help="Keep a profile. A profiled run never enters a baseline.",
+)
+max_pairs = click.option(
+    "--max-pairs",
+    metavar="N",
+    type=click.IntRange(4, 1000),
+    help="The most pairs of runs in one comparison. By default 30.",
+)
+budget = click.option("--budget", metavar="TIME", callback=duration, help="Stop starting runs after so long.")

@@ -1,17 +1,23 @@
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import tell_notes
+from stepwatch.cli.results import exit_unless_ok, print_runs
 
 
 @click.command("analyze", short_help="Read logs, TensorBoard files or folders; store nothing.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@options.paths
 @options.warmup
 @options.accelerator
 @options.pattern
-@click.option("--include-tag", metavar="REGEX", multiple=True, help="Read only these TensorBoard scalars.")
-@click.option("--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out.")
-@click.option("--per-step", is_flag=True, help="Show every step too.")
-@click.option("--summary-json", metavar="FILE", help="Also write the ROCm JAX workflow's summary.json.")
+@click.option(
+    "--include-tag", metavar="REGEX", multiple=True, help="Read only these TensorBoard scalars. Repeatable."
+)
+@click.option(
+    "--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out. Repeatable."
+)
+@options.per_step
+@options.file("--summary-json", help="Also write the ROCm JAX workflow's summary.json.")
 @options.as_json
 def command(
     paths: tuple[str, ...],
@@ -35,7 +41,6 @@ def command(
       stepwatch analyze results/ --accelerator MI300X --json
       stepwatch analyze logs_*.log --summary-json summary.json
     """
-    from stepwatch.cli.output import exit_unless_ok, print_notes, print_runs
     from stepwatch.flows.analyze import analyze_each
     from stepwatch.flows.files import TagFilter
     from stepwatch.model.run import Declared
@@ -49,7 +54,7 @@ def command(
 
         text, notes = export.summary_of_logs(runs, warmup)
         export.write(summary_json, text)
-        print_notes(notes)
+        tell_notes(notes)
     if problems:
         raise problems[0]
     print_runs(runs, as_json, per_step)

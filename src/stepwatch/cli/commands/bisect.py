@@ -1,12 +1,10 @@
-"""`stepwatch bisect`"""
-
 import re
 from typing import Any
 
 import click
 
-from stepwatch.cli import options, suite_options
-from stepwatch.cli.commands import _trials, _verdicts
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import print_json
 
 _FIGURES = (
     *("step_time", "mean_step_time", "max_step_time", "tokens_per_second_per_device"),
@@ -14,26 +12,25 @@ _FIGURES = (
 )
 
 
-@click.command("bisect")
-@suite_options.selection
+@click.command("bisect", epilog=options.SUITE)
+@options.cases
 @click.option("--good", metavar="REF", help="The commit before the change.")
-@click.option("--bad", metavar="REF", help="The commit after it.  [default: HEAD, or the source's ref]")
+@click.option("--bad", metavar="REF", help="The commit after it. By default HEAD, or the source's ref.")
 @click.option(
-    "--over", metavar="KEY", help="What varies: commit, image or any key of --set.  [default: commit]"
+    "--over", metavar="KEY", help="What varies: commit, image or any key of --set. By default commit."
 )
 @click.option("--values", metavar="A,B,...", multiple=True, help="The values of --over, in order.")
+@options.key_values("--change", "changes", help="One of a set of changes to search. Repeatable.")
 @click.option(
-    "--change",
-    "changes",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=options.pairs,
-    help="One of a set of changes to search. Repeatable.",
+    "--figure",
+    type=click.Choice(_FIGURES),
+    help="What changed. By default step_time, or what the failed check watches.",
 )
-@click.option("--figure", type=click.Choice(_FIGURES), help="What changed.  [default: step_time]")
-@_verdicts.min_change
-@_trials.max_pairs
-@_trials.budget
+@options.min_change
+@options.max_pairs
+@options.budget
+@options.time_limits
+@options.live_output
 @click.option("--restart", is_flag=True, help="Do not use the runs of an unfinished search.")
 @options.store
 @options.as_json
@@ -47,10 +44,11 @@ def command(
     min_change: float | None,
     max_pairs: int | None,
     budget: float | None,
+    live_output: bool,
     restart: bool,
     store: str | None,
     as_json: bool,
-    **selection: Any,
+    **chosen: Any,
 ) -> None:
     """Find the commit, image or flag that caused a change.
 
@@ -62,10 +60,9 @@ def command(
       stepwatch bisect --tags llama
       stepwatch bisect --good v1.4 --bad main
       stepwatch bisect --over source.maxtext --good 3fa9c1d
-      stepwatch bisect --over image --values jax:0301,jax:0302,jax:0303
+      stepwatch bisect images.yaml --over image --values jax:0301,jax:0302,jax:0303
       stepwatch bisect --change remat_policy=full --change 'env.XLA_FLAGS=--xla_a=1 --xla_b=2'
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.flows.bisect import bisect
     from stepwatch.flows.bisect_points import Question
     from stepwatch.model.bisection import bisection_to_json
@@ -81,8 +78,8 @@ def command(
         words = re.split("\n" if "\n" in values[0].strip() else ",", values[0].lstrip("\ufeff"))
         values = tuple(filter(None, map(str.strip, words))) or values
     asked = Question(over=over, good=good, bad=bad, values=values, changes=changes, figure=figure)
-    trials = _trials.trials("bisect", store, max_pairs, budget)
-    found = bisect(*_trials.selected(**selection), asked, trials, min_change=min_change, restart=restart)
+    trials = suites.trials("bisect", store, live_output, max_pairs, budget)
+    found = bisect(*suites.selected(**chosen), asked, trials, min_change=min_change, restart=restart)
     if as_json:
         print_json(bisection=bisection_to_json(found))
     else:

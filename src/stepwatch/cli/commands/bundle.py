@@ -1,17 +1,15 @@
-"""`stepwatch bundle`"""
-
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import notes_to_json, print_json, tell, tell_notes
 
 
-@click.command("bundle", short_help="Pack a regression for an upstream bug report.")
-@click.argument("selection", nargs=-1)
-@click.option(
-    "--output", "-o", metavar="FILE", default="incident.zip", show_default=True, help="The zip to write."
-)
+@click.command("bundle", short_help="Pack a regression for an upstream bug report.", epilog=options.SELECTION)
+@options.selection
+@options.output("By default incident.zip.", default="incident.zip")
 @options.store
-def command(selection: tuple[str, ...], output: str, store: str | None) -> None:
+@options.as_json
+def command(selection: tuple[str, ...], output: str, store: str | None, as_json: bool) -> None:
     """Pack open regressions for a bug report: verdict, facts, commands, logs and profiles, with secrets masked.
 
     SELECTION narrows the series, as it does for `check`.
@@ -20,9 +18,11 @@ def command(selection: tuple[str, ...], output: str, store: str | None) -> None:
     Example:
       stepwatch bundle llama2_7b --output llama.zip
     """
-    from stepwatch.cli.output import print_notes
     from stepwatch.flows.bundle import bundle
     from stepwatch.flows.export import output_file
 
-    print_notes(bundle(selection, output_file(output), store))
-    click.echo(f"Wrote {output}. Host names and paths are still in it: look before you publish it.", err=True)
+    notes = bundle(selection, output_file(output), store)
+    if as_json:
+        print_json(output=output, notes=notes_to_json(notes))
+    tell_notes(notes)
+    tell(f"Wrote {output}. Host names and paths are still in it: look before you publish it.")

@@ -1,27 +1,20 @@
 import click
 
-from stepwatch.cli import options
-from stepwatch.cli.commands import _trials, _verdicts
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import tell, warn
+from stepwatch.cli.results import finish_verdicts
 
 
-@click.command("check")
-@click.argument("selection", nargs=-1)
-@click.option(
-    "--suite", metavar="FILE", help="The suite whose checks apply.  [default: ./suite.yaml, if any]"
-)
-@_verdicts.min_change
+@click.command("check", short_help="Judge the newest runs against their history.", epilog=options.SELECTION)
+@options.selection
+@options.checks
+@options.min_change
 @click.option(
     "--accept", "reason", metavar="REASON", help="Accept the selected regressions as the new normal."
 )
 @click.option("--confirm", is_flag=True, help="Run the suspect cases again, and then judge.")
-@click.option(
-    "--set",
-    "overrides",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=options.pairs,
-    help="With --confirm: a change that `run` was given too. Repeatable.",
-)
+@options.overrides
+@options.live_output
 @options.profile
 @options.store
 @options.as_json
@@ -32,6 +25,7 @@ def command(
     reason: str | None,
     confirm: bool,
     overrides: dict[str, str],
+    live_output: bool,
     profile: str | None,
     store: str | None,
     as_json: bool,
@@ -41,6 +35,8 @@ def command(
     A pull request is judged against its base branch. A regression fails every check until it is fixed or
     accepted. SELECTION narrows the series, by name, label, suite, workload, hardware or branch.
 
+    --set, --live-output and --profile are for the runs that --confirm makes. Give --set what `run` was given.
+
     \b
     Examples:
       stepwatch check
@@ -48,29 +44,26 @@ def command(
       stepwatch check 'llama*' --accept "larger vocabulary"
     """
     from functools import partial
-    from pathlib import Path
 
     from stepwatch.flows.check import accept, check
-    from stepwatch.reports.text import printable
 
-    if (profile or overrides) and not confirm:
-        raise click.UsageError("--profile and --set are for the runs that --confirm makes: give that too.")
-    files = [word for word in selection if word.endswith((".yaml", ".yml")) and Path(word).is_file()]
-    words = [word for word in selection if word not in files]
-    path = Path(suite or files[0]) if suite or files else None
+    if (profile or overrides or live_output) and not confirm:
+        raise click.UsageError(
+            "--live-output, --profile and --set are for the runs that --confirm makes: give that too."
+        )
+    words, path = suites.judged(selection, suite)
     if reason is not None:
         accepted = accept(reason, words, suite=path, min_change=min_change, store_url=store)
         lines = [f"accepted: {verdict.name} ({', '.join(verdict.failed)})" for verdict in accepted]
-        click.echo("\n".join(map(printable, lines)) or "there was no regression to accept", err=True)
+        tell(*lines or ["there was no regression to accept"])
     judge = partial(check, words, suite=path, min_change=min_change, store_url=store)
     if confirm:
         from stepwatch.flows import check_confirm
         from stepwatch.suite.cases import Selection
 
-        trials = _trials.trials("confirm", store)
+        trials = suites.trials("confirm", store, live_output)
         found = check_confirm.confirm(judge, path, Selection(overrides=overrides), trials, profile)
     else:
         found = judge()
-    for note in found.warnings:
-        click.echo(f"warning: {printable(note.message)} [{note.code}]", err=True)
-    _verdicts.print_verdicts(found.verdicts, as_json, ("baseline", "latest"))
+    warn(found.warnings)
+    finish_verdicts(found.verdicts, as_json, ("baseline", "latest"))

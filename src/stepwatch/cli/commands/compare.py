@@ -1,25 +1,20 @@
-import sys
-
 import click
 
 from stepwatch.cli import options
-from stepwatch.cli.commands import _verdicts
-from stepwatch.errors import Exit
+from stepwatch.cli.results import finish_comparison
+from stepwatch.cli.values import share
 
 
-@click.command("compare")
-@click.argument("a")
-@click.argument("b")
-@_verdicts.min_change
+@click.command("compare", epilog=options.SELECTION)
+@options.sides
+@options.min_change
 @click.option(
     "--noise",
     metavar="SHARE",
-    callback=_verdicts.share,
-    help="The run-to-run noise to assume where neither repeats nor history show it.  [default: 1.5%]",
+    callback=share,
+    help="The run-to-run noise to assume where neither repeats nor history show it. By default 1.5%.",
 )
-@click.option(
-    "--per-token", is_flag=True, help="Go by tokens/s per device, even across workloads or hardware."
-)
+@options.per_token
 @options.warmup
 @options.store
 @options.as_json
@@ -35,7 +30,7 @@ def command(
 ) -> None:
     """Say whether B is slower than A, by how much, and what changed.
 
-    Each side is a log, a folder of repeats, a run id or a selection of stored runs. Exits with 1 on a
+    Each side is a log, a folder of repeats, a run id or a SELECTION with no spaces. Exits with 1 on a
     regression, and with 3 where a side has no good run.
 
     \b
@@ -51,6 +46,4 @@ def command(
         noise=Policy.noise if noise is None else noise,
     )
     verdicts = compare(a, b, policy, per_token=per_token, warmup=warmup, store_url=store)
-    _verdicts.print_verdicts(verdicts, as_json, ("A", "B"))
-    if any(note.code == "no-good-run" for verdict in verdicts for note in verdict.reasons):
-        sys.exit(Exit.RUN_FAILED)
+    finish_comparison(verdicts, as_json)

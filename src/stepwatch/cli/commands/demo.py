@@ -1,8 +1,8 @@
-"""`stepwatch demo`"""
-
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import print_json
+from stepwatch.cli.results import finish_runs
 
 
 @click.command("demo", short_help="Train a small model before and after a change, and judge it.")
@@ -17,8 +17,6 @@ def command(as_json: bool) -> None:
     Example:
       stepwatch demo
     """
-    from stepwatch.cli.output import print_json
-    from stepwatch.cli.running import finish
     from stepwatch.flows.demo import demo
     from stepwatch.model.verdict import verdict_to_json
     from stepwatch.model.wire import run_to_json
@@ -27,7 +25,7 @@ def command(as_json: bool) -> None:
 
     shown = demo()
     if shown.verdict is None:
-        finish(shown.result, as_json)
+        finish_runs(shown.result, as_json)
     elif as_json:
         runs = [run_to_json(run) for run in shown.result.runs]
         print_json(runs=runs, verdicts=[verdict_to_json(shown.verdict)], report=str(shown.report))

@@ -3,18 +3,16 @@ from typing import Literal
 import click
 
 from stepwatch.cli import options
-from stepwatch.cli.commands import _verdicts
+from stepwatch.cli.output import print_json, warn
 
 
 @click.command("detect")
-@click.argument("file")
-@_verdicts.min_change
+@options.path("file")
+@options.min_change
 @click.option(
     "--higher-is-better", is_flag=True, help="The values are rates. Changes are still given in time."
 )
-@click.option(
-    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, where the file leaves doubt."
-)
+@options.decimal
 @options.as_json
 def command(
     file: str,
@@ -32,16 +30,13 @@ def command(
     Example:
       stepwatch detect nightly.csv --min-change 1%
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.flows.detect import detect_table
     from stepwatch.model.policy import Policy
     from stepwatch.reports.detections import detections_table, detections_to_json
-    from stepwatch.reports.text import printable
 
     least = Policy.min_change if min_change is None else min_change
     found = detect_table(file, least, higher_is_better=higher_is_better, decimal=decimal)
-    for note in found.warnings:
-        click.echo(f"warning: {printable(note.message)}", err=True)
+    warn(found.warnings)
     if as_json:
         print_json(series=detections_to_json(found.series))
     else:

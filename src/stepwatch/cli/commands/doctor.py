@@ -1,20 +1,19 @@
-"""`stepwatch doctor`"""
-
 import sys
 from typing import Any
 
 import click
 
-from stepwatch.cli import options, suite_options
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import print_json
 from stepwatch.errors import Exit
 
 
-@click.command("doctor")
-@suite_options.selection
+@click.command("doctor", epilog=options.SUITE)
+@options.cases
 @click.option("--probe", is_flag=True, help="Also measure each device and node, and name the odd one out.")
 @options.store
 @options.as_json
-def command(probe: bool, store: str | None, as_json: bool, **selection: Any) -> None:
+def command(probe: bool, store: str | None, as_json: bool, **chosen: Any) -> None:
     """Check a suite, this machine and the target.
 
     The checks that are quick also run before every launch. With no suite, only the machine is checked.
@@ -26,17 +25,16 @@ def command(probe: bool, store: str | None, as_json: bool, **selection: Any) -> 
     """
     from dataclasses import asdict
 
-    from stepwatch.cli.output import print_json
     from stepwatch.flows.demo import demo_case
     from stepwatch.flows.doctor import examine
     from stepwatch.reports.health import health_text
     from stepwatch.suite.load import find_suite
 
-    if any(selection[key] for key in ("suite", "tags", "target", "overrides")) or find_suite():
-        cases = suite_options.selected_cases(**selection)
+    if any(chosen[key] for key in ("suite", "tags", "target", "overrides")) or find_suite():
+        cases = suites.selected_cases(**chosen)
     else:
-        cases = [demo_case(selection["accelerator"])] if probe else []
-    found = examine(cases, store, probe, selection["accelerator"])
+        cases = [demo_case(chosen["accelerator"])] if probe else []
+    found = examine(cases, store, probe, chosen["accelerator"])
     if as_json:
         print_json(**asdict(found))
     else:

@@ -1,38 +1,30 @@
-"""`stepwatch export`."""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import notes_to_json, print_json, tell_notes
 
 if TYPE_CHECKING:
     from stepwatch.model.run import Note
 
-_selection = click.argument("selection", nargs=-1)
-_output = click.option("-o", "--output", metavar="FILE", help="Write this file, and not standard output.")
-_dry_run = click.option("--dry-run", is_flag=True, help="Print the rows as JSON, and contact nothing.")
+_TO_STANDARD_OUTPUT = "By default standard output."
+_EPILOG = f"{options.SELECTION} Paths of logs may stand in its place; write a folder with a slash."
 
-_UPLOADER_FLAGS = {
-    "--run-tag": "The tag, such as ci-run.",
-    "--model-name": "The workload, such as train_dense.",
-    "--te-commit": "The Transformer Engine commit.",
-    "--jax-version": "Such as 0.8.2.",
-    "--rocm-version": "Such as 720 for perf_runs, or 7.2.0 for ci_model_runs.",
-    "--python-version": "Such as 312 for perf_runs, or 3.12 for ci_model_runs.",
-    "--runner-label": "The GPU in perf_runs, such as MI355.",
-    "--gfx-version": "The GPU in ci_model_runs, such as gfx942.",
-    "--github-ref": "By default $GITHUB_REF_NAME.",
-    "--trig-event": "By default $GITHUB_EVENT_NAME.",
-    "--actor-name": "By default $GITHUB_ACTOR.",
-}
-
-
-def _uploader_flags(function: Callable[..., None]) -> Callable[..., None]:
-    for flag, text in reversed(_UPLOADER_FLAGS.items()):
-        function = click.option(flag, help=text)(function)
-    return function
+_UPLOADER_FLAGS = (
+    ("--run-tag", "TAG", "The tag, such as ci-run."),
+    ("--model-name", "NAME", "The workload, such as train_dense."),
+    ("--te-commit", "COMMIT", "The Transformer Engine commit."),
+    ("--jax-version", "VERSION", "Such as 0.8.2."),
+    ("--rocm-version", "VERSION", "Such as 720 for perf_runs, or 7.2.0 for ci_model_runs."),
+    ("--python-version", "VERSION", "Such as 312 for perf_runs, or 3.12 for ci_model_runs."),
+    ("--runner-label", "NAME", "The GPU in perf_runs, such as MI355."),
+    ("--gfx-version", "NAME", "The GPU in ci_model_runs, such as gfx942."),
+    ("--github-ref", "REF", "By default $GITHUB_REF_NAME."),
+    ("--trig-event", "NAME", "By default $GITHUB_EVENT_NAME."),
+    ("--actor-name", "NAME", "By default $GITHUB_ACTOR."),
+)
 
 
 @click.group("export")
@@ -50,13 +42,14 @@ def command() -> None:
     """
 
 
-@command.command("summary-json")
-@_selection
-@_output
+@command.command("summary-json", epilog=_EPILOG)
+@options.selection
+@options.output(_TO_STANDARD_OUTPUT)
 @options.warmup
 @options.store
+@options.as_json
 def summary_json(
-    selection: tuple[str, ...], output: str | None, warmup: int | None, store: str | None
+    selection: tuple[str, ...], output: str | None, warmup: int | None, store: str | None, as_json: bool
 ) -> None:
     """The ROCm JAX workflow's summary.json.
 
@@ -70,14 +63,15 @@ def summary_json(
     from stepwatch.flows import export
 
     write = export.summary_of_logs if export.are_paths(selection) else summary_json
-    _emit(output, *write(export.select(selection, store), warmup))
+    _emit(output, *write(export.select(selection, store), warmup), as_json)
 
 
-@command.command("perf-csv")
-@_selection
-@click.option("-o", "--output", metavar="FILE", help="Append to this file, and print nothing.")
+@command.command("perf-csv", epilog=_EPILOG)
+@options.selection
+@options.output(f"One that exists is appended to. {_TO_STANDARD_OUTPUT}")
 @options.store
-def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None) -> None:
+@options.as_json
+def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None, as_json: bool) -> None:
     """MAD's perf.csv.
 
     \b
@@ -89,18 +83,21 @@ def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None) 
 
     runs = export.select(selection, store)
     if output in (None, "-"):
-        _emit(None, perf_csv(runs), [])
+        _report([], as_json, perf_csv(runs))
     else:
-        _tell(export.append_perf_csv(runs, str(output)))
+        _report(export.append_perf_csv(runs, str(output)), as_json)
 
 
-@command.command("csv")
-@_selection
-@_output
-@click.option("--per-step", is_flag=True, help="One row a step, and not one a run.")
+@command.command("csv", short_help="Tidy CSV for pandas and spreadsheets.", epilog=_EPILOG)
+@options.selection
+@options.output(_TO_STANDARD_OUTPUT)
+@options.per_step
 @options.store
-def csv(selection: tuple[str, ...], output: str | None, per_step: bool, store: str | None) -> None:
-    """Tidy CSV for pandas and spreadsheets.
+@options.as_json
+def csv(
+    selection: tuple[str, ...], output: str | None, per_step: bool, store: str | None, as_json: bool
+) -> None:
+    """Tidy CSV for pandas and spreadsheets: one row a run, or with --per-step one a step.
 
     \b
     Example:
@@ -108,22 +105,25 @@ def csv(selection: tuple[str, ...], output: str | None, per_step: bool, store: s
     """
     from stepwatch.flows import export
 
-    _emit(output, *export.csv_of(selection, store, per_step))
+    _emit(output, *export.csv_of(selection, store, per_step), as_json)
 
 
-@command.command("rocm-jax-db")
-@_selection
-@_uploader_flags
+@command.command("rocm-jax-db", short_help="The ROCm JAX MySQL tables.", epilog=_EPILOG)
+@options.selection
+@options.together(*(click.option(flag, metavar=value, help=text) for flag, value, text in _UPLOADER_FLAGS))
 @click.option(
     "--github-run-id", type=click.IntRange(0, 2**63 - 1), metavar="N", help="By default $GITHUB_RUN_ID."
 )
-@click.option("--summary-path", metavar="FILE", help="In place of training_summary.txt or summary.json.")
+@options.file("--summary-path", help="In place of training_summary.txt or summary.json.")
 @click.option(
-    "--table", type=click.Choice(["ci_model_runs", "perf_runs"]), help="By default, as the flags imply."
+    "--table",
+    type=click.Choice(["ci_model_runs", "perf_runs"]),
+    help="The table to fill. By default as the flags imply.",
 )
-@_dry_run
+@options.dry_run
 @options.warmup
 @options.store
+@options.as_json
 def rocm_jax_db(
     selection: tuple[str, ...],
     summary_path: str | None,
@@ -131,6 +131,7 @@ def rocm_jax_db(
     dry_run: bool,
     warmup: int | None,
     store: str | None,
+    as_json: bool,
     **given: Any,
 ) -> None:
     """The ROCm JAX MySQL tables, at $ROCM_JAX_DB_HOSTNAME, _USERNAME, _PASSWORD and _NAME.
@@ -144,58 +145,68 @@ def rocm_jax_db(
       stepwatch export rocm-jax-db --run-tag ci-run --model-name train_dense --te-commit 0e7a1a9 \\
         --jax-version 0.8.2 --rocm-version 720 --python-version 312 --runner-label MI355
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.flows import rocm_jax
 
     flags = {flag: value for flag, value in given.items() if value is not None}
     table = rocm_jax.table_for(table, flags)
     uploads, notes = rocm_jax.prepare(selection, store, table, flags, summary_path, warmup)
-    _tell(notes)
     if dry_run:
         print_json(tables=rocm_jax.shown(uploads))
+        tell_notes(notes)
     else:
-        _tell(rocm_jax.upload(uploads))
+        _report([*notes, *rocm_jax.upload(uploads)], as_json)
 
 
-@command.command("bigquery")
-@_selection
-@click.option("--project", envvar="GOOGLE_CLOUD_PROJECT", show_envvar=True, help="The Google Cloud project.")
+@command.command("bigquery", epilog=_EPILOG)
+@options.selection
 @click.option(
-    "--dataset", help="By default mlperf_dataset for run_history, and benchmark_dataset for the rest."
+    "--project",
+    metavar="ID",
+    envvar="GOOGLE_CLOUD_PROJECT",
+    show_envvar=True,
+    help="The Google Cloud project.",
+)
+@click.option(
+    "--dataset",
+    metavar="NAME",
+    help="By default mlperf_dataset for run_history, and benchmark_dataset for the rest.",
 )
 @click.option(
     "--table",
     "tables",
     multiple=True,
     type=click.Choice(["run_history", "job_history", "metric_history", "metadata_history"]),
-    help="Only this table. Repeatable.",
+    help="The table to fill. Repeatable. By default all four.",
 )
 @click.option(
     "--aggregation",
     type=click.Choice(["last", "average", "median"], case_sensitive=False),
     default="median",
-    show_default=True,
-    help="How a run's steps become one figure.",
+    help="How a run's steps become one figure. By default median.",
 )
-@click.option("--owner", help="The owner in job_history. By default whoever started the CI job.")
-@_dry_run
+@click.option(
+    "--owner", metavar="NAME", help="The owner in job_history. By default whoever started the CI job."
+)
+@options.dry_run
 @options.warmup
 @options.store
+@options.as_json
 def bigquery(
     selection: tuple[str, ...],
     dataset: str | None,
     tables: tuple[str, ...],
     dry_run: bool,
     store: str | None,
+    as_json: bool,
     **chosen: Any,
 ) -> None:
     """The BigQuery tables of Google's ml-auto-solutions.
 
     \b
-    Example:
+    Examples:
+      stepwatch export bigquery --project my-project --dry-run
       stepwatch export bigquery since=1d --project my-project
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.exchange.bigquery_rows import Choices
     from stepwatch.flows import export
 
@@ -206,20 +217,22 @@ def bigquery(
     if dry_run:
         print_json(tables=rows)
     else:
-        _tell(export.to_bigquery(rows, choices.project, dataset))
+        _report(export.to_bigquery(rows, choices.project, dataset), as_json)
 
 
-def _emit(output: str | None, text: str, notes: Iterable["Note"]) -> None:
+def _emit(output: str | None, text: str, notes: "Sequence[Note]", as_json: bool) -> None:
     from stepwatch.flows import export
 
-    if output in (None, "-"):
-        click.echo(text.removesuffix("\n"))
-    else:
+    to_file = output not in (None, "-")
+    if to_file:
         export.write(str(output), text)
-    _tell(notes)
+    _report(notes, as_json, None if to_file else text)
 
 
-def _tell(notes: Iterable["Note"]) -> None:
-    from stepwatch.cli.output import print_notes
-
-    print_notes(notes)
+def _report(notes: "Sequence[Note]", as_json: bool, text: str | None = None) -> None:
+    """End an export. `text` is the export itself, where it has gone nowhere else."""
+    if as_json:
+        print_json(text=text, notes=notes_to_json(notes))
+    elif text is not None:
+        click.echo(text.removesuffix("\n"))
+    tell_notes(notes)

@@ -1,20 +1,23 @@
-"""`stepwatch import`."""
-
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import notes_to_json, print_json, tell, warn
+from stepwatch.cli.results import exit_unless_ok, list_runs, print_runs
+from stepwatch.errors import UserError
+from stepwatch.reports.text import count
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from stepwatch.flows.importing import Imported
 
 _LISTED = 20
 _METRICS = ("step_time", "tokens_per_second", "tokens_per_second_per_device", "tflops_per_device", "mfu")
 
 
-def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "datetime | None":
     from stepwatch.readers.spelling import parse_time
 
     try:
@@ -23,27 +26,28 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> datet
         raise click.BadParameter(f"{text!r} {error}") from None
 
 
-@click.command("import")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--name", help="The benchmark's name, in place of the file's.")
+@click.command("import", short_help="Store the runs in logs or in other tools' results.")
+@options.paths
+@click.option("--name", metavar="NAME", help="The benchmark's name, in place of the file's.")
 @click.option("--time", metavar="TIME", callback=_time, help="When the runs began, such as 2026-03-31T22:00.")
-@options.label
+@options.key_values("--label", "labels", help="Label the runs. Repeatable.")
 @click.option("--suite", metavar="NAME", help="The suite that the runs belong to.")
 @click.option("--branch", metavar="NAME", help="The branch that the runs measured.")
 @options.accelerator
 @options.warmup
-@click.option(
+@options.pattern
+@options.key_values(
     "--rename",
     metavar="OLD=NEW",
-    multiple=True,
-    callback=options.pairs,
     help="Rename a benchmark or an accelerator of another tool's results. Repeatable.",
 )
-@click.option("--label-from", metavar="KEY", multiple=True, help="Make a label of a version or a column.")
 @click.option(
-    "--metric", type=click.Choice(_METRICS), help="What a plain table's value is. By default, step_time."
+    "--label-from", metavar="KEY", multiple=True, help="Make a label of a version or a column. Repeatable."
 )
-@click.option("--decimal", type=click.Choice([".", ","]), help="A table's decimal mark, if it is in doubt.")
+@click.option(
+    "--metric", type=click.Choice(_METRICS), help="What a plain table's value is. By default step_time."
+)
+@options.decimal
 @click.option("--dates", type=click.Choice(["dmy", "mdy"]), is_eager=True, help="The order in 01/02/2026.")
 @options.store
 @options.as_json
@@ -59,15 +63,12 @@ def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: A
       stepwatch import summary.json --time 2026-03-31
       stepwatch import rocm-jax-db --rename gfx942=MI300X
     """
-    from stepwatch.cli.output import exit_unless_ok
-    from stepwatch.errors import UserError
     from stepwatch.exchange.files import Hints
     from stepwatch.flows.importing import Options, import_runs
     from stepwatch.model.run import Context, Declared
-    from stepwatch.reports.text import count
 
     declared = Declared(
-        **{key: given[key] for key in ("name", "time", "labels", "suite", "warmup")},
+        **{key: given[key] for key in ("name", "time", "labels", "suite", "warmup", "pattern")},
         facts={"accelerator": given["accelerator"]} if given["accelerator"] else {},
         context=Context(branch=given["branch"]),
     )
@@ -83,25 +84,19 @@ def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: A
 
 
 def _print(imported: "Imported", as_json: bool) -> None:
-    from dataclasses import asdict
-
-    from stepwatch.cli.output import print_json, print_runs
     from stepwatch.model.wire import run_to_json
-    from stepwatch.reports.listing import listing
-    from stepwatch.reports.text import count, printable
 
     runs, added = imported.runs, len(imported.added)
+    cases = {(run.name, *run.labels.items()) for run in runs}
     if as_json:
-        documents, notes = [run_to_json(run) for run in runs], [asdict(note) for note in imported.notes]
+        documents, notes = [run_to_json(run) for run in runs], notes_to_json(imported.notes)
         print_json(runs=documents, added=imported.added, problems=imported.problems, warnings=notes)
-    elif (
-        runs and len(runs) <= _LISTED and len({(run.name, *run.labels.items()) for run in runs}) == len(runs)
-    ):
+    elif 0 < len(runs) == len(cases) <= _LISTED:
         print_runs(runs, as_json)
-    elif runs:
-        click.echo(listing(sorted(runs, key=lambda run: run.time)[-_LISTED:]))
-    for line in (*(f"warning: {note.message} [{note.code}]" for note in imported.notes), *imported.problems):
-        click.echo(printable(line), err=True)
+    else:
+        list_runs(sorted(runs, key=lambda run: run.time)[-_LISTED:], as_json)
+    warn(imported.notes)
+    tell(*imported.problems)
     failed = sum(run.outcome != "ok" for run in runs)
     remark = f" {failed:,} did not end ok, and will stay out of baselines." if failed else ""
-    click.echo(f"Added {count(added, 'run')}; {len(runs) - added:,} already stored.{remark}", err=True)
+    tell(f"Added {count(added, 'run')}; {len(runs) - added:,} already stored.{remark}")

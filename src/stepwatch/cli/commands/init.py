@@ -1,13 +1,15 @@
-"""`stepwatch init`"""
-
 import click
+
+from stepwatch.cli import options
+from stepwatch.cli.output import print_json
 
 
 @click.command("init")
-@click.argument("path", default=".", type=click.Path())
+@options.path("path", default=".")
 @click.option("--schema", is_flag=True, help="Only print the JSON Schema of suites.")
 @click.option("--github", is_flag=True, help="Also write GitHub workflows, for each push and each night.")
-def command(path: str, schema: bool, github: bool) -> None:
+@options.as_json
+def command(path: str, schema: bool, github: bool, as_json: bool) -> None:
     """Write a suite to start from.
 
     PATH is a file or a folder; by default suite.yaml is written here.
@@ -24,16 +26,21 @@ def command(path: str, schema: bool, github: bool) -> None:
 
     if schema:
         click.echo(schema_text())
-    elif github:
+        return
+    if github:
         from stepwatch.flows.github_workflows import write_workflows
 
         done = write_workflows(Path(path))
-        click.echo("\n".join(f"Wrote {file}" for file in done.paths))
-        click.echo(
-            f"They install stepwatch from {done.source}. Next: commit them."
+        written = done.paths
+        advice = (
+            f"\nThey install stepwatch from {done.source}. Next: commit them."
             if done.source
-            else "Next: set the repository variable STEPWATCH_INSTALL to git+https://HOST/OWNER/stepwatch@COMMIT."
+            else "\nNext: set the repository variable STEPWATCH_INSTALL to git+https://HOST/OWNER/stepwatch@COMMIT."
         )
     else:
-        written = write_starter(Path(path))
-        click.echo(f"Wrote {written}. Next: stepwatch run{'' if path == '.' else f' {written}'}")
+        written = [write_starter(Path(path))]
+        advice = f". Next: stepwatch run{'' if path == '.' else f' {written[0]}'}"
+    if as_json:
+        print_json(written=list(map(str, written)))
+    else:
+        click.echo("\n".join(f"Wrote {file}" for file in written) + advice)

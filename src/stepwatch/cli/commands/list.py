@@ -1,16 +1,15 @@
-"""`stepwatch list`"""
-
 from typing import Any
 
 import click
 
-from stepwatch.cli import options, suite_options
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import print_json, tell
 
 
-@click.command("list")
-@suite_options.selection
+@click.command("list", epilog=options.SUITE)
+@options.cases
 @options.as_json
-def command(as_json: bool, **selection: Any) -> None:
+def command(as_json: bool, **chosen: Any) -> None:
     """Check a suite and show its cases.
 
     With no suite here, or with `catalogue` for SUITE, it shows the benchmarks that come with stepwatch.
@@ -20,16 +19,13 @@ def command(as_json: bool, **selection: Any) -> None:
       stepwatch list --tags nightly
       stepwatch list catalogue --accelerator MI300X
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.flows.jobs import check_case
     from stepwatch.reports.cases import case_to_json, cases_table
     from stepwatch.suite.load import find_suite
 
-    cases = suite_options.selected_cases(to_run=False, **selection)
-    if selection["suite"] is None and find_suite() is None:
-        click.echo(
-            "There is no suite here (`stepwatch init` writes one), so this is the catalogue.", err=True
-        )
+    cases = suites.selected_cases(to_run=False, **chosen)
+    if chosen["suite"] is None and find_suite() is None:
+        tell("There is no suite here (`stepwatch init` writes one), so this is the catalogue.")
     for case in cases:
         check_case(case)
     if as_json:

@@ -1,11 +1,16 @@
-"""`stepwatch profile`"""
-
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import print_json, tell_notes
 
+_STEPS = "How many steps a profile holds, where it marks none."
+_EPILOG = f"In place of a path, a SELECTION gives its newest profiled run. {options.SELECTION}"
 _top = click.option(
-    "--top", metavar="N", type=click.IntRange(min=1), default=15, help="How many kernels to list."
+    "--top",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=15,
+    help="How many kernels to list. By default 15.",
 )
 
 
@@ -22,11 +27,9 @@ def command() -> None:
     """
 
 
-@command.command()
-@click.argument("path")
-@click.option(
-    "--steps", metavar="N", type=click.IntRange(min=1), help="The steps in a profile that marks none."
-)
+@command.command(epilog=_EPILOG)
+@options.path("path")
+@click.option("--steps", metavar="N", type=click.IntRange(min=1), help=_STEPS)
 @_top
 @options.store
 @options.as_json
@@ -37,7 +40,6 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
     Example:
       stepwatch profile show host.xplane.pb
     """
-    from stepwatch.cli.output import print_json, print_notes
     from stepwatch.flows import profiles
     from stepwatch.reports.profiles import profile_text, profile_to_json
 
@@ -46,18 +48,17 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
         print_json(**profile_to_json(profile))
     else:
         click.echo(profile_text(profile, top))
-    print_notes(profile.notes)
+    tell_notes(profile.notes)
 
 
-@command.command()
-@click.argument("a")
-@click.argument("b")
+@command.command(epilog=_EPILOG)
+@options.sides
 @click.option(
     "--steps",
     metavar="N",
     type=click.IntRange(min=1),
     multiple=True,
-    help="The steps in profiles that mark none. Give it twice if A and B differ.",
+    help=f"{_STEPS} Give it twice if A and B differ.",
 )
 @_top
 @options.store
@@ -69,7 +70,6 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
     Example:
       stepwatch profile diff jax=0.8.1 jax=0.8.2
     """
-    from stepwatch.cli.output import print_json, print_notes
     from stepwatch.flows import profiles
     from stepwatch.model.verdict import difference_to_json
     from stepwatch.reports.profiles import difference_text
@@ -79,4 +79,4 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
         print_json(**difference_to_json(difference))
     else:
         click.echo(difference_text(difference, top))
-    print_notes(difference.notes)
+    tell_notes(difference.notes)

@@ -1,26 +1,22 @@
-"""`stepwatch report`"""
-
 from typing import Any
 
 import click
 
-from stepwatch.cli import options
-from stepwatch.cli.commands import _verdicts
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import print_json, tell
 
 
-@click.command("report")
-@click.argument("selection", nargs=-1)
-@click.option("--html", metavar="DIR", help="Write the dashboard, a static site.")
-@click.option("--markdown", metavar="FILE", help="Write a summary for a pull request; - is standard output.")
-@click.option("--junit", metavar="FILE", help="Write JUnit XML; - is standard output.")
+@click.command("report", short_help="Write a dashboard, Markdown or JUnit XML.", epilog=options.SELECTION)
+@options.selection
+@options.file("--html", metavar="DIR", help="Write the dashboard, a static site.")
+@options.file("--markdown", help="Write a summary for a pull request; - is standard output.")
+@options.file("--junit", help="Write JUnit XML; - is standard output.")
 @click.option(
     "--comment", is_flag=True, help="In GitHub Actions, keep the summary in one pull-request comment."
 )
 @click.option("--notify", is_flag=True, help="Post each new incident once to $STEPWATCH_WEBHOOK.")
-@click.option(
-    "--suite", metavar="FILE", help="The suite whose checks apply.  [default: ./suite.yaml, if any]"
-)
-@_verdicts.min_change
+@options.checks
+@options.min_change
 @options.store
 @options.as_json
 def command(
@@ -46,17 +42,10 @@ def command(
         )
     if [outputs["markdown"], outputs["junit"], "-" * as_json].count("-") > 1:
         raise click.UsageError("Only one of --markdown -, --junit - and --json can have standard output.")
-    from pathlib import Path
-
-    from stepwatch.cli.output import print_json
     from stepwatch.flows.report import Wanted, report
     from stepwatch.model.verdict import verdict_to_json
-    from stepwatch.reports.text import printable
 
-    def say(line: str) -> None:
-        click.echo(printable(line), err=True)
-
-    path = Path(suite) if suite else None
-    verdicts = report(Wanted(**outputs), selection, say, suite=path, min_change=min_change, store_url=store)
+    words, path = suites.judged(selection, suite)
+    verdicts = report(Wanted(**outputs), words, tell, suite=path, min_change=min_change, store_url=store)
     if as_json:
         print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])

@@ -1,46 +1,53 @@
-"""`stepwatch run`"""
-
-from typing import Any
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from stepwatch.cli import options, suite_options
-from stepwatch.cli.commands import _trials, _verdicts
+from stepwatch.cli import options, suites
+from stepwatch.cli.output import print_json
+from stepwatch.cli.results import finish_comparison, finish_runs
+from stepwatch.cli.values import pairs
+from stepwatch.reports.text import inert, printable
+
+if TYPE_CHECKING:
+    from stepwatch.flows.run import DryRun
 
 
-@click.command("run")
-@suite_options.selection
+def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[dict[str, str]]:
+    """The callback of `--ab`: nothing, or A and B. A key that is given twice has its value in each."""
+    a: dict[str, str] = {}
+    b: dict[str, str] = {}
+    for text in texts:
+        [(key, value)] = pairs(ctx, param, [text]).items()
+        if key in a:
+            raise click.BadParameter(f"{key} is given three times, and there are two variants")
+        if key in b:
+            a[key] = b[key]
+        b[key] = value
+    return [a, b] if b else []
+
+
+@click.command("run", epilog=options.SUITE)
+@options.cases
 @click.option("--repeat", metavar="N", type=click.IntRange(1, 1000), default=1, help="Run each case N times.")
-@click.option(
-    "--timeout",
-    metavar="TIME",
-    callback=suite_options.duration,
-    help="The limit of each run: 30m, or seconds.",
-)
-@click.option(
-    "--hang-timeout",
-    metavar="TIME",
-    callback=suite_options.duration,
-    help="End a run with no new step for so long.",
-)
-@click.option("--live-output", is_flag=True, help="Pass on what the jobs print.")
+@options.time_limits
+@options.live_output
 @click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
-@click.option("--dry-run", is_flag=True, help="Print the commands, and run nothing.")
+@options.dry_run
 @click.option("--detach", is_flag=True, help="Submit to Slurm or Kubernetes, and leave the rest to --resume.")
 @click.option("--resume", is_flag=True, help="Carry on after an interruption: no finished case runs again.")
 @click.option(
     "--ab",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=_trials.variants,
+    callback=_variants,
     help="Run the suite (A) and the suite with this change (B) in turn, until they can be judged. Repeatable.",
 )
-@_trials.max_pairs
-@_trials.budget
-@_verdicts.min_change
-@click.option(
-    "--per-token", is_flag=True, help="With --ab: go by tokens/s per device, even across workloads."
-)
+@options.max_pairs
+@options.budget
+@options.min_change
+@options.per_token
 @options.profile
 @options.store
 @options.as_json
@@ -59,11 +66,11 @@ def command(
     profile: str | None,
     store: str | None,
     as_json: bool,
-    **selection: Any,
+    **chosen: Any,
 ) -> None:
     """Run a suite, read every step and store the results.
 
-    SUITE is a file or a folder; by default suite.yaml here.
+    A case that fails stops no other. --max-pairs, --budget, --min-change and --per-token go with --ab.
 
     \b
     Examples:
@@ -71,12 +78,12 @@ def command(
       stepwatch run nightly.yaml --tags llama --target mi300x --set steps=50 --repeat 3
       stepwatch run --tags llama --ab remat_policy=full --budget 2h
     """
-    from stepwatch.cli import running
+    from pathlib import Path
+
     from stepwatch.flows import run as flow
     from stepwatch.reports.progress import Display
+    from stepwatch.suite.load import load_suite
 
-    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
-    display = Display(raw=live_output)
     if resume and (dry_run or detach):
         raise click.UsageError("--resume waits for jobs that are already planned: no --dry-run or --detach.")
     if ab and (resume or detach or keep_model_dir or repeat > 1):
@@ -85,25 +92,54 @@ def command(
         )
     if not ab and (max_pairs or budget or per_token or min_change is not None):
         raise click.UsageError("--max-pairs, --budget, --min-change and --per-token need --ab.")
-    if ab:
+    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
+    if resume:
+        name = load_suite(Path(chosen["suite"])).name if chosen["suite"] else None
+        finish_runs(flow.resume(name, store, Display(raw=live_output)), as_json)
+    elif ab:
         from stepwatch.flows.ab import run_ab, sides
 
-        pairs = sides(*_trials.selected(**selection), *ab)
+        both = sides(*suites.selected(**chosen), *ab)
         if dry_run:
-            running.print_dry_run(flow.dry_run([case for pair in pairs for case in pair], how), as_json)
+            _print_dry_run(flow.dry_run([case for pair in both for case in pair], how), as_json)
         else:
-            trials = _trials.trials("ab", store, max_pairs, budget, live_output)
-            compared = run_ab(pairs, trials, min_change=min_change, per_token=per_token, profile=profile)
-            _trials.finish_ab(compared, as_json)
-        return
-    if resume:
-        running.finish(flow.resume(running.suite_name(selection["suite"]), store, display), as_json)
-        return
-    cases = [
-        case.changed(profile=profile) if profile else case
-        for case in suite_options.selected_cases(**selection)
-    ]
-    if dry_run:
-        running.print_dry_run(flow.dry_run(cases, how), as_json)
+            trials = suites.trials("ab", store, live_output, max_pairs, budget)
+            compared = run_ab(both, trials, min_change=min_change, per_token=per_token, profile=profile)
+            finish_comparison(compared.verdicts, as_json, compared.interrupted)
     else:
-        running.finish(flow.run_cases(cases, how, display), as_json)
+        cases = [
+            case.changed(profile=profile) if profile else case for case in suites.selected_cases(**chosen)
+        ]
+        if dry_run:
+            _print_dry_run(flow.dry_run(cases, how), as_json)
+        else:
+            finish_runs(flow.run_cases(cases, how, Display(raw=live_output)), as_json)
+
+
+def _print_dry_run(planned: "DryRun", as_json: bool) -> None:
+    """Print the commands of each build and job."""
+    if as_json:
+        jobs = [
+            {
+                "name": launch.declared.name,
+                "labels": dict(launch.declared.labels),
+                "argv": launch.job.argv,
+                "env": dict(launch.job.env),
+                "secrets": launch.job.secrets,
+                "workdir": launch.job.workdir,
+                "nodes": launch.job.nodes,
+                "timeout": launch.job.timeout,
+                "launch": text,
+            }
+            for launch, text in planned.jobs
+        ]
+        print_json(
+            runs=[], builds=[{"name": name, "launch": text} for name, text in planned.builds], jobs=jobs
+        )
+        return
+    shown = inert if os.environ.get("GITHUB_ACTIONS") else str  # elsewhere a command must be exact
+    for name, text in planned.builds:
+        click.echo(f"# {printable(name)}\n{shown(text)}\n")
+    for launch, text in planned.jobs:
+        secrets = f" (secrets: {', '.join(launch.job.secrets)})" if launch.job.secrets else ""
+        click.echo(f"# {printable(launch.job.name)}{secrets}\n{shown(text)}\n")

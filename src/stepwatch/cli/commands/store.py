@@ -1,10 +1,12 @@
-"""`stepwatch store`."""
-
 from typing import TYPE_CHECKING
 
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import print_json, tell
+from stepwatch.cli.results import list_runs
+from stepwatch.errors import UserError
+from stepwatch.reports.text import count, printable
 
 if TYPE_CHECKING:
     from stepwatch.flows.upkeep import Moved
@@ -22,7 +24,7 @@ def command() -> None:
     """
 
 
-@command.command()
+@command.command(short_help="Store the run directories that the store lacks.")
 @options.store
 @options.as_json
 def sync(store: str | None, as_json: bool) -> None:
@@ -37,13 +39,13 @@ def sync(store: str | None, as_json: bool) -> None:
     _report(upkeep.sync(store), as_json)
 
 
-@command.command()
-@click.argument("target")
-@click.argument("selection", nargs=-1)
+@command.command(short_help="Add stored runs to another store.", epilog=options.SELECTION)
+@options.path("destination")
+@options.selection
 @options.store
 @options.as_json
-def copy(target: str, selection: tuple[str, ...], store: str | None, as_json: bool) -> None:
-    """Add the store's runs and acceptances to the store at TARGET, a URL or a file.
+def copy(destination: str, selection: tuple[str, ...], store: str | None, as_json: bool) -> None:
+    """Add the store's runs and acceptances to the store at DESTINATION, a URL or a file.
 
     \b
     Examples:
@@ -52,12 +54,12 @@ def copy(target: str, selection: tuple[str, ...], store: str | None, as_json: bo
     """
     from stepwatch.flows import upkeep
 
-    _report(upkeep.copy(store, target, selection), as_json)
+    _report(upkeep.copy(store, destination, selection), as_json)
 
 
-@command.command()
-@click.argument("selection", nargs=-1, required=True)
-@click.option("--dry-run", is_flag=True, help="List what would be deleted.")
+@command.command(epilog=options.SELECTION)
+@options.needed_selection
+@options.dry_run
 @options.store
 @options.as_json
 def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json: bool) -> None:
@@ -67,9 +69,7 @@ def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json:
     Example:
       stepwatch store prune until=90d outcome=ok
     """
-    from stepwatch.cli.output import print_json
     from stepwatch.flows import upkeep
-    from stepwatch.reports.text import count, printable
 
     sizes = upkeep.prune(store, selection, dry_run)
     if as_json:
@@ -79,13 +79,11 @@ def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json:
     elif dry_run and sizes:
         click.echo("\n".join(printable(str(path)) for path in sizes))
     runs = count(len({path.parent for path in sizes}), "run")
-    click.echo(
-        f"{'Would free' if dry_run else 'Freed'} {sum(sizes.values()) / 1e6:,.1f} MB of {runs}.", err=True
-    )
+    tell(f"{'Would free' if dry_run else 'Freed'} {sum(sizes.values()) / 1e6:,.1f} MB of {runs}.")
 
 
-@command.command()
-@click.argument("selection", nargs=-1, required=True)
+@command.command(short_help="Delete the selected runs for good.", epilog=options.SELECTION)
+@options.needed_selection
 @click.option("--yes", is_flag=True, help="Do it. Without this, the runs are only listed.")
 @options.store
 @options.as_json
@@ -96,31 +94,17 @@ def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bo
     Example:
       stepwatch store remove rule=csv name=lama --yes
     """
-    from stepwatch.cli.output import print_runs
     from stepwatch.flows import upkeep
-    from stepwatch.reports.listing import listing
-    from stepwatch.reports.text import count
 
     runs = upkeep.remove(store, selection, dry_run=not yes)
-    if as_json:
-        print_runs(runs, as_json)
-    else:
-        click.echo(listing(runs))
+    list_runs(runs, as_json)
     amount = count(len(runs), "run")
-    click.echo(
-        f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.", err=True
-    )
+    tell(f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.")
 
 
 def _report(moved: "Moved", as_json: bool) -> None:
-    from stepwatch.cli.output import print_json
-    from stepwatch.errors import UserError
-    from stepwatch.reports.text import count
-
     if as_json:
         print_json(**vars(moved))
-    click.echo(
-        f"Added {count(moved.added, 'run')} to {moved.store}; {moved.present:,} already there.", err=True
-    )
+    tell(f"Added {count(moved.added, 'run')} to {moved.store}; {moved.present:,} already there.")
     if moved.problems:
         raise UserError("\n".join(moved.problems))

@@ -1,0 +1,89 @@
+"""Runs and verdicts, as every command prints them, and the exit status that follows from them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from stepwatch.cli.actions import publish_runs, publish_verdicts
+from stepwatch.cli.output import print_json, tell
+from stepwatch.errors import Exit
+from stepwatch.reports.text import inert
+
+if TYPE_CHECKING:
+    from stepwatch.flows.run import Result
+    from stepwatch.model.run import RunInfo
+    from stepwatch.model.verdict import Verdict
+
+
+def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -> None:
+    """Print runs with their figures, diagnoses and warnings; with `per_step`, their steps too."""
+    from stepwatch.model.run import Run
+    from stepwatch.model.wire import run_to_json, steps_to_json
+
+    steps = {run.id: run for run in runs if per_step and isinstance(run, Run)}
+    if as_json:
+        more = {key: {"per_step": steps_to_json(run.steps)} for key, run in steps.items()}
+        print_json(runs=[run_to_json(run) | more.get(run.id, {}) for run in runs])
+    else:
+        from stepwatch.reports.runs import run_notes, runs_table, steps_table
+
+        for run in steps.values():
+            click.echo(f"{steps_table(run)}\n")
+        click.echo(runs_table(runs))
+        tell(*run_notes(runs))
+
+
+def list_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
+    """Print stored runs, one a line."""
+    from stepwatch.reports.listing import listing
+
+    if as_json:
+        print_runs(runs, as_json)
+    elif runs:
+        click.echo(listing(runs))
+
+
+def exit_unless_ok(runs: Sequence[RunInfo]) -> None:
+    if any(run.outcome != "ok" for run in runs):
+        sys.exit(Exit.RUN_FAILED)
+
+
+def finish_runs(result: Result, as_json: bool) -> None:
+    """Print launched runs, and end with the status of the worst that happened."""
+    if result.runs or as_json:
+        print_runs(result.runs, as_json)
+    publish_runs(result.runs)
+    if result.interrupted:
+        if result.error:
+            click.echo(inert(f"stepwatch: {result.error}"), err=True)
+        sys.exit(Exit.INTERRUPTED)
+    if result.error:
+        raise result.error
+    exit_unless_ok(result.runs)
+
+
+def finish_verdicts(verdicts: Sequence[Verdict], as_json: bool, sides: tuple[str, str]) -> None:
+    """Print verdicts, and end with the status of a regression if there is one."""
+    from stepwatch.model.verdict import verdict_to_json
+    from stepwatch.reports.verdicts import verdicts_table
+
+    if as_json:
+        print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])
+    else:
+        click.echo(verdicts_table(verdicts, sides))
+    publish_verdicts(verdicts, sides)
+    if any(verdict.verdict == "regressed" for verdict in verdicts):
+        sys.exit(Exit.REGRESSION)
+
+
+def finish_comparison(verdicts: Sequence[Verdict], as_json: bool, interrupted: bool = False) -> None:
+    """The same for B against A, which does not pass where it was cut short or a side has no good run."""
+    finish_verdicts(verdicts, as_json, ("A", "B"))
+    if interrupted:
+        sys.exit(Exit.INTERRUPTED)
+    if any(note.code == "no-good-run" for verdict in verdicts for note in verdict.reasons):
+        sys.exit(Exit.RUN_FAILED)

@@ -1,0 +1,62 @@
+"""From the arguments that name a suite to what the flows take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stepwatch.cli.output import tell_notes
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from stepwatch.flows.trials import Trials
+    from stepwatch.suite.cases import Case, Selection
+    from stepwatch.suite.schema import Suite
+
+
+def selected(suite: str | None, to_run: bool = True, **chosen: Any) -> tuple[Suite, Selection]:
+    """What `options.cases` name. Further keywords are fields of `Selection`."""
+    from pathlib import Path
+
+    from stepwatch.flows.selecting import suite_at
+    from stepwatch.suite.cases import Selection
+
+    selection = Selection(**chosen)
+    if selection.tags and suite and suite.isalnum() and suite != "catalogue" and not Path(suite).exists():
+        raise click.UsageError(
+            f"there is no suite {suite!r}. For several tags: --tags {selection.tags[-1]},{suite}"
+        )
+    return suite_at(suite, or_catalogue=bool(selection.tags) or not to_run), selection
+
+
+def selected_cases(to_run: bool = True, **chosen: Any) -> list[Case]:
+    """The cases that `options.cases` pick. It says why any was left out."""
+    from stepwatch.flows.selecting import select
+
+    cases, notes = select(*selected(to_run=to_run, **chosen), to_run)
+    tell_notes(notes)
+    return cases
+
+
+def judged(selection: Sequence[str], suite: str | None) -> tuple[list[str], Path | None]:
+    """The series to judge and the suite of their checks, which may stand among them as it does for `run`."""
+    from pathlib import Path
+
+    files = [word for word in selection if word.endswith((".yaml", ".yml")) and Path(word).is_file()]
+    words = [word for word in selection if word not in files]
+    return words, Path(suite or files[0]) if suite or files else None
+
+
+def trials(
+    trial: str, store: str | None, live_output: bool, pairs: int | None = None, seconds: float | None = None
+) -> Trials:
+    """What makes the runs that answer one question, within a budget."""
+    from stepwatch.flows.trials import Budget, Trials
+    from stepwatch.reports.progress import Display
+
+    return Trials(
+        trial, store, Display(raw=live_output), Budget(pairs=pairs or Budget.pairs, seconds=seconds)
+    )
