@@ -15,9 +15,10 @@ from stepwatch import rundir
 from stepwatch.store.schema import FORMAT
 from stepwatch.suite.schema import json_schema
 from tests.launching.helpers import steps, write_suite
+from tests.manual.pages import commands
 from tests.profiles.traces import torch_trace
 from tests.reading.logs import TIMES, header, maxtext, write
-from tests.test_docs import commands
+
 
 HERE = Path(__file__).parent
 FREE = ("labels", "suspects", "env", "facts")

@@ -10,10 +10,13 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.shell_completion import add_completion_class
 
-from stepwatch.cli import commands
+from stepwatch.cli import commands, completion
 from stepwatch.errors import Exit, StepwatchError, did_you_mean
 from stepwatch.reports.text import inert
+
+add_completion_class(completion.Bash)
 
 
 class _Commands(click.Group):

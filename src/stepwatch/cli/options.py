@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from stepwatch.cli.values import duration, files, pairs, share
+from stepwatch.cli.completion import files
+from stepwatch.cli.values import duration, pairs, share
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 

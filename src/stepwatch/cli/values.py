@@ -1,12 +1,8 @@
-"""How the text of an option becomes a value, and how a shell completes it."""
+"""How the text of an option becomes a value."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 
 def pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -42,10 +38,3 @@ def share(ctx: click.Context, param: click.Parameter, text: str | None) -> float
         return parse_share(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
-
-
-def files(ctx: click.Context, param: click.Parameter, begun: str) -> "list[CompletionItem]":
-    """Has the shell offer paths. `click.Path` would also check them, and the flows say better what is wrong."""
-    from click.shell_completion import CompletionItem
-
-    return [CompletionItem(begun, type="file")]

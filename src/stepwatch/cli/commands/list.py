@@ -16,7 +16,7 @@ def command(as_json: bool, **chosen: Any) -> None:
 
     \b
     Examples:
-      stepwatch list --tags nightly
+      stepwatch list --tags llama
       stepwatch list catalogue --accelerator MI300X
     """
     from stepwatch.flows.jobs import check_case

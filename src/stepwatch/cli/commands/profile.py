@@ -38,7 +38,7 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
 
     \b
     Example:
-      stepwatch profile show host.xplane.pb
+      stepwatch profile show after/trace.json --top 5
     """
     from stepwatch.flows import profiles
     from stepwatch.reports.profiles import profile_text, profile_to_json
@@ -67,8 +67,10 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
     """Show which kernels account for the change from A to B.
 
     \b
-    Example:
-      stepwatch profile diff jax=0.8.1 jax=0.8.2
+    Examples:
+      stepwatch profile diff before/ after/
+      stepwatch run --profile jax && stepwatch run --profile jax --set log_median=true && \\
+        stepwatch profile diff setting.log_median=false setting.log_median=true
     """
     from stepwatch.flows import profiles
     from stepwatch.model.verdict import difference_to_json

@@ -92,7 +92,7 @@ def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bo
 
     \b
     Example:
-      stepwatch store remove rule=csv name=lama --yes
+      stepwatch store remove gpt3_6b since=7d --yes
     """
     from stepwatch.flows import upkeep
 

@@ -1,0 +1,56 @@
+"""The edits of `docs/extending.md`, made in a copy of the source, give a trainer, a launcher and a format."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import stepwatch
+from stepwatch import rundir
+from tests.manual.pages import EXTENDING, blocks
+from tests.reading.logs import write
+
+TRAIN = """
+import os, sys
+print(sys.argv[1].lstrip("-").replace("=", " "), f"\\nniceness {os.nice(0)}")
+for step in range(1, 13):
+    print(f"tick {step} {9000 if step == 1 else 512}ms")
+print("all done")
+"""
+
+
+def apply(diff):
+    for name, hunks in re.findall(r"^--- (\S+)\n((?:(?!--- ).*\n)*)", diff, re.MULTILINE):
+        for hunk in hunks.split("@@\n"):
+            old, new = (
+                "".join(line[1:] for line in hunk.splitlines(True) if line[0] != sign) for sign in "+-"
+            )
+            text = Path(name).read_text()
+            assert text.count(old) == 1, f"{name} no longer has just one {old!r}"
+            Path(name).write_text(text.replace(old, new))
+
+
+def test_the_page_can_be_followed():
+    shutil.copytree(Path(stepwatch.__file__).parent, "src/stepwatch")
+    for text in blocks(EXTENDING, "python|yaml"):
+        with Path(re.match(r"# ([\w/.]+)", text)[1]).open("a") as file:
+            file.write(text)
+    for diff in blocks(EXTENDING, "diff"):
+        apply(diff)
+    write("train.py", [TRAIN])
+    paths = {
+        "PYTHONPATH": str(Path("src").absolute()),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    subprocess.run(["bash", "-ec", "".join(blocks(EXTENDING, "sh"))], env=os.environ | paths, check=True)
+
+    (run,) = stepwatch.open_store().runs()
+    assert (run.trainer, run.outcome, run.facts["global_batch_size"]) == ("mine", "ok", 32)
+    assert f"niceness {min(os.nice(0) + 10, 19)}\n" in (rundir.path_of(run.id) / "logs/rank0.log").read_text()
+    (back,) = stepwatch.open_store("other.db").runs()
+    assert (back.name, back.time, back.summary.rule) == ("small", run.time, "timings")
+    assert back.summary.step_time.median == pytest.approx(0.512)
