@@ -19,7 +19,6 @@ from tests.manual.pages import commands
 from tests.profiles.traces import torch_trace
 from tests.reading.logs import TIMES, header, maxtext, write
 
-
 HERE = Path(__file__).parent
 FREE = ("labels", "suspects", "env", "facts")
 """Mappings whose keys are data."""

@@ -91,8 +91,38 @@ def postgresql():
 
 
 @pytest.fixture
-def place(template, request, cli, monkeypatch):
-    """Prepares the folder and the services for some commands. Returns the URL of each example server."""
+def databases(request, cli, monkeypatch):
+    """Starts and fills the servers that some commands name. Returns the URL of each example server."""
+
+    def start(text):
+        need = request.getfixturevalue
+        if "bigquery" in text:
+            installed("STEPWATCH_TEST_BIGQUERY")
+            monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", need("emulator"))
+            cli("export", "bigquery", "gemma_2b,latest", "--project", "my-project", "--table", "run_history")
+        if "rocm-jax-db" in text:
+            server = need("mysql")
+            address = {"HOSTNAME": f"127.0.0.1:{server.port}", "NAME": server.new_database()}
+            for key, value in (address | {"USERNAME": "admin", "PASSWORD": servers.PASSWORD}).items():
+                monkeypatch.setenv(f"ROCM_JAX_DB_{key}", value)
+            job = {"RUN_ID": "7", "REF_NAME": "main", "EVENT_NAME": "schedule", "ACTOR": "ci"}
+            for key, value in job.items():
+                monkeypatch.setenv(f"GITHUB_{key}", value)
+            cli("export", "rocm-jax-db", "logs_llama2_7b.log", "--gfx-version", "gfx942")
+        urls = {}
+        for scheme in set(SERVER.findall(text)):
+            server = need(scheme)
+            urls[scheme] = server.url(server.new_database())
+            shutil.copy(server.certificate, "ca.pem")
+            cli("store", "copy", urls[scheme], "gemma_2b,latest=3")
+        return urls
+
+    return start
+
+
+@pytest.fixture
+def place(template, databases, request, monkeypatch):
+    """Prepares the folder and the services for some commands."""
 
     def prepare(lines):
         text, need = "\n".join(line for line in lines if "--dry-run" not in line), request.getfixturevalue
@@ -117,26 +147,7 @@ def place(template, request, cli, monkeypatch):
             need("slurm")
         elif "images.yaml" not in text:
             need("unsupervised")
-        if "bigquery" in text:
-            installed("STEPWATCH_TEST_BIGQUERY")
-            monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", need("emulator"))
-            cli("export", "bigquery", "gemma_2b,latest", "--project", "my-project", "--table", "run_history")
-        if "rocm-jax-db" in text:
-            server = need("mysql")
-            address = {"HOSTNAME": f"127.0.0.1:{server.port}", "NAME": server.new_database()}
-            for key, value in (address | {"USERNAME": "admin", "PASSWORD": servers.PASSWORD}).items():
-                monkeypatch.setenv(f"ROCM_JAX_DB_{key}", value)
-            job = {"RUN_ID": "7", "REF_NAME": "main", "EVENT_NAME": "schedule", "ACTOR": "ci"}
-            for key, value in job.items():
-                monkeypatch.setenv(f"GITHUB_{key}", value)
-            cli("export", "rocm-jax-db", "logs_llama2_7b.log", "--gfx-version", "gfx942")
-        urls = {}
-        for scheme in set(SERVER.findall(text)):
-            server = need(scheme)
-            urls[scheme] = server.url(server.new_database())
-            shutil.copy(server.certificate, "ca.pem")
-            cli("store", "copy", urls[scheme], "gemma_2b,latest=3")
-        return urls
+        return databases(text)
 
     return prepare
 
@@ -152,8 +163,6 @@ def run(line, status, cli, monkeypatch):
     if line.startswith("stepwatch ") and not {"|", ">", "<", ";", "||"} & {*shlex.split(line)}:
         words = bash(rf"printf '%s\0' {line}").split("\0")[1:-1]
         result = cli(*words, status=status)
-        if os.environ.get("SHOW"):
-            print(result.stderr[-700:])
         assert "No run in" not in result.stderr
         return result.stdout
     printed = bash(f"{line}\nenv -0 >.environment")
@@ -175,12 +184,6 @@ def test_an_example_runs(name, place, cli, monkeypatch):
         here = SERVER.sub(lambda match: urls[match[1]], line)
         assert not ELSEWHERE.search(here), "an example must reach only the test's own servers"
         printed = run(here, int(line in REGRESSES and not is_new), cli, monkeypatch)
-        if os.environ.get("SHOW"):
-            print(f"$ {line}\n{printed[:1500]}")
-        if os.environ.get("FILL") and shown:
-            page = ROOT / "docs" / name.rpartition("-")[0]
-            page.write_text(page.read_text().replace(f"$ {line}\n{shown}", f"$ {line}\n{printed}"))
-            continue
         assert shown is None or steady(printed) == steady(shown), printed
 
 
