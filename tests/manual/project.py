@@ -108,7 +108,7 @@ def _other_tools():
 
 
 def _history():
-    """33 nights up to yesterday. Two cases are slower in the last three, one in the last. One run is old, one failed."""
+    """33 nights to yesterday. Two cases are slower in the last three, one in the last. One run is old, one failed."""
     levels = {
         "llama2_7b": [2.4] * 30 + [2.53] * 3,
         "mixtral_8x7b": [3.9] * 30 + [4.03] * 3,
