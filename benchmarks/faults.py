@@ -142,7 +142,7 @@ def kill_everywhere(kind, points, server=None):
 
 
 def main(points, kinds_of_server):
-    for module in ("flows.run", "flows.importing", "flows.selecting", "cli.running", "store.upgrade"):
+    for module in ("flows.run", "flows.importing", "flows.selecting", "cli.suites", "store.upgrade"):
         __import__(f"stepwatch.{module}")  # once, not in every child
     results = []
     for kind in () if kinds_of_server else COMMANDS:
