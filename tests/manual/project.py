@@ -108,14 +108,14 @@ def _other_tools():
 
 
 def _history():
-    """33 nights to yesterday. Two cases are slower in the last three, one in the last. One run is old, one failed."""
+    """33 nights, to last night. Two cases are slower in the last three, one in the last. One is old, one failed."""
     levels = {
         "llama2_7b": [2.4] * 30 + [2.53] * 3,
         "mixtral_8x7b": [3.9] * 30 + [4.03] * 3,
         "gpt3_6b": [1.3] * 32 + [1.325],
         "gemma_2b": [0.62] * 32 + [0.618],
     }
-    late = rundir.now() - FIRST_NIGHT - timedelta(days=33)
+    late = rundir.now() - FIRST_NIGHT - timedelta(days=32.5)
     runs = [
         replace(run, time=run.time + late, suspects=_suspects(night >= 30))
         for name, each in levels.items()

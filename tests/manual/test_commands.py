@@ -75,6 +75,7 @@ def template(tmp_path_factory):
         patch.chdir(tmp_path_factory.mktemp("project"))
         patch.delenv("STEPWATCH_HOME", raising=False)
         project.build()
+        Path.cwd().chmod(0o777)  # its copies take this mode, and Podman's user works in one
         return Path.cwd()
 
 
