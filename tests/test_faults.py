@@ -139,6 +139,24 @@ def test_a_trainer_that_floods_its_output_closes_it_or_leaves_children(cli):
     assert [(run["outcome"], run["steps"]["count"], processes_of(run)) for run in runs] == [("ok", 5, [])] * 3
 
 
+@pytest.mark.parametrize(
+    ("streams", "status"),
+    [("2>&1 | true", 0), (">&- 2>&- <&-", 0), ("2>/dev/full", 0), (">/dev/full", 4)],
+)
+def test_output_that_nobody_can_read_is_no_regression_and_loses_no_run(streams, status):
+    write_suite({"command": steps()})
+    line = f"{sys.executable} -m stepwatch run {streams}"
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, text=True)
+    assert (done.returncode, [run.outcome for run in storing.find([])]) == (status, ["ok"]), done.stderr
+    assert ("standard output: No space left on device. Make room" in done.stderr) == bool(status)
+
+
+def test_a_bug_keeps_its_traceback_and_is_no_regression():
+    broken = "from stepwatch import cli, rundir; rundir.home = lambda: 1 / 0; cli.main(['check'])"
+    done = subprocess.run([sys.executable, "-c", broken], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (4, "ZeroDivisionError: division by zero")
+
+
 @pytest.mark.parametrize("jump", [86400, -86400])
 def test_a_clock_that_jumps_ends_no_run(cli, monkeypatch, jump):
     real = time.time

@@ -3,7 +3,7 @@
 `--help` imports every command module, so those import anything heavier than click inside their functions.
 """
 
-import gc
+import errno
 import os
 import sys
 from importlib import import_module
@@ -12,11 +12,18 @@ from typing import Any
 import click
 from click.shell_completion import add_completion_class
 
-from stepwatch.cli import commands, completion
+from stepwatch.cli import commands, completion, process
 from stepwatch.errors import Exit, StepwatchError, did_you_mean
 from stepwatch.reports.text import inert
 
 add_completion_class(completion.Bash)
+
+_MAKE_ROOM = ". Make room there and try again; `stepwatch store prune` deletes old logs."
+_ADVICE: dict[int | None, str] = {
+    errno.ENOSPC: _MAKE_ROOM,
+    errno.EDQUOT: _MAKE_ROOM,
+    errno.EROFS: ". Name another place; $STEPWATCH_HOME sets where runs are kept.",
+}
 
 
 class _Commands(click.Group):
@@ -37,8 +44,7 @@ class _Commands(click.Group):
         return command
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # As a program we make few cycles, and looking for them as often as Python would takes a tenth of the time.
-        gc.set_threshold(50_000)
+        process.prepare()
         return super().__call__(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> object:
@@ -48,11 +54,12 @@ class _Commands(click.Group):
             message, status = str(error), error.status
         except KeyboardInterrupt:
             message, status = "interrupted", Exit.INTERRUPTED
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader of our output has gone
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            message, status = f"{place}{error.strerror or error}", Exit.SERVICE_FAILED
+            message, status = (
+                f"{place}{error.strerror or error}{_ADVICE.get(error.errno, '')}",
+                Exit.SERVICE_FAILED,
+            )
         click.echo(inert(f"stepwatch: {message}"), err=True)
         sys.exit(status)
 
