@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from stepwatch.errors import StepwatchError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.flows import export, storing
+from stepwatch.flows import storing, suite_exports
 from stepwatch.model.series import differences, identity
 from stepwatch.model.wire import run_to_json, steps_to_json
 from stepwatch.readers.tables import parse_table
@@ -234,7 +234,7 @@ def test_a_suites_exports_all_get_their_turn(monkeypatch):
     monkeypatch.delenv("ROCM_JAX_DB_HOSTNAME", raising=False)
     exports = [Export(format="rocm-jax-db"), Export(format="csv", output="runs.csv")]
     with pytest.raises(StepwatchError, match="The rocm-jax-db export failed"):
-        export.after_run(exports, [maxtext_run(), maxtext_run(trial="profile")])
+        suite_exports.after_run(exports, [maxtext_run(), maxtext_run(trial="profile")])
     assert [row["id"] for row in rows("runs.csv")] == [run_to_json(maxtext_run())["id"]]
 
 

@@ -153,3 +153,16 @@ def test_a_source_may_be_a_shallow_checkout_on_no_branch(cli):
         git("ci", "fetch", "-q", "--depth=1", "../origin", "main")
         git("ci", "checkout", "-q", "--detach", "FETCH_HEAD")
         assert first_lines(cli.json("run")["runs"]) == [text]
+
+
+def test_a_fetch_that_was_killed_fails_no_later_night(cli):
+    commit("repo", "one")
+    write_suite(
+        {"command": f"cat version; {steps()}", "workdir": "${{ sources.code }}"},
+        sources={"code": {"git": "repo"}},
+    )
+    cli("run")
+    [mirror] = rundir.home().glob("sources/*.git")
+    (mirror / "refs/heads/main.lock").touch()
+    commit("repo", "two")
+    assert first_lines(cli.json("run")["runs"]) == ["two"]

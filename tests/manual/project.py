@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.flows import export
+from stepwatch.flows import export, outputs
 from stepwatch.flows.analyze import analyze
 from stepwatch.flows.storing import save
 from stepwatch.model.run import Context
@@ -54,7 +54,7 @@ def build():
     _logs()
     _other_tools()
     _history()
-    export.write("summary.json", export.summary_of_logs(analyze(["logs_gemma_2b.log"]), 0)[0])
+    outputs.write("summary.json", export.summary_of_logs(analyze(["logs_gemma_2b.log"]), 0)[0])
     shutil.make_archive("runs", "zip", rundir.home() / "runs")
     shutil.copytree(ROOT / "examples", "examples")
     Path(".venv").symlink_to(sys.prefix)

@@ -75,7 +75,7 @@ def _read(source: str, hints: files.Hints) -> list[Reading] | None:
     """Another tool's results, or None for what is to be read as a log."""
     scheme, _, rest = source.partition("://")
     if scheme == "bigquery" and rest:
-        from stepwatch.flows.export import bigquery_module
+        from stepwatch.flows.bigquery import bigquery_module
 
         project, *names = rest.strip("/").split("/")
         if len(names) not in (1, 2):

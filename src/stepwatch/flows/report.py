@@ -11,8 +11,8 @@ from stepwatch.errors import StepwatchError
 from stepwatch.flows import github
 from stepwatch.flows.check import Checked, check
 from stepwatch.flows.check_series import Judged
-from stepwatch.flows.export import write
 from stepwatch.flows.notify import notify, webhook
+from stepwatch.flows.outputs import write
 from stepwatch.flows.storing import open_store
 from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Verdict

@@ -11,11 +11,11 @@ from stepwatch.flows.builds import Builder
 from stepwatch.flows.context import current_context
 from stepwatch.flows.detach import require_scheduler, submit_all
 from stepwatch.flows.driver import drive
-from stepwatch.flows.export import after_run
 from stepwatch.flows.interrupts import interrupts
 from stepwatch.flows.jobs import Launch, launch_of
 from stepwatch.flows.preflight import preflight
 from stepwatch.flows.recovery import clear_abandoned, reopened
+from stepwatch.flows.suite_exports import after_run
 from stepwatch.launchers.registry import launcher_of
 from stepwatch.model.run import Run
 from stepwatch.reports.progress import Display

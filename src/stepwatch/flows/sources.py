@@ -67,6 +67,8 @@ def _resolve(mirror: Path, url: str, ref: str) -> str:
     The source may be shallow, as a CI job's checkout is.
     """
     mirror.mkdir(exist_ok=True)
+    for left in mirror.rglob("*.lock"):  # by a git that was killed; it would fail every later fetch
+        left.unlink(missing_ok=True)
     git(mirror, "init", "--quiet", "--bare")
     if re.fullmatch("[0-9a-f]{40}", ref) and (commit := commit_of(mirror, ref)):
         return commit

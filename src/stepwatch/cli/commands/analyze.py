@@ -50,10 +50,10 @@ def command(
     declared = Declared(facts=facts, warmup=warmup, pattern=pattern)
     runs, problems = analyze_each(paths, declared, TagFilter(include_tag, exclude_tag))
     if summary_json and runs:  # one model's empty log must not cost the others their figures
-        from stepwatch.flows import export
+        from stepwatch.flows import export, outputs
 
         text, notes = export.summary_of_logs(runs, warmup)
-        export.write(summary_json, text)
+        outputs.write(summary_json, text)
         tell_notes(notes)
     if problems:
         raise problems[0]

@@ -208,24 +208,23 @@ def bigquery(
       stepwatch export bigquery since=1d --project my-project
     """
     from stepwatch.exchange.bigquery_rows import Choices
-    from stepwatch.flows import export
+    from stepwatch.flows.bigquery import LATEST, bigquery_tables, to_bigquery
+    from stepwatch.flows.export import select
 
     choices = Choices(**chosen)
-    rows = export.bigquery_tables(
-        export.select(selection, store, export.LATEST_FOR_BIGQUERY), choices, tables
-    )
+    rows = bigquery_tables(select(selection, store, LATEST), choices, tables)
     if dry_run:
         print_json(tables=rows)
     else:
-        _report(export.to_bigquery(rows, choices.project, dataset), as_json)
+        _report(to_bigquery(rows, choices.project, dataset), as_json)
 
 
 def _emit(output: str | None, text: str, notes: "Sequence[Note]", as_json: bool) -> None:
-    from stepwatch.flows import export
+    from stepwatch.flows.outputs import write
 
     to_file = output not in (None, "-")
     if to_file:
-        export.write(str(output), text)
+        write(str(output), text)
     _report(notes, as_json, None if to_file else text)
 
 
