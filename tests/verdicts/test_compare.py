@@ -171,3 +171,31 @@ def test_a_log_has_the_history_of_its_workload(cli):
     store(nights([1.0] * 30, noise=0.002, trainer="stepwatch"))
     a, b = log("a.log", 1.0, facts=FACTS), log("b.log", 1.02, facts=FACTS)
     assert cli.json("compare", a, b, status=1)["verdicts"][0]["codes"] == ["history-noise"]
+
+
+@pytest.mark.parametrize(
+    "variant", [{"trial": "bisect"}, {"trial": "ab"}, {"context": Context(branch="idea", base_branch="main")}]
+)
+def test_experiments_and_pull_requests_are_no_repeats(cli, variant):
+    store(nights([1.0] * 4 + [1.2] * 4, noise=0.002))
+    first, *_ = store(nights([1.0] * 6, noise=0.002, first=8, **variant))
+
+    def side_b(text):
+        return json.loads(cli("compare", "until=2026-01-04", text, "--json", status=None).stdout)["verdicts"][
+            0
+        ]
+
+    for text, runs in {"since=2026-01-05": 4, "latest=3": 3}.items():
+        found = side_b(text)
+        assert (found["verdict"], found["after"]["runs"]) == ("regressed", runs)
+    assert side_b("since=2026-01-09")["after"]["runs"] == 6
+    assert side_b(first.id)["run"] == first.id
+
+
+def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
+    store([*nights([0.9] * 4, rule="csv"), *nights([1.0] * 4 + [1.2] * 4, noise=0.002, first=4)])
+    [verdict] = cli.json("compare", "until=2026-01-08", "since=2026-01-09", status=1)["verdicts"]
+    assert verdict["change"] == pytest.approx(0.2, abs=0.01)
+    assert "left out the runs measured by another rule (csv)" in verdict["reasons"]
+    [verdict] = cli.json("compare", "rule=csv", "since=2026-01-09")["verdicts"]
+    assert (verdict["verdict"], verdict["codes"][0]) == ("inconclusive", "rule-seam")

@@ -62,6 +62,12 @@ def compare_runs(
     notes = [*_failures("A", before), *_failures("B", after)]
     if not a or not b:
         return Verdict(name=name, verdict="incomparable", reasons=tuple(notes))
+    rules = {_ruler(run) for run in a} & {_ruler(run) for run in b}
+    if rules and (others := sorted({_ruler(run) for run in (*a, *b)} - rules)):
+        a, b = ([run for run in side if _ruler(run) in rules] for side in (a, b))
+        notes.append(
+            Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})")
+        )
     different = unlike(a[-1], b[0])
     if different and not per_token:
         note = Note(
@@ -96,6 +102,11 @@ def noise_note(noise: Noise) -> Note:
     return Note(f"{noise.source}-noise", f"run-to-run noise is {noise.sd:.2%}, going by the {noise.source}")
 
 
+def _ruler(run: RunInfo) -> str:
+    """Whose rule made a run's figures."""
+    return "stepwatch" if run.summary.rule.startswith(_OWN_RULES) else run.summary.rule
+
+
 def _by_speed(
     name: str,
     a: Sequence[RunInfo],
@@ -116,12 +127,11 @@ def _by_speed(
     rounded = digit > found.radius
     found = replace(found, radius=max(found.radius, digit))
     kind = found.kind(policy.min_change)
-    rules = sorted({run.summary.rule for run in a} ^ {run.summary.rule for run in b})
     if {run.id for run in a} == {run.id for run in b}:
         kind, notes = "unchanged", [Note("same-runs", "both sides are the same runs")]
         found = Estimate(0.0, 0.0, found.noise)
-    elif not all(rule.startswith(_OWN_RULES) for rule in rules):
-        kind = "inconclusive"
+    elif set(map(_ruler, a)) != set(map(_ruler, b)):
+        kind, rules = "inconclusive", sorted({run.summary.rule for run in (*a, *b)})
         notes.insert(0, Note("rule-seam", f"the sides were measured by different rules ({', '.join(rules)})"))
     elif kind == "inconclusive" and rounded:
         notes.append(Note("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}"))

@@ -21,10 +21,11 @@ from stepwatch.model.run import Declared, Note, RunInfo
 from stepwatch.model.series import HARDWARE, WORKLOAD, differences, identity
 from stepwatch.model.verdict import Kind, Verdict, rank
 from stepwatch.store.history import read_histories
-from stepwatch.store.selection import parse
+from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Store
 
 _FACTS = ("trainer", *WORKLOAD, *HARDWARE)
+_VARIANTS = {"trial": ("ab", "bisect"), "base_branch": ("?*",)}
 _WITH_STEPS = 12
 """How many of a stored side's newest runs have their loss curves compared."""
 
@@ -124,9 +125,18 @@ def _side(text: str, store: Store, warmup: int | None) -> Sequence[RunInfo]:
     if _is_path(text):
         return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))]
     try:
-        return require(store, parse(text))
+        selection = parse(text)
+        return store.select(_mainline(selection)) or require(store, selection)
     except UserError as error:
         raise UserError(f"{text}: no such file or folder, and no stored run. {error}") from None
+
+
+def _mainline(selection: Selection) -> Selection:
+    """Without the runs of experiments and pull requests, which are no repeats, unless it asks for them."""
+    if selection.id_prefixes or selection.wanted.keys() & {"id", *_VARIANTS}:
+        return selection
+    more = {key: (*selection.unwanted.get(key, ()), *values) for key, values in _VARIANTS.items()}
+    return replace(selection, unwanted={**selection.unwanted, **more})
 
 
 def _with_steps(store: Store, runs: Sequence[RunInfo]) -> list[RunInfo]:
