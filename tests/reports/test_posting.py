@@ -13,7 +13,7 @@ from stepwatch.flows.notify import notify, webhook
 from stepwatch.model.run import Context
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
-from tests.verdicts.nights import nights, store
+from tests.verdicts.nights import nights, run_with, store
 
 PERSON = {"login": "reader", "type": "User"}
 SECONDARY = {"message": "You have exceeded a secondary rate limit."}
@@ -185,3 +185,51 @@ def test_users_text_mentions_nobody_in_a_chat(server, cli):
         assert "&lt;/script&gt;" in message["text"]
         assert not any(sign in message["text"] for sign in ("<", ">", "@octocat"))
         assert message["mrkdwn"] is False
+
+
+def posts(server, cli, *runs):
+    """The texts that are posted after storing some runs. A second look posts nothing."""
+    store(runs)
+    before = len(server.messages)
+    cli("report", "--notify")
+    assert "Posted 0" in cli("report", "--notify").stderr
+    return [message["text"] for message in server.messages[before:]]
+
+
+def test_an_open_regression_that_gets_worse_is_posted_again_with_the_new_suspects(server, cli):
+    slowed("a")
+    slowed("b")
+    assert len(posts(server, cli)) == 1
+    worse = nights([2.0] * 8, first=15, name="a", suspects={"jax": "0.0.3"})
+    store(worse[:2])
+    server.faults = [Fault(410, "channel_is_archived")]
+    assert "a is now" in cli("report", "a", "--notify", status=4).stderr
+    [text] = posts(server, cli)
+    assert "rose again on 2026-01-16" in text
+    assert text.endswith("What changed:\n• jax: 0.0.2 → 0.0.3")
+    for run in worse[2:]:
+        assert not posts(server, cli, run, replace(run_with(1.2, name="b"), id=run.id[::-1], time=run.time))
+
+
+def test_an_open_regression_hides_no_other_check(server, cli):
+    def night(n, seconds, memory):
+        return run_with(seconds, n, metrics={"peak_memory_bytes": memory})
+
+    assert len(posts(server, cli, *(night(n, 1.0 if n < 12 else 1.2, 1e9) for n in range(15)))) == 1
+    [text] = posts(server, cli, night(15, 1.2, 2e9))
+    assert text.startswith("stepwatch: llama needs more memory")
+    assert not posts(server, cli, night(16, 1.0, 2e9), night(17, 1.0, 2e9))
+
+
+def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
+    for name in "ab":
+        store([*nights([1.0] * 12, name=name), run_with(1, 2.5, name=name, outcome="oom")])
+    assert not posts(server, cli)
+    unseen = [run_with(1, 12 + i, name=n, outcome=o) for n in "ab" for i, o in enumerate(["diverged", "ok"])]
+    [text] = posts(server, cli, *unseen)
+    assert "failed, and has passed since" in text
+    assert text.count("of 2026-01-13, ended in diverged") == 2
+    store(nights([1.0] * 4, first=14, name="b"))
+    assert len(posts(server, cli, run_with(1, 14, name="a", outcome="oom"))) == 1
+    assert not posts(server, cli, run_with(1, 15, name="a"))
+    assert not posts(server, cli, run_with(1, 16, name="a", outcome="preempted"), run_with(1, 17, name="a"))

@@ -135,5 +135,5 @@ def test_the_steps_of_the_action_run_judge_and_comment(tools, server):
     env = {"FOLDER": ".", "STEPWATCH_HOME": "home", "SUITE": "suite.yaml"}
     step(steps, "Run", status=3, REPEAT="1", HF_TOKEN="hf_secret", **env)
     step(steps, "Check and report", GITHUB_TOKEN=server.token, **env)
-    assert "ended in failed" in server.comments[0]["body"]
+    assert "the newest run failed" in server.comments[0]["body"]
     assert Path("site/index.html").exists()

@@ -400,3 +400,39 @@ def test_a_level_that_was_just_accepted_is_no_first_sign(gate):
     assert gate()["verdict"] == "regressed"
     assert gate(args=["--accept", "meant"])["verdict"] == "unchanged"
     assert gate(run_with(1.031, 9))["verdict"] == "unchanged"
+
+
+def test_a_further_rise_is_named_with_its_own_suspects(gate):
+    def at(levels, first):
+        return nights(levels, noise=0.003, first=first, suspects={"jax": str(levels[0])})
+
+    store(at(QUIET, 0) + at([1.2] * 5, 30))
+    verdict = gate(*at([2.0], 35))
+    assert "the newest run alone is 6" in verdict["reasons"][1]
+    assert list(check().to_confirm) == [verdict["series"]]
+    verdict = gate(*at([2.0] * 3, 36))
+    assert (verdict["codes"], verdict["suspects"][0]["after"]) == (["speed", "rose-again"], "1.2")
+    assert verdict["reasons"][1].endswith("what changed then: jax: 1.2 → 2.0")
+    assert gate(*at([1.2] * 4, 39))["codes"] == ["speed"]
+
+
+@pytest.mark.parametrize(("level", "back"), [(1.0, True), (0.9, False)])
+def test_a_revert_is_told_from_a_gain(gate, level, back):
+    verdict = gate(*nights(QUIET + [1.2] * 5 + [level] * 3, noise=0.003))
+    assert (verdict["verdict"], "back where it was before 2026-01-31" in verdict["reasons"][0]) == (
+        "improved",
+        back,
+    )
+
+
+def test_a_failure_quotes_its_log_and_is_not_hidden_by_a_later_repeat(gate):
+    diagnosis = Diagnosis(
+        "failed", "exception", "The trainer raised an exception.", "", line="KeyError: 'lr'"
+    )
+    failed = run_with(1, 30, outcome="failed", diagnosis=diagnosis)
+    cause = "failed: The trainer raised an exception (KeyError: 'lr')"
+    assert gate(*nights(QUIET), failed)["reasons"][0].startswith(f"the newest run {cause};")
+    verdict = gate(run_with(1, 30.01))
+    assert verdict["verdict"] == "unchanged"
+    assert verdict["reasons"][-1] == f"an earlier run, {failed.id[:10]} of 2026-01-31, {cause}"
+    assert "passed-failure" not in gate(run_with(1, 31))["codes"]

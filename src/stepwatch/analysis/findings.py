@@ -1,12 +1,12 @@
 """The gate's checks on one series, each giving a finding or nothing."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stepwatch.analysis.figures import Curve
-from stepwatch.analysis.gating import Standing
+from stepwatch.analysis.gating import Standing, newest_apart
 from stepwatch.analysis.lines import Line
 from stepwatch.analysis.suspects import flop_formula
 from stepwatch.analysis.tracking import HOLD, LEARNING
@@ -18,6 +18,7 @@ from stepwatch.model.verdict import Kind
 NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
 GOOD_RUNS = 8
 """How many good runs show what varies anyway."""
+_LONGEST_QUOTE = 140
 _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
 
@@ -32,6 +33,8 @@ class Finding:
     bad: History | None = None
     """The runs from the change on."""
     first_sign: bool = False
+    again: "Finding | None" = None
+    """A further rise since."""
 
 
 def day(time: float) -> str:
@@ -57,7 +60,8 @@ def of_figure(curve: Curve, found: Standing, proposed: History | None) -> Findin
     bad = curve.runs.take(slice(begin, None)) if proposed is None else proposed
     notes = tuple(_explain(curve, found, bad, proposed is not None))
     moved = kind in ("regressed", "improved") or found.first_sign
-    return Finding(curve.figure.check, kind, notes, good if moved else None, bad, found.first_sign)
+    again = _of_further_rise(curve, found.again) if found.again else None
+    return Finding(curve.figure.check, kind, notes, good if moved else None, bad, found.first_sign, again)
 
 
 def of_outcome(line: Line, newest: RunInfo, accepted: Collection[str]) -> Finding | None:
@@ -67,8 +71,7 @@ def of_outcome(line: Line, newest: RunInfo, accepted: Collection[str]) -> Findin
     judged = line.judged
     since = max(np.flatnonzero(judged["outcome"] == "ok"), default=-1) + 1
     bad, good = judged.take(slice(since, None)), good_runs(line.history)
-    message = f"the newest run ended in {newest.outcome}"
-    message += f": {newest.diagnosis.message.rstrip('.')}" if newest.diagnosis else ""
+    message = f"the newest run {_ending(newest)}"
     own_fault = ~np.isin(bad["outcome"], NOT_ITS_FAULT)
     if not own_fault.any():
         excuse = "that says nothing about the code, so run it again"
@@ -84,6 +87,21 @@ def of_outcome(line: Line, newest: RunInfo, accepted: Collection[str]) -> Findin
             "outcome", "regressed", (note,), good.take(slice(-GOOD_RUNS, None)), bad.take(own_fault)
         )
     return Finding("outcome", "inconclusive", (Note("outcome", f"{message}; {excuse}"),))
+
+
+def last_failure(runs: History, seconds: float) -> str | None:
+    """The id of the newest run that failed by its own fault, at most so long before the newest of all."""
+    recent = slice(np.searchsorted(runs["time"], runs["time"][-1] - seconds), None)
+    outcomes = zip(runs["id"][recent][::-1], runs["outcome"][recent][::-1], strict=True)
+    return next((run for run, outcome in outcomes if outcome not in ("ok", *NOT_ITS_FAULT)), None)
+
+
+def of_passed_failure(line: Line, run: RunInfo, accepted: Collection[str]) -> Finding | None:
+    """What the gate would have found after a failed run. A later run may be stored before anyone has asked."""
+    then = line.judged.take(slice(list(line.judged["id"]).index(run.id) + 1))
+    found = of_outcome(Line(then) if line.proposed is None else replace(line, proposed=then), run, accepted)
+    note = Note("passed-failure", f"an earlier run, {run.id[:10]} of {day(then['time'][-1])}, {_ending(run)}")
+    return replace(found, notes=(note,)) if found and found.kind == "regressed" else None
 
 
 def of_limits(run: RunInfo, limits: Collection[Limit]) -> Iterator[Finding]:
@@ -147,6 +165,23 @@ def slow_host(curve: Curve, found: Standing, bad: History, others_changed: bool)
     return ()
 
 
+def _ending(run: RunInfo) -> str:
+    """How a run went wrong, with the line of its log that shows it."""
+    text = "failed" if run.outcome == "failed" else f"ended in {run.outcome}"
+    if found := run.diagnosis:
+        text += f": {found.message.rstrip('.')}"
+        if line := (found.line or "").strip():
+            text += f" ({line[:_LONGEST_QUOTE]}{'…' * (len(line) > _LONGEST_QUOTE)})"
+    return text
+
+
+def _of_further_rise(curve: Curve, rise: Standing) -> Finding | None:
+    when = day(curve.runs["time"][rise.after.begin])
+    note = Note("rose-again", f"{curve.figure.title} rose again on {when}, by {rise.estimate.change:.1%}")
+    found = of_figure(curve, rise, None)
+    return found and replace(found, notes=(note,))
+
+
 def _only_median_fell(curve: Curve, found: Standing, proposed: History | None) -> bool:
     """A ratio to the median also rises where the median got better and nothing got worse."""
     if not curve.figure.over_median:
@@ -157,6 +192,15 @@ def _only_median_fell(curve: Curve, found: Standing, proposed: History | None) -
     return bool(np.nanmedian(after) < np.median(before) * (1 + curve.figure.min_change / 2))
 
 
+def _back_to(curve: Curve, found: Standing) -> str:
+    """A few words where an improvement only undoes the rise before it."""
+    if found.kind == "improved" and len(levels := curve.detection.levels) > 2:
+        left = abs(levels[-1].value / levels[-3].value - 1)
+        if left < max(2 * found.estimate.noise.sd, curve.figure.min_change):
+            return f", back where it was before {day(curve.runs['time'][levels[-2].begin])}"
+    return ""
+
+
 def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Iterator[Note]:
     what, change, rows = curve.figure.title, found.estimate.change, len(curve.values)
     moved = f"{what} is {abs(change):.1%} {'higher' if change > 0 else 'lower'}"
@@ -164,7 +208,10 @@ def _explain(curve: Curve, found: Standing, bad: History, proposed: bool) -> Ite
     when = "than on the base branch" if proposed else f"since {day(bad['time'][0])} ({runs})"
     lately = when if proposed else "in the newest run"
     if found.kind in ("regressed", "improved"):
-        yield Note(curve.figure.check, f"{moved} {when}")
+        yield Note(curve.figure.check, f"{moved} {when}{'' if proposed else _back_to(curve, found)}")
+        if not proposed and (apart := newest_apart(curve, found)):
+            side = "above" if apart > 0 else "below"
+            yield Note("newest-apart", f"the newest run alone is {abs(apart):.1%} {side} that level")
     elif not proposed and rows - 1 in curve.seams:
         message = (
             f"the first run measured by the rule {curve.runs['rule'][-1]}; the next is judged against it"

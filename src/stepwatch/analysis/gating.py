@@ -40,6 +40,8 @@ class Standing:
     """Where a regression that is still open began."""
     first_sign: bool = False
     """Whether a few more runs, now, would be worth their cost."""
+    again: "Standing | None" = None
+    """The newest further rise of a regression that was open already."""
 
 
 def history_noise(curve: Curve) -> Noise | None:
@@ -77,7 +79,12 @@ def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standin
             return replace(
                 between("inconclusive", replace(levels[-1], end=rows - 1), tonight), first_sign=True
             )
-        return replace(overall, first_bad=first_bad, first_sign=len(levels[-1]) == 1)
+        i = _further_rise(curve, first_bad)
+        again = (
+            replace(between("regressed", *levels[i - 1 : i + 1]), first_bad=levels[i].begin) if i else None
+        )
+        unsure = len(levels[-1]) == 1 or (found.first_sign and newest_apart(curve, overall) > 0)
+        return replace(overall, first_bad=first_bad, first_sign=unsure, again=again)
     if len(levels) > 1 and len(levels[-1]) < HOLD and found.changes[-1].change < -curve.figure.min_change:
         return between("improved", levels[-2], levels[-1])
     usual = levels[-1] if len(levels[-1]) == 1 else replace(levels[-1], end=rows - 1)
@@ -95,6 +102,13 @@ def standing(curve: Curve, accepted: Collection[str], assumed: float) -> Standin
     return replace(
         result, first_sign=rise > 0 and (found.first_sign if rows > LEARNING else rise > 2 * noise.sd)
     )
+
+
+def newest_apart(curve: Curve, found: Standing) -> float:
+    """How far the newest row lies from the level that it is counted to, as a share; 0 within the noise."""
+    apart = math.log(curve.values[-1] / found.after.value)
+    least = max(_STRAY * found.estimate.noise.sd, curve.figure.min_change)
+    return math.expm1(apart) if abs(apart) > least else 0.0
 
 
 def reference_level(curve: Curve, accepted: Collection[str]) -> int:
@@ -177,6 +191,18 @@ def _open_since(curve: Curve, reference: int, overall: Estimate) -> int | None:
     begin = found.levels[first].begin
     alarmed = any(row >= found.levels[first - 1].begin for row in found.alarms)
     return begin if alarmed and len(curve.values) - begin >= curve.figure.least_runs else None
+
+
+def _further_rise(curve: Curve, first_bad: int) -> int | None:
+    """The newest level after a regression's first that raised an alarm of its own, and has not been undone."""
+    levels, least = curve.detection.levels, curve.figure.min_change
+    for i, change in reversed(list(enumerate(curve.detection.changes, 1))):
+        alarmed = change.index > first_bad and change.change > least and change.first_flagged is not None
+        shown = len(curve.values) - change.index >= curve.figure.least_runs
+        lasts = levels[-1].value > levels[i - 1].value * (1 + change.change / 2)
+        if alarmed and shown and lasts and not _only_a_digit(curve, change.index):
+            return i
+    return None
 
 
 def _beyond_slow_nights(curve: Curve, ratios: Floats) -> bool:

@@ -19,12 +19,18 @@ from stepwatch.model.policy import Policy
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import Identity, differences
 from stepwatch.model.verdict import WORST_FIRST, Acceptance, Side, Verdict, worst
+from stepwatch.reports.verdicts import suspect_line
 from stepwatch.store.store import Store
 
 _PROPOSAL_LEVEL = 0.01
 """The chance that a pull request which changes nothing fails on speed, over all of its cases."""
 _REPEATS = 30
 """How many of a pull request's newest runs may be repeats of one commit."""
+_SAME_NIGHT, _WORTH_TELLING = 12 * 3600, 7 * 86400
+"""For how long a failure that has passed is a reason of the verdict, and for how long it may be posted."""
+_NAMED_SUSPECTS = 3
+AGAIN = "{} again"
+"""The topic of a further rise in a check that had failed already."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,10 @@ class Judged:
     curves: Sequence[Curve]
     """Speed first, then the other figures. Each has its runs, levels, noise, changes and alarms."""
     acceptances: Sequence[Acceptance]
+    further: Mapping[str, Verdict]
+    """What the first failed check hides, as regressions of their own: the other checks, and any `AGAIN`."""
+    passed: Verdict | None
+    """A recent failure after which the case has run well."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,8 @@ class Judge:
         losses = iter(loss_findings(self.store, watched, self.accepted.get("loss", ())))
         for subject, curves in zip(subjects, plain, strict=True):
             loss = None if "loss" in subject.policy.ignore else next(losses)
-            yield self._judge(subject, [next(done) for _ in curves], loss)
+            passed = self._passed_failure(subject, _WORTH_TELLING if with_history else _SAME_NIGHT)
+            yield self._judge(subject, [next(done) for _ in curves], loss, passed)
 
     def _same_commit(self, subject: Subject) -> Line:
         """Of a pull request, only the runs of its newest commit count."""
@@ -95,8 +106,14 @@ class Judge:
         rows = np.flatnonzero(same) if context.commit else np.arange(max(newest, default=0), len(recent))
         return replace(line, proposed=recent.take(rows))
 
+    def _passed_failure(self, subject: Subject, seconds: float) -> Finding | None:
+        failed = subject.newest.outcome == "ok" and findings.last_failure(subject.line.judged, seconds)
+        for run in self.store.infos([failed] if failed else []):
+            return findings.of_passed_failure(subject.line, run, self.accepted.get("outcome", ()))
+        return None
+
     def _judge(
-        self, subject: Subject, curves: list[Curve], loss: Finding | None
+        self, subject: Subject, curves: list[Curve], loss: Finding | None, passed: Finding | None
     ) -> tuple[Conclusion, Judged]:
         line = subject.line
         proposed = None if line.proposed is None else good_runs(line.proposed)
@@ -129,6 +146,11 @@ class Judge:
             verdict = _with_speed(
                 verdict, curves[0], speed, cause if cause and cause.check == "speed" else None
             )
+        further = self._further(verdict, found)
+        remarks = [_with_suspects(further[AGAIN.format(f.check)]) for f in found if f.again]
+        if passed and findings.last_failure(line.judged, _SAME_NIGHT):
+            remarks += passed.notes
+        verdict = replace(verdict, reasons=(*verdict.reasons, *remarks))
         onset = None
         if verdict.failed and cause and cause.good and cause.bad:
             onset = float(cause.good["time"][-1]), float(cause.bad["time"][0])
@@ -136,7 +158,18 @@ class Judge:
         conclusion = Conclusion(
             verdict, line.judged.identity, any(f.first_sign for f in found), onset, accept_at
         )
-        return conclusion, Judged(verdict, line, curves, acceptances)
+        lately = self._alone(verdict, passed) if passed else None
+        return conclusion, Judged(verdict, line, curves, acceptances, further, lately)
+
+    def _further(self, verdict: Verdict, found: Sequence[Finding]) -> dict[str, Verdict]:
+        others = [f for f in found if f.kind == "regressed" and f.check != verdict.failed[0]]
+        rises = {AGAIN.format(f.check): self._alone(verdict, f.again, *f.notes) for f in found if f.again}
+        return {f.check: self._alone(verdict, f) for f in others} | rises
+
+    def _alone(self, verdict: Verdict, finding: Finding, *more: Note) -> Verdict:
+        """The regression that one finding would be by itself."""
+        own = replace(verdict, verdict="regressed", failed=(finding.check,), reasons=finding.notes + more)
+        return self._with_cause(replace(own, suspects=(), last_good=None, first_bad=None), finding)
 
     def _standing(self, curve: Curve, proposed: History | None, policy: Policy) -> Standing | None:
         accepted = self.accepted.get(curve.figure.check, ())
@@ -182,6 +215,13 @@ def _one_a_check(found: list[Finding]) -> list[Finding]:
     found = sorted(found, key=lambda finding: WORST_FIRST.index(finding.kind))
     stalls = [finding for finding in found if finding.check == "stalls"]
     return [finding for finding in found if finding.check != "stalls" or finding is stalls[0]]
+
+
+def _with_suspects(rise: Verdict) -> Note:
+    """The verdict's own suspects are those of its first rise, so a later one names its own in words."""
+    note, named = rise.reasons[0], [suspect_line(suspect) for suspect in rise.suspects[:_NAMED_SUSPECTS]]
+    named += ["…"] * (len(rise.suspects) > _NAMED_SUSPECTS)
+    return replace(note, message=f"{note.message}; what changed then: {', '.join(named)}") if named else note
 
 
 def _no_baseline(subject: Subject, speed: Curve) -> Finding:

@@ -5,22 +5,26 @@ known not to have arrived.
 """
 
 import os
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError
 from stepwatch.flows import web
 from stepwatch.flows.check import Checked
-from stepwatch.flows.check_series import Judged
+from stepwatch.flows.check_series import AGAIN, Judged
 from stepwatch.flows.github import job_address
 from stepwatch.flows.storing import open_store
+from stepwatch.model.verdict import Verdict
 from stepwatch.reports.alerts import chat_message
 from stepwatch.reports.incidents import Incident, incidents_of
 from stepwatch.reports.text import printable
 from stepwatch.store.store import Notice, Store
 
 WEBHOOK = "STEPWATCH_WEBHOOK"
+
+_News = tuple[Notice, Verdict | None]
+"""A notice to claim, and what to say if it is new."""
 
 
 def webhook() -> str:
@@ -36,38 +40,76 @@ def notify(checked: Checked, address: str, store_url: str | None = None) -> int:
         # A broken limit has no onset to tell a new breach from the old, so it is closed once it holds again.
         holding = (j for j in series.values() if "limits" not in j.verdict.failed)
         store.release(_notice(j, "limits", address) for j in holding if j.line.judged["outcome"][-1] == "ok")
-        return sum(_post(store, incident, series, address) for incident in incidents)
+        posted = sum(_post(store, address, each, *_notices(each, series, address)) for each in incidents)
+        passed = [_news(j, "outcome", j.passed, address) for j in series.values() if j.passed]
+        return posted + (_post(store, address, None, [], passed) if passed else 0)
 
 
-def _notice(judged: Judged, check: str, address: str) -> Notice:
-    runs, verdict = judged.line.judged, judged.verdict
+def _notice(judged: Judged, topic: str, address: str, verdict: Verdict | None = None) -> Notice:
+    runs = judged.line.judged
     newest = float(runs["time"][-1])
-    began = runs["time"][runs["id"] == verdict.first_bad]
-    onset = 0.0 if check == "limits" else newest if check == "silence" or not len(began) else float(began[0])
-    return Notice(rundir.content_id(address, runs["branch"][-1], runs.key, check), onset, newest)
+    began = runs["time"][runs["id"] == (verdict or judged.verdict).first_bad]
+    onset = 0.0 if topic == "limits" else newest if topic == "silence" or not len(began) else float(began[0])
+    return Notice(rundir.content_id(address, runs["branch"][-1], runs.key, topic), onset, newest)
 
 
-def _post(store: Store, incident: Incident, series: Mapping[str, Judged], address: str) -> bool:
-    notices = [_notice(series[str(v.series)], v.failed[0], address) for v in incident.verdicts]
+def _news(judged: Judged, topic: str, verdict: Verdict, address: str) -> _News:
+    return _notice(judged, topic, address, verdict), replace(verdict, name=judged.verdict.name)
+
+
+def _notices(
+    incident: Incident, series: Mapping[str, Judged], address: str
+) -> tuple[list[Notice], list[_News]]:
+    """Those of an incident, and those of whatever else is wrong with its cases."""
+    own: list[Notice] = []
+    further: list[_News] = []
+    for judged in (series[str(verdict.series)] for verdict in incident.verdicts):
+        own.append(_notice(judged, judged.verdict.failed[0], address))
+        further += [_news(judged, topic, verdict, address) for topic, verdict in judged.further.items()]
+        # Hindsight may later split the rise that is told of now in two, which is no news.
+        for check in {curve.figure.check for curve in judged.curves}.intersection(judged.verdict.failed):
+            if (topic := AGAIN.format(check)) not in judged.further:
+                further.append((_notice(judged, topic, address, judged.further.get(check)), None))
+    return own, further
+
+
+def _post(
+    store: Store, address: str, incident: Incident | None, own: list[Notice], further: list[_News]
+) -> bool:
+    """Post an incident. If it was told before, though cases may have joined it since, post what else is new."""
+    told = incident
+
+    def attempt() -> bool:
+        nonlocal told
+        new = store.claim([*own, *(notice for notice, _ in further)])
+        told = incident if own and set(own) <= set(new) else _untold(further, new)
+        if told:
+            _send(store, new, address, chat_message(told, job_address()))
+        return told is not None
+
     try:
-        return web.patiently(partial(_try, store, notices, address, chat_message(incident, job_address())))
+        return web.patiently(attempt)
     except web.Refusal as refusal:
-        what = printable(f"{incident.verdicts[0].name} {incident.headline}")
+        what = printable(f"{told.verdicts[0].name} {told.headline}") if told else ""
         fate = (
             "It may have arrived, and is not sent again" if refusal.unsure else "The next --notify sends it"
         )
         raise ServiceError(f"${WEBHOOK}: {refusal}. {fate}: {what}.") from None
 
 
-def _try(store: Store, notices: list[Notice], address: str, message: object) -> bool:
-    if len(store.claim(notices)) < len(notices):  # told before, though cases may have joined it since
-        return False
+def _untold(further: Sequence[_News], new: Collection[Notice]) -> Incident | None:
+    """What is new, unless it was told of another case with the same check and suspects."""
+    told = {(v.failed, v.suspects) for notice, v in further if v and v.suspects and notice not in new}
+    verdicts = [v for notice, v in further if v and notice in new and (v.failed, v.suspects) not in told]
+    return Incident(verdicts) if verdicts else None
+
+
+def _send(store: Store, claimed: Sequence[Notice], address: str, message: object) -> None:
     try:
         web.send("POST", address, message)
     except web.Refusal as refusal:
         if refusal.unsure:
             refusal.wait = None
         else:
-            store.release(notices)
+            store.release(claimed)
         raise
-    return True

@@ -61,6 +61,9 @@ def went_wrong(verdict: Verdict) -> bool:
 def what_happened(verdict: Verdict) -> str:
     """A regression in a few words, to follow its name."""
     check = verdict.failed[0] if verdict.failed else "speed"
+    first = verdict.reasons[0].code if verdict.reasons else None
+    if first == "passed-failure":
+        return "failed, and has passed since"
     if check == "speed" and verdict.change is not None:
-        return f"is {percent(verdict.change).lstrip('+')} slower"
+        return f"is {'now ' * (first == 'rose-again')}{percent(verdict.change).lstrip('+')} slower"
     return _WORDS.get(check, "regressed")
