@@ -296,3 +296,11 @@ def test_the_switch_from_another_rule_raises_no_regression(cli):
     for night in (21, 22, 23):
         cli("import", write("logs_llama.log", maxtext_log()), "--time", f"2026-01-{night}")
         assert {each["verdict"] for each in cli.json("check")["verdicts"]} <= {"inconclusive", "unchanged"}
+
+
+def test_cases_of_a_matrix_that_would_become_one_series_are_named(cli):
+    rows = [f"2026-03-0{day},gpt,{batch / 8},{batch},0.{day}" for day in (1, 2) for batch in (8, 16)]
+    Path("old.csv").write_text("\n".join(["date,name,value,batch,jax", *rows]))
+    [note] = cli.json("import", "old.csv")["warnings"]
+    assert (note["code"], note["message"].endswith("--label-from batch.")) == ("cases-mixed", True)
+    assert not cli.json("import", "old.csv", "--label-from", "batch")["warnings"]

@@ -436,3 +436,28 @@ def test_a_failure_quotes_its_log_and_is_not_hidden_by_a_later_repeat(gate):
     assert verdict["verdict"] == "unchanged"
     assert verdict["reasons"][-1] == f"an earlier run, {failed.id[:10]} of 2026-01-31, {cause}"
     assert "passed-failure" not in gate(run_with(1, 31))["codes"]
+
+
+@pytest.mark.parametrize(("runs", "suite"), [(1, "nightly"), (3, None), (10, None)])
+def test_a_case_that_was_only_tried_or_imported_can_be_retired(cli, runs, suite):
+    def old():
+        return next((v for v in cli.json("check")["verdicts"] if v["name"] == "old"), None)
+
+    store([*nights([1.0] * runs, first=10 - runs, name="old", suite=suite), *nights([1.0] * 17)])
+    assert "disused" not in old()["codes"]
+    store([run_with(1, 17)])
+    assert (old()["verdict"], "disused" in old()["codes"]) == ("inconclusive", True)
+    assert "accepted: old (silence)" in cli("check", "--accept", "retired").stderr
+    assert old() is None
+    store([run_with(1, 17, name="old", suite=suite)])
+    assert "disused" not in old()["codes"]
+
+
+def test_commits_are_abbreviated_and_no_change_has_no_minus_sign(cli):
+    good = nights(QUIET, noise=0, context=Context(commit="a" * 40))
+    store([*good, run_with(1 - 1e-6, 30, context=good[0].context)])
+    assert " +0.00% " in cli("check").stdout
+    store([run_with(1, 31, outcome="oom", context=Context(commit="b" * 40))])
+    assert f"commit: {'a' * 12} → {'b' * 12}\n" in cli("check", status=1).stdout
+    assert f"`{'b' * 12}`" in cli("report", "--markdown", "-").stdout
+    assert 'message="the newest run ended in oom' in cli("report", "--junit", "-").stdout

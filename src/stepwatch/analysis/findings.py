@@ -18,7 +18,7 @@ from stepwatch.model.verdict import Kind
 NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
 GOOD_RUNS = 8
 """How many good runs show what varies anyway."""
-_LONGEST_QUOTE = 140
+_LONGEST_QUOTE, _LEAST_DISUSE = 140, 7 * 86400
 _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
 
@@ -127,6 +127,17 @@ def of_silence(history: History, limit: float | None, now: float, suite_time: fl
         return None
     message = f"it has stopped reporting: no run since {day(times[-1])}; if it was retired, accept this"
     return Finding("silence", "regressed", (Note("silence", message),))
+
+
+def of_disuse(history: History, store_time: float) -> Finding | None:
+    """A case that cannot fail for silence, having no suite or too few runs, while others have gone on."""
+    times = history["time"][history["trial"] == ""]
+    if history.identity["suite"] is not None and len(times) >= _RHYTHM_RUNS:
+        return None
+    if store_time - times[-1] <= max(_LEAST_DISUSE, _MISSED * np.diff(times[-30:]).max(initial=0)):
+        return None
+    message = f"no run since {day(times[-1])}; if it was retired, accept this"
+    return Finding("silence", "inconclusive", (Note("disused", message),))
 
 
 def formula_notes(line: Line) -> tuple[Note, ...]:

@@ -1,16 +1,18 @@
 """The gate: judge the newest runs of each series against their history."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.analysis.findings import Finding, day, of_silence
+from stepwatch.analysis.findings import Finding, day, of_disuse, of_silence
 from stepwatch.analysis.incidents import number_incidents
 from stepwatch.analysis.lines import Line, case_of, join, line_of
 from stepwatch.errors import UserError
 from stepwatch.flows import outbox
+from stepwatch.flows.batches import abandoned
 from stepwatch.flows.check_policies import Policies
 from stepwatch.flows.check_series import Conclusion, Judge, Judged, Subject
 from stepwatch.flows.context import current_context
@@ -68,7 +70,7 @@ def check(
     verdicts = sorted(number_incidents(_told_apart(conclusions), onsets), key=rank)
     return Checked(
         verdicts,
-        [*gate.warnings(), *_undelivered(len(owed))],
+        [*gate.warnings(), *_undelivered(len(owed)), *_unfinished()],
         {str(o.verdict.series): o.identity for o in conclusions if o.first_sign},
         {str(v.series): replace(details[v.series], verdict=v) for v in verdicts if v.series in details},
     )
@@ -106,13 +108,20 @@ class _Gate:
         self.store, self.selection, self.policies = store, selection, policies
         self.until = selection.until.timestamp() if selection.until else None
         self.now = self.until or rundir.now().timestamp()
+        self.series = store.series()
         self.suite_times: dict[str | None, float] = {}
         self.here = current_context(Path())
         self.branch = _branch(store, selection, self.here)
         self.notes: list[Note] = []
 
+    @cached_property
+    def store_time(self) -> float:
+        """When the newest ordinary run of any suite began."""
+        suites = {identity["suite"] for identity in self.series.values()}
+        return min(max(newest_time(self.store, suite, self.until) for suite in suites), self.now)
+
     def judge(self, with_history: bool = False) -> Iterator[tuple[Conclusion, Judged]]:
-        cases = _cases(self.store.series(), self.selection)
+        cases = _cases(self.series, self.selection)
         judge, found = Judge(self.store, len(cases)), False
         in_ci = bool(self.here.run_id or self.here.base_branch)
         own_line = partial(line_of, branch=self.branch[0], base_branch=self.branch[1], proposals=not in_ci)
@@ -162,6 +171,8 @@ class _Gate:
                     self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)
                 suite_time = self.suite_times[run.suite]
                 silence = of_silence(history, policy.silence, self.now, suite_time) if watched else None
+                if watched and not silence and policy.silence is None:
+                    silence = of_disuse(history, self.store_time)
                 if not _superseded(line, lines, silence) and self._selected(line):
                     if line.proposed is not None and self.branch[0] is None:
                         self.notes.append(_unasked_proposal(run.context))
@@ -181,6 +192,18 @@ def _undelivered(runs: int) -> Iterator[Note]:
             f"the store lacks {count(runs, 'run')} of this machine; `stepwatch store sync` delivers them"
         )
         yield Note("undelivered", message)
+
+
+def _unfinished() -> Iterator[Note]:
+    """The verdicts on the cases that a killed `run` did not reach are those of the night before."""
+    with suppress(UserError):  # a damaged record is for `run` to name
+        for batch in abandoned():
+            if batch.resumable and (left := len(batch.unfinished)):
+                message = (
+                    f"`stepwatch run` ended with {count(left, 'run')} of {batch.suite} unfinished, so some "
+                    "verdicts rest on older runs; `stepwatch run --resume` carries on"
+                )
+                yield Note("unfinished", message)
 
 
 def _is_retired(subject: Subject, accepted: Collection[str]) -> bool:

@@ -70,7 +70,7 @@ class Conclusion:
     onset: tuple[float, float] | None
     """The times of the last good and the first bad run of a regression."""
     accept_at: Mapping[str, str]
-    """By failed check: the run that accepting it would make the reference."""
+    """By check that can be accepted: the run that accepting it would make the reference."""
 
 
 class Judge:
@@ -154,7 +154,8 @@ class Judge:
         onset = None
         if verdict.failed and cause and cause.good and cause.bad:
             onset = float(cause.good["time"][-1]), float(cause.bad["time"][0])
-        accept_at = {check: _anchor(check, line) for check in verdict.failed if check != "limits"}
+        checks = (*verdict.failed, *(["silence"] if subject.silence else []))
+        accept_at = {check: _anchor(check, line) for check in checks if check != "limits"}
         conclusion = Conclusion(
             verdict, line.judged.identity, any(f.first_sign for f in found), onset, accept_at
         )

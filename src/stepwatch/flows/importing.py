@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from stepwatch import rundir
@@ -16,6 +16,7 @@ from stepwatch.flows.analyze import analyze
 from stepwatch.flows.assemble import assemble
 from stepwatch.flows.context import current_context
 from stepwatch.model.run import Context, Declared, Note, Run, RunInfo
+from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
 from stepwatch.readers.tables import heading
 from stepwatch.store.selection import Selection
@@ -118,6 +119,7 @@ def _add(imported: Imported, readings: Sequence[Reading], options: Options, stor
         imported.problems += reading.problems
         imported.notes += reading.notes
         runs = list(_runs(reading, options, imported.notes))
+        imported.notes += _mixed_cases(runs)
         imported.runs += _without_own_uploads(runs, store_url)
 
 
@@ -143,6 +145,24 @@ def _lookalikes(names: set[str]) -> Iterator[Note]:
         if (other := first.setdefault(heading(name), name)) != name:
             message = f"{other!r} and {name!r} are stored as two benchmarks. If they are one, use --rename."
             yield Note("names-alike", message)
+
+
+def _mixed_cases(runs: Sequence[Run]) -> Iterator[Note]:
+    """Results of one series and one moment that differ in a column are most likely two cases of a matrix."""
+    first: dict[tuple[str, datetime], Run] = {}
+    names: dict[str, str] = {}
+    for run in runs:
+        other = first.setdefault((series_key(run), run.time), run)
+        for key, value in run.suspects.items():
+            if other.suspects.get(key, value) != value:
+                names.setdefault(key, run.name)
+    if names:
+        key, name = next(iter(names.items()))
+        message = (
+            f"results of {name} with the same date differ in {', '.join(names)}, and are stored as one series. "
+            f"If they are separate cases, undo this with `stepwatch store remove`, and give --label-from {key}."
+        )
+        yield Note("cases-mixed", message)
 
 
 def _runs(reading: Reading, options: Options, notes: list[Note]) -> Iterator[Run]:

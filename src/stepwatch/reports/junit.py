@@ -20,7 +20,9 @@ def junit(verdicts: Sequence[Verdict]) -> str:
     for verdict in verdicts:
         case = ET.SubElement(suite, "testcase", classname="stepwatch", name=printable(verdict.name), time="0")
         tag, details = _tag(verdict), verdicts_table([verdict])
-        message = what_happened(verdict) if tag == "failure" else "; ".join(telling_reasons(verdict))
+        message = "; ".join(telling_reasons(verdict))
+        if tag == "failure" and not went_wrong(verdict):
+            message = what_happened(verdict)
         attributes = {} if tag == "system-out" else {"message": printable(message)}
         ET.SubElement(case, tag, attributes).text = details
     tags = Counter(case[0].tag for case in suite)

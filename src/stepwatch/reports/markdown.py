@@ -16,7 +16,7 @@ from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
 from stepwatch.reports.profiles import largest
 from stepwatch.reports.text import UNKNOWN, count, number, printable, shortened
-from stepwatch.reports.verdicts import figure_cells, tally, telling_reasons
+from stepwatch.reports.verdicts import abbreviated, figure_cells, tally, telling_reasons
 
 LIMIT = 65_000
 """Bytes. A comment may have 65,536 characters, and a job summary 1 MiB."""
@@ -147,9 +147,8 @@ def _reasons(verdicts: Sequence[Verdict]) -> str:
 
 
 def _suspect_row(suspect: Suspect, remark: str) -> list[str]:
-    width = 12 if suspect.link else None
     values = [
-        "not set" if value is None else code(value[:width]) for value in (suspect.before, suspect.after)
+        "not set" if value is None else code(abbreviated(value)) for value in (suspect.before, suspect.after)
     ]
     return [code(suspect.key), *values, f"{_link('commits', suspect.link)} {remark}".strip()]
 

@@ -1,5 +1,6 @@
 """Verdicts on a terminal: a row each, worst first, with reasons as footnotes and suspects below."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from stepwatch.reports.text import UNKNOWN, count, number, printable, shortened,
 _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
 _LONGEST_VALUE = 60
+_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _ROUTINE = ("repeats-noise", "within-noise")
 """Reasons that the row itself already shows."""
 
@@ -50,7 +52,7 @@ def tally(verdicts: Sequence[Verdict]) -> str:
 
 def percent(share: float) -> str:
     """A signed change, with a second decimal where the first would hide it."""
-    return f"{share:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
+    return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
 
 
 def figure_cells(verdict: Verdict) -> list[str]:
@@ -103,10 +105,13 @@ def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
         yield f"--json has the breakdown of {count(len(found) - _MOST_BREAKDOWNS, 'more case')}"
 
 
+def abbreviated(value: str) -> str:
+    """A suspect's value, with a commit cut as git prints it."""
+    return value[:12] if _COMMIT.fullmatch(value) else value
+
+
 def suspect_line(suspect: Suspect) -> str:
     def short(value: str | None) -> str:
-        if value is None:
-            return "(not set)"
-        return value[:12] if suspect.link else shortened(value, _LONGEST_VALUE)
+        return "(not set)" if value is None else shortened(abbreviated(value), _LONGEST_VALUE)
 
     return f"{suspect.key}: {short(suspect.before)} → {short(suspect.after)}  {suspect.link or ''}".rstrip()

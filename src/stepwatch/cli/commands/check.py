@@ -54,7 +54,9 @@ def command(
     words, path = suites.judged(selection, suite)
     if reason is not None:
         accepted = accept(reason, words, suite=path, min_change=min_change, store_url=store)
-        lines = [f"accepted: {verdict.name} ({', '.join(verdict.failed)})" for verdict in accepted]
+        lines = [
+            f"accepted: {verdict.name} ({', '.join(verdict.failed) or 'silence'})" for verdict in accepted
+        ]
         tell(*lines or ["there was no regression to accept"])
     judge = partial(check, words, suite=path, min_change=min_change, store_url=store)
     if confirm:

@@ -27,7 +27,7 @@ const figure = (name, value) => inUnit(value, site.figures[name].unit);
 
 function percent(share) {
   if (share == null) return UNKNOWN;
-  return `${share < 0 ? "−" : "+"}${Math.abs(share * 100).toFixed(Math.abs(share) < 0.001 ? 2 : 1)}%`;
+  return `${share <= -0.00005 ? "−" : "+"}${Math.abs(share * 100).toFixed(Math.abs(share) < 0.001 ? 2 : 1)}%`;
 }
 
 const count = (n, noun) => `${number(n, 1)} ${noun}${n === 1 ? "" : "s"}`;
