@@ -154,3 +154,12 @@ def test_a_current_store_opens_without_alembic():
     storing.save([make_run()])
     script = "import sys; from stepwatch.flows import storing; storing.save([]); sys.exit('alembic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_git_ignores_the_default_home_and_no_other(cli, monkeypatch):
+    subprocess.run(["git", "init", "-q"], check=True)
+    maxtext_log("a.log")
+    for home in ("", "results"):
+        monkeypatch.setenv("STEPWATCH_HOME", home)
+        cli("import", "a.log")
+    assert subprocess.getoutput("git status --porcelain").splitlines() == ["?? a.log", "?? results/"]

@@ -48,6 +48,7 @@ def stored(isolated):
         ("since=2026-01-02,until=2026-01-04", "123"),
         ("until=2026-01-02T03:30+01:00", "0"),
         ("latest", "0134"),
+        ("commit=c0ffee1", "03"),
         ("gemma,outcome=oom,latest=1", "2"),
         ("gemma,latest=2", "23"),
         ("'; DROP TABLE stepwatch_runs; --", ""),
@@ -83,3 +84,9 @@ def test_pages_skip_and_repeat_nothing_among_runs_of_one_moment():
 def test_mistakes_are_explained(text, message):
     with pytest.raises(UserError, match=message):
         storing.load([text])
+
+
+def test_an_older_import_is_not_the_latest_of_its_case():
+    storing.save([make_run(night=-1, id="eeee06", name="gemma", suite=None)])
+    assert [run.id for run in storing.find(["gemma,latest=2"])] == ["bbbb03", "cccc04"]
+    assert storing.find(["gemma,latest=3"])[0].id == "eeee06"

@@ -27,6 +27,7 @@ def save(runs: Sequence[Run], store_url: str | None = None) -> list[str]:
     """
     on_disk = {run.id for run in runs if rundir.is_finished(rundir.path_of(run.id))}
     _write([run for run in runs if run.id not in on_disk])
+    rundir.hide_from_git()
     try:
         with open_store(store_url, write=True) as store:
             added = store.add(runs)

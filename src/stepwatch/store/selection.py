@@ -83,6 +83,8 @@ def parse(*texts: str) -> Selection:
             continue
         group, key = (unwanted, key[:-1].strip()) if key.endswith("!") else (wanted, key)
         _check(term, key, value, negated=group is unwanted)
+        if (key == "commit" or key.startswith("source.")) and _ID_PREFIX.fullmatch(value):
+            value += "*"  # as git abbreviates it
         group[key] = (*group.get(key, ()), value)
     since, until, latest = (wanted.pop(key, (None,))[-1] for key in ("since", "until", "latest"))
     return Selection(

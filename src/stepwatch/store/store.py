@@ -135,9 +135,10 @@ class Store:
         """The selected runs. Only as many are read as are taken, `expected` or so at a time."""
         series = self.series(selection.series_keys) if selection != Selection() else {}
         cases = {
-            key: json.dumps([s["suite"], s["name"], s["labels"]], sort_keys=True) for key, s in series.items()
+            key: (s["suite"], json.dumps([s["name"], s["labels"]], sort_keys=True))
+            for key, s in series.items()
         }
-        kept: Counter[str | None] = Counter()
+        kept: Counter[tuple[str | None, str] | None] = Counter()
 
         def has_room(key: str) -> bool:
             return selection.latest is None or kept[cases.get(key)] < selection.latest
@@ -147,7 +148,8 @@ class Store:
             keys = {row.id: row.series for row in batch}
             for info in self.infos(keys):
                 if has_room(keys[info.id]) and selection.holds(info):
-                    kept[cases.get(keys[info.id])] += 1
+                    case = cases.get(keys[info.id])
+                    kept.update({case, case and (None, case[1])})  # older results with no suite are of it too
                     yield info
 
     def accept(self, acceptance: Acceptance) -> None:
