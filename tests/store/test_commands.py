@@ -158,7 +158,7 @@ def test_a_current_store_opens_without_alembic():
 
 def test_git_ignores_the_default_home_and_no_other(cli, monkeypatch):
     subprocess.run(["git", "init", "-q"], check=True)
-    maxtext_log("a.log")
+    Path("a.log").write_text(maxtext_log())
     for home in ("", "results"):
         monkeypatch.setenv("STEPWATCH_HOME", home)
         cli("import", "a.log")

@@ -61,6 +61,13 @@ def test_a_row_far_out_alarms_at_once(rows):
     assert sum(caught) >= (98 if rows > 20 else 90)
 
 
+@pytest.mark.parametrize("nights", [3, 10])
+def test_a_regression_that_was_fixed_does_not_dull_the_next_alarm(nights):
+    steps = (30, 0.2), (30 + nights, 1 / 1.2 - 1), (60, 0.2)
+    found = detect([stepped(noisy(70, 0.005, seed), *steps) for seed in range(50)])
+    assert sum(each.alarms == (30, 60) for each in found) >= 48
+
+
 def test_a_far_row_is_a_first_sign_where_slow_nights_are_known():
     values = noisy(61)
     values[[12, 30, 44]] *= 1.12

@@ -62,6 +62,8 @@ _FAR_EARLY = 0.14, 3.0
 """Before the noise is known: so much, and so many times their range, above all earlier rows."""
 _SLOW_NIGHT = 6.0
 """Standard deviations that make a row a slow night."""
+_LEVEL_ROWS = 3
+"""So many slow nights in a row are a level."""
 _ODD_NIGHT, _ODD_BELIEF = 3.0, 0.15
 """Standard deviations, or belief in a change, that make the last row a first sign."""
 
@@ -158,7 +160,11 @@ class _Tracker:
         self.noticed = np.zeros((2, *values.shape), np.bool_)
         """Rises, then falls."""
         self.last_noticed = np.zeros((2, count))
-        self.furthest, self.furthest_z, self.far_since, self.odd = np.zeros((4, count))
+        self.far_since, self.odd = np.zeros((2, count))
+        self.furthest = np.zeros((_LEVEL_ROWS + 1, 2, count))
+        """How far a row has strayed, in size and in standard deviations: now, and before each of the last rows."""
+        self.halfway = np.full((_LEVEL_ROWS, count), np.inf)
+        """For each of the last rows that was slow: the value between it and its level."""
 
     def advance(self, t: int, count: int) -> None:
         """Take in row `t` of the first `count` series."""
@@ -196,7 +202,7 @@ class _Tracker:
     def _far(self, t: int, excess: Floats, z: Floats) -> Mask:
         """Whether a row is far outside anything that its series has shown."""
         count = len(z)
-        furthest, furthest_z = self.furthest[:count], self.furthest_z[:count]
+        furthest, furthest_z = self.furthest[0, :, :count]
         if t < LEARNING:  # the first level and noise rest on all of these rows, so they are not used here
             seen = self.values[:count, : max(t, 1)]
             gap = self.values[:count, t] - seen.max(axis=1)
@@ -206,9 +212,18 @@ class _Tracker:
         else:
             far = np.any([(z > deviations) & (excess > size) for deviations, size in _FAR], axis=0)
             far &= excess > np.where(furthest_z > _SLOW_NIGHT, _BEYOND_SLOW, _BEYOND_USUAL) * furthest
-        furthest[:] = np.maximum(furthest * _MEMORY, excess)
-        furthest_z[:] = np.maximum(furthest_z * _MEMORY, z)
+        self._remember(t, excess, z)
         return np.asarray(far & (excess > self.least[:count]))
+
+    def _remember(self, t: int, excess: Floats, z: Floats) -> None:
+        """A slow row that turns out to begin a level was no slow night, and must not dull the next alarm."""
+        furthest, halfway = self.furthest[..., : len(z)], self.halfway[:, : len(z)]
+        rows = self.values[: len(z), max(t + 1 - _LEVEL_ROWS, 0) : t + 1]
+        furthest[1:], halfway[1:] = furthest[:-1], halfway[:-1]
+        furthest[0] = np.maximum(furthest[0] * _MEMORY, [excess, z])
+        halfway[0] = np.where(z > _SLOW_NIGHT, rows[:, -1] - excess / 2, np.inf)
+        if (held := rows.min(axis=1) > halfway[-1]).any():
+            furthest[:, :, held] = furthest[-1][:, held]
 
     def result(self, i: int, length: int) -> Track:
         now = _Accounts(self.accounts.data[..., i])
