@@ -127,7 +127,7 @@ def _regression(suite: Suite, selection: Selection, store_url: str | None) -> tu
     """The worst open one among the selected cases."""
     wanted = cases_of(suite, selection)
     fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
-    path = None if suite.document.path == catalogue.PATH else suite.document.path
+    path = None if catalogue.is_catalogue(suite) else suite.document.path
     for verdict in check(suite=path, store_url=store_url).verdicts:
         if verdict.first_bad and _FIGURES.keys() & {*verdict.failed}:
             with open_store(store_url) as store:

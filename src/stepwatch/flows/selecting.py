@@ -69,7 +69,7 @@ def detected_accelerator() -> str | None:
 
 
 def _is_listed(case: Case) -> bool:
-    return case.suite.document.path == catalogue.PATH or case.benchmark.uses is not None
+    return catalogue.is_catalogue(case.suite) or case.benchmark.uses is not None
 
 
 def _depends_on_this_gpu(case: Case) -> bool:
@@ -85,7 +85,7 @@ def _why_not(case: Case) -> str | None:
     wanted, given = case.benchmark.only_on, case.target.accelerator
     if wanted and given and _known(given) not in map(_known, wanted):
         return f"it is only for {', '.join(wanted)}, not {given}"
-    if case.suite.document.path != catalogue.PATH:
+    if not catalogue.is_catalogue(case.suite):
         return None
     if case.benchmark.nodes:
         return f"it needs {case.benchmark.nodes} nodes. Name it under `uses` in a suite with a cluster target"
@@ -115,5 +115,5 @@ def _as_mad_runs(case: Case) -> Case:
     )
     names = [name for name in wanted if os.environ.get(name) and name not in case.benchmark.env]
     secrets = [] if case.target.launcher == "kubernetes" else sorted(names)
-    in_catalogue = case.suite.document.path == catalogue.PATH
+    in_catalogue = catalogue.is_catalogue(case.suite)
     return replace(case, folder=Path.cwd() if in_catalogue else case.folder).changed(secrets=secrets)

@@ -34,7 +34,7 @@ def case_of_run(suite: Suite, selection: Selection, run: RunInfo) -> tuple[Case,
     if run.suite not in (None, suite.name) or run.name not in {each.name for each in suite.benchmarks}:
         raise UserError(f"it is no benchmark of {suite.document.path}")
     selection = replace(selection, target=selection.target or run.facts.get("target"))
-    if suite.document.path == catalogue.PATH:
+    if catalogue.is_catalogue(suite):
         selection = replace(selection, tags=[run.name])
     had = find_accelerator(run.facts.get("accelerator", ""))
     if had and had.name != CPU and not plan(suite, selection)[0].target.accelerator:

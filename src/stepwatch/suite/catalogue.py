@@ -17,6 +17,10 @@ def catalogue() -> Suite:
     return load_suite(PATH)
 
 
+def is_catalogue(suite: Suite) -> bool:
+    return suite.document.path == PATH
+
+
 def layers_of(name: str) -> tuple[Defaults, Defaults]:
     """What a benchmark that `uses` an entry starts from. Raises ValueError for an unknown one."""
     entries = {benchmark.name: benchmark for benchmark in catalogue().benchmarks}
