@@ -103,11 +103,12 @@ def test_the_next_run_delivers_what_an_outage_kept_from_that_store(cli):
     Path("nightly.db").rmdir()
     Path("away").rename("nightly.db")
     assert "the store lacks 1 run of this machine" in cli("check", "--store", "nightly.db").stderr
+    (stray := rundir.home() / "outbox/.DS_Store").write_bytes(b"\xff")
     assert "earlier run" not in cli("run", "--store", "scratch.db").stderr
-    assert "stored 1 earlier run" in cli("run", "--store", "nightly.db").stderr
+    assert "stored 1 earlier run" in cli("run", "--store", Path("nightly.db").absolute()).stderr
     assert [len(storing.find([], store)) for store in ("nightly.db", "scratch.db")] == [3, 1]
     assert "lacks" not in cli("check", "--store", "nightly.db").stderr
-    assert not list((rundir.home() / "outbox").iterdir())
+    assert list(stray.parent.iterdir()) == [stray]
 
 
 def test_a_trainer_that_fills_the_disk_is_ended_and_its_steps_are_kept():

@@ -25,17 +25,17 @@ FORMAT = 1
 """History: 1 is the first."""
 
 RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
-_ID_LENGTH, _HOME = 16, ".stepwatch"
+_ID_LENGTH = 16
 
 
 def home() -> Path:
     """Where run directories and the SQLite store live."""
-    return Path(os.environ.get("STEPWATCH_HOME") or _HOME).expanduser().absolute()
+    return Path(os.environ.get("STEPWATCH_HOME") or ".stepwatch").expanduser().absolute()
 
 
 def hide_from_git() -> None:
     """Keep `git add` out of the default home. A folder that the user chose may hold files of theirs."""
-    if home().name == _HOME:
+    if not os.environ.get("STEPWATCH_HOME"):
         with contextlib.suppress(OSError), (home() / ".gitignore").open("x") as file:
             file.write("*\n")
 

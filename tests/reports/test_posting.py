@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from stepwatch import rundir
 from stepwatch.flows.check import check
 from stepwatch.flows.notify import notify, webhook
+from stepwatch.flows.storing import open_store
 from stepwatch.model.run import Context
+from stepwatch.store.store import Notice
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
 from tests.verdicts.nights import nights, run_with, store
@@ -233,3 +236,35 @@ def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
     assert len(posts(server, cli, run_with(1, 14, name="a", outcome="oom"))) == 1
     assert not posts(server, cli, run_with(1, 15, name="a"))
     assert not posts(server, cli, run_with(1, 16, name="a", outcome="preempted"), run_with(1, 17, name="a"))
+
+
+def hungry(night, seconds, memory=1e9, jax="1", **more):
+    return run_with(seconds, night, metrics={"peak_memory_bytes": memory}, suspects={"jax": jax}, **more)
+
+
+def test_a_store_that_recorded_only_the_first_check_of_a_post_gets_none_again(server, cli):
+    store([*(hungry(n, 1.0) for n in range(12)), *(hungry(n, 1.2, 2e9) for n in range(12, 15))])
+    [judged] = check(with_history=True).series.values()
+    runs = judged.line.judged
+    with open_store(write=True) as opened:
+        opened.claim([Notice(rundir.content_id(webhook(), "", runs.key, "speed"), 0, runs["time"][-1])])
+    assert not posts(server, cli)
+    assert len(posts(server, cli, hungry(15, 1.2, 2e9, outcome="oom"))) == 1
+
+
+def test_a_check_that_a_message_has_no_room_for_gets_its_own(server, cli):
+    store([hungry(n, 1.0, name=name) for n in range(12) for name in "abcdefgh"])
+    slow = [hungry(n, 1.3, jax="2", name=name) for n in (12, 13) for name in "abcdefg"]
+    first, second = posts(server, cli, *slow, *(hungry(n, 1.2, 2e9, "2", name="h") for n in (12, 13)))
+    assert "memory" not in first
+    assert second.startswith("stepwatch: h needs more memory\n")
+
+
+def test_a_failure_is_posted_though_another_case_had_its_suspects(server, cli):
+    store([hungry(n, 1.0, name=name) for n in range(12) for name in "abcd"])
+    assert len(posts(server, cli, hungry(12, 1.3, jax="2", name="a"))) == 1
+    [text] = posts(server, cli, hungry(12, 1, jax="2", name="b", outcome="oom"))
+    assert text.startswith("stepwatch: b fails\n")
+    for name in "cd":
+        passed = hungry(12, 1, jax="2", name=name, outcome="oom"), hungry(12.1, 1, name=name)
+        assert len(posts(server, cli, *passed)) == 1

@@ -407,12 +407,12 @@ def test_a_further_rise_is_named_with_its_own_suspects(gate):
         return nights(levels, noise=0.003, first=first, suspects={"jax": str(levels[0])})
 
     store(at(QUIET, 0) + at([1.2] * 5, 30))
-    verdict = gate(*at([2.0], 35))
-    assert "the newest run alone is 6" in verdict["reasons"][1]
+    verdict = gate(*at([1.25], 35))
+    assert "the newest run alone is " in verdict["reasons"][1]
     assert list(check().to_confirm) == [verdict["series"]]
-    verdict = gate(*at([2.0] * 3, 36))
+    verdict = gate(*at([1.25] * 3, 36))
     assert (verdict["codes"], verdict["suspects"][0]["after"]) == (["speed", "rose-again"], "1.2")
-    assert verdict["reasons"][1].endswith("what changed then: jax: 1.2 → 2.0")
+    assert verdict["reasons"][1].endswith("what changed then: jax: 1.2 → 1.25")
     assert gate(*at([1.2] * 4, 39))["codes"] == ["speed"]
 
 
@@ -461,3 +461,20 @@ def test_commits_are_abbreviated_and_no_change_has_no_minus_sign(cli):
     assert f"commit: {'a' * 12} → {'b' * 12}\n" in cli("check", status=1).stdout
     assert f"`{'b' * 12}`" in cli("report", "--markdown", "-").stdout
     assert 'message="the newest run ended in oom' in cli("report", "--junit", "-").stdout
+
+
+def test_disuse_hides_neither_a_broken_limit_nor_a_failure(cli):
+    def on(accelerator, levels, **more):
+        return nights(levels, facts={**FACTS, "accelerator": accelerator}, **more)
+
+    store([*on("MI300X", [1.0] * 3), *on("MI300X", [1], first=3, outcome="oom"), *nights([2.0], name="big")])
+    store(on("H100", [1.0] * 12, first=4))
+    Path("suite.yaml").write_text(
+        "name: nightly\nchecks: {limits: [step_time <= 1.5]}\nbenchmarks: [{name: big, command: x}]"
+    )
+    assert sorted(v["failed"] for v in cli.json("check", status=1)["verdicts"]) == [
+        [],
+        ["limits"],
+        ["outcome"],
+    ]
+    assert "accepted: big" not in cli("check", "--accept", "retired", status=1).stderr

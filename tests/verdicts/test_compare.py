@@ -181,15 +181,25 @@ def test_experiments_and_pull_requests_are_no_repeats(cli, variant):
     first, *_ = store(nights([1.0] * 6, noise=0.002, first=8, **variant))
 
     def side_b(text):
-        return json.loads(cli("compare", "until=2026-01-04", text, "--json", status=None).stdout)["verdicts"][
-            0
-        ]
+        return cli.json("compare", "until=2026-01-04", text, status=None)["verdicts"][0]
 
     for text, runs in {"since=2026-01-05": 4, "latest=3": 3}.items():
         found = side_b(text)
         assert (found["verdict"], found["after"]["runs"]) == ("regressed", runs)
+        assert "runs-left-out" in found["codes"]
     assert side_b("since=2026-01-09")["after"]["runs"] == 6
     assert side_b(first.id)["run"] == first.id
+
+
+def test_a_pull_request_counts_where_it_is_named_or_has_the_only_runs_of_a_case(cli):
+    proposed = Context(branch="idea", base_branch="main")
+    store([run for name in "ab" for run in nights([1.0] * 4, noise=0.002, name=name)])
+    store(nights([1.0] * 3, noise=0.002, first=4, name="a", context=Context(branch="idea")))
+    for name in "ab":
+        store(nights([1.3] * 3, noise=0.002, first=7, name=name, context=proposed))
+    for side, slower in {"branch=idea,latest=3": {"a", "b"}, "since=2026-01-05": {"b"}}.items():
+        verdicts = cli.json("compare", "until=2026-01-04", side, status=1)["verdicts"]
+        assert {each["name"] for each in verdicts if each["verdict"] == "regressed"} == slower
 
 
 def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
@@ -199,3 +209,5 @@ def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
     assert "left out the runs measured by another rule (csv)" in verdict["reasons"]
     [verdict] = cli.json("compare", "rule=csv", "since=2026-01-09")["verdicts"]
     assert (verdict["verdict"], verdict["codes"][0]) == ("inconclusive", "rule-seam")
+    [verdict] = cli.json("compare", "rule=csv", "llama")["verdicts"]
+    assert (verdict["after"]["runs"], verdict["codes"][0]) == (12, "rule-seam")

@@ -26,6 +26,7 @@ from stepwatch.model.series import differences, identity
 from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Kind, Side, Verdict
 
+_OURS = "stepwatch"
 _OWN_RULES = ("steady/", "fixed/")
 _STALLS = 0.02
 """How far the mean must move beyond the median to be worth a remark."""
@@ -62,9 +63,9 @@ def compare_runs(
     notes = [*_failures("A", before), *_failures("B", after)]
     if not a or not b:
         return Verdict(name=name, verdict="incomparable", reasons=tuple(notes))
-    rules = {_ruler(run) for run in a} & {_ruler(run) for run in b}
-    if rules and (others := sorted({_ruler(run) for run in (*a, *b)} - rules)):
-        a, b = ([run for run in side if _ruler(run) in rules] for side in (a, b))
+    own = [[run for run in side if _ruler(run) == _OURS] for side in (a, b)]
+    if all(own) and (others := sorted({_ruler(run) for run in (*a, *b)} - {_OURS})):
+        a, b = own
         notes.append(
             Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})")
         )
@@ -104,7 +105,7 @@ def noise_note(noise: Noise) -> Note:
 
 def _ruler(run: RunInfo) -> str:
     """Whose rule made a run's figures."""
-    return "stepwatch" if run.summary.rule.startswith(_OWN_RULES) else run.summary.rule
+    return _OURS if run.summary.rule.startswith(_OWN_RULES) else run.summary.rule
 
 
 def _by_speed(

@@ -171,9 +171,9 @@ class _Gate:
                     self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)
                 suite_time = self.suite_times[run.suite]
                 silence = of_silence(history, policy.silence, self.now, suite_time) if watched else None
-                if watched and not silence and policy.silence is None:
-                    silence = of_disuse(history, self.store_time)
                 if not _superseded(line, lines, silence) and self._selected(line):
+                    if watched and not silence and policy.silence is None:
+                        silence = of_disuse(history, self.store_time)
                     if line.proposed is not None and self.branch[0] is None:
                         self.notes.append(_unasked_proposal(run.context))
                     earlier = [other for other in histories if other["time"][-1] < history["time"][0]]

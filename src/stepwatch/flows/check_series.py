@@ -154,7 +154,10 @@ class Judge:
         onset = None
         if verdict.failed and cause and cause.good and cause.bad:
             onset = float(cause.good["time"][-1]), float(cause.bad["time"][0])
-        checks = (*verdict.failed, *(["silence"] if subject.silence else []))
+        checks = (
+            *verdict.failed,
+            *(["silence"] if subject.silence and "limits" not in verdict.failed else []),
+        )
         accept_at = {check: _anchor(check, line) for check in checks if check != "limits"}
         conclusion = Conclusion(
             verdict, line.judged.identity, any(f.first_sign for f in found), onset, accept_at

@@ -20,12 +20,13 @@ from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Note, RunInfo
 from stepwatch.model.series import HARDWARE, WORKLOAD, differences, identity
 from stepwatch.model.verdict import Kind, Verdict, rank
+from stepwatch.reports.text import count
 from stepwatch.store.history import read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Store
 
 _FACTS = ("trainer", *WORKLOAD, *HARDWARE)
-_VARIANTS = {"trial": ("ab", "bisect"), "base_branch": ("?*",)}
+_EXPERIMENTS = ("ab", "bisect")
 _WITH_STEPS = 12
 """How many of a stored side's newest runs have their loss curves compared."""
 
@@ -43,7 +44,7 @@ def compare(
     if not (a.strip() and b.strip()):
         raise UserError("A side is empty. Give a path, a run id or a selection.")
     with open_store(store_url) as store:
-        before, after = (_side(text, store, warmup) for text in (a, b))
+        (before, not_before), (after, not_after) = (_side(text, store, warmup) for text in (a, b))
         pairs = pair_up(before, after, named_by_file=_is_path(a) or _is_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs])
@@ -63,7 +64,7 @@ def compare(
                 alone = len(pairs) == 1
                 folders = _profile_folders(a, pair.before, alone) | _profile_folders(b, pair.after, alone)
                 verdict = explained(verdict, pair.before, pair.after, folders)
-            verdicts.append(_under_profiler(verdict, timed))
+            verdicts.append(_without(_under_profiler(verdict, timed), pair, [*not_before, *not_after]))
     return sorted(verdicts, key=rank)
 
 
@@ -121,22 +122,44 @@ def _is_path(text: str) -> bool:
         return False
 
 
-def _side(text: str, store: Store, warmup: int | None) -> Sequence[RunInfo]:
+def _side(text: str, store: Store, warmup: int | None) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
+    """The runs to judge, and the selected ones that are left out."""
     if _is_path(text):
-        return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))]
+        return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))], []
     try:
         selection = parse(text)
-        return store.select(_mainline(selection)) or require(store, selection)
+        selected = require(store, selection)
     except UserError as error:
         raise UserError(f"{text}: no such file or folder, and no stored run. {error}") from None
+    if not any(run.trial in _EXPERIMENTS or run.context.base_branch for run in selected):
+        return selected, []
+    plain = store.select(_mainline(selection))
+    cases, ids = set(map(_case, plain)), {run.id for run in plain}
+    only = [run for run in selected if _case(run) not in cases]
+    return [*plain, *only], [run for run in selected if _case(run) in cases and run.id not in ids]
 
 
 def _mainline(selection: Selection) -> Selection:
     """Without the runs of experiments and pull requests, which are no repeats, unless it asks for them."""
-    if selection.id_prefixes or selection.wanted.keys() & {"id", *_VARIANTS}:
+    asked = selection.wanted.keys()
+    if selection.id_prefixes or asked & {"id", "trial"}:
         return selection
-    more = {key: (*selection.unwanted.get(key, ()), *values) for key, values in _VARIANTS.items()}
-    return replace(selection, unwanted={**selection.unwanted, **more})
+    unwanted = {**selection.unwanted, "trial": (*selection.unwanted.get("trial", ()), *_EXPERIMENTS)}
+    if not asked & {"branch", "base_branch", "commit"}:
+        unwanted["base_branch"] = (*unwanted.get("base_branch", ()), "?*")
+    return replace(selection, unwanted=unwanted)
+
+
+def _case(run: RunInfo) -> str:
+    return case_of(identity(run))
+
+
+def _without(verdict: Verdict, pair: Pair, left_out: Sequence[RunInfo]) -> Verdict:
+    cases = set(map(_case, (*pair.before, *pair.after))) if left_out else set()
+    if not (runs := sum(_case(run) in cases for run in left_out)):
+        return verdict
+    message = f"left out {count(runs, 'run')} of experiments or pull requests; trial= or branch= selects them"
+    return replace(verdict, reasons=(*verdict.reasons, Note("runs-left-out", message)))
 
 
 def _with_steps(store: Store, runs: Sequence[RunInfo]) -> list[RunInfo]:

@@ -38,5 +38,6 @@ def _tuning(env: Mapping[str, str]) -> dict[str, str]:
     """XLA_FLAGS may also name a file of flags."""
     found: dict[str, str] = {}
     for name, value in env.items():
-        found |= (name in xla.VARIABLES and xla.flags(value)) or {f"env.{name}": value}
+        is_flags = name in xla.VARIABLES
+        found |= (is_flags and xla.flags(value)) or {f"env.{name}": value.strip() if is_flags else value}
     return found

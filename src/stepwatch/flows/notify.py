@@ -16,7 +16,7 @@ from stepwatch.flows.check_series import AGAIN, Judged
 from stepwatch.flows.github import job_address
 from stepwatch.flows.storing import open_store
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.alerts import chat_message
+from stepwatch.reports.alerts import chat_message, listed
 from stepwatch.reports.incidents import Incident, incidents_of
 from stepwatch.reports.text import printable
 from stepwatch.store.store import Notice, Store
@@ -40,7 +40,8 @@ def notify(checked: Checked, address: str, store_url: str | None = None) -> int:
         # A broken limit has no onset to tell a new breach from the old, so it is closed once it holds again.
         holding = (j for j in series.values() if "limits" not in j.verdict.failed)
         store.release(_notice(j, "limits", address) for j in holding if j.line.judged["outcome"][-1] == "ok")
-        posted = sum(_post(store, address, each, *_notices(each, series, address)) for each in incidents)
+        _adopt(store, [series[str(v.series)] for each in incidents for v in each.verdicts], address)
+        posted = sum(_post_incident(store, address, each, series) for each in incidents)
         passed = [_news(j, "outcome", j.passed, address) for j in series.values() if j.passed]
         return posted + (_post(store, address, None, [], passed) if passed else 0)
 
@@ -57,20 +58,41 @@ def _news(judged: Judged, topic: str, verdict: Verdict, address: str) -> _News:
     return _notice(judged, topic, address, verdict), replace(verdict, name=judged.verdict.name)
 
 
-def _notices(
-    incident: Incident, series: Mapping[str, Judged], address: str
-) -> tuple[list[Notice], list[_News]]:
-    """Those of an incident, and those of whatever else is wrong with its cases."""
-    own: list[Notice] = []
-    further: list[_News] = []
-    for judged in (series[str(verdict.series)] for verdict in incident.verdicts):
-        own.append(_notice(judged, judged.verdict.failed[0], address))
-        further += [_news(judged, topic, verdict, address) for topic, verdict in judged.further.items()]
-        # Hindsight may later split the rise that is told of now in two, which is no news.
-        for check in {curve.figure.check for curve in judged.curves}.intersection(judged.verdict.failed):
-            if (topic := AGAIN.format(check)) not in judged.further:
-                further.append((_notice(judged, topic, address, judged.further.get(check)), None))
-    return own, further
+def _own(judged: Judged, address: str) -> Notice:
+    return _notice(judged, judged.verdict.failed[0], address)
+
+
+def _further(judged: Judged, address: str) -> list[_News]:
+    """Whatever else is wrong with a case that has regressed."""
+    further = [_news(judged, topic, verdict, address) for topic, verdict in judged.further.items()]
+    # Hindsight may later split the rise that is told of now in two, which is no news.
+    for check in {curve.figure.check for curve in judged.curves}.intersection(judged.verdict.failed):
+        if (topic := AGAIN.format(check)) not in judged.further:
+            further.append((_notice(judged, topic, address, judged.further.get(check)), None))
+    return further
+
+
+def _adopt(store: Store, regressed: Sequence[Judged], address: str) -> None:
+    """A store may hold only the first check of a post that named them all. A mark says that it holds each."""
+    told, claims = {notice.id: notice.time for notice in store.notices()}, []
+    for judged in regressed:
+        own, mark = _own(judged, address), replace(_notice(judged, "every check", address), onset=0.0)
+        if mark.id not in told:
+            claims.append(mark)
+            if own.id in told and told[own.id] >= own.onset:
+                claims += [notice for notice, _ in _further(judged, address)]
+    store.claim(claims)
+
+
+def _post_incident(store: Store, address: str, incident: Incident, series: Mapping[str, Judged]) -> int:
+    """A failure that joins it later is posted, and so is what else is wrong with cases that it has no room for."""
+    cases, shown = [series[str(verdict.series)] for verdict in incident.verdicts], len(listed(incident))
+    first, rest = (
+        [news for each in some for news in _further(each, address)] for some in (cases[:shown], cases[shown:])
+    )
+    first += [(_own(each, address), each.verdict) for each in cases if each.verdict.failed[0] == "outcome"]
+    posted = _post(store, address, incident, [_own(each, address) for each in cases], first)
+    return posted + (_post(store, address, None, [], first + rest) if rest else 0)
 
 
 def _post(
@@ -98,8 +120,9 @@ def _post(
 
 
 def _untold(further: Sequence[_News], new: Collection[Notice]) -> Incident | None:
-    """What is new, unless it was told of another case with the same check and suspects."""
-    told = {(v.failed, v.suspects) for notice, v in further if v and v.suspects and notice not in new}
+    """What is new, unless it is no failed run and was told of another case with the same check and suspects."""
+    old = [v for notice, v in further if v and notice not in new]
+    told = {(v.failed, v.suspects) for v in old if v.suspects and "outcome" not in v.failed}
     verdicts = [v for notice, v in further if v and notice in new and (v.failed, v.suspects) not in told]
     return Incident(verdicts) if verdicts else None
 

@@ -17,7 +17,7 @@ def promise(ids: Iterable[str], store_url: str | None) -> None:
     """Owe runs to a store, and to no other."""
     _folder().mkdir(parents=True, exist_ok=True)
     for run_id in ids:
-        rundir.write_atomically(_folder() / run_id, _key(store_url).encode())
+        rundir.write_atomically(_folder() / run_id, _key(store_url))
 
 
 def withdraw(ids: Iterable[str]) -> None:
@@ -30,7 +30,7 @@ def owed(store_url: str | None) -> list[str]:
     found = []
     for path in sorted(_folder().glob("*")):
         with suppress(FileNotFoundError):  # another stepwatch has just delivered it
-            if path.read_text() == _key(store_url) and rundir.is_finished(rundir.path_of(path.name)):
+            if rundir.is_finished(rundir.path_of(path.name)) and path.read_bytes() == _key(store_url):
                 found.append(path.name)
     return found
 
@@ -50,6 +50,9 @@ def _folder() -> Path:
     return rundir.home() / "outbox"
 
 
-def _key(store_url: str | None) -> str:
-    """Without the user, the password and the options, which may be why the store was not reached."""
-    return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", store_url or ""))
+def _key(store_url: str | None) -> bytes:
+    """Without the user, the password and most options, which may be why the store was not reached."""
+    if store_url and "://" not in store_url:
+        store_url = str(Path(store_url).expanduser().resolve())
+    where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", store_url or "")
+    return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", store_url or ""), sorted(where)).encode()

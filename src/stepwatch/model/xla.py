@@ -4,7 +4,7 @@ import re
 
 VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 _EMPTY = "''"
-_FLAG = re.compile(r"""--([\w-]+)(?:=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|((?:\$\{\{.*?\}\}|\S)*)))?""")
+_FLAG = re.compile(r"""--([\w.-]+)(?:=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|((?:\$\{\{.*?\}\}|\S)*)))?""")
 
 
 def flags(text: str) -> dict[str, str]:

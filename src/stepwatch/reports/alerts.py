@@ -12,7 +12,7 @@ from stepwatch.reports.verdicts import suspect_line, telling_reasons
 
 _ANNOTATIONS = 10
 """Of each level, the runner shows no more for one step."""
-_LISTED, _LONGEST_LINE = 5, 300
+_LISTED, _LONGEST_LINE = 5, 600
 
 
 def verdict_annotations(verdicts: Sequence[Verdict]) -> Iterator[str]:
@@ -45,6 +45,11 @@ def chat_message(incident: Incident, link: str | None) -> dict[str, object]:
     for sign, escaped in {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"}.items():
         text = text.replace(sign, escaped)
     return {"text": f"stepwatch: {text}", "mrkdwn": False, "unfurl_links": False}
+
+
+def listed(incident: Incident) -> Sequence[Verdict]:
+    """The cases that its message has room for."""
+    return incident.verdicts if len(incident.verdicts) <= _LISTED + 1 else incident.verdicts[:_LISTED]
 
 
 def _incident_lines(incident: Incident) -> list[str]:

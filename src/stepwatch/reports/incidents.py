@@ -29,7 +29,7 @@ class Incident:
     @property
     def headline(self) -> str:
         """What follows the worst case's name: `is 5.2% slower, and 2 more cases regressed with it`."""
-        others = len(self.verdicts) - 1
+        others = len({verdict.name for verdict in self.verdicts}) - 1
         more = f", and {count(others, 'more case')} regressed with it" if others else ""
         return what_happened(self.verdicts[0]) + more
 
