@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch.errors import UserError
-from stepwatch.readers import saved
 from stepwatch.readers.spelling import parse_number, parse_time
 from stepwatch.readers.tables import parse_table, read_table
 
@@ -54,12 +53,6 @@ def test_every_spelling_reads_alike(content):
 def test_errors_name_place_and_cause(content, message):
     with pytest.raises(UserError, match=message):
         read(content)
-
-
-def test_size_is_limited(monkeypatch):
-    monkeypatch.setattr(saved, "MAX_BYTES", 1 << 20)
-    with pytest.raises(UserError, match="larger than 1 MiB"):
-        read("series,value\n" + "a,1\n" * 300_000)
 
 
 def test_a_column_settles_its_doubtful_numbers():

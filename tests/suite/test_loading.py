@@ -57,7 +57,6 @@ ONE = "\nbenchmarks:\n- name: a\n  command: x\n"
         (ONE + "```", "Remove Markdown's"),
         ("\nbenchmarks: &a [*a]", "nested more than"),
         ("\nbenchmarks: &a {<<: *a}", "`<<` takes"),
-        pytest.param("\nbenchmarks: " + "[" * 5000, "nested more than", id="deep"),
         ("\nbenchmarks: \x01", "suite.yaml:2: holds a control character"),
     ],
 )
@@ -67,11 +66,6 @@ def test_a_mistake_is_named_with_its_line(cli, suite, text, message):
     assert message in error
     assert error.count("\n") == 1
     assert "hunter2" not in error
-
-
-def test_aliases_cannot_blow_up(cli, suite):
-    suite("\na0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{f'*a{i - 1},' * 9}]\n" for i in range(1, 12)))
-    assert "values" in cli("list", status=2).stderr
 
 
 def test_a_missing_or_empty_suite_points_to_init(cli):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows.artifacts import read_carried
 from stepwatch.flows.assemble import run_of
 from stepwatch.flows.files import Found, TagFilter, read_group
 from stepwatch.model.run import Declared, Run
@@ -48,15 +49,11 @@ def analyze_each(
     problems = []
     for path, files in listed.items():
         if not any(source.name in used for source in files):
-            whole = next(
-                (
-                    each
-                    for each in found
-                    if files and files[0].named and (files[0], None) in each.group.members
-                ),
-                None,
-            )
-            problems.append(UserError(f"{files[0].name if whole else path}: {_why_nothing(whole, declared)}"))
+            own = set(files)
+            theirs = (each for each in found if any(source in own for source, _ in each.group.members))
+            whole = next((each for each in theirs if files[0].named or each.problem == "damaged"), None)
+            place = whole.group.members[0][0].name if whole else path
+            problems.append(UserError(f"{place}: {_why_nothing(whole, declared)}"))
     return [*(_as_stored(folder) for folders in kept.values() for folder in folders), *runs], problems
 
 
@@ -70,7 +67,7 @@ def _run_directories(path: Path) -> list[Path]:
 
 
 def _as_stored(folder: Path) -> Run:
-    run = rundir.read(folder)
+    run = read_carried(folder)
     return replace(run, sources=tuple(str(folder / source) for source in run.sources))
 
 

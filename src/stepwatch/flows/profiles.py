@@ -11,6 +11,7 @@ from stepwatch.analysis.breakdown import breakdown, combined
 from stepwatch.analysis.profile_diff import difference
 from stepwatch.analysis.suspects import suspects_of
 from stepwatch.errors import UserError
+from stepwatch.flows.artifacts import read_carried
 from stepwatch.flows.storing import find
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
@@ -125,7 +126,7 @@ def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
 
 def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile, RunInfo | None]:
     if "://" in place or "/" in place or place == "-" or Path(place).exists() or may_be_profile(place):
-        run = rundir.read(Path(place)) if rundir.is_finished(Path(place)) else None
+        run = read_carried(Path(place)) if rundir.is_finished(Path(place)) else None
         return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
     if stored := profiled(find([place], store_url)):
         return _of_run(stored, steps), stored

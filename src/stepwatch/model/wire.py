@@ -1,6 +1,7 @@
 """Runs and steps as they are printed and kept. Run directories and the store hold the same two documents."""
 
 import gzip
+import io
 import json
 import math
 from dataclasses import asdict
@@ -14,6 +15,8 @@ from stepwatch.model.steps import Floats, Steps
 
 JSON_FORMAT = 1
 """The version of what `--json` prints. Keys may be added within a version, never changed."""
+MAX_RATIO, FREE_BYTES = 500, 256 << 20
+"""Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
 
 
 def run_to_json(run: RunInfo) -> dict[str, Any]:
@@ -97,8 +100,12 @@ def steps_to_bytes(steps: Steps) -> bytes:
 
 def steps_from_bytes(packed: bytes) -> Steps:
     """The inverse of `steps_to_bytes`."""
+    most = FREE_BYTES + MAX_RATIO * len(packed)
+    with gzip.open(io.BytesIO(packed)) as file:
+        if file.seek(most) == most:
+            raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
     data = json.loads(gzip.decompress(packed))
-    return Steps(
+    steps = Steps(
         np.array(data["number"], np.int64),
         np.array(data["seconds"], np.float64),
         np.array(data["weight"], np.int64),
@@ -107,6 +114,10 @@ def steps_from_bytes(packed: bytes) -> Steps:
         dict(data["events"]),
         data["unsettled"],
     )
+    columns = (steps.number, steps.seconds, steps.weight, steps.attempt, *steps.columns.values())
+    if any(column.shape != (len(steps),) for column in columns):
+        raise ValueError("the steps' columns differ in length")
+    return steps
 
 
 def _strict(values: Floats) -> list[float | str | None]:

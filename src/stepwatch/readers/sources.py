@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -15,9 +16,10 @@ from typing import IO
 
 from stepwatch.errors import ServiceError, UserError, missing_extra
 from stepwatch.model.run import Note
+from stepwatch.model.wire import MAX_RATIO
 from stepwatch.readers import unpacking
 from stepwatch.readers.text import CHUNK
-from stepwatch.readers.unpacking import FREE_BYTES, MAX_FILES, MAX_RATIO, TARS, DamageError
+from stepwatch.readers.unpacking import MAX_FILES, TARS, Allowance, DamageError
 
 MAX_NESTING = 3
 _NOT_LOGS = re.compile(r"\.(?:py|sh|ya?ml|toml|md|html|ipynb|csv|sbatch|pb|db)$")
@@ -33,18 +35,10 @@ class Source:
 
     name: str
     open: Callable[[], IO[bytes]]
-    size: int
-    """As it is stored."""
+    allowance: Allowance
     written: float
     named: bool = True
     """Whether the user named this very file, and so wants to hear if it is of no use."""
-    free: int = FREE_BYTES
-    """What it may unpack to whatever its size. The members of an archive share the archive's."""
-
-    @property
-    def most(self) -> int:
-        """How many bytes it may unpack to."""
-        return self.free + MAX_RATIO * self.size
 
     def blocks(self, notes: list[Note]) -> Iterator[bytes]:
         """The unpacked content. A file that is cut short or damaged gives what comes before, and a note."""
@@ -63,12 +57,16 @@ class Source:
         if block:
             yield bytes(block)
 
-    def _parts(self) -> Iterator[bytes]:
+    def _parts(self, measured: bool = False) -> Iterator[bytes]:
         with _reaching(self.name), unpacking.minding_damage(), self.open() as stored:
-            read, left = unpacking.decompressed(stored), self.most
-            while part := read(CHUNK):
-                if (left := left - len(part)) < 0:
-                    raise unpacking.too_large(self.name)
+            read, size = unpacking.decompressor(stored), 0
+            while part := (read or stored.read)(CHUNK):
+                if read:
+                    self.allowance.take_bytes(self.open, size := size + len(part))
+                    if not measured and size > MAX_RATIO * stored.tell():
+                        measured = True  # to unpack it all takes a moment, and to parse it may take minutes
+                        with suppress(DamageError):
+                            deque(self._parts(measured), maxlen=0)
                 yield part
 
 
@@ -109,7 +107,9 @@ def _limited(path: str, found: Iterator[Source]) -> list[Source]:
 def _local(path: Path, stack: ExitStack) -> list[Source]:
     def source(file: Path, named: bool) -> Source:
         status = file.stat()
-        return Source(str(file), lambda: file.open("rb"), status.st_size, status.st_mtime, named)
+        return Source(
+            str(file), lambda: file.open("rb"), Allowance(str(file), status.st_size), status.st_mtime, named
+        )
 
     def walk() -> Iterator[Source]:
         for folder, below, names in os.walk(path):
@@ -132,7 +132,7 @@ def _spooled(name: str, stream: IO[bytes], stack: ExitStack) -> Source:
     copy = stack.enter_context(NamedTemporaryFile(prefix="stepwatch-"))  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     copy.flush()
-    return Source(name, lambda: Path(copy.name).open("rb"), copy.tell(), time())
+    return Source(name, lambda: Path(copy.name).open("rb"), Allowance(name, copy.tell()), time())
 
 
 def _remote(url: str) -> list[Source]:
@@ -148,14 +148,12 @@ def _remote(url: str) -> list[Source]:
         raise UserError(f"{url}: {error}. Use a local path, gs:// or s3://.") from error
     if not files:
         raise FileNotFoundError(url)
-    below = {name: name.removeprefix(root.rstrip("/")) for name in sorted(files)}
-    return [
-        Source(
-            url.rstrip("/") + rest, partial(system.open, name, "rb"), files[name]["size"], time(), not rest
-        )
-        for name, rest in below.items()
-        if _visible(rest)
-    ]
+    found = []
+    for file, about in sorted(files.items()):
+        if _visible(rest := file.removeprefix(root.rstrip("/"))):
+            name, opener = url.rstrip("/") + rest, partial(system.open, file, "rb")
+            found.append(Source(name, opener, Allowance(name, about["size"]), time(), not rest))
+    return found
 
 
 @contextmanager
@@ -187,9 +185,10 @@ def _unpacked(source: Source, stack: ExitStack, depth: int) -> Iterator[Source]:
     if depth >= MAX_NESTING:
         raise UserError(f"{source.name}: archives are nested over {MAX_NESTING} deep. Unpack it first.")
     with _reaching(source.name), unpacking.refusing_damage(source.name):
-        members = unpacking.members(source.name, stack.enter_context(source.open()), source.most, stack)
-    for name, opener, stored, size, written in sorted(members, key=lambda member: member.name):
+        members = unpacking.members(source.name, stack.enter_context(source.open()), source.allowance, stack)
+    for name, opener, _, written in sorted(members, key=lambda member: member.name):
         if _visible(name):
-            free = size + source.free // len(members)
-            member = Source(f"{source.name}/{name}", opener, stored, written or source.written, False, free)
+            member = Source(
+                f"{source.name}/{name}", opener, source.allowance, written or source.written, False
+            )
             yield from _unpacked(member, stack, depth + 1)

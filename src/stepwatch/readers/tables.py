@@ -186,6 +186,10 @@ def table_of(
 ) -> Table:
     """The table of some numbered records, from a database or from JSON."""
     names = list(dict.fromkeys(name for _, record in records for name in record))
+    if len(names) > MAX_COLUMNS:
+        raise UserError(
+            f"{path}: its records have over {MAX_COLUMNS:,} different keys. Keep only the results."
+        )
     rows = [
         Row(number, ["" if value is None else str(value).strip() for value in map(record.get, names)])
         for number, record in records

@@ -4,22 +4,28 @@ import errno
 import io
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
-from typing import IO, NamedTuple
+from types import SimpleNamespace
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, cast
 
 from stepwatch.errors import UserError
+from stepwatch.model.wire import FREE_BYTES, MAX_RATIO
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 MAX_FILES = 100_000
-MAX_RATIO, FREE_BYTES = 500, 256 << 20
-"""Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
 TARS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": _ZSTD, b"\xfd7zXZ": "lzma", b"BZh9": "bz2"}
 _ZIP = b"PK\x03\x04"
+_BITE = 8192
+_MAX_HEADERS = 64 << 20
+"""Of a tar's long names and other extended headers, which `tarfile` keeps in memory."""
 _DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
@@ -40,9 +46,33 @@ class Member(NamedTuple):
 
     name: str
     open: Callable[[], IO[bytes]]
-    stored: int
     size: int
     written: float | None
+
+
+class Allowance:
+    """What a file of some size may unpack to. All that is in an archive, however deep, shares the archive's."""
+
+    def __init__(self, name: str, size: int) -> None:
+        self._name, self._bytes, self._files = name, FREE_BYTES + MAX_RATIO * size, MAX_FILES
+        self._counted: dict[Hashable, int] = {}
+
+    def take_bytes(self, file: Hashable, size: int) -> None:
+        """A file has at least this size. To read it again takes nothing more."""
+        if (more := size - self._counted.get(file, 0)) > 0:
+            self._counted[file], self._bytes = size, self._bytes - more
+        if self._bytes < 0:
+            raise UserError(
+                f"{self._name}: unpacks to over {MAX_RATIO} times its size. If it is sound, unpack it first."
+            )
+
+    def take_member(self, member: Member) -> None:
+        self.take_bytes(member.open, abs(member.size))
+        self._files -= 1
+        if self._files < 0:
+            raise UserError(
+                f"{self._name}: holds over {MAX_FILES:,} files. Unpack it, and name those to read."
+            )
 
 
 def loaded(*names: str) -> tuple[type[Exception], ...]:
@@ -74,30 +104,27 @@ def refusing_damage(archive: str) -> Iterator[None]:
         ) from error
 
 
-def too_large(name: str) -> UserError:
-    return UserError(f"{name}: unpacks to over {MAX_RATIO} times its size. If it is sound, unpack it first.")
+def decompressor(stored: IO[bytes]) -> Callable[[int], bytes] | None:
+    """How to read a stream that is compressed.
 
-
-def decompressed(stored: IO[bytes]) -> Callable[[int], bytes]:
-    """How to read a stream's content. A decompressor gives small parts, so that little is lost to damage."""
+    It gives small parts, so that little is lost to damage, and takes small ones, so that `tell` is near the truth.
+    """
     head = _head(stored)
     codec = next((name for magic, name in _CODECS.items() if head.startswith(magic)), None)
-    return import_module(codec).open(stored, "rb").read1 if codec else stored.read
+    bites = SimpleNamespace(read=lambda size: stored.read(min(size, _BITE)))
+    return import_module(codec).open(bites, "rb").read1 if codec else None
 
 
 def is_zip(stream: IO[bytes]) -> bool:
     return _head(stream).startswith(_ZIP)
 
 
-def members(name: str, stream: IO[bytes], most: int, stack: ExitStack) -> list[Member]:
-    """The plain files of a zip or a tar, in its order, which hold at most so many bytes. Links are not followed."""
-    found, total, links = [], 0, 0
+def members(name: str, stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> list[Member]:
+    """The plain files of a zip or a tar, in its order. Links are not followed."""
+    found, links = [], 0
     listed = _in_zip if is_zip(stream) or name.lower().endswith(".zip") else _in_tar
-    for count, (member, kind) in enumerate(listed(stream, stack), 1):
-        if (total := total + abs(member.size)) > most:
-            raise too_large(name)
-        if count > MAX_FILES:
-            raise UserError(f"{name}: holds over {MAX_FILES:,} files. Unpack it, and name those to read.")
+    for member, kind in listed(stream, stack):
+        allowance.take_member(member)
         found += [member._replace(name=member.name.removeprefix("./"))] * (kind == "file")
         links += kind == "link"
     if links and not found:
@@ -112,7 +139,7 @@ def _in_zip(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]
 
     archive = stack.enter_context(zipfile.ZipFile(stream))
     for entry in archive.infolist():
-        name, opener = entry.filename.replace("\\", "/"), partial(archive.open, entry)
+        name, opener = entry.filename.replace("\\", "/"), partial(_open_in_zip, archive, entry)
         kind = (
             "link"
             if stat.S_ISLNK(entry.external_attr >> 16 & 0xFFFF)
@@ -120,18 +147,38 @@ def _in_zip(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]
             if name.endswith("/")
             else "file"
         )
-        yield Member(name, opener, entry.compress_size, entry.file_size, None), kind
+        yield Member(name, opener, entry.file_size, None), kind
         opener().close()  # so that a password or an unknown method is the archive's fault, not one file's
+
+
+def _open_in_zip(archive: "ZipFile", entry: "ZipInfo") -> IO[bytes]:
+    """`zipfile` unpacks all the bzip2 or LZMA that it reads, and 4 KiB can hold 4 GiB. So it reads less."""
+    import zipfile
+
+    file: Any = archive.open(entry)
+    if entry.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        read, file.MIN_READ_SIZE = file._read2, 64
+        file._read2 = lambda _: read(file.MIN_READ_SIZE)
+    return cast(IO[bytes], file)
 
 
 def _in_tar(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]:
     import tarfile
 
-    tar = stack.enter_context(tarfile.open(fileobj=stream))  # noqa: SIM115
+    class Header(tarfile.TarInfo):
+        left = _MAX_HEADERS
+
+        def _proc_member(self, tar: tarfile.TarFile) -> Any:  # the library's hook for subclasses
+            Header.left -= abs(self.size) * (self.type in b"KLXgx")
+            if Header.left < 0:
+                raise ValueError(f"its names take over {_MAX_HEADERS >> 20} MiB")
+            return super()._proc_member(tar)  # type: ignore[misc]
+
+    tar = stack.enter_context(tarfile.open(fileobj=stream, tarinfo=Header))  # noqa: SIM115
     for entry in tar:
         opener = partial(lambda each: tar.extractfile(each) or io.BytesIO(), entry)
         kind = "file" if entry.isfile() else "link" if entry.issym() or entry.islnk() else "other"
-        yield Member(entry.name, opener, entry.size, entry.size, entry.mtime), kind
+        yield Member(entry.name, opener, entry.size, entry.mtime), kind
 
 
 def _head(stream: IO[bytes]) -> bytes:

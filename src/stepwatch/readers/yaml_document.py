@@ -16,7 +16,8 @@ Place = tuple[str | int, ...]
 """The keys and positions that lead to a value."""
 _Entry = TypeVar("_Entry")
 
-MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 200_000, 30
+MAX_BYTES, MAX_CHARACTERS, MAX_VALUES, MAX_DEPTH = 1_000_000, 20_000_000, 200_000, 30
+_ALIASES = "Look for an alias that repeats itself or others."
 
 # YAML would read the braces of a placeholder inside `{...}` or `[...]` as its own.
 _HIDE = str.maketrans("{}", "\U000f007b\U000f007d")
@@ -32,6 +33,8 @@ class Document:
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     texts: dict[Place, str] = field(default_factory=dict)
+    characters: int = 0
+    """With aliases expanded."""
 
     def error(self, place: Sequence[str | int], message: str) -> UserError:
         """An error at the line of a value, or else of the nearest one that holds it."""
@@ -111,7 +114,7 @@ def _convert(node: yaml.Node, place: Place, document: Document) -> Any:
     line = document.lines.setdefault(place, node.start_mark.line + 1)
     if len(place) > MAX_DEPTH or len(document.lines) > MAX_VALUES:
         limits = f"nested more than {MAX_DEPTH} deep, or over {MAX_VALUES:,} values"
-        raise document.error_at(line, f"{limits}. Look for an alias that repeats itself or others.")
+        raise document.error_at(line, f"{limits}. {_ALIASES}")
     if node.tag.startswith("!"):
         raise document.error_at(line, f"YAML reads {node.tag} as a tag. Put the value in quotes.")
     if isinstance(node, yaml.SequenceNode):
@@ -122,8 +125,15 @@ def _convert(node: yaml.Node, place: Place, document: Document) -> Any:
         return {name: _convert(value, (*place, name), document) for name, (_, value) in entries.items()}
     if node.tag == _NULL:
         return None
-    document.texts[place] = node.value.translate(_SHOW)
+    document.texts[place] = _text(node, document)
     return document.texts[place]
+
+
+def _text(node: yaml.Node, document: Document) -> str:
+    document.characters += len(node.value)
+    if document.characters > MAX_CHARACTERS:
+        raise document.error_at(node.start_mark.line + 1, f"over {MAX_CHARACTERS:,} characters. {_ALIASES}")
+    return str(node.value).translate(_SHOW)
 
 
 def _entries(node: yaml.Node, document: Document, merges: list[int]) -> dict[str, tuple[int, yaml.Node]]:
@@ -137,7 +147,7 @@ def _entries(node: yaml.Node, document: Document, merges: list[int]) -> dict[str
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise document.error_at(line, "a key must be a word. A placeholder is written ${{ name }}.")
-        name = key.value.translate(_SHOW)
+        name = _text(key, document)
         if key.tag == _MERGE:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 merged = _entries(other, document, merges) | merged

@@ -19,8 +19,9 @@ from stepwatch.suite.catalogue import NAME, PATH, catalogue, layers_of
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
 from stepwatch.suite.placeholders import Model, PlaceholderError, Values, fill, names_in, plain, render
-from stepwatch.suite.schema import Benchmark, Defaults, Suite
+from stepwatch.suite.schema import Benchmark, Defaults, Matrix, Suite
 
+MAX_CASES = 100_000
 LOCAL = "local"
 """The target that every suite has: this machine."""
 _LIKE_A_SECRET = re.compile(r"env\.(\w*(?:TOKEN|PASSWORD|API_KEY|ACCESS_KEY|WEBHOOK)|\w*MAD_SECRETS\w*)")
@@ -134,10 +135,10 @@ def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
     selection = selection or Selection()
     target_name, target = _target(suite, selection)
     cases: list[Case] = []
-    for position in _selected(suite, selection.tags):
+    for position, choices in _choices(suite, selection).items():
         case = Case(
             suite=suite,
-            benchmark=suite.benchmarks[position],
+            benchmark=suite.benchmarks[position].model_copy(update={"matrix": _matrix(suite, position)}),
             labels={},
             target_name=target_name,
             target=Target.model_validate({k: v for k, v in plain(target).items() if k not in _TUNABLE}),
@@ -148,7 +149,7 @@ def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
         for key, ref in selection.overrides.items():
             if key.startswith("source."):
                 case = case.at(key.removeprefix("source."), ref)
-        cases += _expand(case, target, selection)
+        cases += [_layered(replace(case, labels=choice), target, selection) for choice in choices]
     for key in selection.overrides:
         _check_override(key, cases)
     return cases
@@ -201,15 +202,23 @@ def _selected(suite: Suite, tags: Sequence[str]) -> list[int]:
     return [position for position, words in enumerate(own) if not wanted or words.intersection(wanted)]
 
 
-def _expand(case: Case, target: Target, selection: Selection) -> list[Case]:
-    matrix = case.benchmark.matrix or case.suite.defaults.matrix
+def _matrix(suite: Suite, position: int) -> Matrix | None:
+    return suite.benchmarks[position].matrix or suite.defaults.matrix
+
+
+def _choices(suite: Suite, selection: Selection) -> dict[int, list[dict[str, str]]]:
+    """The labels of each selected benchmark's cases, by its position."""
     fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
-    try:
-        choices = combinations(matrix, fixed)
-    except ValueError as error:
-        raise case.error(f"matrix: {error}", "matrix") from None
-    case = replace(case, benchmark=case.benchmark.model_copy(update={"matrix": matrix}))
-    return [_layered(replace(case, labels=choice), target, selection) for choice in choices]
+    choices, count = {}, 0
+    for position in _selected(suite, selection.tags):
+        place = ("benchmarks", position, "matrix")
+        try:
+            choices[position] = combinations(_matrix(suite, position), fixed)
+        except ValueError as error:
+            raise suite.document.error(place, f"matrix: {error}") from None
+        if (count := count + len(choices[position])) > MAX_CASES:
+            raise suite.document.error(place, f"over {MAX_CASES:,} cases. Choose some with --tags.")
+    return choices
 
 
 def _layered(case: Case, target: Target, selection: Selection) -> Case:

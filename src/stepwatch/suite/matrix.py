@@ -8,6 +8,7 @@ from stepwatch.errors import did_you_mean
 from stepwatch.suite.schema import Matrix
 
 MAX_COMBINATIONS = 10_000
+_MAX_COMPARISONS = 10_000_000
 
 
 def keys_of(matrix: Matrix | None) -> list[str]:
@@ -43,9 +44,15 @@ def combinations(matrix: Matrix | None, fixed: Mapping[str, str]) -> list[dict[s
 
 
 def _check(matrix: Matrix, axes: dict[str, list[str]]) -> None:
-    size = math.prod(map(len, axes.values()))
+    size, entries = math.prod(map(len, axes.values())), len(matrix.include) + len(matrix.exclude)
     if size > MAX_COMBINATIONS:
-        raise ValueError(f"{size:,} combinations are more than the limit of {MAX_COMBINATIONS:,}.")
+        raise ValueError(
+            f"over the limit of {MAX_COMBINATIONS:,} combinations. Split it, or give fewer values."
+        )
+    if size * entries > _MAX_COMPARISONS:
+        raise ValueError(
+            f"{entries:,} entries of `include` and `exclude` are too many for {size:,} combinations. Split it."
+        )
     for key, value in (pair for entry in matrix.exclude for pair in entry.items()):
         if key not in axes:
             raise ValueError(f"`exclude` names {key!r}, which is no key here.{did_you_mean(key, list(axes))}")

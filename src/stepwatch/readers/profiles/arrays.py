@@ -22,7 +22,9 @@ def elements(blocks: Iterable[bytes], *keys: str, kind: Any = Any) -> Iterator[t
     """
     opening = re.compile(rf'"({"|".join(keys)})"\s*:\s*\['.encode())
     key, data, first = None, b"", True
-    for block in blocks:
+    blocks = iter(blocks)
+    # An unfinished element is parsed again only once it has doubled.
+    while block := _at_least(blocks, min(len(data), MAX_ELEMENT - len(data))):
         data += block
         if first and (bare := re.match(rb"(?:\xef\xbb\xbf)?\s*\[", data)):
             key, data = keys[0], data[bare.end() :]
@@ -39,7 +41,7 @@ def elements(blocks: Iterable[bytes], *keys: str, kind: Any = Any) -> Iterator[t
                 break
             key = None
         if len(data) > MAX_ELEMENT:
-            raise ValueError("it is not valid JSON")
+            raise ValueError(f"it is not valid JSON, or one event takes over {MAX_ELEMENT >> 20} MiB")
     while key is not None:
         batch, data, closed = _one_by_one(data, kind)
         if not closed:
@@ -47,6 +49,15 @@ def elements(blocks: Iterable[bytes], *keys: str, kind: Any = Any) -> Iterator[t
         yield key, batch
         found = opening.search(data)
         key, data = (found[1].decode(), data[found.end() :]) if found else (None, b"")
+
+
+def _at_least(blocks: Iterator[bytes], size: int) -> bytes:
+    taken = []
+    for block in blocks:
+        taken.append(block)
+        if (size := size - len(block)) < 0:
+            break
+    return b"".join(taken)
 
 
 def _whole_elements(data: bytes, kind: Any) -> tuple[list[Any], bytes, bool]:
@@ -68,7 +79,9 @@ def _one_by_one(data: bytes, kind: Any) -> tuple[list[Any], bytes, bool]:
         closed = text.startswith("]", at)
         try:
             element, end = _DECODER.raw_decode(text, at)
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise ValueError("it is nested too deep") from None
+        except ValueError:
             return batch, text[at + closed :].encode(errors="surrogateescape"), closed
         batch.append(msgspec.convert(element, kind))
         at = end

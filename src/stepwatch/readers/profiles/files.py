@@ -84,6 +84,8 @@ def read_timeline(files: Sequence[Source]) -> Timeline:
 
 
 def _cause(error: Exception, damage: list[Note]) -> str:
+    if str(error) == "interrupted":
+        return "one of its views never ends"
     if damage or type(error) is not ValueError:
         return "it is cut short or damaged"
     return str(error).replace(

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from stepwatch.readers.profiles.timeline import Builder
 
 JSON_KEYS = ("kernel_dispatch", "kernel_symbols", "memory_copy")
 _BATCH = 1 << 14
+_INSTRUCTIONS_A_BYTE = 500
+"""Of SQLite, for a byte of its file. Reading every row takes about one."""
 _DIRECTIONS = ("NONE", "HOST_TO_HOST", "HOST_TO_DEVICE", "DEVICE_TO_HOST", "DEVICE_TO_DEVICE")
 _COLUMNS = {
     "name": ("kernel_name", "kernelname", "direction", "name"),
@@ -49,6 +51,9 @@ def read_database(path: Path) -> Timeline:
     """A rocpd database through its views. Nothing else is read: it also holds the process's environment."""
     builder = Builder()
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+        # A view is a program, which may never end.
+        rounds = count(-path.stat().st_size // 1000)
+        database.set_progress_handler(lambda: next(rounds) > 0, 1000 * _INSTRUCTIONS_A_BYTE)
         present = {name.lower() for (name,) in database.execute("SELECT name FROM sqlite_master")}
         if not present & _TABLES.keys():
             raise ValueError("it is a database with no `kernels` view")
