@@ -29,17 +29,20 @@ from stepwatch.errors import StepwatchError, UserError
 from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
 from stepwatch.flows import artifacts, importing
 from stepwatch.flows.analyze import analyze
+from stepwatch.flows.context import web_address
 from stepwatch.flows.detect import detect_table
 from stepwatch.flows.jobs import check_case
 from stepwatch.flows.profiles import read_profile
-from stepwatch.launchers import gpus
+from stepwatch.launchers import gpus, staging
+from stepwatch.model import xla
 from stepwatch.model.fields import parse_duration
 from stepwatch.model.policy import Limit, parse_share
 from stepwatch.model.run import Declared
 from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
 from stepwatch.readers import accelerators, spelling
+from stepwatch.readers.grouping import grouped
 from stepwatch.readers.profiles.categories import categoriser
-from stepwatch.readers.sources import sources
+from stepwatch.readers.sources import Source, sources
 from stepwatch.reports.profiles import profile_text, profile_to_json
 from stepwatch.reports.runs import runs_table
 from stepwatch.store import selection
@@ -233,6 +236,11 @@ def table_in(variable, read):
     return target
 
 
+def file_names(data):
+    names = text(data).split("\n")
+    return [(group.name, group.folder) for group in grouped(Source(n, io.BytesIO, None, 0) for n in names)]
+
+
 def figures(data):
     """What a suite or a flag gives as a word."""
     for parse in (parse_duration, parse_share, Limit.parse, spelling.parse_number):
@@ -315,6 +323,23 @@ TARGETS = {
     "categories": Target(
         table_in("STEPWATCH_CATEGORIES", categoriser), lambda: ["norms: [rms, 'a{2}(b|c)']"]
     ),
+    "file_names": Target(
+        file_names, lambda: ["a/node1/rank9.log.gz\nb/attempt_0/1/stdout.log\njob.o12\nx.tfevents.1"]
+    ),
+    "xla_flags": Target(
+        lambda data: [
+            xla.with_flag(text(data), key[4:], value) for key, value in xla.flags(text(data)).items()
+        ],
+        lambda: ["--a --b=1 --c='x y' --d=\"\" --e=${{ matrix.e }}"],
+    ),
+    "git_remote": Target(
+        lambda data: web_address(text(data)),
+        lambda: ["git@example.com:a/b.git", "https://me:word@example.com:8443/a/b.git"],
+    ),
+    "node_record": Target(
+        lambda data: staging.read_record(Path(write("input", data))),
+        lambda: ['{"started": 1.5}\n{"exit_code": 0}\n'],
+    ),
     "gpus": Target(lambda data: gpus.parse(text(data)), lambda: [rocm_smi(1)], ("public/smi/*",)),
 }
 ODD = st.sampled_from(
@@ -335,6 +360,23 @@ def test_no_damage_gives_a_traceback(name):
         target.attempt(b"".join(pieces))
 
     damage()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"seconds": [44.923, ', '"seconds": ['),
+        ('"median": 5.668', '"median": "slow"'),
+        ('"min": 5.402', '"min": NaN'),
+        ('"labels": {"jax": "1"}', '"labels": []'),
+        ('"events": []', '"events": [["a", 1]]'),
+        ('"number": [0,', f'"number": [{"9" * 30},'),
+        ("+00:00", ""),
+    ],
+)
+def test_an_edited_run_directory_is_refused(old, new):
+    with pytest.raises(UserError, match="damaged run directory"):
+        run_directory("\n".join(run_files()).replace(old, new).encode())
 
 
 @pytest.mark.parametrize("name", TARGETS)

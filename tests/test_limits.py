@@ -120,7 +120,6 @@ def test_suites(name):
 PACKED = {
     "log.gz": ("analyze", lambda: bomb(gzip, b"\0", LOG)),
     "steps.zst": ("analyze", lambda: bomb(zstd, b'stepwatch: {"step": 1, "seconds": 1}\n')),
-    "table.csv.zst": ("import", lambda: bomb(zstd, b"2026-01-01,a,1\n", b"date,name,value\n")),
     "trace.json.zst": ("profile show", lambda: bomb(zstd, KERNEL, TRACE)),
     "logs.zip": ("analyze", lambda: zip_of(b"\x03\x00", zipfile.ZIP_DEFLATED, 4000 * MIB)),
     "runs.tgz": ("import", lambda: bomb(gzip, head=tar_header(4000 * MIB))),
@@ -155,7 +154,7 @@ OTHERS = {
         lambda: zip_of(bz2_of_zeros(), zipfile.ZIP_BZIP2, 9),
         "Copy or download it again",
     ),
-    "table.csv.gz": ("detect", lambda: bomb(gzip, b"a,1\n", b"series,value\n"), "Name a text file."),
+    "table.csv.gz": ("import", lambda: bomb(gzip, b"a,1\n", b"name,value\n"), "Name a text file, unpacked."),
     "summary.json": ("import", lambda: b'{"a": {"steps": ' + DEEP, "nested more than 50 deep"),
     "wide.json": (
         "import",

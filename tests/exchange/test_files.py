@@ -92,6 +92,7 @@ def test_one_bad_model_is_named_and_the_others_are_stored(cli):
         ("summary.json", "{}", "names no model"),
         ("summary.json", '{"a": {"steps": [\n{"step": 0,', "summary.json:2: not valid JSON"),
         ("summary.json", '{"a": {"steps": []}, "a": {"steps": [1]}}', "stands twice"),
+        ("a.json", '```json\n[{"uuid": 1,]\n```', "a.json:2: not valid JSON"),
         ("a.csv", "when,what\n1,2", "no header row"),
         ("a.csv", "date,name,value\n", "no results"),
         ("a.csv", "date,name,value\n01/02/2026,a,1", "a.csv:2: date '01/02/2026' could have"),

@@ -178,7 +178,10 @@ def test_github_actions_gives_four_flags_and_bad_lines_are_named(cli, monkeypatc
     for key, value in {"RUN_ID": "12", "REF_NAME": "master", "EVENT_NAME": "push", "ACTOR": "octo"}.items():
         monkeypatch.setenv(f"GITHUB_{key}", value)
     cut = line("0101", "00:00:30.0", 3)[:70]
-    Path("training_summary.txt").write_text(line("0101", "00:00:10.0", 1, loss="nan") + cut)
+    pasted = "\x1b[32m" + line("0101", "00:00:10.0", 1, loss="nan").replace(" ", "\xa0").replace(
+        "\n", "\x1b[0m\n"
+    )
+    Path("training_summary.txt").write_bytes((pasted + cut).encode())
     result = cli("export", "rocm-jax-db", *LLAMA_FLAGS, "--dry-run")
     tables = json.loads(result.stdout)["tables"]
     keys = ("github_run_id", "github_ref", "trig_event", "actor_name")

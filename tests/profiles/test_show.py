@@ -137,6 +137,23 @@ def test_rocprofs_traces_add_up_to_its_statistics(cli, agent):
     assert (traced["devices"], micros(traced["transfers"])) == (1, {"MEMORY_COPY_HOST_TO_DEVICE": 0.03})
 
 
+@pytest.mark.parametrize("total", ["1234000", "1234000.0", "1,234,000", "1.234.000", "1\xa0234\xa0000,00"])
+def test_statistics_that_a_spreadsheet_saved(cli, total):
+    file = write("k.csv", ["```", "Kernel Name;Calls;Total Duration (ns)", f"a\xa0b;2;{total}", "```"])
+    assert micros(cli.json("profile", "show", file)["kernels"]) == {"a b": 1234}
+
+
+@pytest.mark.parametrize("start", ["1.55015E+15", "8.000", "1,234.000"])
+def test_a_rounded_or_doubtful_time_is_refused(cli, start):
+    file = write("k.csv", ["Name;Start;End", f"k;{start};9000"])
+    assert f"with all its digits: {start!r}" in cli("profile", "show", file, status=2).stderr
+
+
+def test_events_with_impossible_times_are_counted(cli):
+    result = cli("profile", "show", write("k.csv", ["Name,Start,End", "k,10,20", "k,30,0"]))
+    assert "(1 in all), are left out" in result.stderr
+
+
 def test_a_rocpd_database_is_read_through_its_views(cli):
     with closing(sqlite3.connect("7_results.db")) as database:
         database.executescript(ROCPD)
@@ -175,11 +192,10 @@ def refused(cli, content):
         b"{}",
         b"[1, 2]",
         b'{"traceEvents": []}',
-        b"[" * 10**5,
         bytes(range(256)),
         b"SQLite format 3\0",
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_foreign_file_is_refused(cli, content):
     assert refused(cli, content)

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import tarfile
+import zipfile
 from pathlib import Path
 
 import fsspec
@@ -16,7 +17,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.analyze import analyze
 from stepwatch.readers import text
 from stepwatch.trainers.live import Watcher
-from tests.reading.logs import codes, header, maxtext, run_of, write, zipped
+from tests.reading.logs import codes, header, maxtext, run_of, tarred, write, zipped
 
 CLEAN = "".join(f"{line}\n" for line in maxtext())
 
@@ -35,6 +36,7 @@ FORMS = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "bars": prefixed("Loading:  50%|█| 1/2 [00:01<00:01, 1.00it/s]\r 50%|█| 1/2 [00:01<00:01, 1.00it/s]"),
+    "pasted": CLEAN.replace(" ", "\xa0").encode(),
     "glued": CLEAN.replace("\n", " ", 5).encode(),
     "no last newline": CLEAN.rstrip().encode(),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -49,6 +51,9 @@ FORMS = {
     "two zstds": zstd.compress(CLEAN[:500].encode()) + zstd.compress(CLEAN[500:].encode()),
     "xz": lzma.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "quick bzip2": bz2.compress(CLEAN.encode(), 1),
+    "zip with bzip2": zipped(zipfile.ZIP_BZIP2, **{"a.log": CLEAN}),
+    "zip with lzma": zipped(zipfile.ZIP_LZMA, **{"a.log": CLEAN}),
     "zip": zipped(**{"../logs_a.log": "", "b.log.gz": gzip.compress(CLEAN.encode()), "summary.json": "{}"}),
 }
 
@@ -86,6 +91,17 @@ def test_a_tar_is_a_folder():
     with tarfile.open("night.tgz", "w:gz") as tar:
         tar.add(write("a.log", CLEAN.encode()), "./llama/train.log")
     assert [run.name for run in analyze(["night.tgz"])] == ["llama"]
+
+
+@pytest.mark.parametrize(("ending", "codec"), [("tar.zst", zstd), ("txz", lzma), ("tgz", gzip)])
+def test_a_packed_tar_is_read_by_name_whatever_its_order(ending, codec):
+    logs = {f"m{n}.log": "\n".join(maxtext([n] * 9)).encode() for n in (3, 6, 1, 5, 2, 4)}
+    runs = analyze([write(f"night.{ending}", codec.compress(tarred(**logs)))])
+    assert [(run.name, run.summary.step_time.median) for run in runs] == [(f"m{n}", n) for n in range(1, 7)]
+
+
+def test_a_log_that_packs_very_well_is_read_whole():
+    assert run_of(zstd.compress(b"waiting\n" * 10**6 + CLEAN.encode())).summary.count == 20
 
 
 def test_standard_input(cli):

@@ -66,7 +66,7 @@ def _read_or_report(path: Path, hints: Hints) -> Reading:
 
 def _read_file(path: Path, hints: Hints) -> Reading | None:
     with path.open("rb") as file:
-        head = decode(file.read(_HEAD_BYTES))
+        head = saved.unfenced(decode(file.read(_HEAD_BYTES)))
     is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
     if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
         reading = _read_json(str(path), saved.read_text(path), hints)
@@ -75,7 +75,7 @@ def _read_file(path: Path, hints: Hints) -> Reading | None:
             str(path), saved.read_text(path), kind[0], decimal=hints.decimal, dates=hints.dates
         )
         reading = kind[1](table, hints)
-    elif path.suffix.lower() in _TABLE_SUFFIXES:
+    elif Path(re.sub(r"\.(gz|zst|xz|bz2)$", "", path.name.lower())).suffix in _TABLE_SUFFIXES:
         first = saved.read_text(path).strip().partition("\n")[0][:80]
         raise UserError(
             f"{path}: no header row with the columns date, name and value, nor one of perf.csv, "

@@ -11,6 +11,7 @@ from typing import Any
 
 from stepwatch.errors import UserError
 from stepwatch.model.run import Note
+from stepwatch.readers.text import plain
 
 _LINE = re.compile(
     r"[IWEF](?P<day>\d{4}) +(?P<clock>\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?"
@@ -24,7 +25,9 @@ _LOSSES = {"loss_text": "text/loss", "loss_token": "text/token_id/loss", "total_
 def step_rows(path: str, text: str, now: datetime) -> tuple[list[dict[str, Any]], list[Note]]:
     """The rows of `perf_metrics_step`, and a note for each step line that cannot be read."""
     rows, notes = [], []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(
+        plain(text.encode(errors="replace")).decode().replace("\xa0", " ").split("\n"), 1
+    ):
         if "train step" not in line.lower():
             continue
         try:

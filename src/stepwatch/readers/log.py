@@ -53,6 +53,8 @@ class LogReader:
         """Read the next chunk."""
         transcript = self._transcript
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
+        if b"\xc2" in chunk:  # no-break spaces, in a log that was copied from a web page
+            chunk = chunk.replace(b"\xc2\xa0", b" ")
         if self._line == 1:
             head = chunk[: 8 * _REACH].decode(errors="replace").splitlines()
             transcript.began = next(filter(None, map(self._clock.read, head)), None)

@@ -22,6 +22,11 @@ def read_bytes(path: Path, most: int, if_missing: str) -> bytes:
         raise UserError(f"{path}: {error.strerror}. {if_missing}") from error
 
 
+def unfenced(text: str) -> str:
+    """Text that was pasted from Markdown, with its lines of backticks left empty."""
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
+
+
 def read_text(path: str | Path) -> str:
     """A whole file, or standard input for `-`. It must hold some text."""
     if str(path) == "-":
@@ -34,8 +39,7 @@ def read_text(path: str | Path) -> str:
         raise UserError(f"{path}: a workbook or an archive, not text. Save the sheet as CSV.")
     text = unicodedata.normalize("NFC", decode(data)).rstrip("\x1a\0")
     if "\0" in text:
-        raise UserError(f"{path}: binary data, not text. Name a text file.")
-    text = re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)  # pasted from Markdown
-    if not text.strip():
+        raise UserError(f"{path}: binary data, not text. Name a text file, unpacked.")
+    if not (text := unfenced(text)).strip():
         raise UserError(f"{path}: the file is empty.")
     return text

@@ -1,5 +1,6 @@
 """Paths as files to read: standard input, folders, archives and buckets, compressed or not."""
 
+import io
 import os
 import re
 import shutil
@@ -19,9 +20,10 @@ from stepwatch.model.run import Note
 from stepwatch.model.wire import MAX_RATIO
 from stepwatch.readers import unpacking
 from stepwatch.readers.text import CHUNK
-from stepwatch.readers.unpacking import MAX_FILES, TARS, Allowance, DamageError
+from stepwatch.readers.unpacking import MAX_FILES, PACKED_TARS, TARS, Allowance, DamageError, Member
 
 MAX_NESTING = 3
+_FEW = 4
 _NOT_LOGS = re.compile(r"\.(?:py|sh|ya?ml|toml|md|html|ipynb|csv|sbatch|pb|db)$")
 _CLOUD_ERRORS = (
     *("gcsfs.retry.HttpError", "google.auth.exceptions.GoogleAuthError", "aiohttp.ClientError"),
@@ -89,7 +91,7 @@ def sources(path: str, stack: ExitStack, wanted: Callable[[str], bool] = may_be_
             found = [_spooled("stdin", sys.stdin.buffer, stack)]
         else:
             found = _local(Path(path), stack)
-        members = (member for source in found for member in _unpacked(source, stack, 0))
+        members = (member for source in found for member in _unpacked(source, stack, wanted))
         return _limited(path, (member for member in members if member.named or wanted(member.name)))
     except FileNotFoundError as error:
         raise UserError(f"{path}: no such file or folder. Check the path.") from error
@@ -178,7 +180,23 @@ def _is_archive(source: Source) -> bool:
         return unpacking.is_zip(stream)
 
 
-def _unpacked(source: Source, stack: ExitStack, depth: int) -> Iterator[Source]:
+def _copied(members: list[Member], stack: ExitStack, wanted: Callable[[str], bool]) -> Iterator[Member]:
+    """Each step back in a compressed tar unpacks it again from its start, so what will be read is copied out."""
+    from tempfile import TemporaryDirectory
+
+    folder = stack.enter_context(TemporaryDirectory(prefix="stepwatch-"))
+    for number, member in enumerate(members):
+        if not wanted(member.name):
+            yield member
+            continue
+        with member.open() as content, (copy := Path(folder, str(number))).open("wb") as file:
+            shutil.copyfileobj(content, file)
+        yield member._replace(open=partial(io.FileIO, copy))
+
+
+def _unpacked(
+    source: Source, stack: ExitStack, wanted: Callable[[str], bool], depth: int = 0
+) -> Iterator[Source]:
     if not _is_archive(source):
         yield source
         return
@@ -186,9 +204,11 @@ def _unpacked(source: Source, stack: ExitStack, depth: int) -> Iterator[Source]:
         raise UserError(f"{source.name}: archives are nested over {MAX_NESTING} deep. Unpack it first.")
     with _reaching(source.name), unpacking.refusing_damage(source.name):
         members = unpacking.members(source.name, stack.enter_context(source.open()), source.allowance, stack)
+        if source.name.lower().endswith(PACKED_TARS) and len(members) > _FEW:
+            members = list(_copied(members, stack, wanted))
     for name, opener, _, written in sorted(members, key=lambda member: member.name):
         if _visible(name):
             member = Source(
                 f"{source.name}/{name}", opener, source.allowance, written or source.written, False
             )
-            yield from _unpacked(member, stack, depth + 1)
+            yield from _unpacked(member, stack, wanted, depth + 1)

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import re
 import stat
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
     from zipfile import ZipFile, ZipInfo
 
 MAX_FILES = 100_000
-TARS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+PACKED_TARS = (".tgz", ".tbz2", ".txz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+TARS = (".tar", *PACKED_TARS)
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": _ZSTD, b"\xfd7zXZ": "lzma", b"BZh9": "bz2"}
+_CODECS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": _ZSTD, rb"\xfd7zXZ": "lzma", rb"BZh[1-9]": "bz2"}
 _ZIP = b"PK\x03\x04"
 _BITE = 8192
 _MAX_HEADERS = 64 << 20
@@ -109,10 +111,14 @@ def decompressor(stored: IO[bytes]) -> Callable[[int], bytes] | None:
 
     It gives small parts, so that little is lost to damage, and takes small ones, so that `tell` is near the truth.
     """
-    head = _head(stored)
-    codec = next((name for magic, name in _CODECS.items() if head.startswith(magic)), None)
+    codec = _codec(stored)
     bites = SimpleNamespace(read=lambda size: stored.read(min(size, _BITE)))
     return import_module(codec).open(bites, "rb").read1 if codec else None
+
+
+def _codec(stream: IO[bytes]) -> str | None:
+    head = _head(stream)
+    return next((name for magic, name in _CODECS.items() if re.match(magic, head)), None)
 
 
 def is_zip(stream: IO[bytes]) -> bool:
@@ -174,6 +180,8 @@ def _in_tar(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]
                 raise ValueError(f"its names take over {_MAX_HEADERS >> 20} MiB")
             return super()._proc_member(tar)  # type: ignore[misc]
 
+    if _codec(stream) == _ZSTD:
+        stream = stack.enter_context(import_module(_ZSTD).open(stream))
     tar = stack.enter_context(tarfile.open(fileobj=stream, tarinfo=Header))  # noqa: SIM115
     for entry in tar:
         opener = partial(lambda each: tar.extractfile(each) or io.BytesIO(), entry)

@@ -88,9 +88,7 @@ def _cause(error: Exception, damage: list[Note]) -> str:
         return "one of its views never ends"
     if damage or type(error) is not ValueError:
         return "it is cut short or damaged"
-    return str(error).replace(
-        "invalid literal for int() with base 10", "a time or count is not a whole number"
-    )
+    return str(error)
 
 
 def _read(files: Sequence[Source], damage: list[Note]) -> Timeline:

@@ -1,6 +1,7 @@
 """rocprofv3's CSV files, JSON and rocpd database, and the older rocprof's statistics and database."""
 
 import csv
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -14,6 +15,7 @@ import numpy as np
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
 from stepwatch.readers.profiles.timeline import Builder
+from stepwatch.readers.tables import heading
 
 JSON_KEYS = ("kernel_dispatch", "kernel_symbols", "memory_copy")
 _BATCH = 1 << 14
@@ -24,13 +26,14 @@ _COLUMNS = {
     "name": ("kernel_name", "kernelname", "direction", "name"),
     "start": ("start_timestamp", "beginns", "start"),
     "end": ("end_timestamp", "endns", "end"),
-    "device": ("agent_id", "gpu-id", "agent_abs_index", "agent_absolute_index"),
+    "device": ("agent_id", "gpu_id", "agent_abs_index", "agent_absolute_index"),
     "to": ("destination_agent_id", "dst_agent_abs_index", "dst_agent_absolute_index"),
     "from": ("source_agent_id", "src_agent_abs_index", "src_agent_absolute_index"),
-    "total": ("totaldurationns", "total duration (ns)", "duration (nsec)"),
+    "total": ("totaldurationns", "total_duration_ns", "duration_nsec"),
     "calls": ("calls",),
 }
 """Each version has other columns, so they are found by name."""
+_WHOLE = re.compile(r"(\d{1,3}(?![.,]000$)([,.'\s])\d{3}(?:\2\d{3})*|\d+)(?:[.,]00?)?")
 _TABLES = {"kernels": False, "kern": False, "memory_copies": True}
 
 
@@ -112,7 +115,7 @@ def _table(lines: Iterator[str]) -> tuple[list[str], Iterator[list[str]]]:
     """The header, below any title, with whichever separator the file was saved with."""
     for line in islice(lines, 10):
         for separator in ",;\t":
-            header = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])]
+            header = [heading(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
             at = _places(header)
             if "name" in at and ({"start", "end"} <= at.keys() or {"total", "calls"} <= at.keys()):
                 return header, csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -120,19 +123,32 @@ def _table(lines: Iterator[str]) -> tuple[list[str], Iterator[list[str]]]:
 
 
 def _places(header: Sequence[str]) -> dict[str, int]:
-    found = {key: next((name for name in names if name in header), None) for key, names in _COLUMNS.items()}
-    return {key: header.index(name) for key, name in found.items() if name}
+    headings = [heading(name) for name in header]
+    found = {key: next((name for name in names if name in headings), None) for key, names in _COLUMNS.items()}
+    return {key: headings.index(name) for key, name in found.items() if name}
 
 
 def _whole(rows: Iterable[list[str]], width: int, name: int) -> Iterator[list[str]]:
     """The rows that name a kernel: not empty ones, nor a spreadsheet's total."""
     for number, row in enumerate(rows, 1):
-        if any(cell.strip() for cell in row[:3]):
+        if any(cell.strip(" \t`") for cell in row[:3]):
             if len(row) < width:
                 raise ValueError(f"row {number} is cut short")
-            row[name] = row[name].strip()
+            row[name] = row[name].strip().replace("\xa0", " ")
             if row[name] and "total" not in (row[0].strip().lower(), row[name].lower()):
                 yield row
+
+
+def _integer(cell: Any) -> int:
+    """Also as a spreadsheet saves it: 12.0, or 1,234,567. As 1.55E+15 it has lost the digits that matter."""
+    try:
+        return int(cell)
+    except ValueError:
+        if not (whole := _WHOLE.fullmatch(cell.strip())):
+            raise ValueError(
+                f"a time or count is not a whole number with all its digits: {cell[:40]!r}"
+            ) from None
+        return int(re.sub(r"\D", "", whole[1]))
 
 
 def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int], transfer: bool) -> None:
@@ -143,10 +159,15 @@ def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int],
         return str(row[at[key]]) if key in at else ""
 
     while batch := list(islice(rows, _BATCH)):
-        zero = builder.zero(int(batch[0][start]))
+        zero = builder.zero(_integer(batch[0][start]))
         builder.add(
             [
-                ((r[name], transfer), (device(r), 0), int(r[start]) - zero, int(r[end]) - int(r[start]))
+                (
+                    (r[name], transfer),
+                    (device(r), 0),
+                    (at_start := _integer(r[start])) - zero,
+                    _integer(r[end]) - at_start,
+                )
                 for r in batch
             ]
         )
@@ -154,7 +175,10 @@ def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int],
 
 def _statistics(rows: Iterable[list[str]], at: Mapping[str, int], width: int) -> Timeline:
     name = at["name"]
-    kept = [(row[name], int(row[at["calls"]]), int(row[at["total"]])) for row in _whole(rows, width, name)]
+    kept = [
+        (row[name], _integer(row[at["calls"]]), _integer(row[at["total"]]))
+        for row in _whole(rows, width, name)
+    ]
     nowhere = np.zeros(len(kept), np.int32)
     return Timeline(
         operations=[Operation(name) for name, _, _ in kept],

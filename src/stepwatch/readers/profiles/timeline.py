@@ -66,7 +66,11 @@ class Builder:
             np.frombuffer(self._length),
         )
         operation, device = renumbered[np.frombuffer(self._operation, np.int32)], on[lane]
-        keep = (operation >= 0) & (device >= 0) & (length >= 0) & np.isfinite(start + length)
+        wanted = (operation >= 0) & (device >= 0)
+        keep = wanted & (length >= 0) & np.isfinite(start + length)
+        if untimed := np.count_nonzero(wanted) - np.count_nonzero(keep):
+            message = f"Events that end before they start, or have no finite time ({untimed:,} in all), are left out."
+            notes = [*notes, Note("events-left-out", message)]
         if not keep.all():
             operation, device, lane = operation[keep], device[keep], lane[keep]
             start, length = start[keep], length[keep]
