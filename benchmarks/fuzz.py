@@ -9,6 +9,7 @@ FOLDER keeps what was learnt for the next time, and in `finds` the shortest inpu
 
 import argparse
 import os
+import random
 import re
 import subprocess
 import sys
@@ -46,7 +47,14 @@ def fuzz(name, folder, seconds):
 
     # The hook stays on while fuzzing, for the modules that are imported late.
     with atheris.instrument_imports(include=["stepwatch"]):
-        from tests.test_fuzzing import TARGETS
+        from tests.test_fuzzing import ODD, TARGETS, damaged
+
+        def mutate(data, longest, seed):
+            """Changing bytes seldom makes a word such as `null` or `1e999`, so every other change is of a word."""
+            chance = random.Random(seed)
+            if chance.random() < 0.5:
+                return atheris.Mutate(data, longest)
+            return damaged(data, [(chance.randrange(longest), chance.choice(ODD))])[:longest]
 
         def attempt(data):
             try:
@@ -63,7 +71,11 @@ def fuzz(name, folder, seconds):
             "print_final_stats": 1,
         }
         warnings.filterwarnings("error", category=RuntimeWarning, module="stepwatch")
-        atheris.Setup([name, str(folder / name), *(f"-{k}={v}" for k, v in options.items())], attempt)
+        atheris.Setup(
+            [name, str(folder / name), *(f"-{k}={v}" for k, v in options.items())],
+            attempt,
+            custom_mutator=mutate,
+        )
         atheris.Fuzz()
 
 

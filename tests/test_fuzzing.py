@@ -342,10 +342,18 @@ TARGETS = {
     ),
     "gpus": Target(lambda data: gpus.parse(text(data)), lambda: [rocm_smi(1)], ("public/smi/*",)),
 }
-ODD = st.sampled_from(
-    [b"", b"0", b"-1", b"nan", b"1e999", b"9" * 30, b"null", b"[]", b"{}", b'"', b"\n", b"\xff", b"."]
+ODD = [b"", b"\n", *b'0 -1 nan 1e999 1e308 1e-320 null true [] {} "" " . \xff \\ud800'.split(), b"9" * 30]
+CHANGES = st.lists(
+    st.tuples(st.integers(0, 10**4), st.sampled_from(ODD) | st.binary(max_size=3)), min_size=1, max_size=4
 )
-CHANGES = st.lists(st.tuples(st.integers(0, 10**4), ODD | st.binary(max_size=3)), min_size=1, max_size=4)
+
+
+def damaged(sample, changes):
+    """With some of its words, or of what stands between them, replaced."""
+    pieces = re.split(rb"([\w.]+)", sample)
+    for place, piece in changes:
+        pieces[place % len(pieces)] = piece
+    return b"".join(pieces)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -354,10 +362,7 @@ def test_no_damage_gives_a_traceback(name):
 
     @given(st.sampled_from(samples), CHANGES)
     def damage(sample, changes):
-        pieces = re.split(rb"([\w.]+)", sample)
-        for place, piece in changes:
-            pieces[place % len(pieces)] = piece
-        target.attempt(b"".join(pieces))
+        target.attempt(damaged(sample, changes))
 
     damage()
 
