@@ -154,6 +154,7 @@ OTHERS = {
         lambda: zip_of(bz2_of_zeros(), zipfile.ZIP_BZIP2, 9),
         "Copy or download it again",
     ),
+    "greedy.txz": ("analyze", lambda: b"]" + b"\xff" * 24, "too much memory"),
     "table.csv.gz": ("import", lambda: bomb(gzip, b"a,1\n", b"name,value\n"), "Name a text file, unpacked."),
     "summary.json": ("import", lambda: b'{"a": {"steps": ' + DEEP, "nested more than 50 deep"),
     "wide.json": (

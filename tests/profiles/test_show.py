@@ -150,8 +150,8 @@ def test_a_rounded_or_doubtful_time_is_refused(cli, start):
 
 
 def test_events_with_impossible_times_are_counted(cli):
-    result = cli("profile", "show", write("k.csv", ["Name,Start,End", "k,10,20", "k,30,0"]))
-    assert "(1 in all), are left out" in result.stderr
+    rows = ["Name,Start,End", "k,10,20", "k,30,0", f"k,{10**308},{2 * 10**308}"]
+    assert "(2 in all), are left out" in cli("profile", "show", write("k.csv", rows)).stderr
 
 
 def test_a_rocpd_database_is_read_through_its_views(cli):

@@ -88,6 +88,8 @@ def minding_damage() -> Iterator[None]:
     """Gives the libraries' many exceptions one name. A failure of the disk or the network stays what it is."""
     try:
         yield
+    except MemoryError as error:  # LZMA's header says how much it wants, up to 4 GiB
+        raise DamageError("it asks for too much memory") from error
     except _DAMAGE + loaded(*_LIBRARIES) as error:
         of_content = type(error) in (OSError, *loaded("gzip.BadGzipFile"))
         if isinstance(error, OSError) and not (of_content and error.errno in (None, errno.EINVAL)):

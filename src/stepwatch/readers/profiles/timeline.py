@@ -11,6 +11,8 @@ from stepwatch.model.run import Note
 
 Lane = tuple[Hashable, Hashable]
 """A device, and a stream or thread."""
+_ENDLESS = 1e30
+"""Beyond any clock in any unit, and far enough from infinity for sums."""
 
 
 class Numbers(dict[Any, int]):
@@ -67,9 +69,9 @@ class Builder:
         )
         operation, device = renumbered[np.frombuffer(self._operation, np.int32)], on[lane]
         wanted = (operation >= 0) & (device >= 0)
-        keep = wanted & (length >= 0) & np.isfinite(start + length)
+        keep = wanted & (length >= 0) & (length < _ENDLESS) & (start > -_ENDLESS) & (start < _ENDLESS)
         if untimed := np.count_nonzero(wanted) - np.count_nonzero(keep):
-            message = f"Events that end before they start, or have no finite time ({untimed:,} in all), are left out."
+            message = f"Events that end before they start, or have an endless time ({untimed:,} in all), are left out."
             notes = [*notes, Note("events-left-out", message)]
         if not keep.all():
             operation, device, lane = operation[keep], device[keep], lane[keep]
