@@ -75,6 +75,13 @@ def zip_of(packed, method, size):
     return bytes(data)
 
 
+def zip_of_many(count):
+    data = zipped(**{"train.log": LOG})
+    start, end = data.rindex(b"PK\x01\x02"), bytearray(data[-22:])
+    struct.pack_into("<I", end, 12, len(data[start:-22]) * count)
+    return data[:start] + data[start:-22] * count + end
+
+
 def bz2_of_zeros():
     """One stream of 1.9 GiB. A block of just this size fills whole bytes, and so can be repeated."""
     whole = bz2.compress(bytes(19 * MIB))
@@ -101,7 +108,7 @@ SUITES = {
         "Look for an alias",
     ),
     "aliases of a long key": (ALIASES.replace("x,", f"{{? {'x' * 100_000} : 1}},"), "Look for an alias"),
-    "deep": ("benchmarks: " + "[" * 100_000, "nested more than 30 deep. Is this"),
+    "deep": ("benchmarks:\n" + "- " * 100_000, "nested more than 30 deep. Is this"),
     "matrix": (f"{ONE}  matrix: {{{SQUARE}, c: {listed(900)}}}", "10,000 combinations. Split"),
     "matrix in each benchmark": (f"defaults: {{matrix: {{{SQUARE}}}}}\n{MANY}", "cases. Choose"),
     "matrix with includes": (
@@ -143,7 +150,7 @@ def test_decompression_bombs(name):
 
 OTHERS = {
     "nested.zip": ("analyze", lambda: nested(4), "nested over 3 deep. Unpack it first."),
-    "many.tgz": ("analyze", lambda: bomb(gzip, tar_header(0), mebibytes=64), "over 100,000 files. Unpack it"),
+    "many.zip": ("analyze", lambda: zip_of_many(100_001), "over 100,000 files. Unpack it"),
     "long-name.tgz": (
         "analyze",
         lambda: bomb(gzip, b"x", tar_header(4000 * MIB, tarfile.GNUTYPE_LONGNAME)),
@@ -155,11 +162,11 @@ OTHERS = {
         "Copy or download it again",
     ),
     "greedy.txz": ("analyze", lambda: b"]" + b"\xff" * 24, "too much memory"),
-    "table.csv.gz": ("import", lambda: bomb(gzip, b"a,1\n", b"name,value\n"), "Name a text file, unpacked."),
+    "table.csv.gz": ("import", lambda: bomb(gzip, head=b"name,value\n"), "Name a text file, unpacked."),
     "summary.json": ("import", lambda: b'{"a": {"steps": ' + DEEP, "nested more than 50 deep"),
     "wide.json": (
         "import",
-        lambda: json.dumps([{"uuid": 1, f"k{n}": 1} for n in range(50_000)]).encode(),
+        lambda: json.dumps([{"uuid": 1, f"k{n}": 1} for n in range(20_000)]).encode(),
         "over 2,000",
     ),
     "trainer_state.json": ("analyze", lambda: b'{"log_history": ' + DEEP, "Name the training's log."),
@@ -203,7 +210,7 @@ def test_a_deep_step_line_is_skipped_and_named():
     [
         ("analyze", rundir.RUN_FILE, DEEP),
         ("import", rundir.STEPS_FILE, gzip.compress(DEEP)),
-        ("import", rundir.STEPS_FILE, bomb(gzip, b" ")),
+        ("analyze", rundir.STEPS_FILE, bomb(gzip, b" ")),
     ],
     ids=["deep run", "deep steps", "bomb"],
 )

@@ -93,6 +93,13 @@ def test_one_bad_model_is_named_and_the_others_are_stored(cli):
         ("summary.json", '{"a": {"steps": [\n{"step": 0,', "summary.json:2: not valid JSON"),
         ("summary.json", '{"a": {"steps": []}, "a": {"steps": [1]}}', "stands twice"),
         ("a.json", '```json\n[{"uuid": 1,]\n```', "a.json:2: not valid JSON"),
+        ("a.csv", MAD.splitlines()[0] + "\na,8,,,,1e-320,tok_per_s_per_gpu,SUCCESS,1,4,8", "too small"),
+        ("a.csv", MAD.splitlines()[0] + "\na,8,,,,1,tok_per_s_per_gpu,SUCCESS,1,-4,8", "not above zero"),
+        (
+            "a.csv",
+            "id,date,name,step,seconds,tokens\na,2026-01-01,a,1,1,1e308",
+            "a.csv:2: this run has tokens",
+        ),
         ("a.csv", "when,what\n1,2", "no header row"),
         ("a.csv", "date,name,value\n", "no results"),
         ("a.csv", "date,name,value\n01/02/2026,a,1", "a.csv:2: date '01/02/2026' could have"),

@@ -139,7 +139,8 @@ def _result(table: Table, row: Row, figures: dict[str, float | None]) -> Result:
     cells = texts(table, row, **{key: key for key in table.header.columns})
     every_gpu = cells.get("n_gpus") == "-1"
     devices = table.integer(row, "num_gpus") or (None if every_gpu else table.integer(row, "n_gpus"))
-    batch, length = table.number(row, "batch_size"), table.integer(row, "seq_len")
+    batch = table.number(row, "batch_size") and table.positive(row, "batch_size")
+    length = table.integer(row, "seq_len")
     if seconds is None and batch and length and (rate := metrics.get("tokens_per_second_per_device")):
         seconds = batch * length / rate
     facts = known(

@@ -15,7 +15,7 @@ from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Context, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.model.steps import Event, Steps
-from stepwatch.readers.tables import Columns, Row, Table, heading
+from stepwatch.readers.tables import LARGEST, Columns, Row, Table, heading
 
 RUN_COLUMNS: Columns = {
     "date": ["timestamp", "datetime", "time", "day", "night"],
@@ -42,7 +42,8 @@ _ABOUT = (
 _OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
 _OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
 _LABEL, _LOGGED = "label.", "logged."
-_KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", "tokens", "flops", "device_tokens", "device_flops")
+_WORK = ("tokens", "flops", "device_tokens", "device_flops")
+_KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
 _OUTCOMES = {
     **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
     **dict.fromkeys(("failure", "fail", "error"), "failed"),
@@ -245,9 +246,11 @@ def _steps(table: Table, rows: Sequence[Row], logged: dict[str, str]) -> Steps:
         table.required(row, "step")
     rows = sorted(rows, key=lambda row: (table.integer(row, "attempt") or 0, table.integer(row, "step") or 0))
     seconds = floats("seconds")
-    if (seconds < 0).any() or np.isinf(seconds).any():
+    if (seconds < 0).any() or (seconds > LARGEST).any():
         raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
     columns = {name: floats(column) for name, column in logged.items()}
+    for name in (name for name in _WORK if name in columns and (abs(columns[name]) > LARGEST).any()):
+        raise UserError(f"{table.place(rows[0])}: this run has {name} too large to be a measurement.")
     events = {index: table.text(row, "event").lower() for index, row in enumerate(rows)}
     unsettled = table.integer(rows[0], "unsettled")
     return Steps(

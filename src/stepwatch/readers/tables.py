@@ -26,6 +26,8 @@ Columns = Mapping[str, Sequence[str]]
 """The key of each column, with the other headings that it may have, best first."""
 
 MAX_COLUMNS = 2000
+LARGEST = 1e30
+"""Of a time, a rate or an amount of work: products of several are still finite."""
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 50
 """How far down the header may be."""
@@ -99,6 +101,8 @@ class Table:
         value = self.number(row, column)
         if value is not None and value <= 0:
             raise self.error(row, column, "is not above zero")
+        if value is not None and not 1 / LARGEST < value < LARGEST:
+            raise self.error(row, column, "is too large or too small to be a measurement")
         return value
 
     def integer(self, row: Row, column: str) -> int | None:

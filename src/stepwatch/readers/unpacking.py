@@ -156,7 +156,8 @@ def _in_zip(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]
             else "file"
         )
         yield Member(name, opener, entry.file_size, None), kind
-        opener().close()  # so that a password or an unknown method is the archive's fault, not one file's
+    for entry in archive.infolist():  # a password or an unknown method is the archive's fault, not one file's
+        archive.open(entry).close()
 
 
 def _open_in_zip(archive: "ZipFile", entry: "ZipInfo") -> IO[bytes]:
