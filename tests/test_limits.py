@@ -3,20 +3,22 @@
 import bz2
 import gzip
 import json
+import multiprocessing
 import os
 import resource
 import sqlite3
 import struct
-import subprocess
-import sys
 import tarfile
 import zipfile
 from contextlib import closing
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from backports import zstd
 
 from stepwatch import rundir
+from stepwatch.cli import main
 from tests.exchange.samples import maxtext_run
 from tests.reading.logs import maxtext, tarred, write, zipped
 
@@ -29,30 +31,37 @@ KERNEL = b'{"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 0, "ts": 1
 TOO_LARGE = "unpacks to over 500 times its size. If it is sound, unpack it first."
 
 
-def capped(*args):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+def command_line(args, environment):
+    os.environ.clear()
+    os.environ.update(environment)
+    output = os.open("output", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    main(args)
 
-    return subprocess.run(
-        [sys.executable, "-m", "stepwatch", *map(str, args)],
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread reserves memory
-        preexec_fn=cap,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+
+def capped(*args):
+    """A command's exit status and output. Its process is forked from a fresh one, to share the slow imports."""
+    context = multiprocessing.get_context("forkserver")
+    flows = [f"stepwatch.flows.{name}" for name in ("importing", "profiles", "run", "detect")]
+    context.set_forkserver_preload(["pytest", *flows])
+    process = context.Process(target=command_line, args=(list(map(str, args)), dict(os.environ)))
+    with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):  # each thread reserves memory
+        process.start()
+    process.join()
+    return process.exitcode, Path("output").read_text()
 
 
 def refusal(*args):
     """The message with which a command refuses its last argument."""
-    result = capped(*args)
-    assert result.returncode == 2, result.stderr[-1000:]
-    assert "Traceback" not in result.stderr
-    assert str(args[-1]) in result.stderr
-    assert len(result.stderr) < 400
-    return result.stderr
+    status, output = capped(*args)
+    assert status == 2, output[-1000:]
+    assert str(args[-1]) in output
+    assert "Traceback" not in output
+    assert len(output) < 400
+    return output
 
 
 def bomb(codec, piece=b"\0", head=b"", mebibytes=640):
@@ -200,9 +209,11 @@ def test_a_database_whose_view_never_ends():
 
 
 def test_a_deep_step_line_is_skipped_and_named():
-    result = capped("analyze", write("a.log", b'stepwatch: {"step": 1}\nstepwatch: {"step": 2, "a": ' + DEEP))
-    assert result.returncode == 0
-    assert "a.log:2: this step line is cut or garbled" in result.stdout + result.stderr
+    status, output = capped(
+        "analyze", write("a.log", b'stepwatch: {"step": 1}\nstepwatch: {"step": 2, "a": ' + DEEP)
+    )
+    assert status == 0
+    assert "a.log:2: this step line is cut or garbled" in output
 
 
 @pytest.mark.parametrize(
@@ -238,6 +249,6 @@ def test_no_link_leads_out_of_an_archive(tmp_path):
     private = tmp_path / write("outside/train.log", LOG)
     assert "Pack the files that they point to." in refusal("analyze", write("a.tar", tarred(log=private)))
     links = {"runs/a/logs": private.parent, "runs/a/logs/escaped": b"x", "runs/a/stolen": private}
-    assert capped("import", write("b.tar", tarred(**run_files(), **links))).returncode == 0
+    assert capped("import", write("b.tar", tarred(**run_files(), **links)))[0] == 0
     assert list(private.parent.iterdir()) == [private]
     assert not [path for path in rundir.home().rglob("*") if path.is_symlink() or path.name == "stolen"]
