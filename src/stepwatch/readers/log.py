@@ -22,6 +22,8 @@ _REACH = 8192
 _SYMPTOMS_A_STEP = 16
 _QUOTED = 300
 _NEWLINE = ord("\n")
+_NO_BREAK = "\xa0".encode()
+"""The space of a log that was copied from a web page. To save time, it must show in the first chunk."""
 
 
 class LogReader:
@@ -40,7 +42,7 @@ class LogReader:
         self._clock = Clock(written)
         self._causes = symptoms.Causes()
         self._samples: dict[str, Samples] = defaultdict(Samples)
-        self._line = 1
+        self._line, self._pasted = 1, False
         self._since_sample: Counter[str] = Counter()
         self._said: set[tuple[object, ...]] = set()
         self._damaged: dict[str | None, list[int]] = defaultdict(list)
@@ -53,8 +55,9 @@ class LogReader:
         """Read the next chunk."""
         transcript = self._transcript
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
-        if b"\xc2" in chunk:  # no-break spaces, in a log that was copied from a web page
-            chunk = chunk.replace(b"\xc2\xa0", b" ")
+        if self._line == 1 or self._pasted:
+            self._pasted |= _NO_BREAK in chunk
+            chunk = chunk.replace(_NO_BREAK, b" ")
         if self._line == 1:
             head = chunk[: 8 * _REACH].decode(errors="replace").splitlines()
             transcript.began = next(filter(None, map(self._clock.read, head)), None)
