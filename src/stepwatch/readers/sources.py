@@ -1,6 +1,7 @@
 """Paths as files to read: standard input, folders, archives and buckets, compressed or not."""
 
 import io
+import math
 import os
 import re
 import shutil
@@ -59,16 +60,16 @@ class Source:
         if block:
             yield bytes(block)
 
-    def _parts(self, measured: bool = False) -> Iterator[bytes]:
+    def _parts(self, doubtful: float = 0) -> Iterator[bytes]:
+        """Content that outgrows its file too fast is measured first: that takes a moment, and parsing it minutes."""
         with _reaching(self.name), unpacking.minding_damage(), self.open() as stored:
             read, size = unpacking.decompressor(stored), 0
             while part := (read or stored.read)(CHUNK):
                 if read:
                     self.allowance.take_bytes(self.open, size := size + len(part))
-                    if not measured and size > MAX_RATIO * stored.tell():
-                        measured = True  # to unpack it all takes a moment, and to parse it may take minutes
+                    if size > doubtful and size > (doubtful := MAX_RATIO * stored.tell()):
                         with suppress(DamageError):
-                            deque(self._parts(measured), maxlen=0)
+                            deque(self._parts(doubtful := math.inf), maxlen=0)
                 yield part
 
 

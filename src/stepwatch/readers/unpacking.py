@@ -109,13 +109,11 @@ def refusing_damage(archive: str) -> Iterator[None]:
 
 
 def decompressor(stored: IO[bytes]) -> Callable[[int], bytes] | None:
-    """How to read a stream that is compressed.
-
-    It gives small parts, so that little is lost to damage, and takes small ones, so that `tell` is near the truth.
-    """
+    """How to read a stream that is compressed. It gives small parts, so that little is lost to damage."""
     codec = _codec(stored)
+    # What zstd would read ahead can hold gigabytes, and `tell` would count it as used.
     bites = SimpleNamespace(read=lambda size: stored.read(min(size, _BITE)))
-    return import_module(codec).open(bites, "rb").read1 if codec else None
+    return import_module(codec).open(bites if codec == _ZSTD else stored, "rb").read1 if codec else None
 
 
 def _codec(stream: IO[bytes]) -> str | None:
