@@ -384,6 +384,11 @@ def test_an_edited_run_directory_is_refused(old, new):
         run_directory("\n".join(run_files()).replace(old, new).encode())
 
 
+def test_half_a_character_in_json_is_replaced():
+    text = dumps()[0].replace('"t"', '"t\\ud800"').replace('"ab', '"\\ud800')
+    assert b"t?" in results(text.encode())[0]
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_samples_are_good(name):
     for sample in TARGETS[name].samples():

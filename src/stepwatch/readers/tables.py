@@ -194,11 +194,13 @@ def table_of(
         raise UserError(
             f"{path}: its records have over {MAX_COLUMNS:,} different keys. Keep only the results."
         )
-    rows = [
-        Row(number, ["" if value is None else str(value).strip() for value in map(record.get, names)])
-        for number, record in records
-    ]
+    rows = [Row(number, [_as_cell(record.get(name)) for name in names]) for number, record in records]
     return Table(path, Header(Row(0, names), ",", _locate(names, wanted or {})), rows)
+
+
+def _as_cell(value: object) -> str:
+    """JSON can spell half a character, which no encoding takes."""
+    return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
 def read_table(
