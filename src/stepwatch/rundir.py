@@ -26,6 +26,17 @@ FORMAT = 1
 
 RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
 _ID_LENGTH = 16
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    AttributeError,
+    KeyError,
+    TypeError,
+    ValueError,
+    OverflowError,
+    RecursionError,
+)
 
 
 def home() -> Path:
@@ -94,7 +105,7 @@ def read(folder: Path) -> Run:
             raise ValueError("its id is not letters and digits")
         steps = steps_from_bytes((folder / STEPS_FILE).read_bytes())
         return Run(**vars(run_from_json(document)), steps=steps)
-    except (OSError, EOFError, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise UserError(
             f"{folder}: damaged run directory ({type(error).__name__}: {error}). "
             f"Copy it again, or import its {LOGS} folder."

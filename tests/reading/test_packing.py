@@ -73,6 +73,16 @@ def test_a_cut_archive_gives_what_it_has(pack):
     assert "damaged-file" in codes(run)
 
 
+@pytest.mark.parametrize("name", ["checkpoint.tar.xz", "older.log.gz"])
+def test_a_damaged_file_in_a_folder_is_named_and_fails_no_other(name):
+    write("job/train.log", CLEAN.encode())
+    write(f"job/{name}", (lzma.compress if name.endswith("xz") else gzip.compress)(CLEAN.encode())[:14])
+    [run] = analyze(["job"])
+    assert [note.message for note in run.warnings if note.code == "damaged-file"] == [
+        f"job/{name}: cannot be unpacked, and is left out."
+    ]
+
+
 def test_a_cut_line_gives_no_wrong_time():
     lines = maxtext()
     lines[5] = "completed step: 5, seconds: 2"

@@ -10,7 +10,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.artifacts import read_carried
 from stepwatch.flows.assemble import run_of
 from stepwatch.flows.files import Found, TagFilter, read_group
-from stepwatch.model.run import Declared, Run
+from stepwatch.model.run import Declared, Note, Run
 from stepwatch.readers.grouping import grouped
 from stepwatch.readers.reading import Reading
 from stepwatch.readers.sources import sources
@@ -45,16 +45,25 @@ def analyze_each(
         groups = grouped(source for files in listed.values() for source in files)
         found = [read_group(group, declared.pattern, tags) for group in groups]
     runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
-    used = {name for run in runs for name in run.sources}
+    used = {name: i for i, run in enumerate(runs) for name in run.sources}
+    found_in = {source.name: each for each in found for source, _ in each.group.members}
     problems = []
     for path, files in listed.items():
-        if not any(source.name in used for source in files):
-            own = set(files)
-            theirs = (each for each in found if any(source in own for source, _ in each.group.members))
-            whole = next((each for each in theirs if files[0].named or each.problem == "damaged"), None)
+        own = [source.name for source in files]
+        theirs = list(dict.fromkeys(found_in[name] for name in own if name in found_in))
+        damaged = [each for each in theirs if each.problem == "damaged"]
+        if read := [used[name] for name in own if name in used]:
+            last = runs[max(read)]
+            runs[max(read)] = replace(last, warnings=(*last.warnings, *map(_left_out, damaged)))
+        else:
+            whole = next(iter(theirs if files and files[0].named else damaged), None)
             place = whole.group.members[0][0].name if whole else path
             problems.append(UserError(f"{place}: {_why_nothing(whole, declared)}"))
     return [*(_as_stored(folder) for folders in kept.values() for folder in folders), *runs], problems
+
+
+def _left_out(damaged: Found) -> Note:
+    return Note("damaged-file", f"{damaged.group.members[0][0].name}: cannot be unpacked, and is left out.")
 
 
 def _run_directories(path: Path) -> list[Path]:

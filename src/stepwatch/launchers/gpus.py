@@ -147,7 +147,11 @@ def _from_table(text: str) -> Iterator[Gpu]:
     for name, device in re.findall(r"MARKET_NAME: (.*)(?:\n.*){0,5}?\n *DEVICE_ID: (\w+)", text):
         yield _finished({"name": name.strip(), "id": device})
     for row in re.findall(r"^\d+ .*[cC] .*hz .*%\s*$", text, re.MULTILINE):
-        patterns = {"celsius": r"([\d.]+)°?[cC] ", "watts": r"[cC] +([\d.]+)W", "mhz": r"(\d+)Mhz"}
+        patterns = {
+            "celsius": r"(\d+(?:\.\d+)?)°?[cC] ",
+            "watts": r"[cC] +(\d+(?:\.\d+)?)W",
+            "mhz": r"(\d+)Mhz",
+        }
         patterns.update(memory=r"(\d+)% +\d+%\s*$", busy=r"(\d+)%\s*$")
         yield _finished({**_numbers(patterns, row), "id": (re.findall(r"0x\w{4}", row) or [""])[0]})
     for name, row in re.findall(r"^\| +\d+ +(\S.*?) +(?:On|Off) +\|.*\n(.*MiB.*)", text, re.MULTILINE):

@@ -12,7 +12,7 @@ def evident(data: bytes) -> str | None:
             return encoding
     head = data[:_HEAD]
     even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 50:
+    if max(even, odd) > len(head) / 4 and min(even, odd) < len(head) / 20:
         return "utf-16-le" if odd > even else "utf-16-be"
     return None
 

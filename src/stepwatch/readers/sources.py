@@ -9,7 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -195,6 +195,10 @@ def _copied(members: list[Member], stack: ExitStack, wanted: Callable[[str], boo
         yield member._replace(open=partial(io.FileIO, copy))
 
 
+def _damaged(error: DamageError) -> IO[bytes]:
+    raise error
+
+
 def _unpacked(
     source: Source, stack: ExitStack, wanted: Callable[[str], bool], depth: int = 0
 ) -> Iterator[Source]:
@@ -203,10 +207,18 @@ def _unpacked(
         return
     if depth >= MAX_NESTING:
         raise UserError(f"{source.name}: archives are nested over {MAX_NESTING} deep. Unpack it first.")
-    with _reaching(source.name), unpacking.refusing_damage(source.name):
-        members = unpacking.members(source.name, stack.enter_context(source.open()), source.allowance, stack)
-        if source.name.lower().endswith(PACKED_TARS) and len(members) > _FEW:
-            members = list(_copied(members, stack, wanted))
+    minding = unpacking.refusing_damage(source.name) if source.named else unpacking.minding_damage()
+    try:
+        with _reaching(source.name), minding:
+            stream = stack.enter_context(source.open())
+            members = unpacking.members(source.name, stream, source.allowance, stack)
+            if source.name.lower().endswith(PACKED_TARS) and len(members) > _FEW:
+                members = list(_copied(members, stack, wanted))
+    except (
+        DamageError
+    ) as error:  # such as a half-written checkpoint beside the logs: it gets a note when read
+        yield replace(source, open=partial(_damaged, error))
+        return
     for name, opener, _, written in sorted(members, key=lambda member: member.name):
         if _visible(name):
             member = Source(

@@ -134,9 +134,7 @@ def members(name: str, stream: IO[bytes], allowance: Allowance, stack: ExitStack
         found += [member._replace(name=member.name.removeprefix("./"))] * (kind == "file")
         links += kind == "link"
     if links and not found:
-        raise UserError(
-            f"{name}: holds only links, which are not followed. Pack the files that they point to."
-        )
+        raise DamageError("it holds only links, which are not followed")
     return found
 
 

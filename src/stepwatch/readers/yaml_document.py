@@ -30,6 +30,7 @@ class Document:
     """A parsed file."""
 
     path: Path
+    unique_keys: bool = True
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     texts: dict[Place, str] = field(default_factory=dict)
@@ -50,9 +51,9 @@ class Document:
         return next((p for p in places if p[: len(within)] == within), places[0] if places else within)
 
 
-def read_document(path: Path, if_missing: str) -> Document:
-    """Parse a file, refusing duplicate keys. `if_missing` is what to do where there is none."""
-    document = Document(path)
+def read_document(path: Path, if_missing: str, unique_keys: bool = True) -> Document:
+    """Parse a file. `if_missing` is what to do where there is none."""
+    document = Document(path, unique_keys)
     data = read_bytes(path, MAX_BYTES + 1, if_missing)
     if len(data) > MAX_BYTES:
         raise UserError(f"{path}: larger than {MAX_BYTES:,} bytes. Is this the YAML file that you meant?")
@@ -78,8 +79,9 @@ def read_entries(path: str, convert: Callable[[str, Any], _Entry], shape: str) -
     """The entries by which a user's file adds to one of our tables. `shape` shows one.
 
     `convert` gets a name and its value, and raises ValueError for what is wrong with them.
+    Of two entries with one name, the later counts.
     """
-    document = read_document(Path(path), "Check the STEPWATCH_ variable that names it.")
+    document = read_document(Path(path), "Check the STEPWATCH_ variable that names it.", unique_keys=False)
     if not isinstance(document.data or {}, dict):
         raise document.error((), f"not a table of names. Write each as `{shape}`.")
     entries = {}
@@ -151,7 +153,7 @@ def _entries(node: yaml.Node, document: Document, merges: list[int]) -> dict[str
         if key.tag == _MERGE:
             for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                 merged = _entries(other, document, merges) | merged
-        elif name in own:
+        elif name in own and document.unique_keys:
             raise document.error_at(line, f"duplicate key {name!r}, first on line {own[name][0]}. Keep one.")
         else:
             own[name] = (line, value)
