@@ -247,7 +247,7 @@ def test_no_name_leads_out_of_an_archive(tmp_path, name, pack, way):
 
 def test_no_link_leads_out_of_an_archive(tmp_path):
     private = tmp_path / write("outside/train.log", LOG)
-    assert "Pack the files that they point to." in refusal("analyze", write("a.tar", tarred(log=private)))
+    assert "pack the files that they point to" in refusal("analyze", write("a.tar", tarred(log=private)))
     links = {"runs/a/logs": private.parent, "runs/a/logs/escaped": b"x", "runs/a/stolen": private}
     assert capped("import", write("b.tar", tarred(**run_files(), **links)))[0] == 0
     assert list(private.parent.iterdir()) == [private]

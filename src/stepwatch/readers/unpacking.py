@@ -134,7 +134,7 @@ def members(name: str, stream: IO[bytes], allowance: Allowance, stack: ExitStack
         found += [member._replace(name=member.name.removeprefix("./"))] * (kind == "file")
         links += kind == "link"
     if links and not found:
-        raise DamageError("it holds only links, which are not followed")
+        raise DamageError("it holds only links; pack the files that they point to")
     return found
 
 
