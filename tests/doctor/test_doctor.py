@@ -224,3 +224,8 @@ def test_slurm_is_handed_only_the_secrets_that_a_job_needs(cli, tool, monkeypatc
     write_suite(*benchmarks, targets={"t": {"launcher": "slurm"}})
     cli("run", "--tags", "b0", "--detach")
     assert Path("seen").read_text() == "MINE=s3cret\n"
+
+
+def test_a_garbled_figure_in_a_gpu_table_is_unknown():
+    [gpu] = gpus.parse("0  .c  .W  1700Mhz  auto  12%  98%\n")
+    assert (gpu["mhz"], gpu.get("celsius"), gpu.get("watts")) == (1700, None, None)

@@ -129,7 +129,7 @@ def _sqlite(path: Path, create: bool) -> sa.Engine:
             path.parent.mkdir(parents=True, exist_ok=True)
         address = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
         connection = sqlite3.connect(
-            address, LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
         connection.execute("PRAGMA cache_size=-262144")  # up to 256 MB: a series' rows lie all over the file
         return connection
