@@ -10,6 +10,7 @@ from tests.launching.test_maxtext import EXAMPLE
 
 
 def test_a_real_extra_operation_comes_first(cli):
+    pytest.importorskip("jax", minversion="0.7")  # 0.6 records no operations of a CPU
     small = {"steps": 9, "per_device_batch_size": 1, "sequence_length": 16}
     write_suite({"trainer": "builtin", "settings": small})
     runs = [

@@ -38,11 +38,10 @@ def test_every_profile_of_the_corpus_agrees_with_its_manifest(cli, shared):
 
 
 def test_gpu_planes_read_as_jax_reads_them(shared):
-    from jax.profiler import ProfileData
-
+    jax = pytest.importorskip("jax", minversion="0.7")  # 0.6 has no reader
     for file in shared.glob("corpus/public/xplane/*"):
         expected = Counter()
-        for plane in ProfileData.from_file(str(file)).planes:
+        for plane in jax.profiler.ProfileData.from_file(str(file)).planes:
             for line in plane.lines if "/device:GPU" in plane.name else ():
                 for event in line.events:
                     expected[event.name] += event.duration_ns / 1e9
