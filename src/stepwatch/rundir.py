@@ -51,6 +51,11 @@ def hide_from_git() -> None:
             file.write("*\n")
 
 
+def batches_folder() -> Path:
+    """Where each `stepwatch run` keeps its plan until all of it has become runs."""
+    return home() / "batches"
+
+
 def new_id() -> str:
     """The id of a run that is about to be launched."""
     return secrets.token_hex(_ID_LENGTH // 2)
@@ -106,10 +111,13 @@ def read(folder: Path) -> Run:
         steps = steps_from_bytes((folder / STEPS_FILE).read_bytes())
         return Run(**vars(run_from_json(document)), steps=steps)
     except _DAMAGE as error:
-        raise UserError(
-            f"{folder}: damaged run directory ({type(error).__name__}: {error}). "
-            f"Copy it again, or import its {LOGS} folder."
-        ) from error
+        raise damaged(folder, f"{type(error).__name__}: {error}") from error
+
+
+def damaged(folder: Path, cause: str) -> UserError:
+    return UserError(
+        f"{folder}: damaged run directory ({cause}). Copy it again, or import its {LOGS} folder."
+    )
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,6 +1,5 @@
 """Which runs make up the line that a verdict looks along."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,11 +22,6 @@ class Line:
     @property
     def judged(self) -> History:
         return self.history if self.proposed is None else self.proposed
-
-
-def case_of(series: Identity) -> str:
-    """What all series that could be joined have in common."""
-    return json.dumps([series["name"], series["labels"]], sort_keys=True)
 
 
 def join(histories: Sequence[History]) -> list[History]:

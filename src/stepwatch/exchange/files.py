@@ -15,6 +15,7 @@ from stepwatch.readers.documents import parse_documents
 from stepwatch.readers.encoding import decode
 from stepwatch.readers.spelling import DateOrder, Decimal
 from stepwatch.readers.tables import Columns, Table, find_header, parse_table, table_of
+from stepwatch.readers.unpacking import unpacked_name
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def _read_file(path: Path, hints: Hints) -> Reading | None:
             str(path), saved.read_text(path), kind[0], decimal=hints.decimal, dates=hints.dates
         )
         reading = kind[1](table, hints)
-    elif Path(re.sub(r"\.(gz|zst|xz|bz2)$", "", path.name.lower())).suffix in _TABLE_SUFFIXES:
+    elif Path(unpacked_name(path.name.lower())).suffix in _TABLE_SUFFIXES:
         first = saved.read_text(path).strip().partition("\n")[0][:80]
         raise UserError(
             f"{path}: no header row with the columns date, name and value, nor one of perf.csv, "

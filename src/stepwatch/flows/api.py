@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepwatch.analysis.lines import case_of, join
+from stepwatch.analysis.lines import join
 from stepwatch.errors import StepwatchError as StepwatchError
 from stepwatch.flows import storing
 from stepwatch.flows.analyze import analyze as _analyze
@@ -13,7 +13,7 @@ from stepwatch.flows.compare import compare as _compare
 from stepwatch.model.history import History
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Declared, Run, RunInfo
-from stepwatch.model.series import identity, series_key
+from stepwatch.model.series import case_of, identity, series_key
 from stepwatch.model.verdict import Verdict
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.store.history import read_histories

@@ -56,9 +56,7 @@ def read_carried(folder: Path) -> Run:
         if run.time.tzinfo is None:
             raise ValueError("its time has no zone")
     except (ValueError, OverflowError, RecursionError) as error:
-        raise UserError(
-            f"{folder}: damaged run directory ({error}). Copy it again, or import its {rundir.LOGS} folder."
-        ) from error
+        raise rundir.damaged(folder, str(error)) from error
     return run
 
 

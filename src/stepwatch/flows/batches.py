@@ -34,7 +34,7 @@ class Batch:
 
     @property
     def path(self) -> Path:
-        return _folder() / f"{self.id}.json"
+        return rundir.batches_folder() / f"{self.id}.json"
 
     @property
     def unfinished(self) -> list[Launch]:
@@ -66,13 +66,13 @@ _BATCH = TypeAdapter(Batch)
 
 def abandoned() -> list[Batch]:
     """The batches that no stepwatch on this machine is seeing to, oldest first."""
-    return list(filter(None, map(_if_abandoned, sorted(_folder().glob("*.json")))))
+    return list(filter(None, map(_if_abandoned, sorted(rundir.batches_folder().glob("*.json")))))
 
 
 @contextmanager
 def claimed(batch: Batch) -> Iterator[Batch | None]:
     """An abandoned batch as this process's own for a while. None if another stepwatch was quicker."""
-    with rundir.locked(_folder()):
+    with rundir.locked(rundir.batches_folder()):
         if found := _if_abandoned(batch.path):
             (own := replace(found, driver=processes.identify())).save()
     try:
@@ -94,10 +94,6 @@ def _read(path: Path) -> Batch | None:
         return None
     except ValueError:
         raise UserError(f"{path}: damaged, or from a newer stepwatch. Upgrade, or remove it.") from None
-
-
-def _folder() -> Path:
-    return rundir.home() / "batches"
 
 
 def _encode(batch: Batch) -> str:

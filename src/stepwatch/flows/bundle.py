@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -18,9 +17,8 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Verdict, verdict_to_json
 from stepwatch.model.wire import JSON_FORMAT, run_to_json
 from stepwatch.readers.sources import Source, sources
+from stepwatch.readers.unpacking import unpacked_name
 from stepwatch.reports.bundle import cover_page
-
-_PACKED = re.compile(r"\.(?:gz|zst|xz|bz2)$")
 
 
 def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> list[Note]:
@@ -49,7 +47,7 @@ def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> 
                 add(f"runs/{run.id}/run.json", [_json(run_to_json(run))])
                 files = list(_files(run, stack))
                 for name, source in files:
-                    add(f"runs/{run.id}/{_PACKED.sub('', name)}", source.blocks(notes))
+                    add(f"runs/{run.id}/{unpacked_name(name)}", source.blocks(notes))
                 if not files:
                     notes.append(
                         Note(

@@ -9,10 +9,9 @@ from pathlib import Path
 from stepwatch import rundir
 from stepwatch.analysis.findings import Finding, day, of_disuse, of_silence
 from stepwatch.analysis.incidents import number_incidents
-from stepwatch.analysis.lines import Line, case_of, join, line_of
+from stepwatch.analysis.lines import Line, join, line_of
 from stepwatch.errors import UserError
 from stepwatch.flows import outbox
-from stepwatch.flows.batches import abandoned
 from stepwatch.flows.check_policies import Policies
 from stepwatch.flows.check_series import Conclusion, Judge, Judged, Subject
 from stepwatch.flows.context import current_context
@@ -20,7 +19,7 @@ from stepwatch.flows.profiles import explained, sides_of
 from stepwatch.flows.storing import open_store, why_none
 from stepwatch.model.history import History
 from stepwatch.model.run import Context, Note
-from stepwatch.model.series import HARDWARE, Identity, differences
+from stepwatch.model.series import HARDWARE, Identity, case_of, differences
 from stepwatch.model.verdict import Acceptance, Verdict, rank
 from stepwatch.reports.text import count
 from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
@@ -196,6 +195,10 @@ def _undelivered(runs: int) -> Iterator[Note]:
 
 def _unfinished() -> Iterator[Note]:
     """The verdicts on the cases that a killed `run` did not reach are those of the night before."""
+    if not any(rundir.batches_folder().glob("*.json")):
+        return
+    from stepwatch.flows.batches import abandoned  # it brings in the launchers and trainers
+
     with suppress(UserError):  # a damaged record is for `run` to name
         for batch in abandoned():
             if batch.resumable and (left := len(batch.unfinished)):

@@ -1,5 +1,6 @@
 """Compare two sets of runs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from stepwatch.analysis.comparison import compare_runs
 from stepwatch.analysis.estimates import LEVEL, Noise
 from stepwatch.analysis.figures import curve_of, judged, speed_figure
 from stepwatch.analysis.gating import history_noise
-from stepwatch.analysis.lines import case_of, join, line_of
+from stepwatch.analysis.lines import join, line_of
 from stepwatch.analysis.pairing import Pair, pair_up
 from stepwatch.errors import UserError
 from stepwatch.flows.analyze import analyze
@@ -18,7 +19,7 @@ from stepwatch.flows.storing import open_store, require
 from stepwatch.model.policy import Policy
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Note, RunInfo
-from stepwatch.model.series import HARDWARE, WORKLOAD, differences, identity
+from stepwatch.model.series import HARDWARE, WORKLOAD, case_of, differences, identity
 from stepwatch.model.verdict import Kind, Verdict, rank
 from stepwatch.reports.text import count
 from stepwatch.store.history import read_histories
@@ -45,6 +46,7 @@ def compare(
         raise UserError("A side is empty. Give a path, a run id or a selection.")
     with open_store(store_url) as store:
         (before, not_before), (after, not_after) = (_side(text, store, warmup) for text in (a, b))
+        left_out = Counter(map(_case, (*not_before, *not_after)))
         pairs = pair_up(before, after, named_by_file=_is_path(a) or _is_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs])
@@ -64,7 +66,7 @@ def compare(
                 alone = len(pairs) == 1
                 folders = _profile_folders(a, pair.before, alone) | _profile_folders(b, pair.after, alone)
                 verdict = explained(verdict, pair.before, pair.after, folders)
-            verdicts.append(_without(_under_profiler(verdict, timed), pair, [*not_before, *not_after]))
+            verdicts.append(_without(_under_profiler(verdict, timed), pair, left_out))
     return sorted(verdicts, key=rank)
 
 
@@ -154,9 +156,9 @@ def _case(run: RunInfo) -> str:
     return case_of(identity(run))
 
 
-def _without(verdict: Verdict, pair: Pair, left_out: Sequence[RunInfo]) -> Verdict:
+def _without(verdict: Verdict, pair: Pair, left_out: Counter[str]) -> Verdict:
     cases = set(map(_case, (*pair.before, *pair.after))) if left_out else set()
-    if not (runs := sum(_case(run) in cases for run in left_out)):
+    if not (runs := sum(left_out[case] for case in cases)):
         return verdict
     message = f"left out {count(runs, 'run')} of experiments or pull requests; trial= or branch= selects them"
     return replace(verdict, reasons=(*verdict.reasons, Note("runs-left-out", message)))

@@ -36,3 +36,8 @@ def differences(a: Identity, b: Identity) -> dict[str, tuple[Any, Any]]:
 def title(name: str, labels: Mapping[str, str]) -> str:
     """How a case or a series is named to people: `llama[jax=0.8.2]`."""
     return f"{name}[{','.join(f'{key}={value}' for key, value in labels.items())}]" if labels else name
+
+
+def case_of(series: Identity) -> str:
+    """What all series that could be joined have in common."""
+    return json.dumps([series["name"], series["labels"]], sort_keys=True)

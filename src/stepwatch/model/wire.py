@@ -17,6 +17,8 @@ JSON_FORMAT = 1
 """The version of what `--json` prints. Keys may be added within a version, never changed."""
 MAX_RATIO, FREE_BYTES = 500, 256 << 20
 """Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
+_GZIP_RATIO = 1032
+"""The most that its format allows: 258 bytes for two bits."""
 
 
 def run_to_json(run: RunInfo) -> dict[str, Any]:
@@ -101,9 +103,10 @@ def steps_to_bytes(steps: Steps) -> bytes:
 def steps_from_bytes(packed: bytes) -> Steps:
     """The inverse of `steps_to_bytes`."""
     most = FREE_BYTES + MAX_RATIO * len(packed)
-    with gzip.open(io.BytesIO(packed)) as file:
-        if file.seek(most) == most:
-            raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
+    if _GZIP_RATIO * len(packed) >= most:  # others cannot reach it, and are unpacked only once
+        with gzip.open(io.BytesIO(packed)) as file:
+            if file.seek(most) == most:
+                raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
     data = json.loads(gzip.decompress(packed))
     steps = Steps(
         np.array(data["number"], np.int64),

@@ -214,9 +214,8 @@ def _unpacked(
             members = unpacking.members(source.name, stream, source.allowance, stack)
             if source.name.lower().endswith(PACKED_TARS) and len(members) > _FEW:
                 members = list(_copied(members, stack, wanted))
-    except (
-        DamageError
-    ) as error:  # such as a half-written checkpoint beside the logs: it gets a note when read
+    except DamageError as error:
+        # Such as a half-written checkpoint beside the logs: it gets a note when read.
         yield replace(source, open=partial(_damaged, error))
         return
     for name, opener, _, written in sorted(members, key=lambda member: member.name):

@@ -121,6 +121,11 @@ def _codec(stream: IO[bytes]) -> str | None:
     return next((name for magic, name in _CODECS.items() if re.match(magic, head)), None)
 
 
+def unpacked_name(name: str) -> str:
+    """Without the ending of a compressed stream."""
+    return re.sub(r"\.(?:gz|zst|xz|bz2)$", "", name)
+
+
 def is_zip(stream: IO[bytes]) -> bool:
     return _head(stream).startswith(_ZIP)
 

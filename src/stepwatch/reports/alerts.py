@@ -49,7 +49,7 @@ def chat_message(incident: Incident, link: str | None) -> dict[str, object]:
 
 def listed(incident: Incident) -> Sequence[Verdict]:
     """The cases that its message has room for."""
-    return incident.verdicts if len(incident.verdicts) <= _LISTED + 1 else incident.verdicts[:_LISTED]
+    return incident.verdicts[: _room_for(len(incident.verdicts))]
 
 
 def _incident_lines(incident: Incident) -> list[str]:
@@ -59,8 +59,13 @@ def _incident_lines(incident: Incident) -> list[str]:
     return [f"{incident.verdicts[0].name} {incident.headline}", *_some(cases), *changed]
 
 
+def _room_for(lines: int) -> int:
+    return lines if lines <= _LISTED + 1 else _LISTED
+
+
 def _some(lines: list[str]) -> list[str]:
-    return lines if len(lines) <= _LISTED + 1 else [*lines[:_LISTED], f"• and {len(lines) - _LISTED:,} more"]
+    shown = _room_for(len(lines))
+    return lines if shown == len(lines) else [*lines[:shown], f"• and {len(lines) - shown:,} more"]
 
 
 def _line(text: str) -> str:

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.model.run import Run, RunInfo
-from stepwatch.model.series import Identity
+from stepwatch.model.series import Identity, case_of
 from stepwatch.model.verdict import Acceptance
 from stepwatch.model.wire import steps_from_bytes
 from stepwatch.store import rows, schema
@@ -134,10 +134,7 @@ class Store:
     def newest_first(self, selection: Selection, expected: int | None = None) -> Iterator[RunInfo]:
         """The selected runs. Only as many are read as are taken, `expected` or so at a time."""
         series = self.series(selection.series_keys) if selection != Selection() else {}
-        cases = {
-            key: (s["suite"], json.dumps([s["name"], s["labels"]], sort_keys=True))
-            for key, s in series.items()
-        }
+        cases = {key: (s["suite"], case_of(s)) for key, s in series.items()}
         kept: Counter[tuple[str | None, str] | None] = Counter()
 
         def has_room(key: str) -> bool:

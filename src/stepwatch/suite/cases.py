@@ -15,7 +15,7 @@ from stepwatch.model.series import title
 from stepwatch.model.target import Target
 from stepwatch.readers.yaml_document import Place
 from stepwatch.suite.builds import Build, Source
-from stepwatch.suite.catalogue import NAME, PATH, catalogue, layers_of
+from stepwatch.suite.catalogue import NAME, catalogue, is_catalogue, layers_of
 from stepwatch.suite.load import complaint
 from stepwatch.suite.matrix import combinations, keys_of
 from stepwatch.suite.placeholders import Model, PlaceholderError, Values, fill, names_in, plain, render
@@ -193,7 +193,7 @@ def _selected(suite: Suite, tags: Sequence[str]) -> list[int]:
             hint = did_you_mean(tag, sorted(known))
             if any(tag in (entry.name, *entry.tags) for entry in catalogue().benchmarks):
                 hint += f" The catalogue has it: give `{NAME}` as the suite."
-            where = "the catalogue" if suite.document.path == PATH else suite.document.path
+            where = "the catalogue" if is_catalogue(suite) else suite.document.path
             raise UserError(
                 f"--tags {tag!r} selects nothing in {where}.{hint} "
                 f"Tags: {', '.join(sorted(known - {'all', *names})) or 'none'}. "
