@@ -15,9 +15,9 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from stepwatch.analysis.comparison import compare_runs
-from stepwatch.flows.compare import compare
-from stepwatch.flows.storing import find, open_store
+from stepwatch.analysis.verdicts.comparison import compare_runs
+from stepwatch.flows.judge.compare import compare
+from stepwatch.flows.keep.storing import find, open_store
 
 SUITE = "name: aa\nbenchmarks:\n  - {name: transformer, trainer: builtin, settings: {steps: 20, layers: 1}}\n"
 

@@ -5,8 +5,8 @@ from statistics import median
 
 import numpy as np
 
-from stepwatch.analysis.search import Search
-from stepwatch.flows.trials import Budget
+from stepwatch.analysis.stats.search import NoisySearch
+from stepwatch.flows.experiments.trials import Budget
 from stepwatch.model.policy import Policy
 
 SEARCHES, POINTS, NOISE = 1000, 16, 0.01
@@ -19,7 +19,7 @@ def search(change: float, seed: int) -> tuple[str, int]:
         runs.append(point)
         return float((1 + change * (point >= first)) * np.exp(rng.normal(0, NOISE)))
 
-    found = Search(list(range(POINTS)), measure, Policy.min_change, Budget.pairs)
+    found = NoisySearch(list(range(POINTS)), measure, Policy.min_change, Budget.pairs)
     if found.run() != "found":
         return "none", len(runs)
     return "right" if change and found.high == first else "wrong", len(runs)

@@ -21,7 +21,7 @@ import psutil
 
 from stepwatch import rundir
 from stepwatch.cli import main as stepwatch
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.store import servers
 
 EFFECTS = {"replace", "fsync", "mkdir", "unlink", "rmdir", "fork_exec", "flock"}
@@ -142,7 +142,13 @@ def kill_everywhere(kind, points, server=None):
 
 
 def main(points, kinds_of_server):
-    for module in ("flows.run", "flows.importing", "flows.selecting", "cli.suites", "store.upgrade"):
+    for module in (
+        "flows.execute.run",
+        "flows.transfer.importing",
+        "flows.plan.selecting",
+        "cli.suites",
+        "store.upgrade",
+    ):
         __import__(f"stepwatch.{module}")  # once, not in every child
     results = []
     for kind in () if kinds_of_server else COMMANDS:

@@ -22,7 +22,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 
 from stepwatch import rundir
-from stepwatch.analysis.summary import summarize
+from stepwatch.analysis.run.summary import summarize
 from stepwatch.model.run import Context, Run, StepTime
 from stepwatch.model.steps import Steps
 from stepwatch.store.store import Store

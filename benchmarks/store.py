@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.flows import storing
-from stepwatch.flows.assemble import assemble
+from stepwatch.flows.keep import storing
+from stepwatch.flows.read.assemble import assemble
 from stepwatch.model.run import Declared
 from stepwatch.model.steps import Steps
 

@@ -1,7 +1,7 @@
 import pytest
 
 import stepwatch
-from stepwatch.flows.storing import save
+from stepwatch.flows.keep.storing import save
 from tests.builders import FACTS, make_run
 from tests.reading.logs import TIMES, maxtext, write
 

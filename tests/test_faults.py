@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.launching.helpers import (
     finished,
     logged,

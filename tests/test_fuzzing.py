@@ -27,24 +27,26 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
 from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
-from stepwatch.flows import artifacts, importing
-from stepwatch.flows.analyze import analyze
-from stepwatch.flows.context import web_address
-from stepwatch.flows.detect import detect_table
-from stepwatch.flows.jobs import check_case
-from stepwatch.flows.profiles import read_profile
+from stepwatch.flows.judge.detect import detect_table
+from stepwatch.flows.judge.profiles import read_profile
+from stepwatch.flows.plan.jobs import check_case
+from stepwatch.flows.read import artifacts
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.flows.transfer import importing
 from stepwatch.launchers import gpus, staging
 from stepwatch.model import xla
 from stepwatch.model.fields import parse_duration
 from stepwatch.model.policy import Limit, parse_share
 from stepwatch.model.run import Declared
 from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
-from stepwatch.readers import accelerators, spelling
-from stepwatch.readers.grouping import grouped
+from stepwatch.readers import accelerators
+from stepwatch.readers.bytes.grouping import grouped
+from stepwatch.readers.bytes.sources import InputFile, sources
+from stepwatch.readers.documents import spelling
 from stepwatch.readers.profiles.categories import categoriser
-from stepwatch.readers.sources import Source, sources
-from stepwatch.reports.profiles import profile_text, profile_to_json
-from stepwatch.reports.runs import runs_table
+from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
+from stepwatch.reports.terminal.runs import runs_table
+from stepwatch.services.context import web_address
 from stepwatch.store import selection
 from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
@@ -209,7 +211,7 @@ def suite(data):
 
 def results(data):
     with mock.patch.object(importing.storing, "save"):
-        return shown(importing.import_runs([write("./input", data)], importing.Options()).runs)
+        return shown(importing.import_runs([write("./input", data)], importing.ImportOptions()).runs)
 
 
 def dumps():
@@ -238,7 +240,7 @@ def table_in(variable, read):
 
 def file_names(data):
     names = text(data).split("\n")
-    return [(group.name, group.folder) for group in grouped(Source(n, io.BytesIO, None, 0) for n in names)]
+    return [(group.name, group.folder) for group in grouped(InputFile(n, io.BytesIO, None, 0) for n in names)]
 
 
 def figures(data):

@@ -45,7 +45,10 @@ def command_line(args, environment):
 def capped(*args):
     """A command's exit status and output. Its process is forked from a fresh one, to share the slow imports."""
     context = multiprocessing.get_context("forkserver")
-    flows = [f"stepwatch.flows.{name}" for name in ("importing", "profiles", "run", "detect")]
+    flows = [
+        f"stepwatch.flows.{name}"
+        for name in ("transfer.importing", "judge.profiles", "execute.run", "judge.detect")
+    ]
     context.set_forkserver_preload(["pytest", *flows])
     process = context.Process(target=command_line, args=(list(map(str, args)), dict(os.environ)))
     with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):  # each thread reserves memory

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.launching.helpers import logged, start, wait_for, write_suite
 from tests.reading.logs import write
 from tests.reports.server import running

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.analysis.outliers import share_dispatch_time
-from stepwatch.analysis.summary import summarize
+from stepwatch.analysis.run.outliers import share_dispatch_time
+from stepwatch.analysis.run.summary import summarize
 from stepwatch.errors import UserError
 from stepwatch.model.steps import Steps
 from stepwatch.readers.accelerators import find_accelerator, require_accelerator

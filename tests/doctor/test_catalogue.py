@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.run import Options, dry_run
+from stepwatch.flows.execute.run import RunOptions, dry_run
 from stepwatch.suite.cases import plan
 from stepwatch.suite.catalogue import catalogue
 from stepwatch.suite.load import load_suite
@@ -170,7 +170,7 @@ def test_what_the_catalogue_cannot_do_is_said(cli):
 def test_the_command_that_repeats_a_run_says_where():
     target = {"launcher": "slurm", "nodes": 2, "container": {"image": "i:1", "setup": "pip install x"}}
     write_suite({"command": ["train"]}, targets={"t": target})
-    ((launch, _),) = dry_run(plan(load_suite()), Options()).jobs
+    ((launch, _),) = dry_run(plan(load_suite()), RunOptions()).jobs
     assert launch.declared.command.splitlines() == [
         "# Run this in the image i:1, on each of 2 nodes.",
         "pip install x",

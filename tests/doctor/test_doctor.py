@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.analysis.power import with_power
-from stepwatch.flows import machine
+from stepwatch.analysis.run.power import with_power
 from stepwatch.flows.doctor import odd_ones_out
-from stepwatch.launchers import gpus
+from stepwatch.launchers import gpus, machine
 from tests.builders import make_run
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import steps, write_suite
@@ -172,7 +171,7 @@ def test_a_probe_that_falls_back_to_the_cpu_is_broken(cli, monkeypatch):
 
 def test_the_probe_takes_the_most_nodes_of_a_matrix(cli, monkeypatch):
     probed = []
-    monkeypatch.setattr("stepwatch.flows.preflight._launcher", lambda _: ())
+    monkeypatch.setattr("stepwatch.flows.plan.preflight._launcher", lambda _: ())
     monkeypatch.setattr("stepwatch.flows.doctor._probe", lambda case: probed.append(case.labels) or ([], []))
     benchmark = {"command": "true", "matrix": {"n": [1, 16, 2]}, "nodes": "${{ matrix.n }}"}
     write_suite(benchmark, targets={"t": {"launcher": "slurm"}})
@@ -217,7 +216,7 @@ def test_a_run_is_sampled(cli, tool):
 def test_slurm_is_handed_only_the_secrets_that_a_job_needs(cli, tool, monkeypatch):
     for name in ("STEPWATCH_STORE_PASSWORD", "MINE", "THEIRS"):
         monkeypatch.setenv(name, "s3cret")
-    monkeypatch.setattr("stepwatch.flows.preflight._launcher", lambda _: ())
+    monkeypatch.setattr("stepwatch.flows.plan.preflight._launcher", lambda _: ())
     tool("sbatch", script=f"printenv | grep s3cret > {Path('seen').absolute()}; echo 1")
     tool("squeue")
     benchmarks = ({"command": "true", "secrets": [name]} for name in ("MINE", "THEIRS"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.flows.assemble import assemble
+from stepwatch.flows.read.assemble import assemble
 from stepwatch.model.run import Declared
 from stepwatch.model.steps import Steps
 from tests.builders import FIRST_NIGHT

@@ -14,7 +14,7 @@ from google.cloud import bigquery
 
 from stepwatch.exchange.bigquery import connected
 from stepwatch.exchange.bigquery_rows import SCHEMAS
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from stepwatch.model.run import Context
 from tests.exchange.samples import FACTS, VECTOR, maxtext_run
 from tests.store.servers import QUIET, free_port, wait_until

@@ -14,10 +14,11 @@ from pydantic import ValidationError
 
 from stepwatch.errors import StepwatchError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.flows import storing, suite_exports
+from stepwatch.flows.keep import storing
+from stepwatch.flows.transfer import suite_exports
 from stepwatch.model.series import differences, identity
 from stepwatch.model.wire import run_to_json, steps_to_json
-from stepwatch.readers.tables import parse_table
+from stepwatch.readers.documents.tables import parse_table
 from stepwatch.suite.exports import Export
 from tests.exchange.samples import MAD, VECTOR, maxtext_log, maxtext_run
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows import rocm_jax, storing
+from stepwatch.flows.keep import storing
+from stepwatch.flows.transfer import rocm_jax
 from stepwatch.model.run import Context
 from tests.exchange.samples import VECTOR, maxtext_run
 from tests.store import servers

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch.errors import UserError
-from stepwatch.readers.spelling import parse_number, parse_time
-from stepwatch.readers.tables import parse_table, read_table
+from stepwatch.readers.documents.spelling import parse_number, parse_time
+from stepwatch.readers.documents.tables import parse_table, read_table
 
 COLUMNS = {"series": ["name"], "value": []}
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from stepwatch import containers, rundir
-from stepwatch.flows.run import Options, dry_run
+from stepwatch.flows.execute.run import RunOptions, dry_run
 from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
 from tests.launching.helpers import (
@@ -261,7 +261,7 @@ def test_an_image_that_a_command_makes_is_cached_while_the_engine_has_it(cli, po
 
 def test_what_root_wrote_goes_to_the_owner_of_the_run(podman):
     contained({"command": "true"}, engine="docker")
-    ((launch, _),) = dry_run(plan(load_suite()), Options()).jobs
+    ((launch, _),) = dry_run(plan(load_suite()), RunOptions()).jobs
     mark = rundir.path_of(launch.job.id) / "scripts/node.json"
     mark.parent.mkdir(parents=True)
     files = [mark, mark.parent / "checkpoint", Path("result"), Path("suite.yaml"), Path("theirs")]

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from stepwatch.flows.context import current_context, web_address
 from stepwatch.model.run import Context
+from stepwatch.services.context import current_context, web_address
 
 
 def test_outside_git_and_ci_nothing_is_known(tmp_path):

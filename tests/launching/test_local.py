@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch import rundir
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from stepwatch.launchers.node import Masker
 from tests.launching.helpers import (
     SECRET,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.launching.helpers import log_of, write_suite
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "maxtext-cpu.yaml"

@@ -7,10 +7,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.flows import export, outputs
-from stepwatch.flows.analyze import analyze
-from stepwatch.flows.storing import save
+from stepwatch.flows.keep.storing import save
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.flows.transfer import export
 from stepwatch.model.run import Context
+from stepwatch.services import outputs
 from tests.builders import FIRST_NIGHT
 from tests.exchange.samples import VECTOR
 from tests.manual.pages import ROOT

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch import rundir
-from stepwatch.flows.redaction import masked, secrets_pattern
-from stepwatch.flows.storing import save
+from stepwatch.flows.keep.storing import save
+from stepwatch.launchers.redaction import masked, secrets_pattern
 from tests.builders import FACTS, make_run
 from tests.profiles.traces import torch_trace
 from tests.reading.logs import write

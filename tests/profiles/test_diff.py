@@ -1,6 +1,6 @@
 import pytest
 
-from stepwatch.analysis.profile_diff import family
+from stepwatch.analysis.profiles.profile_diff import family
 from stepwatch.model.profile import Kernel
 from tests.profiles.traces import torch_trace
 

@@ -6,7 +6,7 @@ import zipfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from stepwatch.flows.analyze import analyze
+from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.run import Declared
 
 START = datetime(2026, 3, 1, 12)  # noqa: DTZ001

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stepwatch.flows.analyze import analyze
+from stepwatch.flows.read.analyze import analyze
 
 COARSE = {
     "incomplete": {"incomplete", "timeout", "cancelled", "preempted"},

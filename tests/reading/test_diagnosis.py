@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.analyze import analyze
-from stepwatch.flows.collect import collect
+from stepwatch.flows.execute.collect import collect
+from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.run import Declared, Ending
 from tests.reading.logs import codes, header, maxtext, run_of, write
 

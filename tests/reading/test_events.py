@@ -13,8 +13,8 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray, make_tensor_proto
 
-from stepwatch.flows.analyze import analyze
-from stepwatch.readers.events import read_events
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.readers.tensorboard.events import read_events
 from tests.reading.logs import TIMES, codes, write
 
 ENCODINGS = {

@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch.errors import UserError
-from stepwatch.flows.analyze import analyze
-from stepwatch.readers import text
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.readers.bytes import text
 from stepwatch.trainers.live import Watcher
 from tests.reading.logs import codes, header, maxtext, run_of, tarred, write, zipped
 

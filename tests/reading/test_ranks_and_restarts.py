@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.flows.analyze import analyze
+from stepwatch.flows.read.analyze import analyze
 from tests.reading.logs import START, TIMES, codes, header, maxtext, run_of, runs_of, stamped, write
 
 OOM = "jax.errors.JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes."

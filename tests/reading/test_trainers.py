@@ -13,7 +13,7 @@ from tqdm import std as tqdm
 
 from stepwatch.errors import UserError
 from stepwatch.readers.dialect import Dialect, sample
-from stepwatch.readers.prefixes import Clock
+from stepwatch.readers.logs.prefixes import Clock
 from stepwatch.trainers import registry
 from tests.conftest import Cli
 from tests.reading.logs import codes, header, maxtext, run_of, runs_of, stamped, write

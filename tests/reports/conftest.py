@@ -36,5 +36,5 @@ def server(monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         clock = type("Clock", (), {"time": time.time, "sleep": server.pauses.append})
-        monkeypatch.setattr("stepwatch.flows.web.time", clock)
+        monkeypatch.setattr("stepwatch.services.web.time", clock)
         yield server

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.analysis.summary import summarize
-from stepwatch.flows.storing import open_store
+from stepwatch.analysis.run.summary import summarize
+from stepwatch.flows.keep.storing import open_store
 from stepwatch.model.run import Context, Diagnosis, Note, Summary
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps

@@ -12,10 +12,10 @@ from markdown_it import MarkdownIt
 
 from stepwatch.model.run import Note
 from stepwatch.model.verdict import Suspect, Verdict
-from stepwatch.reports.alerts import verdict_annotations
-from stepwatch.reports.junit import junit
-from stepwatch.reports.markdown import verdicts_markdown
-from stepwatch.reports.text import inert, printable
+from stepwatch.reports.ci.alerts import verdict_annotations
+from stepwatch.reports.ci.junit import junit
+from stepwatch.reports.ci.markdown import verdicts_markdown
+from stepwatch.text import inert, printable
 from tests.builders import make_run
 from tests.reports.fleet import NASTY, crashed, nasty, slowed, with_profiles
 from tests.verdicts.nights import nights, store

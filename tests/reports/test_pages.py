@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from stepwatch.flows.report import write_site
+from stepwatch.flows.publish.report import write_site
 from stepwatch.model.run import Context
 from tests.builders import make_run
 from tests.reports.fleet import MODELS, NASTY, crashed, fleet, nasty, trained, with_profiles

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.check import check
-from stepwatch.flows.notify import notify, webhook
-from stepwatch.flows.storing import open_store
+from stepwatch.flows.judge.check import check
+from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import Context
 from stepwatch.store.store import Notice
 from tests.reports.fleet import nasty, slowed

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.flows import report
+from stepwatch.flows.publish import report
 from stepwatch.model.steps import Steps
-from stepwatch.reports.site_steps import STRETCHES, extremes, steps_data
+from stepwatch.reports.site.steps import STRETCHES, extremes, steps_data
 from tests.builders import make_run
 from tests.reports.fleet import crashed, slowed, trained
 from tests.verdicts.nights import nights, store

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from stepwatch.model.run import Diagnosis
 from tests.builders import make_run
 from tests.exchange.samples import maxtext_log
@@ -152,7 +152,7 @@ def test_remove_needs_a_yes_and_sync_does_not_undo_it(cli):
 
 def test_a_current_store_opens_without_alembic():
     storing.save([make_run()])
-    script = "import sys; from stepwatch.flows import storing; storing.save([]); sys.exit('alembic' in sys.modules)"
+    script = "import sys; from stepwatch.flows.keep import storing; storing.save([]); sys.exit('alembic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

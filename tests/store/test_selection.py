@@ -4,7 +4,7 @@ import pytest
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from stepwatch.model.run import Context
 from tests.builders import FACTS, make_run
 

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from stepwatch.errors import ServiceError
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.builders import make_run
 from tests.store import servers
 

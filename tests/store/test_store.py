@@ -16,7 +16,7 @@ from alembic.migration import MigrationContext
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import sqlalchemy as sa
 
 from stepwatch import rundir
-from stepwatch.flows import storing
+from stepwatch.flows.keep import storing
 from tests.builders import make_run
 
 WRITERS = 16

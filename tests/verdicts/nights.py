@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.flows.storing import open_store
+from stepwatch.flows.keep.storing import open_store
 from stepwatch.model.steps import Steps
 from tests.builders import make_run
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.storing import load, save
-from stepwatch.flows.variants import one_by_one, varied
-from stepwatch.suite.cases import Selection, plan
+from stepwatch.flows.keep.storing import load, save
+from stepwatch.flows.plan.variants import one_by_one, varied
+from stepwatch.suite.cases import CaseFilter, plan
 from stepwatch.suite.load import load_suite
 from tests.launching.helpers import wait_for
 from tests.verdicts.trainer import git, launched, repository, suite
@@ -114,8 +114,8 @@ def test_a_list_is_searched_for_a_failure_and_its_ends_are_verified(cli):
 def test_variants_reach_the_image_and_single_flags():
     env = {"XLA_FLAGS": "--a=${{ matrix.x }} --b", "LIBTPU_INIT_ARGS": "--c=1"}
     suite(1, benchmark={"env": env, "matrix": {"x": [1]}}, targets={"t": {"container": {"image": "old"}}})
-    [case] = plan(load_suite(), Selection())
-    other = varied(case, Selection(), {"image": "new", "xla.a": None, "xla.c": "2"})
+    [case] = plan(load_suite(), CaseFilter())
+    other = varied(case, CaseFilter(), {"image": "new", "xla.a": None, "xla.c": "2"})
     assert other.target.container.image == "new"
     assert [other.benchmark.env[name] for name in env] == ["--b", "--c=2"]
     assert one_by_one(other, {"env.XLA_FLAGS": "--b=true --d=4"}) == {"xla.d": "4"}

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.storing import save
+from stepwatch.flows.keep.storing import save
 from tests.builders import make_run
 from tests.profiles.traces import torch_trace
 from tests.verdicts.nights import nights

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from stepwatch import rundir
-from stepwatch.analysis.detection import detect
-from stepwatch.flows.check import check
-from stepwatch.flows.storing import open_store
+from stepwatch.analysis.stats.detection import detect
+from stepwatch.flows.judge.check import check
+from stepwatch.flows.keep.storing import open_store
 from stepwatch.model.run import Context, Diagnosis
 from stepwatch.model.series import series_key
 from tests.builders import FACTS, FIRST_NIGHT

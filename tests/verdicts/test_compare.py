@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stepwatch.analysis.suspects import find_suspects
+from stepwatch.analysis.verdicts.suspects import find_suspects
 from stepwatch.model.run import Context
 from stepwatch.model.verdict import Suspect
 from tests.builders import FACTS, make_run

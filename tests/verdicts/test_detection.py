@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwatch.analysis.detection import detect
+from stepwatch.analysis.stats.detection import detect
 
 
 def noisy(rows=100, sd=0.01, seed=0):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stepwatch.analysis.estimates import LEVEL, Noise, estimate, repeats_to_settle, sequential
-from stepwatch.analysis.student import critical
+from stepwatch.analysis.stats.estimates import LEVEL, Noise, estimate, repeats_to_settle, sequential
+from stepwatch.analysis.stats.student import critical
 
 TRIALS = 2000
 SLACK = 2.5 * math.sqrt(LEVEL * (1 - LEVEL) / TRIALS)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.flows.storing import load
+from stepwatch.flows.keep.storing import load
 from tests.profiles.traces import torch_trace
 from tests.verdicts.test_bisect import history
 from tests.verdicts.trainer import launched, suite

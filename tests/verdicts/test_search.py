@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.analysis.search import Search, Unusable, order_of
+from stepwatch.analysis.stats.search import NoisySearch, Unusable, order_of
 
 
 def search(levels, noise, seed=0, drift=0.0, broken=()):
@@ -18,7 +18,7 @@ def search(levels, noise, seed=0, drift=0.0, broken=()):
             raise Unusable(point, "broken")
         return levels[point] * np.exp(rng.normal(drift * len(calls), noise))
 
-    found = Search(list(range(len(levels))), measure, 0.005, 30)
+    found = NoisySearch(list(range(len(levels))), measure, 0.005, 30)
     return found.run(), found, len(calls)
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.analysis.suspects import find_suspects
+from stepwatch.analysis.verdicts.suspects import find_suspects
 from stepwatch.model import xla
 from tests.builders import make_run
 

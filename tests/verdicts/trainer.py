@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from stepwatch import rundir
-from stepwatch.flows.builds import Builder
-from stepwatch.flows.collect import collect
-from stepwatch.flows.host import observed
-from stepwatch.flows.run import Options, launches_of
+from stepwatch.flows.build.builds import Builder
+from stepwatch.flows.execute.collect import collect
+from stepwatch.flows.execute.host import observed
+from stepwatch.flows.execute.run import RunOptions, launches_of
 from stepwatch.model.run import Ending
 
 SCRIPT = r"""
@@ -43,7 +43,7 @@ def unsupervised(monkeypatch):
     """Start each trial's command directly: a launcher's polling would take most of these tests' time."""
 
     def run_case(case, *, trial, display):
-        [launch] = launches_of([case], Options(trial=trial), Builder(display))
+        [launch] = launches_of([case], RunOptions(trial=trial), Builder(display))
         job, status = launch.job, 1
         (job.folder / rundir.LOGS).mkdir(parents=True)
         with (job.folder / rundir.LOGS / "rank0.log").open("w") as log:
@@ -52,7 +52,7 @@ def unsupervised(monkeypatch):
         declared = observed(launch.declared, job, [{}], time.time())
         return collect(job.id, declared, Ending(exit_code=status, seconds=1))
 
-    monkeypatch.setattr("stepwatch.flows.trials.run_case", run_case)
+    monkeypatch.setattr("stepwatch.flows.experiments.trials.run_case", run_case)
 
 
 def launched():

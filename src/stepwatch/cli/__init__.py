@@ -14,7 +14,7 @@ from click.shell_completion import add_completion_class
 
 from stepwatch.cli import commands, completion, process
 from stepwatch.errors import Exit, StepwatchError, did_you_mean
-from stepwatch.reports.text import inert
+from stepwatch.text import inert
 
 add_completion_class(completion.Bash)
 

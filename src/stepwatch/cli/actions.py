@@ -18,16 +18,16 @@ _SUMMARY_BYTES = 1 << 20
 
 def publish_verdicts(verdicts: "Sequence[Verdict]", sides: tuple[str, str]) -> None:
     if verdicts and os.environ.get("GITHUB_ACTIONS") == "true":
-        from stepwatch.reports.alerts import verdict_annotations
-        from stepwatch.reports.markdown import verdicts_markdown
+        from stepwatch.reports.ci.alerts import verdict_annotations
+        from stepwatch.reports.ci.markdown import verdicts_markdown
 
         _publish(verdicts_markdown(verdicts, sides), verdict_annotations(verdicts))
 
 
 def publish_runs(runs: "Sequence[RunInfo]") -> None:
     if runs and os.environ.get("GITHUB_ACTIONS") == "true":
-        from stepwatch.reports.alerts import run_annotations
-        from stepwatch.reports.markdown import runs_markdown
+        from stepwatch.reports.ci.alerts import run_annotations
+        from stepwatch.reports.ci.markdown import runs_markdown
 
         _publish(runs_markdown(runs), run_annotations(runs))
 

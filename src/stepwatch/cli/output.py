@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stepwatch.reports.text import printable
+from stepwatch.text import printable
 
 if TYPE_CHECKING:
     from stepwatch.model.run import Note

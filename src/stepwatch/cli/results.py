@@ -11,10 +11,10 @@ import click
 from stepwatch.cli.actions import publish_runs, publish_verdicts
 from stepwatch.cli.output import print_json, tell
 from stepwatch.errors import Exit
-from stepwatch.reports.text import inert
+from stepwatch.text import inert
 
 if TYPE_CHECKING:
-    from stepwatch.flows.run import Result
+    from stepwatch.flows.execute.run import SuiteResult
     from stepwatch.model.run import RunInfo
     from stepwatch.model.verdict import Verdict
 
@@ -29,7 +29,7 @@ def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -
         more = {key: {"per_step": steps_to_json(run.steps)} for key, run in steps.items()}
         print_json(runs=[run_to_json(run) | more.get(run.id, {}) for run in runs])
     else:
-        from stepwatch.reports.runs import run_notes, runs_table, steps_table
+        from stepwatch.reports.terminal.runs import run_notes, runs_table, steps_table
 
         for run in steps.values():
             click.echo(f"{steps_table(run)}\n")
@@ -39,7 +39,7 @@ def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -
 
 def list_runs(runs: Sequence[RunInfo], as_json: bool) -> None:
     """Print stored runs, one a line."""
-    from stepwatch.reports.listing import listing
+    from stepwatch.reports.terminal.listing import listing
 
     if as_json:
         print_runs(runs, as_json)
@@ -52,7 +52,7 @@ def exit_unless_ok(runs: Sequence[RunInfo]) -> None:
         sys.exit(Exit.RUN_FAILED)
 
 
-def finish_runs(result: Result, as_json: bool) -> None:
+def finish_runs(result: SuiteResult, as_json: bool) -> None:
     """Print launched runs, and end with the status of the worst that happened."""
     if result.runs or as_json:
         print_runs(result.runs, as_json)
@@ -69,7 +69,7 @@ def finish_runs(result: Result, as_json: bool) -> None:
 def finish_verdicts(verdicts: Sequence[Verdict], as_json: bool, sides: tuple[str, str]) -> None:
     """Print verdicts, and end with the status of a regression if there is one."""
     from stepwatch.model.verdict import verdict_to_json
-    from stepwatch.reports.verdicts import verdicts_table
+    from stepwatch.reports.terminal.verdicts import verdicts_table
 
     if as_json:
         print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])

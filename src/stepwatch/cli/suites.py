@@ -12,19 +12,19 @@ from stepwatch.cli.output import tell_notes
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from stepwatch.flows.trials import Trials
-    from stepwatch.suite.cases import Case, Selection
+    from stepwatch.flows.experiments.trials import Trials
+    from stepwatch.suite.cases import Case, CaseFilter
     from stepwatch.suite.schema import Suite
 
 
-def selected(suite: str | None, to_run: bool = True, **chosen: Any) -> tuple[Suite, Selection]:
-    """What `options.cases` name. Further keywords are fields of `Selection`."""
+def selected(suite: str | None, to_run: bool = True, **chosen: Any) -> tuple[Suite, CaseFilter]:
+    """What `options.cases` name. Further keywords are fields of `CaseFilter`."""
     from pathlib import Path
 
-    from stepwatch.flows.selecting import suite_at
-    from stepwatch.suite.cases import Selection
+    from stepwatch.flows.plan.selecting import suite_at
+    from stepwatch.suite.cases import CaseFilter
 
-    selection = Selection(**chosen)
+    selection = CaseFilter(**chosen)
     if selection.tags and suite and suite.isalnum() and suite != "catalogue" and not Path(suite).exists():
         raise click.UsageError(
             f"there is no suite {suite!r}. For several tags: --tags {selection.tags[-1]},{suite}"
@@ -34,7 +34,7 @@ def selected(suite: str | None, to_run: bool = True, **chosen: Any) -> tuple[Sui
 
 def selected_cases(to_run: bool = True, **chosen: Any) -> list[Case]:
     """The cases that `options.cases` pick. It says why any was left out."""
-    from stepwatch.flows.selecting import select
+    from stepwatch.flows.plan.selecting import select
 
     cases, notes = select(*selected(to_run=to_run, **chosen), to_run)
     tell_notes(notes)
@@ -54,8 +54,8 @@ def trials(
     trial: str, store: str | None, live_output: bool, pairs: int | None = None, seconds: float | None = None
 ) -> Trials:
     """What makes the runs that answer one question, within a budget."""
-    from stepwatch.flows.trials import Budget, Trials
-    from stepwatch.reports.progress import Display
+    from stepwatch.flows.experiments.trials import Budget, Trials
+    from stepwatch.reports.terminal.progress import Display
 
     return Trials(
         trial, store, Display(raw=live_output), Budget(pairs=pairs or Budget.pairs, seconds=seconds)

@@ -20,8 +20,8 @@ from google.cloud import bigquery
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.exchange.bigquery_rows import RUN_HISTORY, RUN_HISTORY_COLUMNS, SCHEMAS, read_run_history
-from stepwatch.exchange.results import Reading
-from stepwatch.readers.tables import table_of
+from stepwatch.exchange.results import ParsedResults
+from stepwatch.readers.documents.tables import table_of
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -69,7 +69,7 @@ def deliver(client: bigquery.Client, dataset: str, name: str, rows: Rows) -> tup
     return added, [f"{dataset}.{name} rejects run {uuid[:16]}: {fault}." for uuid, fault in faults.items()]
 
 
-def read(client: bigquery.Client, dataset: str, name: str = RUN_HISTORY) -> Reading:
+def read(client: bigquery.Client, dataset: str, name: str = RUN_HISTORY) -> ParsedResults:
     """The results in a `run_history` table."""
     place = f"{client.project}.{dataset}.{name}"
     try:

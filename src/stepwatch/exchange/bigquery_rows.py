@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.exchange.results import Reading, Result, known, median_only, read_rows, texts
+from stepwatch.exchange.results import ForeignResult, ParsedResults, known, median_only, read_rows, texts
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Context, Declared, Run, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats, Mask
-from stepwatch.readers.tables import Columns, Row, Table
+from stepwatch.readers.documents.tables import Columns, Row, Table
 
 RUN_HISTORY = "run_history"
 SCHEMAS = {
@@ -93,7 +93,7 @@ def rows_of(run: Run, choices: Choices) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def read_run_history(table: Table) -> Reading:
+def read_run_history(table: Table) -> ParsedResults:
     """A result a row."""
     return read_rows(table, _result)
 
@@ -220,7 +220,7 @@ def _metadata(run: Run, choices: Choices) -> Iterator[tuple[str, object]]:
     yield "dag_id", run.suite
 
 
-def _result(table: Table, row: Row) -> Result:
+def _result(table: Table, row: Row) -> ForeignResult:
     uuid, name, time = (
         table.required(row, "uuid"),
         table.required(row, "description"),
@@ -261,6 +261,6 @@ def _result(table: Table, row: Row) -> Result:
         context=Context(commit=suspects.get("commit")),
     )
     summary = Summary(rule="run-history", step_time=median_only(seconds), metrics=metrics)
-    return Result(
+    return ForeignResult(
         content=(uuid, time), place=table.place(row), declared=declared, measured=summary, id=run_id
     )

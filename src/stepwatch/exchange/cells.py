@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Iterable
 
-from stepwatch.readers.tables import guarded
+from stepwatch.readers.documents.tables import guarded
 
 
 def csv_text(rows: Iterable[Iterable[object]], separator: str = ",") -> str:

@@ -9,13 +9,13 @@ from typing import Any
 
 from stepwatch.errors import UserError
 from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_csv
-from stepwatch.exchange.results import Reading
-from stepwatch.readers import saved
-from stepwatch.readers.documents import parse_documents
-from stepwatch.readers.encoding import decode
-from stepwatch.readers.spelling import DateOrder, Decimal
-from stepwatch.readers.tables import Columns, Table, find_header, parse_table, table_of
-from stepwatch.readers.unpacking import unpacked_name
+from stepwatch.exchange.results import ParsedResults
+from stepwatch.readers.bytes import saved
+from stepwatch.readers.bytes.encoding import decode
+from stepwatch.readers.bytes.unpacking import unpacked_name
+from stepwatch.readers.documents.json_document import parse_documents
+from stepwatch.readers.documents.spelling import DateOrder, Decimal
+from stepwatch.readers.documents.tables import Columns, Table, find_header, parse_table, table_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Hints:
     """What the value of a plain table is, if not the step time."""
 
 
-_TABLES: list[tuple[Columns, Callable[[Table, Hints], Reading]]] = [
+_TABLES: list[tuple[Columns, Callable[[Table, Hints], ParsedResults]]] = [
     (rocm_jax_rows.MODEL_RUN_COLUMNS, lambda table, _: rocm_jax_rows.read_model_runs(table)),
     (bigquery_rows.RUN_HISTORY_COLUMNS, lambda table, _: bigquery_rows.read_run_history(table)),
     (perf_csv.COLUMNS, lambda table, _: perf_csv.read(table)),
@@ -45,7 +45,7 @@ _RESULTS_IN_JSON = re.compile(
 )
 
 
-def read(path: Path, hints: Hints) -> list[Reading] | None:
+def read(path: Path, hints: Hints) -> list[ParsedResults] | None:
     """The results in a file, or in a folder of nothing but such files. None for a log, or anything else."""
     if path.is_file():
         return [reading] if (reading := _read_file(path, hints)) else None
@@ -56,16 +56,16 @@ def read(path: Path, hints: Hints) -> list[Reading] | None:
     return readings if any(reading.results for reading in readings) else None
 
 
-def _read_or_report(path: Path, hints: Hints) -> Reading:
-    failure = Reading()
+def _read_or_report(path: Path, hints: Hints) -> ParsedResults:
+    failure = ParsedResults()
     with failure.reporting():
-        return _read_file(path, hints) or Reading(
+        return _read_file(path, hints) or ParsedResults(
             problems=[f"{path}: it holds no results that stepwatch knows."]
         )
     return failure
 
 
-def _read_file(path: Path, hints: Hints) -> Reading | None:
+def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
     with path.open("rb") as file:
         head = saved.unfenced(decode(file.read(_HEAD_BYTES)))
     is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
@@ -88,7 +88,7 @@ def _read_file(path: Path, hints: Hints) -> Reading | None:
     return reading and replace(reading, source=str(path), time=changed)
 
 
-def _read_json(path: str, text: str, hints: Hints) -> Reading | None:
+def _read_json(path: str, text: str, hints: Hints) -> ParsedResults | None:
     documents = list(parse_documents(path, text))
     if documents[0][1] == {}:
         raise UserError(f"{path}: it names no model. The script that wrote it found no steps in its logs.")

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import Reading, Result, architecture, known, median_only, texts
+from stepwatch.exchange.results import ForeignResult, ParsedResults, architecture, known, median_only, texts
 from stepwatch.model.run import Context, Declared, Note, RunInfo, Summary
-from stepwatch.readers.encoding import decode, encoding_of
-from stepwatch.readers.tables import Columns, Row, Table, heading, parse_table
+from stepwatch.readers.bytes.encoding import decode, encoding_of
+from stepwatch.readers.documents.tables import Columns, Row, Table, heading, parse_table
 
 COLUMNS: Columns = {"model": [], "performance": [], "metric": []}
 HEADER = """model n_gpus nnodes gpus_per_node training_precision pipeline args tags docker_file base_docker
@@ -61,9 +61,9 @@ def append(path: Path, runs: Sequence[RunInfo]) -> list[RunInfo]:
     return new
 
 
-def read(table: Table) -> Reading:
+def read(table: Table) -> ParsedResults:
     """A result for each stretch of rows that differ only in their figure."""
-    reading = Reading(notes=table.notes, grows=True)
+    reading = ParsedResults(notes=table.notes, grows=True)
     groups: list[tuple[object, Row, dict[str, float | None]]] = []
     skipped = []
     for row in table.rows:
@@ -133,7 +133,7 @@ def _figure(table: Table, row: Row) -> tuple[str, float | None]:
     return _READ.get(metric, metric), value
 
 
-def _result(table: Table, row: Row, figures: dict[str, float | None]) -> Result:
+def _result(table: Table, row: Row, figures: dict[str, float | None]) -> ForeignResult:
     metrics = {key: value for key, value in figures.items() if value is not None}
     outcome_ok, seconds = len(metrics) == len(figures), metrics.pop("step_time", None)
     cells = texts(table, row, **{key: key for key in table.header.columns})
@@ -161,7 +161,7 @@ def _result(table: Table, row: Row, figures: dict[str, float | None]) -> Result:
     if own := _OWN_TAG.search(cells.get("tags", "")):
         declared = replace(declared, suite=cells.get("pipeline"), labels=_labels(cells.get("args", "")))
     durations = [table.number(row, key) for key in ("build_duration", "test_duration")]
-    return Result(
+    return ForeignResult(
         content=(declared.time, facts, declared.suspects, declared.context.run_id, figures, durations),
         place=table.place(row),
         declared=declared,
@@ -177,7 +177,7 @@ def _labels(arguments: str) -> dict[str, str]:
     return {"args": arguments}
 
 
-def _with_notes_on_arguments(reading: Reading) -> Reading:
+def _with_notes_on_arguments(reading: ParsedResults) -> ParsedResults:
     """One model run with different arguments is probably several benchmarks."""
     seen: dict[str | None, set[str | None]] = {}
     for result in reading.results:

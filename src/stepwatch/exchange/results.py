@@ -9,11 +9,11 @@ from stepwatch.errors import UserError
 from stepwatch.model.run import Declared, Note, Outcome, RunInfo, StepTime, Summary
 from stepwatch.model.steps import Steps
 from stepwatch.readers.accelerators import find_accelerator
-from stepwatch.readers.tables import Row, Table
+from stepwatch.readers.documents.tables import Row, Table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class ForeignResult:
     """One run as another tool recorded it: its steps, or only the figures that the tool made of them."""
 
     content: object
@@ -29,10 +29,10 @@ class Result:
 
 
 @dataclass
-class Reading:
+class ParsedResults:
     """The results of one source, and everything in it that did not become one."""
 
-    results: list[Result] = field(default_factory=list)
+    results: list[ForeignResult] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     source: str = ""
@@ -50,9 +50,9 @@ class Reading:
             self.problems.append(str(error))
 
 
-def read_rows(table: Table, read: Callable[[Table, Row], Result]) -> Reading:
+def read_rows(table: Table, read: Callable[[Table, Row], ForeignResult]) -> ParsedResults:
     """The reading of a table that has one result a row."""
-    reading = Reading(notes=table.notes)
+    reading = ParsedResults(notes=table.notes)
     for row in table.rows:
         with reading.reporting():
             reading.results.append(read(table, row))

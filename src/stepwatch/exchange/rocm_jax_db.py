@@ -9,10 +9,10 @@ from sqlalchemy.dialects import mysql
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.exchange import rocm_jax_rows as rows
-from stepwatch.exchange.results import Reading
+from stepwatch.exchange.results import ParsedResults
 from stepwatch.exchange.rocm_jax_rows import MODEL_RUNS, PERF_RUNS, PERF_STEPS, Upload
 from stepwatch.exchange.summary_json import STATISTICS
-from stepwatch.readers.tables import Table, table_of
+from stepwatch.readers.documents.tables import Table, table_of
 
 _LOCK, _LOCK_SECONDS = "stepwatch_rocm_jax", 120
 
@@ -36,7 +36,7 @@ def upload(connection: sa.Connection, uploads: Sequence[Upload]) -> list[Upload]
     return new
 
 
-def read(connection: sa.Connection, name: str) -> list[Reading]:
+def read(connection: sa.Connection, name: str) -> list[ParsedResults]:
     """The results in whichever of the tables the database has. A row's place is its key."""
     present = sa.inspect(connection).get_table_names()
     readings = []

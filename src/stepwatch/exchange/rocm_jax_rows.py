@@ -12,10 +12,10 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange import summary_json
-from stepwatch.exchange.results import Reading, Result, architecture, known, read_rows, texts
+from stepwatch.exchange.results import ForeignResult, ParsedResults, architecture, known, read_rows, texts
 from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.steps import Steps
-from stepwatch.readers.tables import Columns, Row, Table
+from stepwatch.readers.documents.tables import Columns, Row, Table
 
 MODEL_RUNS, PERF_RUNS, PERF_STEPS = "ci_model_runs", "perf_runs", "perf_metrics_step"
 STEP_COLUMNS = tuple(f"step{n}" for n in range(20))
@@ -126,12 +126,12 @@ def step_rows(run: Run) -> list[dict[str, Any]]:
     return rows
 
 
-def read_model_runs(table: Table) -> Reading:
+def read_model_runs(table: Table) -> ParsedResults:
     """A result for each row of `ci_model_runs`."""
     return read_rows(table, _model_run)
 
 
-def read_perf_runs(runs: Table, key: str, steps: Table) -> Reading:
+def read_perf_runs(runs: Table, key: str, steps: Table) -> ParsedResults:
     """A result for each row of `perf_runs`, whose key column is `key`."""
     groups: dict[str, list[Row]] = {}
     for row in steps.rows:
@@ -158,7 +158,7 @@ def _declared(table: Table, row: Row, time: datetime, hardware: str) -> Declared
     )
 
 
-def _model_run(table: Table, row: Row) -> Result:
+def _model_run(table: Table, row: Row) -> ForeignResult:
     time = table.time(row, "start_time")
     if time is None:
         raise table.error(row, "start_time", "is not a date")
@@ -168,7 +168,7 @@ def _model_run(table: Table, row: Row) -> Result:
         raise UserError(f"{table.place(row)}: step0 to step19 have a gap or a negative time.")
     figures = {key: table.number(row, key) for key in (*summary_json.STATISTICS, "steps_counted")}
     declared = _declared(table, row, time, "gfx_version")
-    return Result(
+    return ForeignResult(
         content=(declared.context.run_id, declared.suspects, declared.facts, time, times or figures),
         place=table.place(row),
         declared=declared,
@@ -180,7 +180,7 @@ def _model_run(table: Table, row: Row) -> Result:
     )
 
 
-def _perf_run(runs: Table, row: Row, table: Table, rows: Sequence[Row]) -> Result:
+def _perf_run(runs: Table, row: Row, table: Table, rows: Sequence[Row]) -> ForeignResult:
     if not rows:
         raise UserError(f"{runs.place(row)}: it has no rows in {PERF_STEPS}, so neither a date nor a step.")
     steps = _timed_steps(table, rows)
@@ -190,7 +190,7 @@ def _perf_run(runs: Table, row: Row, table: Table, rows: Sequence[Row]) -> Resul
         **{key: _dotted(key, version) for key, version in declared.suspects.items()},
         **texts(runs, row, **{"source.transformer_engine": "te_commit", "tag": "tag"}),
     }
-    return Result(
+    return ForeignResult(
         content=(declared.context.run_id, suspects, declared.facts, steps.number.tolist(), clock.tolist()),
         place=runs.place(row),
         # The workflow trains with each JAX version every night: it is a label of the matrix.

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from stepwatch.errors import UserError
-from stepwatch.exchange.results import Reading, Result
+from stepwatch.exchange.results import ForeignResult, ParsedResults
 from stepwatch.model.run import Declared, Note, Run, StepTime, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Steps
-from stepwatch.readers.spelling import parse_number
-from stepwatch.readers.tables import heading
+from stepwatch.readers.documents.spelling import parse_number
+from stepwatch.readers.documents.tables import heading
 
 STATISTICS = {f"{name}_step_time": name for name in ("min", "q25", "median", "mean", "q75", "max")}
 
@@ -73,9 +73,9 @@ def recognises(document: object) -> bool:
     return any(isinstance(each.get("steps"), list) or "median_step_time" in each for each in entries)
 
 
-def read(path: str, document: Mapping[str, Any]) -> Reading:
+def read(path: str, document: Mapping[str, Any]) -> ParsedResults:
     """A result for each model."""
-    reading = Reading()
+    reading = ParsedResults()
     for name, data in document.items():
         with reading.reporting():
             place = f"{path}: model {name!r}"
@@ -84,7 +84,7 @@ def read(path: str, document: Mapping[str, Any]) -> Reading:
                 Steps.of(range(len(times)), times) if times else figures_only(place, figures, "summary-json")
             )
             reading.results.append(
-                Result(
+                ForeignResult(
                     content=times or figures,
                     place=path,
                     declared=Declared(name=name.strip()),

@@ -9,13 +9,13 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import Reading, Result, known, read_rows, texts
+from stepwatch.exchange.results import ForeignResult, ParsedResults, known, read_rows, texts
 from stepwatch.exchange.summary_json import STATISTICS
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Context, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.model.steps import Event, Steps
-from stepwatch.readers.tables import LARGEST, Columns, Row, Table, heading
+from stepwatch.readers.documents.tables import LARGEST, Columns, Row, Table, heading
 
 RUN_COLUMNS: Columns = {
     "date": ["timestamp", "datetime", "time", "day", "night"],
@@ -69,14 +69,14 @@ def steps_csv(runs: Sequence[Run]) -> str:
     return csv_text([header]) + "".join(csv_text(_step_rows(run, labels, logged)) for run in runs)
 
 
-def read_runs(table: Table, metric: str | None = None) -> Reading:
+def read_runs(table: Table, metric: str | None = None) -> ParsedResults:
     """A result a row. Its value is a step time in seconds, unless a metric is named."""
     return read_rows(table, lambda table, row: _run(table, row, metric))
 
 
-def read_steps(table: Table) -> Reading:
+def read_steps(table: Table) -> ParsedResults:
     """A result for each id. One bad row leaves its whole run out."""
-    reading, logged = Reading(notes=table.notes), _logged(table)
+    reading, logged = ParsedResults(notes=table.notes), _logged(table)
     groups: dict[str, list[Row]] = {}
     for row in table.rows:
         with reading.reporting():
@@ -114,7 +114,7 @@ def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterat
         yield [*about, *cells[:4], roles.get(cells[1], "settled"), steps.events.get(row), *cells[4:]]
 
 
-def _run(table: Table, row: Row, metric: str | None) -> Result:
+def _run(table: Table, row: Row, metric: str | None) -> ForeignResult:
     value = table.positive(row, "value")
     metrics = {key: figure for key in METRICS if (figure := table.number(row, key)) is not None}
     excused = table.text(row, "rule") or _outcome(table, row) != "ok"
@@ -165,7 +165,7 @@ def _outcome(table: Table, row: Row) -> Outcome:
     return cast(Outcome, outcome)
 
 
-def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> Result:
+def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
     time, name = table.time(row, "date"), table.required(row, "name")
     if time is None:
         raise table.error(row, "date", "is not a date")
@@ -192,7 +192,7 @@ def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[st
     )
     run_id = cells.get("id", "")
     figures = (measured.step_time, measured.metrics) if isinstance(measured, Summary) else run_id
-    return Result(
+    return ForeignResult(
         content=(time, facts, figures),
         place=table.place(row),
         declared=declared,

@@ -11,7 +11,7 @@ from typing import Any
 
 from stepwatch.errors import UserError
 from stepwatch.model.run import Note
-from stepwatch.readers.text import plain
+from stepwatch.readers.bytes.text import plain
 
 _LINE = re.compile(
     r"[IWEF](?P<day>\d{4}) +(?P<clock>\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?"

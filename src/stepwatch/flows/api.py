@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepwatch.analysis.lines import join
+from stepwatch.analysis.verdicts.lines import join
 from stepwatch.errors import StepwatchError as StepwatchError
-from stepwatch.flows import storing
-from stepwatch.flows.analyze import analyze as _analyze
-from stepwatch.flows.check import check as _check
-from stepwatch.flows.compare import compare as _compare
+from stepwatch.flows.judge.check import check as _check
+from stepwatch.flows.judge.compare import compare as _compare
+from stepwatch.flows.keep import storing
+from stepwatch.flows.read.analyze import analyze as _analyze
 from stepwatch.model.history import History
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Declared, Run, RunInfo

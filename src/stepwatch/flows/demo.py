@@ -5,12 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stepwatch import rundir, suite
-from stepwatch.analysis.comparison import compare_runs
-from stepwatch.flows import storing, upkeep
-from stepwatch.flows.report import write_site
-from stepwatch.flows.run import Options, Result, run_cases
+from stepwatch.analysis.verdicts.comparison import compare_runs
+from stepwatch.flows.execute.run import RunOptions, SuiteResult, run_cases
+from stepwatch.flows.keep import storing, upkeep
+from stepwatch.flows.publish.report import write_site
 from stepwatch.model.verdict import Verdict
-from stepwatch.suite.cases import Case, Selection, plan
+from stepwatch.suite.cases import Case, CaseFilter, plan
 from stepwatch.suite.load import load_suite
 
 SUITE = Path(suite.__file__).with_name("demo.yaml")
@@ -20,7 +20,7 @@ _REPEATS = 3
 
 @dataclass(frozen=True)
 class Demo:
-    result: Result
+    result: SuiteResult
     verdict: Verdict | None = None
     report: Path | None = None
     """Both are None if a run went wrong."""
@@ -28,20 +28,20 @@ class Demo:
 
 def demo_case(accelerator: str | None = None) -> Case:
     """The built-in trainer on this machine."""
-    return plan(load_suite(SUITE), Selection(accelerator=accelerator))[0]
+    return plan(load_suite(SUITE), CaseFilter(accelerator=accelerator))[0]
 
 
 def demo() -> Demo:
     """The runs replace those of an earlier demo in the local store, and never go to a server."""
-    case, total = demo_case(), Result()
+    case, total = demo_case(), SuiteResult()
     own = [f"suite={case.suite.name}"]
     if storing.find(own):
         upkeep.remove(None, own, dry_run=False)
     with TemporaryDirectory(prefix="stepwatch-") as cache:
         for on in ("false", "true"):
             changed = case.changed(settings={"log_median": on}, env={"JAX_COMPILATION_CACHE_DIR": cache})
-            result = run_cases([changed], Options(repeat=_REPEATS))
-            total = Result(total.runs + result.runs, result.interrupted, result.error)
+            result = run_cases([changed], RunOptions(repeat=_REPEATS))
+            total = SuiteResult(total.runs + result.runs, result.interrupted, result.error)
             if total.interrupted or total.error or any(run.outcome != "ok" for run in total.runs):
                 return Demo(total)
     verdict = compare_runs(case.title, total.runs[:_REPEATS], total.runs[_REPEATS:])

@@ -9,11 +9,12 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.containers import GPU_VENDORS
 from stepwatch.errors import StepwatchError
-from stepwatch.flows import machine, preflight, storing
-from stepwatch.flows.builds import Builder
-from stepwatch.flows.jobs import launch_of
-from stepwatch.flows.run import run_case
-from stepwatch.launchers import gpus
+from stepwatch.flows.build.builds import Builder
+from stepwatch.flows.execute.run import run_case
+from stepwatch.flows.keep import storing
+from stepwatch.flows.plan import preflight
+from stepwatch.flows.plan.jobs import launch_of
+from stepwatch.launchers import gpus, machine
 from stepwatch.model.health import Health
 from stepwatch.model.run import Context
 from stepwatch.readers.accelerators import require_accelerator

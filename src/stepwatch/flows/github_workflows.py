@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 import jinja2
 
 from stepwatch.errors import UserError
-from stepwatch.flows.context import web_address
-from stepwatch.flows.git import ask, commit_of
+from stepwatch.services.context import web_address
+from stepwatch.services.git import ask, commit_of
 from stepwatch.suite.cases import secrets_of
 from stepwatch.suite.load import find_suite, load_suite
 from stepwatch.suite.starter import write_starter

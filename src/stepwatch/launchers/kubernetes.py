@@ -23,9 +23,9 @@ from stepwatch.launchers.kubernetes_manifests import (
     name_of,
     node_spec,
 )
-from stepwatch.launchers.tools import call, require
 from stepwatch.model.job import Job, Status
 from stepwatch.model.run import Outcome
+from stepwatch.services.programs import call, require
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _LOST_NODE = {"DeletionByPodGC", "DeletionByTaintManager", "NodeLost"}
@@ -39,7 +39,7 @@ _PATIENCE = {
 _LAST_LINES_SECONDS = 10
 
 
-class Kubernetes:
+class KubernetesLauncher:
     """A handle is the job's id, which labels all its objects."""
 
     interval = 5.0

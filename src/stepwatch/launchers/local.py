@@ -10,13 +10,13 @@ import psutil
 from stepwatch import containers
 from stepwatch.errors import UserError
 from stepwatch.launchers import processes, staging
-from stepwatch.launchers.tools import call, require
 from stepwatch.model.job import Job, Status
+from stepwatch.services.programs import call, require
 
 _ERRORS = "errors.txt"
 
 
-class Local:
+class LocalLauncher:
     """A handle names the process of `node.py`."""
 
     interval = 0.1

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from stepwatch.launchers.base import Launcher
-from stepwatch.launchers.kubernetes import Kubernetes
-from stepwatch.launchers.local import Local
-from stepwatch.launchers.slurm import Slurm
+from stepwatch.launchers.kubernetes import KubernetesLauncher
+from stepwatch.launchers.local import LocalLauncher
+from stepwatch.launchers.slurm import SlurmLauncher
 from stepwatch.model.job import Job
 
 LAUNCHERS: dict[str, Callable[[], Launcher]] = {
-    "local": Local,
-    "slurm": Slurm,
-    "kubernetes": Kubernetes,
+    "local": LocalLauncher,
+    "slurm": SlurmLauncher,
+    "kubernetes": KubernetesLauncher,
 }
 _ON_A_CLUSTER = 4
 

@@ -10,9 +10,9 @@ from stepwatch.errors import ServiceError, UserError
 from stepwatch.launchers import processes, staging
 from stepwatch.launchers.node import OWN_SECRETS
 from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
-from stepwatch.launchers.tools import call, require
 from stepwatch.model.job import Job, Status
 from stepwatch.model.run import Outcome
+from stepwatch.services.programs import call, require
 
 _ENDED: dict[str, tuple[Outcome | None, str]] = {
     "COMPLETED": (None, ""),
@@ -30,7 +30,7 @@ _FORGOTTEN = "forgotten"
 """The handle of a job that ran, and that Slurm no longer lists."""
 
 
-class Slurm:
+class SlurmLauncher:
     """A handle is what `sbatch --parsable` prints or, inside an allocation, names the process of `srun`."""
 
     interval = 10.0

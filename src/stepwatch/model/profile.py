@@ -71,7 +71,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Change:
+class TimeChange:
     """Seconds before and after. A kernel that one side lacks has 0 there."""
 
     name: str
@@ -92,9 +92,9 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Difference:
-    kernels: tuple[Change, ...]
+    kernels: tuple[TimeChange, ...]
     """Most time gained first."""
-    categories: tuple[Change, ...]
+    categories: tuple[TimeChange, ...]
     per_step: bool
     """Whether times are of one step on one device, or of the whole profiles."""
     step_time: tuple[float, float] | None

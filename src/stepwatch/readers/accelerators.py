@@ -58,7 +58,7 @@ def _load(extra: str | None) -> dict[str, Accelerator]:
     ours = json.loads(Path(__file__).with_suffix(".json").read_bytes())
     table = {name: _entry(name, fields) for name, fields in ours.items()}
     if extra:
-        from stepwatch.readers.yaml_document import read_entries  # YAML is slow to import
+        from stepwatch.readers.documents.yaml_document import read_entries  # YAML is slow to import
 
         table |= read_entries(extra, _entry, _SHAPE)
     return table

@@ -27,11 +27,11 @@ Sample = dict[str, float]
 Rows = dict[str, Floats]
 """Samples by column; NaN where a sample lacks the name."""
 Kind = Literal["fact", "setting", "suspect", "start", "resume", "done", "result", Event]
-Finding = tuple[Kind, Mapping[str, Any]]
+Observation = tuple[Kind, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Line:
+class LineFormat:
     """A kind of line: text that each one holds, and how to read it.
 
     `read` gives samples and findings. It gives nothing for a line that only looks alike, and raises ValueError
@@ -39,7 +39,7 @@ class Line:
     """
 
     needle: str
-    read: Callable[[str], Iterable[Sample | Finding]]
+    read: Callable[[str], Iterable[Sample | Observation]]
     same_step: bytes | None = None
     """A pattern that, from the needle on, spans the step number: other ranks' copies then need no reading."""
 
@@ -49,7 +49,7 @@ class Dialect:
     """All that is needed to read one trainer."""
 
     name: str
-    lines: tuple[Line, ...] = ()
+    lines: tuple[LineFormat, ...] = ()
     document: tuple[str, Callable[[bytes], Iterable[Sample]]] | None = None
     """For a JSON file that is read whole: text near its beginning, and how to read it."""
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -71,20 +71,20 @@ class Dialect:
     """What the settings say happened in which of an attempt's step numbers."""
 
 
-def sample(needle: str, pattern: str, **scales: float) -> Line:
+def sample(needle: str, pattern: str, **scales: float) -> LineFormat:
     """A step line whose named groups are its numbers, each multiplied by its scale."""
 
     def read(text: str) -> Iterator[Sample]:
         for match in re.finditer(pattern, text):
             yield numbers(match.groupdict(), **scales)
 
-    return Line(needle, read)
+    return LineFormat(needle, read)
 
 
-def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> Line:
+def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> LineFormat:
     """A line that tells something. Its named groups are the values, or for a setting `key` and `value`."""
 
-    def read(text: str) -> Iterator[Finding]:
+    def read(text: str) -> Iterator[Observation]:
         if match := re.search(pattern, text):
             values = {key: value for key, value in match.groupdict().items() if value is not None}
             if kind == "setting":
@@ -96,7 +96,7 @@ def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> Line:
                     | fixed,
                 )
 
-    return Line(needle, read)
+    return LineFormat(needle, read)
 
 
 def numbers(texts: Mapping[str, str | None], **scales: float) -> Sample:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from stepwatch.model.profile import Difference
 from stepwatch.model.verdict import Suspect, Verdict
-from stepwatch.reports.text import count
-from stepwatch.reports.verdicts import percent
+from stepwatch.reports.terminal.verdicts import percent
+from stepwatch.text import count
 
 _WORDS = {
     "outcome": "fails",

@@ -13,7 +13,7 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.fields import Tunable
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
-from stepwatch.readers.yaml_document import Place
+from stepwatch.readers.documents.yaml_document import Place
 from stepwatch.suite.builds import Build, Source
 from stepwatch.suite.catalogue import NAME, catalogue, is_catalogue, layers_of
 from stepwatch.suite.load import complaint
@@ -115,7 +115,7 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class CaseFilter:
     """What a command line chooses from a suite, and changes in it."""
 
     tags: Sequence[str] = ()
@@ -130,9 +130,9 @@ class Selection:
     """Of an accelerator that goes by several, such as MI355 for MI355X."""
 
 
-def plan(suite: Suite, selection: Selection | None = None) -> list[Case]:
+def plan(suite: Suite, selection: CaseFilter | None = None) -> list[Case]:
     """The selected cases, in the order of the file."""
-    selection = selection or Selection()
+    selection = selection or CaseFilter()
     target_name, target = _target(suite, selection)
     cases: list[Case] = []
     for position, choices in _choices(suite, selection).items():
@@ -167,7 +167,7 @@ def secrets_of(suite: Suite) -> set[str]:
 _TUNABLE = tuple(Tunable.model_fields)
 
 
-def _target(suite: Suite, selection: Selection) -> tuple[str, Target]:
+def _target(suite: Suite, selection: CaseFilter) -> tuple[str, Target]:
     targets = suite.targets | {LOCAL: suite.targets.get(LOCAL, Target())}
     name = selection.target or next(iter(targets))
     if name not in targets:
@@ -206,7 +206,7 @@ def _matrix(suite: Suite, position: int) -> Matrix | None:
     return suite.benchmarks[position].matrix or suite.defaults.matrix
 
 
-def _choices(suite: Suite, selection: Selection) -> dict[int, list[dict[str, str]]]:
+def _choices(suite: Suite, selection: CaseFilter) -> dict[int, list[dict[str, str]]]:
     """The labels of each selected benchmark's cases, by its position."""
     fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
     choices, count = {}, 0
@@ -221,7 +221,7 @@ def _choices(suite: Suite, selection: Selection) -> dict[int, list[dict[str, str
     return choices
 
 
-def _layered(case: Case, target: Target, selection: Selection) -> Case:
+def _layered(case: Case, target: Target, selection: CaseFilter) -> Case:
     """Later layers win: the catalogue, defaults, the benchmark, the target, the command line."""
     try:
         accelerator = target.accelerator and fill(target.accelerator, case.values({}))
@@ -251,7 +251,7 @@ def _used(suite: Suite, position: int) -> tuple[Defaults, ...]:
         raise suite.document.error(("benchmarks", position, "uses"), f"{benchmark.name}: {error}") from None
 
 
-def _overrides(case: Case, selection: Selection) -> dict[str, Any]:
+def _overrides(case: Case, selection: CaseFilter) -> dict[str, Any]:
     limits = {"timeout": selection.timeout, "hang_timeout": selection.hang_timeout}
     changes: dict[str, Any] = {key: value for key, value in limits.items() if value is not None}
     for key, value in selection.overrides.items():
@@ -278,7 +278,7 @@ def _check_override(key: str, cases: list[Case]) -> None:
         )
 
 
-def _same(name: str, accelerator: str | None, selection: Selection) -> bool:
+def _same(name: str, accelerator: str | None, selection: CaseFilter) -> bool:
     def bare(text: str) -> str:
         return re.sub(r"amd|instinct|nvidia|tpu|[\W_]", "", selection.usual_name(text).lower())
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwatch.errors import UserError, did_you_mean
-from stepwatch.readers.yaml_document import Document, Place, read_document
+from stepwatch.readers.documents.yaml_document import Document, Place, read_document
 from stepwatch.suite.schema import Suite
 
 FILE_NAMES = ("suite.yaml", "suite.yml", "stepwatch.yaml", "stepwatch.yml")

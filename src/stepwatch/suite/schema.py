@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, WithJs
 
 from stepwatch.model.fields import Command, Name, Natural, Setting, Strict, Text, Texts, Tunable, listed
 from stepwatch.model.target import Target
-from stepwatch.readers.yaml_document import Document
+from stepwatch.readers.documents.yaml_document import Document
 from stepwatch.suite.builds import Build, Key, Source
 from stepwatch.suite.checks import Checks
 from stepwatch.suite.exports import Export

@@ -8,8 +8,8 @@ import numpy as np
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import Rows, Sample, column
-from stepwatch.readers.reading import FROM_CLOCK
-from stepwatch.readers.timing import seconds_from_clock
+from stepwatch.readers.logs.reading import FROM_CLOCK
+from stepwatch.readers.logs.timing import seconds_from_clock
 
 NEEDLES = ("it/s", "s/it")
 _BAR = re.compile(

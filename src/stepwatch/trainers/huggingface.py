@@ -13,8 +13,8 @@ from stepwatch.model.steps import Mask
 from stepwatch.readers.dialect import (
     NUMBER,
     Dialect,
-    Finding,
-    Line,
+    LineFormat,
+    Observation,
     Rows,
     Sample,
     carried_forward,
@@ -39,7 +39,7 @@ def _bar(text: str) -> Iterator[Sample]:
     yield from ({"_opened": total} for title, total in bars.opened(text) if _TRAINING.fullmatch(title))
 
 
-def _summary(text: str) -> Iterator[Sample | Finding]:
+def _summary(text: str) -> Iterator[Sample | Observation]:
     given = dict(re.findall(rf"'train_(runtime|steps_per_second)': '?({NUMBER})", text))
     yield numbers(
         {"_ended": "1", "_runtime": given.get("runtime"), "_steps_rate": given.get("steps_per_second")}
@@ -153,9 +153,9 @@ DIALECT = Dialect(
     name="huggingface",
     fallback=True,
     lines=(
-        *(Line(needle, _bar) for needle in bars.NEEDLES),
-        Line("'loss': ", _logged),
-        Line("'train_samples_per_second'", _summary),
+        *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
+        LineFormat("'loss': ", _logged),
+        LineFormat("'train_samples_per_second'", _summary),
         clue("fact", "Total train batch size", r"Total train batch size .*= (?P<global_batch_size>[\d,]+)"),
         clue("resume", "Continuing training from"),
         clue("evaluation", "'eval_runtime'"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stepwatch.readers.dialect import NUMBER, Dialect, Line, Rows, Sample, clue, column, numbers
+from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Rows, Sample, clue, column, numbers
 from stepwatch.trainers import bars
 
 
@@ -28,7 +28,7 @@ def _across_epochs(rows: Rows) -> Rows:
 DIALECT = Dialect(
     name="lightning",
     fallback=True,
-    lines=(*(Line(needle, _bar) for needle in bars.NEEDLES), clue("done", "`Trainer.fit` stopped")),
+    lines=(*(LineFormat(needle, _bar) for needle in bars.NEEDLES), clue("done", "`Trainer.fit` stopped")),
     tags={"loss": "train_loss"},
     prepare=_across_epochs,
     derive=bars.times,

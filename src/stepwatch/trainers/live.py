@@ -6,9 +6,9 @@ from time import time
 
 import numpy as np
 
+from stepwatch.readers.bytes.text import split_lines
 from stepwatch.readers.dialect import column
-from stepwatch.readers.log import LogReader
-from stepwatch.readers.text import split_lines
+from stepwatch.readers.logs.log import LogReader
 from stepwatch.trainers.registry import dialects, from_other_packages
 
 

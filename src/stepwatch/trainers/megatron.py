@@ -10,8 +10,8 @@ from stepwatch.model.run import Facts
 from stepwatch.readers.dialect import (
     NUMBER,
     Dialect,
-    Finding,
-    Line,
+    LineFormat,
+    Observation,
     Rows,
     Sample,
     clue,
@@ -43,7 +43,7 @@ _FIELDS = {
 _SI = {"": 1.0, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 
 
-def _step_line(text: str) -> Iterator[Sample | Finding]:
+def _step_line(text: str) -> Iterator[Sample | Observation]:
     heads = list(_HEAD.finditer(text))
     for head, following in zip(heads, [*heads[1:], None], strict=False):
         values = numbers({"step": head[1], "total": head[2]})
@@ -79,7 +79,7 @@ def _with_utilization(rows: Rows) -> Rows:
     return rows | {"device_flops_rate": np.where(np.isnan(logged), before, logged)}
 
 
-def _peak_memory(text: str) -> Iterator[Finding]:
+def _peak_memory(text: str) -> Iterator[Observation]:
     if match := re.search(r"memory \(MB\).*max allocated: ([\d.]+)", text):
         yield "fact", {"memory_bytes": float(match[1]) * 2**20}
 
@@ -112,7 +112,7 @@ DIALECT = Dialect(
     name="megatron",
     unsettled=2,
     lines=(
-        Line("elapsed time per iteration", _step_line),
+        LineFormat("elapsed time per iteration", _step_line),
         clue(
             "setting",
             " ...",
@@ -127,7 +127,7 @@ DIALECT = Dialect(
             r"utilization: (?P<_utilization>[\d.]+) ?(?:MODEL_)?TFLOP/s/GPU",
             _utilization=1e12,
         ),
-        Line("max allocated: ", _peak_memory),
+        LineFormat("max allocated: ", _peak_memory),
         clue(
             "resume", "loaded checkpoint from", r"successfully loaded checkpoint from .* at iteration +[1-9]"
         ),

@@ -9,8 +9,8 @@ import numpy as np
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
     Dialect,
-    Finding,
-    Line,
+    LineFormat,
+    Observation,
     Rows,
     Sample,
     carried_forward,
@@ -18,8 +18,8 @@ from stepwatch.readers.dialect import (
     numbers,
     select,
 )
-from stepwatch.readers.ranks import concatenate
-from stepwatch.readers.reading import FROM_CLOCK
+from stepwatch.readers.logs.ranks import concatenate
+from stepwatch.readers.logs.reading import FROM_CLOCK
 
 _FACTS = {
     "global_batch_size": "global_batch_size",
@@ -31,7 +31,7 @@ _TIMINGS = ("train_step_timing", "train_step_timing in s", "train_step_time")
 _PLACES = ("samples_count", "step", "first_epoch_num", "epoch_num")
 
 
-def _record(text: str) -> Iterator[Sample | Finding]:
+def _record(text: str) -> Iterator[Sample | Observation]:
     record = json.JSONDecoder().raw_decode(text.partition(":::MLLOG")[2].lstrip())[0]
     if not isinstance(record, dict):
         raise ValueError(text)
@@ -111,4 +111,4 @@ def _unit(counts: Floats, used: Mask, rows: Rows) -> float | None:
     return 1.0 if (column(rows, "_in_steps")[used] == 1).all() else None
 
 
-DIALECT = Dialect(name="mlperf", lines=(Line(":::MLLOG", _record),), prepare=_steps)
+DIALECT = Dialect(name="mlperf", lines=(LineFormat(":::MLLOG", _record),), prepare=_steps)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, Sample, clue, numbers
+from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Observation, Sample, clue, numbers
 
 _FIELD = re.compile(
     rf"\b(global_step|reduced_train_loss|train_step_timing(?: in s)?|TFLOPS_per_GPU)(?: ?: |=)({NUMBER})"
@@ -14,7 +14,7 @@ _ROUNDED = re.compile(r"global_step=[\d.]+e")
 """A bar rounds a value to three digits where that is shorter. In the first epoch its own count stands in."""
 
 
-def _step_line(text: str) -> Iterator[Sample | Finding]:
+def _step_line(text: str) -> Iterator[Sample | Observation]:
     # A DLLogger record is glued to the bar that it repeats. It has more digits, so it goes first.
     for piece in reversed(text.split("DLL ")):
         values = numbers(
@@ -40,7 +40,7 @@ DIALECT = Dialect(
     origin=0,
     averaged=False,
     lines=(
-        Line("train_step_timing", _step_line),
+        LineFormat("train_step_timing", _step_line),
         clue("fact", "  global_batch_size: ", r"  global_batch_size: (?P<global_batch_size>\d+)\s*$"),
         clue("fact", "seq_length: ", r"  (?:encoder_)?seq_length: (?P<sequence_length>\d+)\s*$"),
         clue("fact", "registered. Starting with ", r"Starting with (?P<devices>\d+) processes"),

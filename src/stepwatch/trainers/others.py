@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, number_in_order, sample
+from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Observation, number_in_order, sample
 
 NEURON = Dialect(
     name="neuronx-distributed",
@@ -41,7 +41,7 @@ BRIDGE = Dialect(
 )
 
 
-def _performance(text: str) -> Iterator[Finding]:
+def _performance(text: str) -> Iterator[Observation]:
     """`performance: 1 pass` is the placeholder of scripts that write their figures elsewhere."""
     match = re.search(
         r"(?<![\w-] )\bperformance: +([-+]?[\d.]+(?:[eE][-+]?\d{1,2})?)(?:/\w+)?,? +([A-Za-z][\w/%.-]*)", text
@@ -50,4 +50,4 @@ def _performance(text: str) -> Iterator[Finding]:
         yield "result", {"performance": float(match[1]), "performance_metric": match[2]}
 
 
-MAD = Dialect(name="mad", fallback=True, lines=(Line("performance: ", _performance),))
+MAD = Dialect(name="mad", fallback=True, lines=(LineFormat("performance: ", _performance),))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.run import Facts
-from stepwatch.readers.dialect import Dialect, Line, Rows, Sample, column, number_in_order, numbers
-from stepwatch.readers.reading import FROM_CLOCK
-from stepwatch.readers.timing import resolution_of, seconds_from_clock
+from stepwatch.readers.dialect import Dialect, LineFormat, Rows, Sample, column, number_in_order, numbers
+from stepwatch.readers.logs.reading import FROM_CLOCK
+from stepwatch.readers.logs.timing import resolution_of, seconds_from_clock
 
 GROUPS: dict[str, tuple[str, float]] = {
     "step": ("step", 1),
@@ -50,7 +50,12 @@ def dialect(pattern: str) -> Dialect:
 
     numbered = None if "step" in compiled.groupindex else number_in_order
     return Dialect(
-        name="pattern", origin=None, averaged=False, lines=(Line("", read),), prepare=numbered, derive=_times
+        name="pattern",
+        origin=None,
+        averaged=False,
+        lines=(LineFormat("", read),),
+        prepare=numbered,
+        derive=_times,
     )
 
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from stepwatch.readers.dialect import Dialect, Finding, Line, Sample, numbers
+from stepwatch.readers.dialect import Dialect, LineFormat, Observation, Sample, numbers
 
 _DECODER = json.JSONDecoder()
 _NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
 """As Python's f-strings and C's printf spell them."""
 
 
-def _read(text: str) -> Iterator[Sample | Finding]:
+def _read(text: str) -> Iterator[Sample | Observation]:
     for piece in re.split(r"stepwatch: *(?=\{)", text)[1:]:
         record = _DECODER.raw_decode(_NOT_FINITE.sub(r'"\1\2"', piece))[0]
         if "step" not in record and ("facts" in record or "suspects" in record):
@@ -33,7 +33,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _announcement(record: dict[str, Any]) -> Iterator[Finding]:
+def _announcement(record: dict[str, Any]) -> Iterator[Observation]:
     facts, suspects = record.get("facts") or {}, record.get("suspects") or {}
     if not isinstance(facts, dict) or not isinstance(suspects, dict):
         raise ValueError(record)
@@ -42,4 +42,4 @@ def _announcement(record: dict[str, Any]) -> Iterator[Finding]:
     yield "suspect", {key: str(value) for key, value in suspects.items()}
 
 
-DIALECT = Dialect(name="stepwatch", origin=None, averaged=False, lines=(Line("stepwatch:", _read),))
+DIALECT = Dialect(name="stepwatch", origin=None, averaged=False, lines=(LineFormat("stepwatch:", _read),))

@@ -7,8 +7,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from stepwatch.model.run import Facts
-from stepwatch.readers.dialect import NUMBER, Dialect, Finding, Line, Rows, Sample, clue, column, numbers
-from stepwatch.readers.timing import resolution_of
+from stepwatch.readers.dialect import (
+    NUMBER,
+    Dialect,
+    LineFormat,
+    Observation,
+    Rows,
+    Sample,
+    clue,
+    column,
+    numbers,
+)
+from stepwatch.readers.logs.timing import resolution_of
 
 _STEP = re.compile(
     rf"(?<!validate )step: *(?P<step>\d+) +loss: *(?P<loss>{NUMBER})(?: +grad_norm: *(?P<grad_norm>{NUMBER}))?"
@@ -29,7 +39,7 @@ def _step_line(text: str) -> Iterator[Sample]:
         yield values
 
 
-def _mesh(text: str) -> Iterator[Finding]:
+def _mesh(text: str) -> Iterator[Observation]:
     """Expert parallelism reuses the devices of the other axes."""
     sizes = {axis: int(size) for axis, size in re.findall(r"\b(pp|dp_replicate|dp_shard|cp|tp)=(\d+)", text)}
     if listed := re.search(r"mesh with \[(.*?)\], \[([\d, ]+)\]", text):
@@ -61,14 +71,14 @@ def _work(rows: Rows, facts: Facts) -> Rows:
 DIALECT = Dialect(
     name="torchtitan",
     lines=(
-        Line("  loss:", _step_line),
+        LineFormat("  loss:", _step_line),
         clue(
             "fact",
             "local batch size ",
             r"local batch size (?P<per_device_batch_size>\d+), global batch size (?P<global_batch_size>\d+), "
             r"(?:.*?, )?sequence length (?P<sequence_length>\d+), total steps (?P<steps>\d+)",
         ),
-        Line("device mesh with ", _mesh),
+        LineFormat("device mesh with ", _mesh),
         clue("fact", " capacity: ", r"[A-Z]+ capacity: (?P<accelerator>.+?) with [\d.]+GiB"),
         clue("fact", " total parameters", r"Model (?P<model>.+?) size: (?P<parameters>[\d,]+) total"),
         clue("fact", "computing MFU: ", r"Peak FLOPS used for computing MFU: (?P<trainer_peak_flops>\S+)"),

@@ -41,8 +41,8 @@ def command(
       stepwatch analyze results/ --accelerator MI300X --json
       stepwatch analyze logs_*.log --summary-json summary.json
     """
-    from stepwatch.flows.analyze import analyze_each
-    from stepwatch.flows.files import TagFilter
+    from stepwatch.flows.read.analyze import analyze_each
+    from stepwatch.flows.read.files import TagFilter
     from stepwatch.model.run import Declared
     from stepwatch.readers.accelerators import require_accelerator
 
@@ -50,7 +50,8 @@ def command(
     declared = Declared(facts=facts, warmup=warmup, pattern=pattern)
     runs, problems = analyze_each(paths, declared, TagFilter(include_tag, exclude_tag))
     if summary_json and runs:  # one model's empty log must not cost the others their figures
-        from stepwatch.flows import export, outputs
+        from stepwatch.flows.transfer import export
+        from stepwatch.services import outputs
 
         text, notes = export.summary_of_logs(runs, warmup)
         outputs.write(summary_json, text)

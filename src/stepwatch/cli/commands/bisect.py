@@ -63,10 +63,10 @@ def command(
       stepwatch bisect images.yaml --over image --values jax:0301,jax:0302,jax:0303
       stepwatch bisect --change remat_policy=full --change 'env.XLA_FLAGS=--xla_a=1 --xla_b=2'
     """
-    from stepwatch.flows.bisect import bisect
-    from stepwatch.flows.bisect_points import Question
+    from stepwatch.flows.experiments.bisect import bisect
+    from stepwatch.flows.experiments.bisect_points import Question
     from stepwatch.model.bisection import bisection_to_json
-    from stepwatch.reports.bisection import bisection_text
+    from stepwatch.reports.terminal.bisection import bisection_text
 
     if sum(map(bool, (good or bad, values, changes))) > 1 or (changes and over):
         raise click.UsageError("Search one thing: commits (--good), a list (--values) or a set (--change).")

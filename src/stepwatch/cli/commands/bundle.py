@@ -18,8 +18,8 @@ def command(selection: tuple[str, ...], output: str, store: str | None, as_json:
     Example:
       stepwatch bundle llama2_7b --output llama.zip
     """
-    from stepwatch.flows.bundle import bundle
-    from stepwatch.flows.outputs import output_file
+    from stepwatch.flows.publish.bundle import bundle
+    from stepwatch.services.outputs import output_file
 
     notes = bundle(selection, output_file(output), store)
     if as_json:

@@ -45,7 +45,7 @@ def command(
     """
     from functools import partial
 
-    from stepwatch.flows.check import accept, check
+    from stepwatch.flows.judge.check import accept, check
 
     if (profile or overrides or live_output) and not confirm:
         raise click.UsageError(
@@ -60,11 +60,11 @@ def command(
         tell(*lines or ["there was no regression to accept"])
     judge = partial(check, words, suite=path, min_change=min_change, store_url=store)
     if confirm:
-        from stepwatch.flows import check_confirm
-        from stepwatch.suite.cases import Selection
+        from stepwatch.flows.experiments import confirm as confirming
+        from stepwatch.suite.cases import CaseFilter
 
         trials = suites.trials("confirm", store, live_output)
-        found = check_confirm.confirm(judge, path, Selection(overrides=overrides), trials, profile)
+        found = confirming.confirm(judge, path, CaseFilter(overrides=overrides), trials, profile)
     else:
         found = judge()
     warn(found.warnings)

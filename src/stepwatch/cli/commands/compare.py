@@ -38,7 +38,7 @@ def command(
       stepwatch compare before.log after.log
       stepwatch compare jax=0.8.1,latest=5 jax=0.8.2,latest=5
     """
-    from stepwatch.flows.compare import compare
+    from stepwatch.flows.judge.compare import compare
     from stepwatch.model.policy import Policy
 
     policy = Policy(

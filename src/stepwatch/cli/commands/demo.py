@@ -20,8 +20,8 @@ def command(as_json: bool) -> None:
     from stepwatch.flows.demo import demo
     from stepwatch.model.verdict import verdict_to_json
     from stepwatch.model.wire import run_to_json
-    from stepwatch.reports.runs import figures_table
-    from stepwatch.reports.verdicts import verdicts_table
+    from stepwatch.reports.terminal.runs import figures_table
+    from stepwatch.reports.terminal.verdicts import verdicts_table
 
     shown = demo()
     if shown.verdict is None:

@@ -30,9 +30,9 @@ def command(
     Example:
       stepwatch detect nightly.csv --min-change 1%
     """
-    from stepwatch.flows.detect import detect_table
+    from stepwatch.flows.judge.detect import detect_table
     from stepwatch.model.policy import Policy
-    from stepwatch.reports.detections import detections_table, detections_to_json
+    from stepwatch.reports.terminal.detections import detections_table, detections_to_json
 
     least = Policy.min_change if min_change is None else min_change
     found = detect_table(file, least, higher_is_better=higher_is_better, decimal=decimal)

@@ -27,7 +27,7 @@ def command(probe: bool, store: str | None, as_json: bool, **chosen: Any) -> Non
 
     from stepwatch.flows.demo import demo_case
     from stepwatch.flows.doctor import examine
-    from stepwatch.reports.health import health_text
+    from stepwatch.reports.terminal.health import health_text
     from stepwatch.suite.load import find_suite
 
     if any(chosen[key] for key in ("suite", "tags", "target", "overrides")) or find_suite():

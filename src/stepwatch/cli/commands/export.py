@@ -60,7 +60,7 @@ def summary_json(
       stepwatch export summary-json --output summary.json
     """
     from stepwatch.exchange.summary_json import summary_json
-    from stepwatch.flows import export
+    from stepwatch.flows.transfer import export
 
     write = export.summary_of_logs if export.are_paths(selection) else summary_json
     _emit(output, *write(export.select(selection, store), warmup), as_json)
@@ -79,7 +79,7 @@ def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None, 
       stepwatch export perf-csv --output perf.csv
     """
     from stepwatch.exchange.perf_csv import perf_csv
-    from stepwatch.flows import export
+    from stepwatch.flows.transfer import export
 
     runs = export.select(selection, store)
     if output in (None, "-"):
@@ -103,7 +103,7 @@ def csv(
     Example:
       stepwatch export csv llama2_7b,latest=5 --per-step --output steps.csv
     """
-    from stepwatch.flows import export
+    from stepwatch.flows.transfer import export
 
     _emit(output, *export.csv_of(selection, store, per_step), as_json)
 
@@ -145,7 +145,7 @@ def rocm_jax_db(
       stepwatch export rocm-jax-db --run-tag ci-run --model-name train_dense --te-commit 0e7a1a9 \\
         --jax-version 0.8.2 --rocm-version 720 --python-version 312 --runner-label MI355
     """
-    from stepwatch.flows import rocm_jax
+    from stepwatch.flows.transfer import rocm_jax
 
     flags = {flag: value for flag, value in given.items() if value is not None}
     table = rocm_jax.table_for(table, flags)
@@ -208,8 +208,8 @@ def bigquery(
       stepwatch export bigquery since=1d --project my-project
     """
     from stepwatch.exchange.bigquery_rows import Choices
-    from stepwatch.flows.bigquery import LATEST, bigquery_tables, to_bigquery
-    from stepwatch.flows.export import select
+    from stepwatch.flows.transfer.bigquery import LATEST, bigquery_tables, to_bigquery
+    from stepwatch.flows.transfer.export import select
 
     choices = Choices(**chosen)
     rows = bigquery_tables(select(selection, store, LATEST), choices, tables)
@@ -220,7 +220,7 @@ def bigquery(
 
 
 def _emit(output: str | None, text: str, notes: "Sequence[Note]", as_json: bool) -> None:
-    from stepwatch.flows.outputs import write
+    from stepwatch.services.outputs import write
 
     to_file = output not in (None, "-")
     if to_file:

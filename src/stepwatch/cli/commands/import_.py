@@ -6,19 +6,19 @@ from stepwatch.cli import options
 from stepwatch.cli.output import notes_to_json, print_json, tell, warn
 from stepwatch.cli.results import exit_unless_ok, list_runs, print_runs
 from stepwatch.errors import UserError
-from stepwatch.reports.text import count
+from stepwatch.text import count
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from stepwatch.flows.importing import Imported
+    from stepwatch.flows.transfer.importing import Imported
 
 _LISTED = 20
 _METRICS = ("step_time", "tokens_per_second", "tokens_per_second_per_device", "tflops_per_device", "mfu")
 
 
 def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "datetime | None":
-    from stepwatch.readers.spelling import parse_time
+    from stepwatch.readers.documents.spelling import parse_time
 
     try:
         return None if text is None else parse_time(text, ctx.params.get("dates"))
@@ -64,7 +64,7 @@ def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: A
       stepwatch import rocm-jax-db --rename gfx942=MI300X
     """
     from stepwatch.exchange.files import Hints
-    from stepwatch.flows.importing import Options, import_runs
+    from stepwatch.flows.transfer.importing import ImportOptions, import_runs
     from stepwatch.model.run import Context, Declared
 
     declared = Declared(
@@ -73,7 +73,9 @@ def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: A
         context=Context(branch=given["branch"]),
     )
     hints = Hints(given["decimal"], given["dates"], given["metric"])
-    chosen = Options(declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints)
+    chosen = ImportOptions(
+        declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints
+    )
     imported = import_runs(paths, chosen, store)
     _print(imported, as_json)
     if imported.problems:

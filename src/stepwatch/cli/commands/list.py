@@ -19,8 +19,8 @@ def command(as_json: bool, **chosen: Any) -> None:
       stepwatch list --tags llama
       stepwatch list catalogue --accelerator MI300X
     """
-    from stepwatch.flows.jobs import check_case
-    from stepwatch.reports.cases import case_to_json, cases_table
+    from stepwatch.flows.plan.jobs import check_case
+    from stepwatch.reports.terminal.cases import case_to_json, cases_table
     from stepwatch.suite.load import find_suite
 
     cases = suites.selected_cases(to_run=False, **chosen)

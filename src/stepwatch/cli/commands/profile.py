@@ -40,8 +40,8 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
     Example:
       stepwatch profile show after/trace.json --top 5
     """
-    from stepwatch.flows import profiles
-    from stepwatch.reports.profiles import profile_text, profile_to_json
+    from stepwatch.flows.judge import profiles
+    from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
 
     profile = profiles.show(path, steps, store)
     if as_json:
@@ -72,9 +72,9 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
       stepwatch run --profile jax && stepwatch run --profile jax --set log_median=true && \\
         stepwatch profile diff setting.log_median=false setting.log_median=true
     """
-    from stepwatch.flows import profiles
+    from stepwatch.flows.judge import profiles
     from stepwatch.model.verdict import difference_to_json
-    from stepwatch.reports.profiles import difference_text
+    from stepwatch.reports.terminal.profiles import difference_text
 
     difference = profiles.diff(a, b, steps, store)
     if as_json:

@@ -42,7 +42,7 @@ def command(
         )
     if [outputs["markdown"], outputs["junit"], "-" * as_json].count("-") > 1:
         raise click.UsageError("Only one of --markdown -, --junit - and --json can have standard output.")
-    from stepwatch.flows.report import Wanted, report
+    from stepwatch.flows.publish.report import Wanted, report
     from stepwatch.model.verdict import verdict_to_json
 
     words, path = suites.judged(selection, suite)

@@ -8,10 +8,10 @@ from stepwatch.cli import options, suites
 from stepwatch.cli.output import print_json
 from stepwatch.cli.results import finish_comparison, finish_runs
 from stepwatch.cli.values import pairs
-from stepwatch.reports.text import inert, printable
+from stepwatch.text import inert, printable
 
 if TYPE_CHECKING:
-    from stepwatch.flows.run import DryRun
+    from stepwatch.flows.execute.run import DryRun
 
 
 def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[dict[str, str]]:
@@ -80,8 +80,8 @@ def command(
     """
     from pathlib import Path
 
-    from stepwatch.flows import run as flow
-    from stepwatch.reports.progress import Display
+    from stepwatch.flows.execute import run as flow
+    from stepwatch.reports.terminal.progress import Display
     from stepwatch.suite.load import load_suite
 
     if resume and (dry_run or detach):
@@ -92,12 +92,12 @@ def command(
         )
     if not ab and (max_pairs or budget or per_token or min_change is not None):
         raise click.UsageError("--max-pairs, --budget, --min-change and --per-token need --ab.")
-    how = flow.Options(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
+    how = flow.RunOptions(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
     if resume:
         name = load_suite(Path(chosen["suite"])).name if chosen["suite"] else None
         finish_runs(flow.resume(name, store, Display(raw=live_output)), as_json)
     elif ab:
-        from stepwatch.flows.ab import run_ab, sides
+        from stepwatch.flows.experiments.ab import run_ab, sides
 
         both = sides(*suites.selected(**chosen), *ab)
         if dry_run:

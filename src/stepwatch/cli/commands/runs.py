@@ -27,7 +27,7 @@ def command(selection: tuple[str, ...], limit: int | None, store: str | None, as
       stepwatch runs 'llama*' jax=0.8.2 branch=main since=7d
       stepwatch runs outcome!=ok,latest=3
     """
-    from stepwatch.flows.storing import browse
+    from stepwatch.flows.keep.storing import browse
 
     runs, remark = browse(selection, store, _LISTED if limit is None and not as_json else limit or None)
     list_runs(runs, as_json)

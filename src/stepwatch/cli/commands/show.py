@@ -25,9 +25,9 @@ def command(
       stepwatch show llama2_7b,outcome!=ok
     """
     from stepwatch import rundir
-    from stepwatch.flows.storing import load
-    from stepwatch.reports.run_page import run_page
-    from stepwatch.reports.runs import run_notes, steps_table
+    from stepwatch.flows.keep.storing import load
+    from stepwatch.reports.terminal.run_page import run_page
+    from stepwatch.reports.terminal.runs import run_notes, steps_table
 
     (found,) = load(selection, store, limit=1)
     if as_json:

@@ -6,10 +6,10 @@ from stepwatch.cli import options
 from stepwatch.cli.output import print_json, tell
 from stepwatch.cli.results import list_runs
 from stepwatch.errors import UserError
-from stepwatch.reports.text import count, printable
+from stepwatch.text import count, printable
 
 if TYPE_CHECKING:
-    from stepwatch.flows.upkeep import Moved
+    from stepwatch.flows.keep.upkeep import Moved
 
 
 @click.group("store")
@@ -34,7 +34,7 @@ def sync(store: str | None, as_json: bool) -> None:
     Example:
       stepwatch store sync --store mysql://ci@db.example.com/perf
     """
-    from stepwatch.flows import upkeep
+    from stepwatch.flows.keep import upkeep
 
     _report(upkeep.sync(store), as_json)
 
@@ -52,7 +52,7 @@ def copy(destination: str, selection: tuple[str, ...], store: str | None, as_jso
       stepwatch store copy postgresql://ci@db.example.com/perf
       stepwatch store copy recent.db since=30d --store mysql://me@db.example.com/perf
     """
-    from stepwatch.flows import upkeep
+    from stepwatch.flows.keep import upkeep
 
     _report(upkeep.copy(store, destination, selection), as_json)
 
@@ -69,7 +69,7 @@ def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json:
     Example:
       stepwatch store prune until=90d outcome=ok
     """
-    from stepwatch.flows import upkeep
+    from stepwatch.flows.keep import upkeep
 
     sizes = upkeep.prune(store, selection, dry_run)
     if as_json:
@@ -94,7 +94,7 @@ def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bo
     Example:
       stepwatch store remove gpt3_6b since=7d --yes
     """
-    from stepwatch.flows import upkeep
+    from stepwatch.flows.keep import upkeep
 
     runs = upkeep.remove(store, selection, dry_run=not yes)
     list_runs(runs, as_json)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch.model.profile import COPIES, IDLE, OTHER, Operation
-from stepwatch.readers.yaml_document import read_entries
+from stepwatch.readers.documents.yaml_document import read_entries
 
 
 def categoriser() -> Callable[[Operation], str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
 from stepwatch.readers.profiles import xla
-from stepwatch.readers.profiles.timeline import Builder, Lane
+from stepwatch.readers.profiles.timeline import Lane, TimelineBuilder
 
 _TRANSFER = {
     "kernel": False,
@@ -50,7 +50,7 @@ _NOTHING = _About()
 
 class _Trace:
     def __init__(self) -> None:
-        self.torch, self.jax = Builder(), Builder()
+        self.torch, self.jax = TimelineBuilder(), TimelineBuilder()
         self.names: dict[Hashable, str] = {}
         self.steps: set[Hashable] = set()
         self.launches = 0

@@ -13,10 +13,10 @@ from tempfile import NamedTemporaryFile
 from stepwatch.errors import UserError
 from stepwatch.model.profile import Timeline
 from stepwatch.model.run import Note
-from stepwatch.readers import text
+from stepwatch.readers.bytes import text
+from stepwatch.readers.bytes.sources import InputFile
 from stepwatch.readers.profiles import chrome, rocprof, xplane
 from stepwatch.readers.profiles.arrays import elements
-from stepwatch.readers.sources import Source
 
 _ENDINGS = (
     r"\.xplane\.pb",
@@ -49,9 +49,9 @@ def may_be_profile(name: str) -> bool:
     return any(kind.search(name) for kind in (*_KINDS, _COPIES))
 
 
-def processes(sources: Sequence[Source]) -> list[list[Source]]:
+def processes(sources: Sequence[InputFile]) -> list[list[InputFile]]:
     """The files to read for each profiled process."""
-    best: dict[str, tuple[int, Source]] = {}
+    best: dict[str, tuple[int, InputFile]] = {}
     for source in sources:
         kind = next((n for n, kind in enumerate(_KINDS) if kind.search(source.name)), None)
         if kind is not None or source.named:
@@ -70,7 +70,7 @@ def processes(sources: Sequence[Source]) -> list[list[Source]]:
     ]
 
 
-def read_timeline(files: Sequence[Source]) -> Timeline:
+def read_timeline(files: Sequence[InputFile]) -> Timeline:
     """The events of one process. The format is recognised from the content."""
     name = files[0].name
     damage: list[Note] = []
@@ -91,7 +91,7 @@ def _cause(error: Exception, damage: list[Note]) -> str:
     return str(error)
 
 
-def _read(files: Sequence[Source], damage: list[Note]) -> Timeline:
+def _read(files: Sequence[InputFile], damage: list[Note]) -> Timeline:
     source = files[0]
     blocks = source.blocks(damage)
     head = next(blocks, b"")
@@ -119,7 +119,7 @@ def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
     return (line.decode(errors="replace") for chunk in text.chunks(blocks) for line in chunk.splitlines())
 
 
-def _on_disk(source: Source, head: bytes, blocks: Iterator[bytes], stack: ExitStack) -> Path:
+def _on_disk(source: InputFile, head: bytes, blocks: Iterator[bytes], stack: ExitStack) -> Path:
     """The file itself if it is local and not compressed; otherwise an unpacked copy."""
     path = Path(source.name)
     if path.is_file() and stack.enter_context(path.open("rb")).read(16) == head[:16]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
-from stepwatch.readers.profiles.timeline import Builder
-from stepwatch.readers.tables import heading
+from stepwatch.readers.documents.tables import heading
+from stepwatch.readers.profiles.timeline import TimelineBuilder
 
 JSON_KEYS = ("kernel_dispatch", "kernel_symbols", "memory_copy")
 _BATCH = 1 << 14
@@ -39,7 +39,7 @@ _TABLES = {"kernels": False, "kern": False, "memory_copies": True}
 
 def read_csv(files: Iterable[Iterable[str]]) -> Timeline:
     """A process's kernel trace with its memory copies, or one file of statistics."""
-    builder = Builder()
+    builder = TimelineBuilder()
     csv.field_size_limit(1 << 24)
     for lines in files:
         header, rows = _table(iter(lines))
@@ -52,7 +52,7 @@ def read_csv(files: Iterable[Iterable[str]]) -> Timeline:
 
 def read_database(path: Path) -> Timeline:
     """A rocpd database through its views. Nothing else is read: it also holds the process's environment."""
-    builder = Builder()
+    builder = TimelineBuilder()
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
         # A view is a program, which may never end.
         rounds = count(-path.stat().st_size // 1000)
@@ -71,7 +71,7 @@ def read_database(path: Path) -> Timeline:
 
 def read_json(batches: Iterable[tuple[str, list[Any]]]) -> Timeline:
     """Dispatches, joined to their kernels' names."""
-    builder = Builder()
+    builder = TimelineBuilder()
     names: dict[int, str] = {}
     for key, batch in batches:
         if key == "kernel_symbols":
@@ -94,7 +94,7 @@ def read_json(batches: Iterable[tuple[str, list[Any]]]) -> Timeline:
     return _finish(builder, names)
 
 
-def _finish(builder: Builder, names: Mapping[int, str] | None = None) -> Timeline:
+def _finish(builder: TimelineBuilder, names: Mapping[int, str] | None = None) -> Timeline:
     """A queue's kernels can run side by side, so none counts as inside another: the totals are rocprof's own."""
 
     def describe(key: tuple[Any, bool]) -> Operation:
@@ -151,7 +151,9 @@ def _integer(cell: Any) -> int:
         return int(re.sub(r"\D", "", whole[1]))
 
 
-def _add(builder: Builder, rows: Iterator[Sequence[Any]], at: Mapping[str, int], transfer: bool) -> None:
+def _add(
+    builder: TimelineBuilder, rows: Iterator[Sequence[Any]], at: Mapping[str, int], transfer: bool
+) -> None:
     name, start, end = at["name"], at["start"], at["end"]
 
     def device(row: Sequence[Any]) -> str:

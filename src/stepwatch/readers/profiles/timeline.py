@@ -23,7 +23,7 @@ class Numbers(dict[Any, int]):
         return len(self) - 1
 
 
-class Builder:
+class TimelineBuilder:
     """Keeps 24 bytes an event. Operations are any keys, and times any unit, until `finish`."""
 
     def __init__(self) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
+from stepwatch.readers.bytes.protobuf import Data, by_number, fields
 from stepwatch.readers.profiles import xla
-from stepwatch.readers.profiles.timeline import Builder, Lane
-from stepwatch.readers.protobuf import Data, by_number, fields
+from stepwatch.readers.profiles.timeline import Lane, TimelineBuilder
 
 _BATCH = 1 << 14
 _DROPPED = re.compile(r"(?i)dropped|too many|exceed|limit")
@@ -45,7 +45,7 @@ class _Plane:
 
 def read(file: str, data: Data) -> Timeline:
     """The device events. With no device, those that XLA ran on the CPU."""
-    builder, planes, notes = Builder(), [], []
+    builder, planes, notes = TimelineBuilder(), [], []
     for number, start, end in fields(data, 0, len(data)):
         if number == 1:
             planes.append(plane := _Plane())
@@ -76,7 +76,9 @@ def read(file: str, data: Data) -> Timeline:
     return builder.finish(1e-12, describe, device_of, max(host, default=0) or max(device, default=0), notes)
 
 
-def _read_plane(data: Data, start: int, end: int, plane: _Plane, index: int, builder: Builder) -> None:
+def _read_plane(
+    data: Data, start: int, end: int, plane: _Plane, index: int, builder: TimelineBuilder
+) -> None:
     for number, begin, stop in fields(data, start, end):
         if number == 2:
             plane.name = _text(data, begin, stop)
@@ -92,7 +94,7 @@ def _read_plane(data: Data, start: int, end: int, plane: _Plane, index: int, bui
 
 
 def _read_line(
-    data: Data, start: int, end: int, plane: _Plane, lane: tuple[int, int], builder: Builder
+    data: Data, start: int, end: int, plane: _Plane, lane: tuple[int, int], builder: TimelineBuilder
 ) -> None:
     batch: list[tuple[tuple[int, int], Lane, float, float]] = []
     base = 0

@@ -11,8 +11,8 @@ from stepwatch.model.run import Facts
 from stepwatch.readers.dialect import (
     NUMBER,
     Dialect,
-    Finding,
-    Line,
+    LineFormat,
+    Observation,
     Rows,
     Sample,
     clue,
@@ -55,7 +55,7 @@ def _step_line(text: str) -> list[Sample]:
     return found
 
 
-def _metrics_line(text: str) -> Iterator[Sample | Finding]:
+def _metrics_line(text: str) -> Iterator[Sample | Observation]:
     if text.lstrip().startswith("{"):
         record = json.loads(text)
         found = {name: str(record[tag]) for name, tag in _TAGS.items() if tag in record}
@@ -63,12 +63,12 @@ def _metrics_line(text: str) -> Iterator[Sample | Finding]:
         yield "fact", {"run_name": str(record["run_name"])} if "run_name" in record else {}
 
 
-def _device_memory(text: str) -> Iterator[Finding]:
+def _device_memory(text: str) -> Iterator[Observation]:
     if match := re.search(r"Using \(GB\) ([\d.]+) / ", text):
         yield "fact", {"memory_bytes": float(match[1]) * 2**30}
 
 
-def _parameters(text: str) -> Iterator[Finding]:
+def _parameters(text: str) -> Iterator[Observation]:
     if match := re.search(r"number parameters: ([\d.]+) billion", text):
         # Printed to a million, which says nothing useful of a tiny model.
         yield "fact", {"parameters": round(float(match[1]) * 1e9)} if float(match[1]) >= 0.1 else {}
@@ -115,8 +115,8 @@ DIALECT = Dialect(
     averaged=False,
     unsettled=3,
     lines=(
-        Line("completed step: ", _step_line, same_step=rb"completed step: \d+,"),
-        Line('"perf/step_time_seconds"', _metrics_line),
+        LineFormat("completed step: ", _step_line, same_step=rb"completed step: \d+,"),
+        LineFormat('"perf/step_time_seconds"', _metrics_line),
         sample("deactivation step: ", rf"deactivation step: (?P<step>\d+)(?:.*? loss: (?P<loss>{NUMBER}))?"),
         clue("setting", "Config param ", r"Config param (?P<key>\w+): ?(?P<value>.*)"),
         clue("start", "Config param ", r"Config param steps: "),
@@ -126,8 +126,8 @@ DIALECT = Dialect(
         clue("fact", "Jax Backend: ", r"Jax Backend: (?P<accelerator>cpu)"),
         clue("fact", "Num_devices: ", r"Num_devices: (?P<devices>\d+)"),
         clue("fact", " devices.", r"Found (?P<devices>\d+) devices\."),
-        Line("number parameters: ", _parameters),
-        Line("Using (GB) ", _device_memory),
+        LineFormat("number parameters: ", _parameters),
+        LineFormat("Using (GB) ", _device_memory),
         clue("resume", "restoring from this run"),
     ),
     tags=_TAGS,

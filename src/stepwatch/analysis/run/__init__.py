@@ -1,0 +1,1 @@
+"""From the steps of one run to its figures and its diagnosis."""

@@ -1,0 +1,115 @@
+"""Which of a run's symptoms ended it."""
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stepwatch.analysis.run.summary import last_attempts
+from stepwatch.model.run import Diagnosis, Ending, Outcome
+from stepwatch.model.steps import Steps
+from stepwatch.model.symptom import Depth, Symptom
+
+_SURVIVED = 2
+"""Buffered output and slower ranks may print this many steps after a fatal line."""
+_ADVICE: dict[Outcome, str] = {
+    "timeout": "Raise the time limit, or train fewer steps.",
+    "hung": "Look at the end of each rank's log for the one that stopped first; or raise the hang limit.",
+    "oom": "Give the job more host memory, or use fewer data-loading workers.",
+    "preempted": "Run it again, or ask for capacity that cannot be preempted.",
+    "node_failure": "Run it again without that node, and tell the cluster's administrators.",
+    "cancelled": "Run it again when it can finish.",
+}
+_READ_THE_END = "Read the end of the log."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    steps: Steps
+    symptoms: Sequence[Symptom] = ()
+    """Of the last attempt, in the order that they were printed."""
+    finished: bool = False
+    """The trainer said that it was done, or reached the last step that it announced."""
+    short_of: int | None = None
+    """The number of steps that it announced, if it did not get there."""
+    ending: Ending | None = None
+
+
+def diagnose(evidence: Evidence) -> Diagnosis | None:
+    """Why the run went wrong; None if there is no sign that it did."""
+    steps, ending = evidence.steps, evidence.ending
+    last = int(steps.number[-1]) if len(steps) else None
+    if diverged := _divergence(steps):
+        return diverged
+    symptom = _root(evidence)
+    if ending and ending.outcome not in (None, "ok") and not (symptom and symptom.cause.depth <= Depth.CRASH):
+        advice = _ADVICE.get(ending.outcome, _READ_THE_END)
+        return Diagnosis(ending.outcome, "launcher", ending.reason or "The job was ended.", advice, step=last)
+    if symptom:
+        return replace(from_symptom(symptom), step=last)
+    if ending and ending.exit_code:
+        return Diagnosis("failed", "exit-status", _exit_message(ending.exit_code), _READ_THE_END, step=last)
+    if ending and last is None and not evidence.finished:
+        advice = "Have it print `stepwatch:` lines, or give the benchmark a `pattern`."
+        return Diagnosis("failed", "no-steps", "The command ended without reporting a step.", advice)
+    if evidence.short_of and last is not None:
+        message = f"The log ends at step {last:,} of {evidence.short_of:,}, with no sign of why."
+        advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
+        return Diagnosis("incomplete", "ends-early", message, advice, step=last)
+    return None
+
+
+def from_symptom(symptom: Symptom) -> Diagnosis:
+    """The diagnosis that blames this line."""
+    cause = symptom.cause
+    place = (symptom.text, symptom.file, symptom.line, symptom.rank)
+    return Diagnosis(cause.outcome, cause.code, cause.message, cause.advice, *place)
+
+
+def _divergence(steps: Steps) -> Diagnosis | None:
+    bad = steps.number[np.isinf(steps.column("loss")) & last_attempts(steps)]
+    if not len(bad):
+        return None
+    advice = "Lower the learning rate, and suspect any change of precision, attention kernel or XLA flags."
+    return Diagnosis(
+        "diverged", "nan-loss", f"The loss is not finite at step {bad[0]}.", advice, step=int(bad[0])
+    )
+
+
+def _root(evidence: Evidence) -> Symptom | None:
+    """The deepest symptom that training did not outlive; the earliest among equals."""
+    exit_code = evidence.ending.exit_code if evidence.ending else None
+    fatal = [each for each in evidence.symptoms if each.steps_after <= _SURVIVED]
+    if exit_code or any(each.cause.depth == Depth.ECHO for each in fatal):
+        # It did fail. Python flushes buffered steps at exit, after the traceback, so the last error may be it.
+        outlived = [each for each in evidence.symptoms if each.steps_after > _SURVIVED]
+        if evidence.ending and all(each.cause.depth == Depth.ECHO for each in fatal):
+            fatal += outlived[-1:]
+    elif evidence.finished:
+        # Shutting down is noisy: once training is done, only a crash or a known cause undoes it.
+        after = (each for each in fatal if not each.steps_after)
+        fatal = [each for each in after if each.cause.depth in (Depth.ROOT, Depth.CRASH)]
+    elif exit_code == 0 and len(evidence.steps) and not evidence.short_of:
+        fatal = [each for each in fatal if each.cause.depth == Depth.ROOT]
+    stop = next(filter(_is_stop, fatal), None)
+    fatal = [each for each in fatal if not (stop and _follows(each, stop))]
+    return min(fatal, key=lambda each: each.cause.depth, default=None)
+
+
+def _is_stop(symptom: Symptom) -> bool:
+    return symptom.cause.depth in (Depth.LIMIT, Depth.STOP) or symptom.cause.outcome == "hung"
+
+
+def _follows(symptom: Symptom, stop: Symptom) -> bool:
+    """What a process prints as it is being stopped is an effect. A time-out stops every rank."""
+    effect = symptom.cause.depth in (Depth.EXCEPTION, Depth.CRASH, Depth.PEER)
+    stopped = symptom.rank == stop.rank or stop.cause.depth != Depth.STOP
+    return effect and stopped and symptom.file == stop.file and symptom.line > stop.line
+
+
+def _exit_message(code: int) -> str:
+    number = -code if code < 0 else code - 128
+    if number in list(signal.Signals):
+        return f"The command was ended by {signal.Signals(number).name} (exit status {code})."
+    return f"The command ended with exit status {code}."

@@ -1,0 +1,67 @@
+"""Turns the logs of a job that has ended into a finished run directory."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from stepwatch import rundir
+from stepwatch.analysis.run.power import with_power
+from stepwatch.flows.read.assemble import run_of
+from stepwatch.flows.read.files import TagFilter, read_group
+from stepwatch.launchers.gpus import SAMPLE
+from stepwatch.model.job import WORK
+from stepwatch.model.profile import PROFILES
+from stepwatch.model.run import Declared, Ending, Note, Run
+from stepwatch.readers.bytes.grouping import Group, grouped
+from stepwatch.readers.bytes.sources import sources
+
+_CLOCKS_DIFFER = 60
+
+
+def collect(
+    run_id: str, declared: Declared, ending: Ending, samples: Sequence[Mapping[str, Any]] = ()
+) -> Run:
+    """Read `logs/*.log` of a run directory, and write the run there. It is a run even if they hold no step.
+
+    `samples` are the records of its nodes, among them what their GPUs reported.
+    """
+    folder = rundir.path_of(run_id)
+    with ExitStack() as stack:
+        files = [
+            each for log in sorted((folder / rundir.LOGS).glob("*.log")) for each in sources(str(log), stack)
+        ]
+        # Named from the run directory, which may be carried to another machine.
+        files = [replace(each, name=each.name.removeprefix(f"{folder}/")) for each in files]
+        job = Group(rundir.LOGS, [member for group in grouped(files) for member in group.members])
+        reading = read_group(job, declared.pattern, TagFilter(), one_run=True).readings[0]
+    run = replace(run_of(run_id, reading, declared, ending), sources=tuple(each.name for each in files))
+    nodes = [
+        {float(k.removeprefix(SAMPLE)): v for k, v in node.items() if k.startswith(SAMPLE)}
+        for node in samples
+    ]
+    run = with_power(run, nodes)
+    if "profiler" in run.facts:
+        run = _with_profile(run, folder)
+    rundir.write(run)
+    return run
+
+
+def _with_profile(run: Run, folder: Path) -> Run:
+    """Bring in the profile that MaxText wrote beside its event files, and say so if there is none."""
+    kept, own = folder / PROFILES, run.suspects.get("setting.tensorboard_dir")
+    captures = [*(folder / WORK).glob("**/plugins/profile/*")] or [
+        *(Path(own).glob("plugins/profile/*") if own else ())
+    ]
+    for capture in captures:
+        if capture.is_dir() and capture.stat().st_mtime >= run.time.timestamp() - _CLOCKS_DIFFER:
+            shutil.copytree(capture, kept, dirs_exist_ok=True)
+    if any(file.is_file() for file in kept.rglob("*")):
+        return run
+    hint = f"MaxText put it under {own}." if own else "A `command` must write it into $STEPWATCH_PROFILE_DIR."
+    note = Note(
+        "no-profile", "No profile reached the run directory. " + hint * (run.facts["profiler"] == "jax")
+    )
+    return replace(run, warnings=(*run.warnings, note))

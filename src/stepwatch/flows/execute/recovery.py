@@ -1,0 +1,58 @@
+"""What a stepwatch that was interrupted or killed has left: make it ready to go on, or end it."""
+
+from stepwatch import rundir
+from stepwatch.flows.execute import batches
+from stepwatch.flows.execute.batches import Batch
+from stepwatch.flows.execute.driver import drive
+from stepwatch.flows.execute.flight import read_launch_record
+from stepwatch.flows.keep import outbox
+from stepwatch.flows.plan.jobs import Launch
+from stepwatch.flows.plan.preflight import preflight
+from stepwatch.launchers import processes
+from stepwatch.reports.terminal.progress import Display
+from stepwatch.services.interrupts import Interrupt
+from stepwatch.text import count
+
+
+def reopened(batch: Batch, display: Display) -> Batch:
+    """A claimed batch, ready to go on. A case that stepwatch cancelled has no result, so it runs again."""
+    for launch in batch.launches:
+        record = read_launch_record(launch.job.folder)
+        cancelled = record and record.stopped == "cancelled" and rundir.is_finished(launch.job.folder)
+        if cancelled and rundir.read(launch.job.folder).outcome == "cancelled":
+            batch = batch.again(launch)
+    new = [launch for launch in batch.unfinished if not _submitted(launch)]
+    for warning in preflight(new) if new else ():
+        display.say(warning)
+    batch.save()
+    return batch
+
+
+def clear_abandoned(suite: str | None, store: str | None, display: Display) -> None:
+    """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs.
+
+    Only a new run of a whole `suite` owes those runs to its store, and gives up that suite's cases that never
+    started.
+    """
+    for found in batches.abandoned():
+        left = _under_way(found)
+        given_up = found.suite == suite or not found.resumable
+        if left and found.resumable and left[0].job.target.launcher != "local":
+            display.say(f"{count(len(left), 'earlier job')} of {found.suite} await `stepwatch run --resume`")
+        elif (left or given_up) and (not found.driver or processes.is_here(found.driver)):
+            with batches.claimed(found) as batch:
+                if batch and (left := _under_way(batch)):
+                    display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
+                    if suite is not None and batch.resumable:
+                        outbox.promise((launch.job.id for launch in left), store)
+                    drive(left, Display(quiet=True), Interrupt(at=0), lambda _: None)
+                if batch and given_up:
+                    batch.close()
+
+
+def _under_way(batch: Batch) -> list[Launch]:
+    return list(filter(_submitted, batch.unfinished))
+
+
+def _submitted(launch: Launch) -> bool:
+    return read_launch_record(launch.job.folder) is not None

@@ -1,0 +1,1 @@
+"""Runs that answer one question: A/B, confirm and bisect."""

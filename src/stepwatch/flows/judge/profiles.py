@@ -1,0 +1,146 @@
+"""Find, read and compare profiles."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from stepwatch import rundir
+from stepwatch.analysis.profiles.breakdown import breakdown, combined
+from stepwatch.analysis.profiles.profile_diff import difference
+from stepwatch.analysis.verdicts.suspects import suspects_of
+from stepwatch.errors import UserError
+from stepwatch.flows.keep.storing import find
+from stepwatch.flows.read.artifacts import read_carried
+from stepwatch.model.profile import PROFILES, Difference, Profile
+from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.series import series_key
+from stepwatch.model.verdict import Verdict
+from stepwatch.readers.bytes.sources import sources
+from stepwatch.readers.profiles.categories import categoriser
+from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
+from stepwatch.store.selection import parse
+from stepwatch.store.store import Store
+
+
+def read_profile(path: str, steps: int | None = None) -> Profile:
+    """The profile in a file, or in a folder or archive of several ranks' files. `steps` says how many it holds."""
+    category_of, parts, used = categoriser(), [], []
+    with ExitStack() as stack:
+        for files in processes(sources(path, stack, may_be_profile)):
+            timeline = read_timeline(files)
+            if len(timeline.seconds):  # a launcher's own process is profiled too, and uses no device
+                parts.append(breakdown(replace(timeline, steps=steps or timeline.steps), category_of))
+                used += [file.name for file in files]
+    if not parts:
+        raise UserError(
+            f"{path}: holds no profile with a device's kernels in it. Name a .xplane.pb, a Chrome trace or "
+            "rocprofv3's output, captured with device activity on."
+        )
+    return replace(combined(parts), files=tuple(used))
+
+
+def show(place: str, steps: int | None = None, store_url: str | None = None) -> Profile:
+    """The profile at a path, or that of a stored run."""
+    return _side(place, steps, store_url)[0]
+
+
+def diff(a: str, b: str, steps: Sequence[int] = (), store_url: str | None = None) -> Difference:
+    """What changed between two profiles. `steps` gives one number for both, or one for each."""
+    counts = [*steps, *steps, None, None] if len(steps) < 2 else steps
+    (before, was), (after, now) = _side(a, counts[0], store_url), _side(b, counts[1], store_url)
+    return difference(before, after, _medians([was] if was else [], [now] if now else []))
+
+
+def profiled(runs: Sequence[RunInfo], folders: Mapping[str, Path] | None = None) -> RunInfo | None:
+    """The newest of some runs whose profile is on this machine."""
+    good = (run for run in reversed(runs) if run.outcome == "ok")
+    return next((run for run in good if has_profile(_folder(run, folders))), None)
+
+
+def has_profile(folder: Path) -> bool:
+    """Whether a folder holds a file that is named as a profile is."""
+    return folder.is_dir() and any(may_be_profile(file.name) for file in folder.rglob("*"))
+
+
+def explained(
+    verdict: Verdict,
+    before: Sequence[RunInfo],
+    after: Sequence[RunInfo],
+    folders: Mapping[str, Path] | None = None,
+) -> Verdict:
+    """A verdict with the difference between the newest profile of each side, if both have one.
+
+    `folders` holds, by run id, the profiles that are not in the home folder. One that cannot be read is a note.
+    """
+    was, now = profiled(before, folders), profiled(after, folders)
+    if was is None or now is None or was.id == now.id:
+        return verdict
+    try:
+        old, new = (_of_run(run, None, _folder(run, folders)) for run in (was, now))
+    except (UserError, OSError) as error:
+        note = Note("profile-unreadable", f"no breakdown by kernel: {error}")
+        return replace(verdict, reasons=(*verdict.reasons, note))
+    return replace(verdict, profile=difference(old, new, _medians(before, after)))
+
+
+def sides_of(verdict: Verdict, store: Store) -> tuple[list[RunInfo], list[RunInfo]]:
+    """The runs that explain a verdict: on each side of its change, the series' profiled ones and the nearest other."""
+    ends = store.infos(filter(None, (verdict.last_good, verdict.first_bad)))
+    if len(ends) < 2:
+        return [], []
+    good, bad = ends
+    made = store.select(parse(f"series={series_key(bad)},trial=profile"))
+    proposed = bad.context.base_branch is not None
+    causes = {suspect.key: suspect.before for suspect in verdict.suspects if suspect.key != "hosts"}
+    before, after = [], []
+    for run in made:
+        restored = causes and all(suspects_of(run).get(key) == value for key, value in causes.items())
+        if not run.context.base_branch and (proposed or restored or run.time < bad.time):
+            before.append(run)
+        elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time:
+            after += [run] * (not proposed or run.context.branch == bad.context.branch)
+    return [*before, good], [*after, bad]
+
+
+def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
+    """Of the runs that no profiler slowed, if both sides have such."""
+    for wanted in (False, True):
+        timed = [
+            [
+                run.summary.step_time.median
+                for run in side
+                if run.summary.step_time and (wanted or run.trial != "profile")
+            ]
+            for side in sides
+        ]
+        if all(timed):
+            return median(timed[0]), median(timed[1])
+    return None
+
+
+def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
+    return (folders or {}).get(run.id) or rundir.path_of(run.id) / PROFILES
+
+
+def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile, RunInfo | None]:
+    if "://" in place or "/" in place or place == "-" or Path(place).exists() or may_be_profile(place):
+        run = read_carried(Path(place)) if rundir.is_finished(Path(place)) else None
+        return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
+    if stored := profiled(find([place], store_url)):
+        return _of_run(stored, steps), stored
+    raise UserError(
+        f"{place}: no such file, and no stored run with a profile here. Make one with `run --profile`."
+    )
+
+
+def _of_run(run: RunInfo, steps: int | None, folder: Path | None = None) -> Profile:
+    """rocprofv3 marks no steps, and watches a whole run."""
+    if steps or run.facts.get("profiler") != "rocprofv3" or not run.summary.count:
+        return read_profile(str(folder or _folder(run)), steps)
+    profile = read_profile(str(folder or _folder(run)), run.summary.count)
+    note = Note(
+        "whole-run", "rocprofv3 watched the whole run, so start-up and autotuning are shared among its steps."
+    )
+    return replace(profile, notes=(*profile.notes, note))

@@ -1,0 +1,58 @@
+"""The runs that are owed to a store, so that neither an outage nor a kill keeps one out of it.
+
+A run is owed from before it starts: `$STEPWATCH_HOME/outbox/ID` then holds a hash of the store's address.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.flows.keep import storing
+
+
+def promise(ids: Iterable[str], store_url: str | None) -> None:
+    """Owe runs to a store, and to no other."""
+    _folder().mkdir(parents=True, exist_ok=True)
+    for run_id in ids:
+        rundir.write_atomically(_folder() / run_id, _key(store_url))
+
+
+def withdraw(ids: Iterable[str]) -> None:
+    for run_id in ids:
+        (_folder() / run_id).unlink(missing_ok=True)
+
+
+def owed(store_url: str | None) -> list[str]:
+    """The ids of the finished runs that are owed to a store."""
+    found = []
+    for path in sorted(_folder().glob("*")):
+        with suppress(FileNotFoundError):  # another stepwatch has just delivered it
+            if rundir.is_finished(rundir.path_of(path.name)) and path.read_bytes() == _key(store_url):
+                found.append(path.name)
+    return found
+
+
+def deliver(store_url: str | None) -> list[str]:
+    """Store the runs that are owed, and return the ids that were new to the store."""
+    ids, runs = owed(store_url), []
+    for run_id in ids:
+        with suppress(UserError):  # a damaged one must not fail every night; `store sync` names it
+            runs.append(rundir.read(rundir.path_of(run_id)))
+    added = storing.save(runs, store_url) if runs else []
+    withdraw(ids)
+    return added
+
+
+def _folder() -> Path:
+    return rundir.home() / "outbox"
+
+
+def _key(store_url: str | None) -> bytes:
+    """Without the user, the password and most options, which may be why the store was not reached."""
+    if store_url and "://" not in store_url:
+        store_url = str(Path(store_url).expanduser().resolve())
+    where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", store_url or "")
+    return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", store_url or ""), sorted(where)).encode()

@@ -1,0 +1,117 @@
+"""Looking after a store and the run directories: deliver, copy, prune, remove."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep.storing import open_store, require
+from stepwatch.model.run import Run, RunInfo
+from stepwatch.store.selection import Selection, parse
+from stepwatch.store.store import batches
+
+
+@dataclass
+class Moved:
+    """What became of the runs that were offered to a store."""
+
+    store: str
+    added: int = 0
+    present: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def sync(store_url: str | None) -> Moved:
+    """Store every finished run directory of this machine that the store lacks."""
+    folders = {folder.name: folder for folder in rundir.finished(rundir.home() / "runs")}
+    with open_store(store_url, write=True) as store:
+        missing = store.missing(folders)
+        moved = Moved(store.name, present=len(folders) - len(missing))
+        moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
+    outbox.withdraw(filter(folders.__contains__, outbox.owed(store_url)))
+    return moved
+
+
+def copy(source_url: str | None, target_url: str, words: Sequence[str] = ()) -> Moved:
+    """Add one store's selected runs, and the acceptances at them, to another. It may be repeated."""
+    selection = parse(*words)
+    with open_store(source_url) as source:
+        require(source, selection, limit=1)
+        accepted = source.acceptances()
+        with open_store(target_url, write=True) as target:
+            moved, copied = Moved(target.name), set()
+            for infos in batches(source.newest_first(selection)):
+                missing = set(target.missing(info.id for info in infos))
+                moved.added += len(
+                    target.add(source.with_steps(info for info in infos if info.id in missing))
+                )
+                copied |= {info.id for info in infos}
+            moved.present = len(copied) - moved.added
+            known = {(each.series, each.run, each.metric) for each in target.acceptances()}
+            for each in accepted:
+                if each.run in copied and (each.series, each.run, each.metric) not in known:
+                    target.accept(each)
+            target.claim(source.notices())
+    return moved
+
+
+def prune(store_url: str | None, words: Sequence[str], dry_run: bool) -> dict[Path, int]:
+    """Delete logs, profiles and outputs from the directories of the selected runs. Figures and steps stay.
+
+    Only stored runs can be selected, so one that is running or undelivered is never touched. Returns the
+    bytes of each path.
+    """
+    sizes: dict[Path, int] = {}
+    with open_store(store_url) as store:
+        for info in store.newest_first(_narrowed(words)):
+            folder = rundir.path_of(info.id)
+            if rundir.is_finished(folder):
+                kept = (rundir.RUN_FILE, rundir.STEPS_FILE)
+                sizes |= {path: _size(path) for path in sorted(folder.iterdir()) if path.name not in kept}
+    for path in () if dry_run else sizes:
+        _delete(path)
+    return sizes
+
+
+def remove(store_url: str | None, words: Sequence[str], dry_run: bool) -> list[RunInfo]:
+    """Delete the selected runs from the store, and their directories, which `sync` would bring back."""
+    with open_store(store_url) as store:
+        infos = require(store, _narrowed(words))
+        if not dry_run:
+            store.remove(info.id for info in infos)
+    for info in () if dry_run else infos:
+        _delete(rundir.path_of(info.id))
+    return infos
+
+
+def _narrowed(words: Sequence[str]) -> Selection:
+    """An unset shell variable must not delete everything."""
+    if not "".join(words).strip(", "):
+        raise UserError("An empty selection selects every run. If you mean that, write '*'.")
+    return parse(*words)
+
+
+def _readable(folders: Sequence[Path], problems: list[str]) -> Iterator[Run]:
+    for folder in folders:
+        try:
+            yield rundir.read(folder)
+        except UserError as error:
+            problems.append(str(error))
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _size(path: Path) -> int:
+    return sum(map(_size, path.iterdir())) if _is_folder(path) else path.lstat().st_size
+
+
+def _delete(path: Path) -> None:
+    if _is_folder(path):
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Telling people: reports, webhooks and bundles."""

@@ -1,0 +1,116 @@
+"""Run directories that were carried here from another machine, as a folder or as a CI artifact."""
+
+import errno
+import json
+import shutil
+import tempfile
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.steps import Event, Steps
+from stepwatch.model.wire import run_to_json
+from stepwatch.readers.bytes import unpacking
+
+_OUTWARDS = ("..", "/", "//")
+_BAD_NAMES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+
+def adopt(source: str, problems: list[str]) -> list[Run] | None:
+    """Copy the run directories in a folder or an archive into the home folder, and return their runs.
+
+    None means that there are none in it. One that is damaged or unfinished is added to the problems.
+    """
+    path = Path(source)
+    if path.is_dir():
+        return _adopt_below(path, source, problems)
+    if not (path.is_file() and source.lower().endswith((".zip", *unpacking.TARS))):
+        return None
+    allowance = unpacking.Allowance(source, path.stat().st_size)
+    with ExitStack() as stack:
+        with unpacking.refusing_damage(source):
+            members = unpacking.members(source, stack.enter_context(path.open("rb")), allowance, stack)
+        if not any(PurePosixPath(member.name).name == rundir.RUN_FILE for member in members):
+            return None
+        rundir.home().mkdir(parents=True, exist_ok=True)
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=rundir.home(), prefix=".unpacking"))
+        )
+        _unpack(source, members, folder)
+        return _adopt_below(folder, source, problems)
+
+
+def read_carried(folder: Path) -> Run:
+    """The run in a directory that anyone may have edited, so the type of every value is checked."""
+    import msgspec
+
+    try:
+        run = rundir.read(folder)
+        json.dumps(run_to_json(run), allow_nan=False)
+        msgspec.convert(asdict(replace(run, steps=Steps.of([], []))), RunInfo)
+        msgspec.convert((run.steps.events, run.steps.unsettled), tuple[dict[int, Event], int])
+        if run.time.tzinfo is None:
+            raise ValueError("its time has no zone")
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise rundir.damaged(folder, str(error)) from error
+    return run
+
+
+def _adopt_below(root: Path, source: str, problems: list[str]) -> list[Run] | None:
+    folders, runs = list(rundir.finished(root)), []
+    for folder in folders:
+        try:
+            runs.append(read_carried(folder))
+        except UserError as error:
+            problems.append(str(error).replace(str(root), source, 1))
+        else:
+            _copy(folder, rundir.path_of(runs[-1].id))
+    for parent in {folder.parent for folder in folders if folder != root and folder.parent.name == "runs"}:
+        for other in sorted(set(parent.iterdir()) - set(folders)):
+            if (other / rundir.LOGS).is_dir():
+                place = Path(source, other.relative_to(root))
+                problems.append(
+                    f"{place}: this run never finished. To keep its steps, import its logs folder."
+                )
+    return runs if folders else None
+
+
+def _copy(folder: Path, target: Path) -> None:
+    """All but the two files that `save` writes last. Links stay behind: they point into another machine."""
+
+    def left_out(parent: str, names: list[str]) -> list[str]:
+        last = (rundir.RUN_FILE, rundir.STEPS_FILE) if Path(parent) == folder else ()
+        return [name for name in names if name in last or Path(parent, name).is_symlink()]
+
+    if not rundir.is_finished(target):
+        shutil.copytree(folder, target, ignore=left_out, dirs_exist_ok=True)
+        target.chmod(target.stat().st_mode | 0o700)
+
+
+def _unpack(archive: str, members: list[unpacking.Member], folder: Path) -> None:
+    """An archive made from `../runs` or `/tmp/runs` is read as if made there. No other name may lead outwards."""
+    if 2 * sum(member.size for member in members) > shutil.disk_usage(folder).free:
+        raise UserError(f"{archive}: too large for the free space in {rundir.home()}. Make room there.")
+    names = [PurePosixPath(member.name).parts for member in members]
+    shared = min(len(list(takewhile(_OUTWARDS.__contains__, parts))) for parts in names)
+    for member, parts in zip(members, names, strict=True):
+        if any(part in _OUTWARDS for part in parts[shared:]):
+            raise UserError(
+                f"{archive}: {member.name!r} leads out of the archive. Pack the runs' folder alone."
+            )
+        target = folder.joinpath(*parts[shared:])
+        try:
+            with unpacking.refusing_damage(archive), member.open() as content:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+        except OSError as error:
+            if error.errno not in _BAD_NAMES:
+                raise
+            raise UserError(
+                f"{archive}: {member.name[:200]!r} is no name for a file here ({error.strerror}). Pack it again."
+            ) from error

@@ -1,0 +1,120 @@
+"""Makes a Run of what was read. Launched, analysed and imported runs all pass through here."""
+
+from dataclasses import replace
+from datetime import datetime, timezone
+
+import numpy as np
+
+from stepwatch import rundir
+from stepwatch.analysis.run.diagnosis import Evidence, diagnose, from_symptom
+from stepwatch.analysis.run.summary import summarize
+from stepwatch.flows.read.facts import Joined, join
+from stepwatch.model.accelerator import CPU
+from stepwatch.model.run import Declared, Diagnosis, Ending, Facts, Note, Run
+from stepwatch.model.steps import Steps
+from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.readers.logs.reading import Reading
+from stepwatch.readers.logs.symptoms import CPU_FALLBACK
+from stepwatch.trainers.registry import DIALECTS
+
+_PEAKS_AGREE = 0.05
+
+
+def assemble(run_id: str, steps: Steps, declared: Declared, trainer: str | None = None) -> Run:
+    """The run of steps that another tool kept."""
+    unsettled = next((each.unsettled for each in DIALECTS if each.name == trainer), steps.unsettled)
+    return run_of(run_id, Reading(steps=replace(steps, unsettled=unsettled), trainer=trainer), declared)
+
+
+def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | None = None) -> Run:
+    """The run of a reading, with how its launcher saw it end if stepwatch started it."""
+    joined = join(reading, declared)
+    facts = joined.facts
+    if ending:
+        timing = {"wall_seconds": ending.seconds, "first_step_seconds": ending.first_step_seconds}
+        facts |= {key: round(value, 3) for key, value in timing.items() if value}
+    analysis = summarize(
+        reading.steps, facts, declared.warmup, find_accelerator(facts.get("accelerator", ""))
+    )
+    facts |= analysis.facts
+    summary = analysis.summary
+    if ending and not ending.first_step_seconds:
+        # The log's own figure leaves out the launch, so beside other launched runs it would look like a change.
+        facts.pop("first_step_seconds", None)
+        summary = replace(summary, metrics={**summary.metrics, "time_to_first_step": None})
+    diagnosis = _diagnose(reading, joined, declared, ending)
+    notes = [*reading.notes, *joined.notes, *analysis.notes, *_other_notes(reading, facts)]
+    began = datetime.fromtimestamp(reading.began, timezone.utc) if reading.began else None
+    return Run(
+        id=run_id,
+        name=declared.name or "run",
+        suite=declared.suite,
+        labels=dict(declared.labels),
+        time=declared.time or began or rundir.now(),
+        trainer=reading.trainer,
+        outcome=diagnosis.outcome if diagnosis else "ok",
+        steps=reading.steps,
+        summary=summary,
+        facts=facts,
+        suspects=joined.suspects,
+        context=declared.context,
+        diagnosis=diagnosis,
+        warnings=tuple(dict.fromkeys(notes)),
+        trial="profile" if _profiled(reading, facts) else declared.trial,
+        command=declared.command,
+    )
+
+
+def _diagnose(
+    reading: Reading, joined: Joined, declared: Declared, ending: Ending | None
+) -> Diagnosis | None:
+    # Training outlives a fall back to the CPU, so that symptom is judged apart from the others.
+    fallbacks = [each for each in reading.symptoms if each.cause is CPU_FALLBACK]
+    reached = _reached(reading, joined.facts.get("steps"))
+    done = reading.done or (not len(reading.steps) and "performance" in joined.facts)
+    diagnosis = diagnose(
+        Evidence(
+            steps=reading.steps,
+            symptoms=[each for each in reading.symptoms if each.cause is not CPU_FALLBACK],
+            finished=done or reached is True,
+            short_of=joined.facts["steps"] if reached is False and not done else None,
+            ending=ending,
+        )
+    )
+    meant = CPU in (str(declared.facts.get("accelerator")).lower(), joined.facts.get("hardware"))
+    if fallbacks and not meant:
+        return from_symptom(fallbacks[0])
+    if joined.fell_back:
+        return Diagnosis("failed", CPU_FALLBACK.code, CPU_FALLBACK.message, CPU_FALLBACK.advice)
+    if diagnosis and diagnosis.outcome in ("hung", "incomplete") and reading.stopped_first is not None:
+        message = f"{diagnosis.message} Rank {reading.stopped_first} was the first to stop stepping."
+        return replace(diagnosis, message=message)
+    return diagnosis
+
+
+def _reached(reading: Reading, announced: int | None) -> bool | None:
+    """Whether the last line is the last that a whole run would have printed."""
+    number = reading.steps.number
+    if not announced or not len(number):
+        return None
+    origin = reading.origin if reading.origin is not None else int(number.min() == 1)
+    interval = np.median(np.diff(number)) if len(number) > 1 else 1
+    return bool(number[-1] + max(interval, 1) >= announced + origin)
+
+
+def _profiled(reading: Reading, facts: Facts) -> bool:
+    return "profiler" in facts or "profile" in reading.steps.events.values()
+
+
+def _other_notes(reading: Reading, facts: Facts) -> list[Note]:
+    notes = []
+    if _profiled(reading, facts):
+        notes.append(Note("profiled", "A profiler ran, so this run never enters a baseline."))
+    if "performance" in facts and not len(reading.steps):
+        figure = f"{facts['performance']:g} {facts['performance_metric']}"
+        notes.append(Note("no-timing", f"The log has no steps, only the figure that it states: {figure}."))
+    stated, true = facts.get("trainer_peak_flops"), facts.get("peak_tflops")
+    if stated and true and abs(stated / 1e12 / true - 1) > _PEAKS_AGREE:
+        message = f"The trainer's own MFU divides by {stated / 1e12:,g} TFLOP/s; this device has {true:,g}."
+        notes.append(Note("wrong-peak", message))
+    return notes

@@ -1,0 +1,83 @@
+"""Joins what a run showed with what was declared of it. What it showed wins."""
+
+import re
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+from stepwatch.model import xla
+from stepwatch.model.accelerator import CPU
+from stepwatch.model.run import Declared, Facts, Note
+from stepwatch.model.series import HARDWARE, WORKLOAD
+from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.readers.logs.reading import Reading
+from stepwatch.trainers.common import precision_name
+
+_NUMBERS = (
+    *("global_batch_size", "sequence_length", "devices", "steps", "parameters", "flops_per_token"),
+    *("memory_bytes", "first_step_seconds", "wall_seconds", "trainer_peak_flops"),
+)
+_WORDS = ("model", "precision", "accelerator")
+_SECRET = re.compile(
+    r"(?:^|[._])(?:token|secret|password|passwd|credentials?|api_key|access_key)$", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Joined:
+    facts: dict[str, Any]
+    suspects: dict[str, str]
+    notes: list[Note]
+    fell_back: bool
+    """An accelerator was asked for, and the run shows that it used the CPU."""
+
+
+def join(reading: Reading, declared: Declared) -> Joined:
+    """The facts and suspects of a run, and a note for each declaration that the run contradicts."""
+    observed, stated = _tidy(reading.facts), _tidy(declared.facts)
+    suspects = {
+        key: value
+        for key, value in {**declared.suspects, **reading.suspects}.items()
+        if not _SECRET.search(key)
+    }
+    suspects |= xla.flags(str(observed.get("xla_flags", "")))
+    claims = [(key, stated[key], observed.get(key)) for key in (*WORKLOAD, *HARDWARE) if key in stated]
+    for key, label in declared.labels.items():
+        if key in ("accelerator", "gpu", "hardware") and (named := find_accelerator(label)):
+            claims.append((key, named.name, observed.get("accelerator", stated.get("accelerator"))))
+        elif label[:1].isdigit() and not f"{suspects.get(key, label)}.".startswith(
+            (f"{label}.", f"{label}+")
+        ):
+            claims.append((key, label, suspects[key]))
+    notes = [
+        Note("not-as-declared", f"Declared {key} is {claim}, but the run shows {seen}.")
+        for key, claim, seen in claims
+        if seen not in (None, claim)
+    ]
+    wanted = stated.get("accelerator") or observed.get("hardware")
+    labelled = any(key in ("accelerator", "gpu", "hardware") and claim != CPU for key, claim, _ in claims)
+    if "accelerator" in observed:
+        stated.pop("architecture", None)
+    facts = stated | observed | {key: suspects[key] for key in ("jax",) if key in suspects}
+    return Joined(
+        facts, suspects, notes, observed.get("accelerator") == CPU and (wanted not in (None, CPU) or labelled)
+    )
+
+
+def _tidy(facts: Facts) -> dict[str, Any]:
+    """Facts in one spelling, without those that analysis could not use."""
+    tidy = {key: value for key, value in facts.items() if value is not None and _usable(key, value)}
+    tidy |= {key: str(tidy[key]) for key in _WORDS if key in tidy}
+    if "precision" in tidy:
+        tidy["precision"] = precision_name(tidy["precision"])
+    if "accelerator" in tidy and (known := find_accelerator(tidy["accelerator"])):
+        tidy |= {"accelerator": known.name} | ({"architecture": known.arch} if known.arch else {})
+    elif re.fullmatch(r"gfx\w+|sm_\d+", tidy.get("accelerator", "")):  # shared by parts with different peaks
+        tidy["architecture"] = tidy.pop("accelerator")
+    return tidy
+
+
+def _usable(key: str, value: object) -> bool:
+    if key in _NUMBERS:
+        return isinstance(value, int | float) and 0 < value < 1e30
+    return not isinstance(value, float) or isfinite(value)

@@ -1,0 +1,77 @@
+"""Runs out to other tools. Each export returns what its user should be told."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from stepwatch.exchange import perf_csv, tidy_csv
+from stepwatch.exchange.summary_json import logged_samples, summary_json
+from stepwatch.model.run import Declared, Note, Run
+from stepwatch.services.outputs import output_file
+from stepwatch.text import count
+
+_LONGEST_NAME = 255
+LATEST = ("latest=1", "trial=")
+"""The selection of an export that names none: the newest ordinary run of each case."""
+
+
+def are_paths(words: Sequence[str]) -> bool:
+    """Whether some words name logs and not stored runs: each is a file, or a folder written with a slash."""
+    named = (
+        Path(word) for word in words if len(word) < _LONGEST_NAME and ("/" in word or Path(word).is_file())
+    )
+    return 0 < len(words) == sum(path.exists() for path in named)
+
+
+def select(words: Sequence[str], store_url: str | None, default: Sequence[str] = LATEST) -> list[Run]:
+    """Stored runs, or the runs in some logs."""
+    if are_paths(words):
+        from stepwatch.flows.read.analyze import analyze
+
+        return analyze(words, Declared())
+    from stepwatch.flows.keep.storing import load
+
+    return load(words or default, store_url)
+
+
+def summary_of_logs(runs: Sequence[Run], warmup: int | None) -> tuple[str, list[Note]]:
+    """`summary.json` for runs that were just read from logs.
+
+    With `warmup` 0 it is the workflow script's to the byte. That counts a step as often as it was printed,
+    which only the logs can tell, so they are read again.
+    """
+    samples = {}
+    for run in runs if warmup == 0 else ():
+        logs = [Path(source) for source in run.sources if source.endswith(".log")]
+        if len(logs) == 1 and logs[0].is_file():
+            with logs[0].open("rb") as lines:
+                samples[run.id] = logged_samples(lines)
+    return summary_json(runs, warmup, samples)
+
+
+def csv_of(words: Sequence[str], store_url: str | None, per_step: bool) -> tuple[str, list[Note]]:
+    """Tidy CSV of a selection, by default of every run. A table of runs keeps little of each in memory."""
+    if per_step or are_paths(words):
+        return csv_of_runs(select(words, store_url, default=()), per_step)
+    from stepwatch.flows.keep.storing import open_store, require
+    from stepwatch.store.selection import parse
+
+    with open_store(store_url) as store:
+        require(store, selection := parse(*words), limit=1)
+        infos = [replace(info, suspects={}) for info in store.newest_first(selection)]
+    return tidy_csv.runs_csv(infos[::-1]), []
+
+
+def csv_of_runs(runs: Sequence[Run], per_step: bool) -> tuple[str, list[Note]]:
+    if not per_step:
+        return tidy_csv.runs_csv(runs), []
+    bare = sum(not len(run.steps) for run in runs)
+    return tidy_csv.steps_csv(runs), [
+        Note("no-steps", f"Left out: {count(bare, 'run')} with no steps.")
+    ] * bool(bare)
+
+
+def append_perf_csv(runs: Sequence[Run], path: str) -> list[Note]:
+    """Add runs to MAD's `perf.csv`."""
+    added = len(perf_csv.append(output_file(path), runs))
+    return [Note("exported", f"Added {count(added, 'run')} to {path}; {len(runs) - added:,} already there.")]

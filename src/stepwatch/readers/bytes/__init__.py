@@ -1,0 +1,1 @@
+"""From paths to bytes and text, however they are packed."""

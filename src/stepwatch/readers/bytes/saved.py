@@ -1,0 +1,45 @@
+"""The text of a small file, however an editor or a spreadsheet saved it."""
+
+import re
+import sys
+import unicodedata
+from pathlib import Path
+
+from stepwatch.errors import UserError
+from stepwatch.readers.bytes.encoding import decode
+
+MAX_BYTES = 256 << 20
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_bytes(path: Path, most: int, if_missing: str) -> bytes:
+    """Up to so many bytes of a file. `if_missing` is what to do where there is none."""
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise UserError(f"{path}: {error.strerror}. {if_missing}") from error
+
+
+def unfenced(text: str) -> str:
+    """Text that was pasted from Markdown, with its lines of backticks left empty."""
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
+
+
+def read_text(path: str | Path) -> str:
+    """A whole file, or standard input for `-`. It must hold some text."""
+    if str(path) == "-":
+        data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    else:
+        data = read_bytes(Path(path), MAX_BYTES + 1, "Name a file that you can read.")
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
+    if data.startswith(_WORKBOOKS):
+        raise UserError(f"{path}: a workbook or an archive, not text. Save the sheet as CSV.")
+    text = unicodedata.normalize("NFC", decode(data)).rstrip("\x1a\0")
+    if "\0" in text:
+        raise UserError(f"{path}: binary data, not text. Name a text file, unpacked.")
+    if not (text := unfenced(text)).strip():
+        raise UserError(f"{path}: the file is empty.")
+    return text

@@ -1,0 +1,1 @@
+"""Tables, JSON and YAML as people save them."""

@@ -1,0 +1,1 @@
+"""From the lines of a log to steps, facts and symptoms."""

@@ -1,0 +1,1 @@
+"""Markdown, JUnit, annotations and chat messages."""

@@ -1,0 +1,82 @@
+"""Short messages: annotations for GitHub Actions, and incidents for a chat channel."""
+
+from collections.abc import Iterator, Sequence
+
+from stepwatch.model.run import RunInfo
+from stepwatch.model.series import title
+from stepwatch.model.verdict import Verdict
+from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
+from stepwatch.reports.terminal.runs import diagnosis_lines
+from stepwatch.reports.terminal.verdicts import suspect_line, telling_reasons
+from stepwatch.text import printable, shortened
+
+_ANNOTATIONS = 10
+"""Of each level, the runner shows no more for one step."""
+_LISTED, _LONGEST_LINE = 5, 600
+
+
+def verdict_annotations(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """An error for each incident, and a warning for each other case that has no good run to judge."""
+    errors = [_incident_lines(incident) for incident in incidents_of(verdicts)]
+    warnings = [[v.name, *telling_reasons(v)] for v in verdicts if v.verdict != "regressed" and went_wrong(v)]
+    yield from _annotations("error", errors)
+    yield from _annotations("warning", warnings)
+
+
+def run_annotations(runs: Sequence[RunInfo]) -> Iterator[str]:
+    """An error for each run that went wrong, and a warning for each run with caveats."""
+    errors, warnings = [], []
+    for run in runs:
+        name = title(run.name, run.labels)
+        if run.outcome != "ok":
+            errors.append([name, *(diagnosis_lines(run.diagnosis) if run.diagnosis else [run.outcome])])
+        if run.warnings:
+            warnings.append([name, *(note.message for note in run.warnings[:_LISTED])])
+    yield from _annotations("error", errors)
+    yield from _annotations("warning", warnings)
+
+
+def chat_message(incident: Incident, link: str | None) -> dict[str, object]:
+    """The body for a Slack-compatible webhook, as plain text.
+
+    Other services that take Slack's format find mentions even there, so `@` gets a zero-width space.
+    """
+    text = "\n".join(map(_line, [*_incident_lines(incident), *filter(None, [link])]))
+    for sign, escaped in {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"}.items():
+        text = text.replace(sign, escaped)
+    return {"text": f"stepwatch: {text}", "mrkdwn": False, "unfurl_links": False}
+
+
+def listed(incident: Incident) -> Sequence[Verdict]:
+    """The cases that its message has room for."""
+    return incident.verdicts[: _room_for(len(incident.verdicts))]
+
+
+def _incident_lines(incident: Incident) -> list[str]:
+    cases = [f"• {verdict.name}: {'; '.join(telling_reasons(verdict))}" for verdict in incident.verdicts]
+    suspects = [f"• {suspect_line(suspect)}" for suspect, _ in incident.suspects]
+    changed = ["What changed:", *_some(suspects)] if suspects else []
+    return [f"{incident.verdicts[0].name} {incident.headline}", *_some(cases), *changed]
+
+
+def _room_for(lines: int) -> int:
+    return lines if lines <= _LISTED + 1 else _LISTED
+
+
+def _some(lines: list[str]) -> list[str]:
+    shown = _room_for(len(lines))
+    return lines if shown == len(lines) else [*lines[:shown], f"• and {len(lines) - shown:,} more"]
+
+
+def _line(text: str) -> str:
+    return printable(shortened(text, _LONGEST_LINE))
+
+
+def _annotations(level: str, messages: list[list[str]]) -> Iterator[str]:
+    """Each message is a title and its lines."""
+    if len(messages) > _ANNOTATIONS:
+        rest = [f"and {len(messages) - _ANNOTATIONS + 1:,} more", "The job's summary lists them."]
+        messages = [*messages[: _ANNOTATIONS - 1], rest]
+    for message in messages:
+        heading, *lines = (_line(line).replace("%", "%25") for line in message)
+        yield f"::{level} title={heading.replace(':', '%3A').replace(',', '%2C')}::{'%0A'.join(lines)}"

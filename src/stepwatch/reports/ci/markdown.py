@@ -1,0 +1,212 @@
+"""Verdicts and runs for a pull request or a job summary: the answer first, a table, the rest folded.
+
+Users' text goes in code spans. GitHub finds mentions, issue numbers and emoji after it has undone backslash
+escapes, so nothing else keeps `@name` from notifying someone.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from urllib.parse import quote
+
+from stepwatch.model.metrics import RATE
+from stepwatch.model.profile import Difference, TimeChange
+from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.series import title
+from stepwatch.model.verdict import Kind, Suspect, Verdict
+from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
+from stepwatch.reports.terminal.profiles import largest
+from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, tally, telling_reasons
+from stepwatch.text import UNKNOWN, count, number, printable, shortened
+
+LIMIT = 65_000
+"""Bytes. A comment may have 65,536 characters, and a job summary 1 MiB."""
+_OPEN_ROWS, _KERNELS, _SUSPECTS, _REASONS = 15, 5, 20, 6
+_LONGEST_NAME, _LONGEST_SENTENCE = 200, 600
+_PLAIN_WORD = re.compile(r"(?!.*www\.|.*gh-\d)[-+±(]*(?:[^\W_]|[-.,;%()/'=×→…])*:?", re.IGNORECASE)
+_SIGNS: dict[Kind, str] = {
+    "regressed": "🔴",
+    "incomparable": "⚪",
+    "inconclusive": "🟡",
+    "improved": "🟢",
+    "unchanged": "✅",
+}
+
+
+def verdicts_markdown(
+    verdicts: Sequence[Verdict],
+    sides: tuple[str, str] = ("baseline", "latest"),
+    warnings: Sequence[Note] = (),
+    link: str | None = None,
+) -> str:
+    """The verdicts come worst first, and the least important are left out where they would not fit."""
+    incidents = incidents_of(verdicts)
+
+    def blocks(most: int) -> Iterator[str]:
+        yield f"### {_headline(verdicts, incidents)}"
+        if verdicts:
+            yield f"{tally(verdicts)}. Changes are in median step time: +5% is 5% slower."
+        yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
+        shown = verdicts[:most]
+        notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)
+        in_view = len(shown) if len(shown) <= _OPEN_ROWS // 2 else notable
+        yield _verdicts_table(shown[:in_view], sides)
+        for position, incident in enumerate(incidents[:most], 1):
+            heading = f"Incident {position} of {len(incidents)}" if len(incidents) > 1 else "What changed"
+            yield _folded(heading, *_incident(incident, most))
+        others = [v for v in shown if v.verdict != "regressed"]
+        yield _folded("Notes on the other cases", _reasons(others))
+        yield _folded(tally(shown[in_view:]).capitalize(), _verdicts_table(shown[in_view:], sides))
+        yield _left_out(len(verdicts) - len(shown), "case")
+        yield _link("Logs and the full report", link)
+
+    return _fitted(blocks, len(verdicts))
+
+
+def runs_markdown(runs: Sequence[RunInfo]) -> str:
+    """The figures of some runs, those that went wrong first."""
+    ordered = sorted(runs, key=lambda run: run.outcome == "ok")
+    bad = sum(run.outcome != "ok" for run in runs)
+
+    def blocks(most: int) -> Iterator[str]:
+        total, shown = count(len(runs), "run"), ordered[:most]
+        yield f"### 🔴 {bad:,} of {total} went wrong" if bad else f"### ✅ {total} ended well"
+        headings = ["run", "outcome", "steps", "median step", "tokens/s per device", "MFU"]
+        yield _table(headings, "llrrrr", map(_run_row, shown))
+        yield _folded("Diagnoses and warnings", "\n".join(line for run in shown for line in _remarks(run)))
+        yield _left_out(len(runs) - len(shown), "run")
+
+    return _fitted(blocks, len(runs))
+
+
+def code(text: str) -> str:
+    """Any text as a code span on one line."""
+    text = printable(shortened(text, _LONGEST_NAME)) or " "
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    pad = " " * (text.strip(" ") != "" and (text[0] in "` " or text[-1] in "` "))
+    return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def prose(text: str) -> str:
+    """A sentence that may quote users' text: any word that could mean something to GitHub becomes code."""
+    words = printable(shortened(text, _LONGEST_SENTENCE)).split()
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else code(word) for word in words)
+
+
+def _fitted(blocks: Callable[[int], Iterable[str]], most: int) -> str:
+    most = min(most, LIMIT // 50)  # no row is shorter
+    while True:
+        text = "\n\n".join(filter(None, blocks(most))) + "\n"
+        if len(text.encode()) <= LIMIT or not most:
+            return text
+        most = most * 3 // 4
+
+
+def _headline(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
+    if incidents:
+        more = f" ({count(len(incidents), 'incident')} in all)" * (len(incidents) > 1)
+        return f"🔴 Regressed: {code(incidents[0].verdicts[0].name)} {incidents[0].headline}{more}"
+    unsure = sum(verdict.verdict in ("inconclusive", "incomparable") for verdict in verdicts)
+    if unsure:
+        broken = sum(map(went_wrong, verdicts))
+        why = f", {broken:,} for a failed run" * bool(broken)
+        return f"🟡 Inconclusive: {unsure:,} of {count(len(verdicts), 'case')} could not be judged{why}"
+    better = sum(verdict.verdict == "improved" for verdict in verdicts)
+    if better:
+        return f"🟢 Improved: {better:,} of {count(len(verdicts), 'case')} got faster, and none regressed"
+    return f"✅ No regression in {count(len(verdicts), 'case')}"
+
+
+def _verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> str:
+    def row(verdict: Verdict) -> list[str]:
+        checks = f" ({', '.join(verdict.failed)})" if verdict.failed not in ((), ("speed",)) else ""
+        checks = " (run failed)" if went_wrong(verdict) else checks
+        return [
+            code(verdict.name),
+            f"{_SIGNS[verdict.verdict]} {verdict.verdict}{checks}",
+            *figure_cells(verdict),
+        ]
+
+    return _table(["case", "verdict", *sides, "change", "interval", "runs"], "llrrrrr", map(row, verdicts))
+
+
+def _incident(incident: Incident, most: int) -> Iterator[str]:
+    cases, suspects = len(incident.verdicts), incident.suspects
+    yield _reasons(incident.verdicts[:most])
+    rows = (_suspect_row(suspect, f"in {n} of {cases}" * (n < cases)) for suspect, n in suspects[:_SUSPECTS])
+    yield (
+        _table(["what changed", "before", "after", ""], "llll", rows) or "Nothing that was recorded changed."
+    )
+    yield _left_out(len(suspects) - _SUSPECTS, "change")
+    if incident.profiled:
+        yield from _profile(*incident.profiled)
+
+
+def _reasons(verdicts: Sequence[Verdict]) -> str:
+    told = ((verdict.name, telling_reasons(verdict)[:_REASONS]) for verdict in verdicts)
+    return "\n".join(f"- {code(name)}: {'; '.join(map(prose, reasons))}" for name, reasons in told if reasons)
+
+
+def _suspect_row(suspect: Suspect, remark: str) -> list[str]:
+    values = [
+        "not set" if value is None else code(abbreviated(value)) for value in (suspect.before, suspect.after)
+    ]
+    return [code(suspect.key), *values, f"{_link('commits', suspect.link)} {remark}".strip()]
+
+
+def _profile(name: str, difference: Difference) -> Iterator[str]:
+    def times(change: TimeChange) -> list[str]:
+        return [f"{change.before * 1e3:,.3f}", f"{change.after * 1e3:,.3f}", f"{change.gained * 1e3:+,.3f}"]
+
+    scope = "a step on one device" if difference.per_step else "in the whole profiles"
+    yield f"Where the time of {code(name)} went, in milliseconds {scope}:"
+    headings = ["before", "after", "change"]
+    categories = largest([c for c in difference.categories if c.gained], _KERNELS)
+    yield _table(["category", *headings], "lrrr", ([prose(c.name), *times(c)] for c in categories))
+    kernels = ([code(k.name), k.status or "", *times(k)] for k in largest(difference.kernels, _KERNELS))
+    yield _table(["kernel", "", *headings], "llrrr", kernels)
+    if difference.unexplained is not None:
+        yield f"{difference.unexplained * 1e3:+,.3f} ms is not explained by the devices' work."
+    yield from (f"Note: {prose(note.message)}" for note in difference.notes[:_REASONS])
+
+
+def _run_row(run: RunInfo) -> list[str]:
+    summary, mfu = run.summary, run.summary.metrics.get("mfu")
+    return [
+        code(title(run.name, run.labels)),
+        "ok" if run.outcome == "ok" else f"🔴 {run.outcome}",
+        f"{summary.count:,}",
+        f"{number(summary.step_time.median)} s" if summary.step_time else UNKNOWN,
+        number(summary.metrics.get(RATE)),
+        UNKNOWN if mfu is None else f"{mfu:.1%}",
+    ]
+
+
+def _remarks(run: RunInfo) -> Iterator[str]:
+    name = code(title(run.name, run.labels))
+    if found := run.diagnosis:
+        line = f" The log says {code(found.line)}" if found.line else ""
+        yield f"- {name}: {prose(found.message)} {prose(found.advice)}{line}"
+    yield from (f"- {name}: {prose(note.message)}" for note in run.warnings[:_REASONS])
+
+
+def _table(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
+    """Nothing, where there are no rows. A bar must be escaped even inside a code span."""
+    body = list(rows)
+    rule = ["--:" if side == "r" else ":--" for side in alignment]
+    lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in (headings, rule, *body))
+    return "\n".join(f"| {line} |" for line in lines) if body else ""
+
+
+def _folded(summary: str, *blocks: str) -> str:
+    body = "\n\n".join(filter(None, blocks))
+    return body and f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def _link(text: str, address: str | None) -> str:
+    if not address or not re.match("https?://", address):
+        return ""
+    return f"[{text}]({quote(address, safe=':/?=%', errors='replace')})"
+
+
+def _left_out(n: int, noun: str) -> str:
+    return f"And {count(n, f'more {noun}')}, left out for room." if n > 0 else ""

@@ -1,0 +1,120 @@
+"""Profiles and their differences, for people and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from stepwatch.model.profile import COLLECTIVES, IDLE, Difference, Profile, TimeChange
+from stepwatch.text import count, number, shortened, table
+
+_NAME_WIDTH = 80
+_TITLES = {COLLECTIVES: "collectives, exposed"}
+
+
+def profile_to_json(profile: Profile) -> dict[str, Any]:
+    """Times are sums over the whole profile; `seconds_per_step` is of one step on one device."""
+
+    def timed(seconds: float | None) -> dict[str, float | None]:
+        per_step = seconds * profile.scale if profile.steps and seconds is not None else None
+        return {"seconds": seconds, "seconds_per_step": per_step}
+
+    def listed(transfer: bool) -> list[dict[str, Any]]:
+        chosen = (kernel for kernel in profile.kernels if kernel.transfer == transfer)
+        return [
+            {"name": k.name, "category": k.category, "calls": k.calls, **timed(k.seconds)} for k in chosen
+        ]
+
+    return {
+        "files": profile.files,
+        "devices": profile.devices,
+        "steps": profile.steps,
+        "categories": [{"name": name, **timed(seconds)} for name, seconds in profile.categories.items()],
+        "hidden_collectives": timed(profile.hidden_collectives),
+        "kernels": listed(False),
+        "transfers": listed(True),
+        "warnings": [asdict(note) for note in profile.notes],
+    }
+
+
+def profile_text(profile: Profile, top: int) -> str:
+    """Time by category, then the longest kernels."""
+    scale, whole = profile.scale, sum(profile.categories.values()) or 1
+    devices = count(profile.devices, "device")
+    heading = (
+        f"a step on one device, from {count(profile.steps, 'step')} on {devices}" if profile.steps else None
+    )
+    ordered = sorted(profile.categories.items(), key=lambda each: (each[0] == IDLE, -each[1]))
+    rows = [[_TITLES.get(name, name), _ms(time * scale), f"{time / whole:.1%}"] for name, time in ordered]
+    rows.append(["total", _ms(whole * scale), ""])
+    if profile.hidden_collectives:
+        rows.append(["collectives, behind compute", _ms(profile.hidden_collectives * scale), ""])
+    busy = sum(kernel.seconds for kernel in profile.kernels) or 1
+    kernels = [
+        [
+            _ms(k.seconds * scale),
+            f"{k.seconds / busy:.1%}",
+            f"{k.calls * scale:,.6g}",
+            k.category,
+            _short(k.name),
+        ]
+        for k in profile.kernels[:top]
+    ]
+    return "\n\n".join(
+        [
+            f"milliseconds {heading or f'in the whole profile, summed over {devices}'}",
+            table([["category", "time", "share"], *rows], right=(1, 2)),
+            table([["time", "share", "calls", "category", "kernel"], *kernels], right=(0, 1, 2)),
+            *[f"and {len(profile.kernels) - top:,} more"] * (len(profile.kernels) > top),
+        ]
+    )
+
+
+def difference_text(difference: Difference, top: int) -> str:
+    """The categories, then the kernels that changed most either way, with those that gained time first."""
+    categories = [
+        [_TITLES.get(c.name, c.name), *_cells(c)] for c in difference.categories if c.before or c.after
+    ]
+    kernels = [
+        [*_cells(k), k.status or "", k.category, _short(k.name)] for k in largest(difference.kernels, top)
+    ]
+    return "\n\n".join(
+        [
+            f"milliseconds {'a step on one device' if difference.per_step else 'in the whole profiles'}",
+            table([["category", "before", "after", "change"], *categories], right=(1, 2, 3)),
+            table([["before", "after", "change", "", "category", "kernel"], *kernels], right=(0, 1, 2)),
+            *_balance(difference),
+        ]
+    )
+
+
+def largest(changes: Sequence[TimeChange], top: int) -> list[TimeChange]:
+    """The changes that are largest either way, in their order."""
+    kept = set(sorted(changes, key=lambda change: -abs(change.gained))[:top])
+    return [change for change in changes if change in kept]
+
+
+def _balance(difference: Difference) -> Iterator[str]:
+    if difference.step_time and difference.unexplained is not None:
+        before, after = difference.step_time
+        what = "step time" if difference.per_step else "wall time"
+        yield (
+            f"{what} {_ms(before)} → {_ms(after)} ({_signed(after - before)}): the devices' work explains "
+            f"{_signed(after - before - difference.unexplained)}, and {_signed(difference.unexplained)} is unexplained"
+        )
+
+
+def _cells(change: TimeChange) -> list[str]:
+    return [_ms(change.before), _ms(change.after), _signed(change.gained)]
+
+
+def _ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.3f}" if seconds < 1 else number(seconds * 1000)
+
+
+def _signed(seconds: float) -> str:
+    return ("-" if seconds < 0 else "+") + _ms(abs(seconds))
+
+
+def _short(name: str) -> str:
+    name = name.removeprefix("void ").replace("at::native::", "").replace("(anonymous namespace)::", "")
+    return shortened(name, _NAME_WIDTH)

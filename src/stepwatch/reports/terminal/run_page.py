@@ -1,0 +1,73 @@
+"""One run on a terminal: its figures, then all that is known about it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from stepwatch.model.metrics import METRICS
+from stepwatch.model.run import Run
+from stepwatch.model.series import series_key
+from stepwatch.reports.terminal.runs import runs_table
+from stepwatch.text import number, printable, table
+
+_TELLING = re.compile(
+    r"(env|xla|source)\.|(commit|image|driver|hosts|args|python|rocm|cuda|flax|maxtext|libtpu|torch)$"
+    r"|jax(lib|-rocm|-cuda|$)|transformer.engine"
+)
+
+
+def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) -> str:
+    """The page of a run. Settings and packages are many, so most are only counted unless all are asked for."""
+    hidden = set() if everything else {key for key in run.suspects if not _TELLING.match(key)}
+    suspects = {key: value for key, value in sorted(run.suspects.items()) if key not in hidden}
+    if hidden:
+        suspects["..."] = f"{len(hidden):,} more settings and packages, listed by --all"
+    about = {
+        "id": run.id,
+        "began": f"{run.time:%Y-%m-%d %H:%M:%S} UTC",
+        "suite": run.suite,
+        "trainer": run.trainer,
+        "trial": run.trial,
+        "series": series_key(run),
+        "rule": run.summary.rule,
+        "command": run.command,
+        "read from": ", ".join(run.sources) or None,
+        "directory": folder,
+    }
+    sections: dict[str, Mapping[str, object]] = {
+        "figures": dict(_metrics(run)),
+        "run": about,
+        "facts": {key: value for key, value in run.facts.items() if key != "mfu_basis"},
+        "version control and CI": asdict(run.context),
+        "suspects": suspects,
+    }
+    return "\n\n".join([runs_table([run]), *filter(None, map(_section, sections, sections.values()))])
+
+
+def _metrics(run: Run) -> Iterator[tuple[str, str]]:
+    for key, value in run.summary.metrics.items():
+        if value is None:
+            continue
+        name, unit = METRICS[key][:2] if key in METRICS else (key, "")
+        if unit == "fraction":
+            yield name, f"{value:.1%}"
+        elif unit == "bytes":
+            yield name, f"{number(value / 2**30)} GiB"
+        else:
+            yield name, number(value) + ("" if unit in name.split(", ")[0].split() else f" {unit}")
+
+
+def _section(heading: str, values: Mapping[str, object]) -> str:
+    rows = [["", key, _text(value)] for key, value in values.items() if value not in (None, {})]
+    return f"{printable(heading)}\n{table(rows)}" if rows else ""
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={item}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return f"{value:,}" if type(value) is int else str(value)

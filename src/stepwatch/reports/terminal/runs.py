@@ -1,0 +1,123 @@
+"""Runs on a terminal: one row of figures each, then what a reader should know about them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
+from stepwatch.model.series import title
+from stepwatch.model.steps import Floats
+from stepwatch.text import UNKNOWN, number, printable, table
+
+_RATES = {"tokens_per_second_per_device": "tokens/s", "tflops_per_device": "TFLOP/s"}
+_BARS = "▁▂▃▄▅▆▇█"
+_SPARK_WIDTH = 20
+_FLAT = 0.1
+"""A sparkline spans at least this share of its lowest value, so that jitter does not look like drama."""
+_LISTED = 8
+
+
+def figures_table(runs: Sequence[RunInfo]) -> str:
+    """One row of figures a run."""
+    with_mfu = any(run.summary.metrics.get("mfu") is not None for run in runs)
+    figures = ["steps", *STATISTICS, *_RATES.values(), *["MFU"] * with_mfu]
+    rows = [["run", "outcome", *figures, ""], *(_row(run, with_mfu) for run in runs)]
+    return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
+
+
+def runs_table(runs: Sequence[RunInfo]) -> str:
+    """The figures of each run, and below them its warm-up, outliers and diagnosis."""
+    parts = [figures_table(runs)]
+    for run in runs:
+        if details := [f"  {printable(line)}" for line in _details(run)]:
+            parts.append("\n".join([printable(title(run.name, run.labels)), *details]))
+    return "\n\n".join(parts)
+
+
+def run_notes(runs: Sequence[RunInfo]) -> Iterator[str]:
+    """The warnings of the runs, one a line."""
+    for run in runs:
+        for note in run.warnings:
+            yield printable(f"warning: {title(run.name, run.labels)}: {note.message} [{note.code}]")
+
+
+def steps_table(run: Run) -> str:
+    """Every step as it was logged."""
+    steps, summary = run.steps, run.summary
+    roles = {
+        **dict.fromkeys((outlier.step for outlier in summary.outliers), "outlier"),
+        **dict.fromkeys(summary.profiled, "profiled"),
+        **dict.fromkeys(summary.warmup, "warm-up"),
+    }
+    rows = [["step", "seconds", "loss", ""]]
+    for row, (step, loss) in enumerate(
+        zip(steps.number.tolist(), steps.column("loss").tolist(), strict=True)
+    ):
+        restart = row > 0 and steps.attempt[row] != steps.attempt[row - 1]
+        mean = f"mean of {steps.weight[row]}" if steps.weight[row] > 1 else None
+        remarks = ("restart" if restart else None, roles.get(step), steps.events.get(row), mean)
+        shown = "not finite" if np.isinf(loss) else number(loss, 5)
+        rows.append([str(step), number(steps.seconds[row]), shown, ", ".join(filter(None, remarks))])
+    return table(rows, right=(0, 1, 2))
+
+
+def sparkline(values: Floats) -> str:
+    """Values as bars. Where several share a bar it shows the highest, so that no stall is hidden."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return ""
+    peaks = np.array([part.max() for part in np.array_split(values, min(len(values), _SPARK_WIDTH))])
+    span = max(np.ptp(peaks), _FLAT * peaks.min()) or 1.0
+    return "".join(_BARS[round(level)] for level in (peaks - peaks.min()) / span * (len(_BARS) - 1))
+
+
+def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
+    """Why the run went wrong, where the log says so, and what to do."""
+    rank = "" if diagnosis.rank is None else f" (rank {diagnosis.rank})"
+    yield f"{diagnosis.outcome}: {diagnosis.message}{rank}"
+    if diagnosis.line:
+        yield f"at {diagnosis.file}:{diagnosis.line_number}: {diagnosis.line}"
+    yield f"next: {diagnosis.advice}"
+
+
+def _row(run: RunInfo, with_mfu: bool) -> list[str]:
+    summary = run.summary
+    cells = [title(run.name, run.labels), run.outcome, str(summary.count)]
+    cells += [number(getattr(summary.step_time, name, None)) for name in STATISTICS]
+    cells += [number(summary.metrics.get(key)) for key in _RATES]
+    if with_mfu:
+        mfu = summary.metrics.get("mfu")
+        cells.append(UNKNOWN if mfu is None else f"{mfu:.1%}")
+    if not isinstance(run, Run):
+        return [*cells, ""]
+    settled = ~np.isin(run.steps.number, [*summary.warmup, *summary.profiled])
+    return [*cells, sparkline(run.steps.seconds[settled])]
+
+
+def _details(run: RunInfo) -> Iterator[str]:
+    summary = run.summary
+    if summary.warmup:
+        yield f"warm-up, left out: {_ranges(summary.warmup)}"
+    if summary.profiled:
+        yield f"profiled, left out: {_ranges(summary.profiled)}"
+    if summary.outliers:
+        yield "outliers, kept in: " + _some(
+            f"{each.step} ({number(each.seconds)} s{f', {each.cause}' if each.cause else ''})"
+            for each in summary.outliers
+        )
+    if basis := run.facts.get("mfu_basis"):
+        yield f"MFU: {basis}"
+    if run.diagnosis:
+        yield from diagnosis_lines(run.diagnosis)
+
+
+def _ranges(steps: Sequence[int]) -> str:
+    groups = np.split(np.array(steps), np.flatnonzero(np.diff(steps) != 1) + 1)
+    spans = _some(f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups)
+    return f"step{'s' * (len(steps) > 1)} {spans}"
+
+
+def _some(items: Iterable[str]) -> str:
+    listed = list(items)
+    more = f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else ""
+    return ", ".join(listed[:_LISTED]) + more

@@ -1,0 +1,117 @@
+"""Verdicts on a terminal: a row each, worst first, with reasons as footnotes and suspects below."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from stepwatch.model.metrics import METRICS
+from stepwatch.model.verdict import WORST_FIRST, Side, Suspect, Verdict
+from stepwatch.reports.terminal.profiles import difference_text
+from stepwatch.text import UNKNOWN, count, number, printable, shortened, table
+
+_MOST_SUSPECTS = 12
+_MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
+_LONGEST_VALUE = 60
+_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+_ROUTINE = ("repeats-noise", "within-noise")
+"""Reasons that the row itself already shows."""
+
+
+def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("baseline", "latest")) -> str:
+    """All that there is to say, for people."""
+    if not verdicts:
+        return "no case is left to judge"
+    notes: dict[str, int] = {}
+    rows = [["case", *sides, "change", "interval", "runs", "verdict"]]
+    for verdict in verdicts:
+        marks = "".join(
+            f"[{notes.setdefault(reason, len(notes) + 1)}]" for reason in telling_reasons(verdict)
+        )
+        rows.append([verdict.name, *figure_cells(verdict), f"{verdict.verdict} {marks}"])
+    parts = [
+        "median step time; a change of +5% is 5% slower",
+        table(rows, right=(1, 2, 3, 4, 5)),
+        "\n".join(printable(f"[{mark}] {reason}") for reason, mark in notes.items()),
+        *_causes(verdicts),
+        *_breakdowns(verdicts),
+        tally(verdicts),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def telling_reasons(verdict: Verdict) -> list[str]:
+    """The reasons that the figures do not already show."""
+    return [note.message for note in verdict.reasons if note.code not in _ROUTINE]
+
+
+def tally(verdicts: Sequence[Verdict]) -> str:
+    """`1 regressed, 2 unchanged`."""
+    counts = Counter(verdict.verdict for verdict in verdicts)
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in WORST_FIRST if counts[kind])
+
+
+def percent(share: float) -> str:
+    """A signed change, with a second decimal where the first would hide it."""
+    return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
+
+
+def figure_cells(verdict: Verdict) -> list[str]:
+    """Both sides, the change, its interval and the number of runs."""
+    before, after, interval = verdict.before, verdict.after, verdict.interval
+    return [
+        _side(before, verdict.figure),
+        _side(after, verdict.figure),
+        UNKNOWN if verdict.change is None else percent(verdict.change),
+        f"{percent(interval[0])} to {percent(interval[1])}" if interval else UNKNOWN,
+        f"{before.runs}+{after.runs}" if before and after else UNKNOWN,
+    ]
+
+
+def _side(side: Side | None, figure: str) -> str:
+    if side is None:
+        return UNKNOWN
+    spread = "" if side.spread is None else f" ±{side.spread:.1%}"
+    return f"{number(side.value)} {METRICS[figure].unit if figure in METRICS else 's'}{spread}"
+
+
+def _causes(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """The suspects of each incident, or of each set of cases that have the same ones."""
+    groups: dict[object, list[Verdict]] = {}
+    for verdict in verdicts:
+        if verdict.suspects or verdict.incident:
+            groups.setdefault(verdict.incident or verdict.suspects, []).append(verdict)
+    for group in groups.values():
+        names = ", ".join(verdict.name for verdict in group[:3]) + ", …" * (len(group) > 3)
+        together = group[0].incident and len(group) > 1
+        heading = f"one incident: {count(len(group), 'case')} moved together ({names})" if together else names
+        seen = Counter(suspect for verdict in group for suspect in verdict.suspects)
+        lines = [
+            suspect_line(suspect) + (f"  (in {n} of them)" if n < len(group) else "")
+            for suspect, n in seen.most_common(_MOST_SUSPECTS)
+        ]
+        if len(seen) > _MOST_SUSPECTS:
+            lines.append(f"and {len(seen) - _MOST_SUSPECTS} more, which --json lists")
+        if lines or together:
+            title = f"{heading}; what changed:" if lines else heading
+            yield "\n".join(map(printable, [title, *(f"  {line}" for line in lines)]))
+
+
+def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    found = [(verdict.name, verdict.profile) for verdict in verdicts if verdict.profile]
+    for name, profile in found[:_MOST_BREAKDOWNS]:
+        lines = [*difference_text(profile, _MOST_KERNELS).splitlines(), *(n.message for n in profile.notes)]
+        yield "\n".join(map(printable, [f"{name}; by its profiles:", *(f"  {s}".rstrip() for s in lines)]))
+    if len(found) > _MOST_BREAKDOWNS:
+        yield f"--json has the breakdown of {count(len(found) - _MOST_BREAKDOWNS, 'more case')}"
+
+
+def abbreviated(value: str) -> str:
+    """A suspect's value, with a commit cut as git prints it."""
+    return value[:12] if _COMMIT.fullmatch(value) else value
+
+
+def suspect_line(suspect: Suspect) -> str:
+    def short(value: str | None) -> str:
+        return "(not set)" if value is None else shortened(abbreviated(value), _LONGEST_VALUE)
+
+    return f"{suspect.key}: {short(suspect.before)} → {short(suspect.after)}  {suspect.link or ''}".rstrip()

@@ -1,0 +1,1 @@
+"""The world outside: other programs, git, CI, HTTP, GitHub and signals."""
