@@ -17,7 +17,7 @@ from pathlib import Path
 
 from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.flows.judge.compare import compare
-from stepwatch.flows.keep.storing import find, open_store
+from stepwatch.flows.keep.workspace import Workspace
 
 SUITE = "name: aa\nbenchmarks:\n  - {name: transformer, trainer: builtin, settings: {steps: 20, layers: 1}}\n"
 
@@ -35,8 +35,8 @@ def main():
         Path("suite.yaml").write_text(SUITE)
         launch = [sys.executable, "-m", "stepwatch", "run", "--repeat", str(size * args.comparisons)]
         subprocess.run(launch, check=True, stdout=subprocess.DEVNULL)
-        with open_store(None) as store:
-            runs = list(store.with_steps(find([])))
+        with Workspace().open_store() as store:
+            runs = list(store.with_steps(Workspace().find([])))
         groups = [runs[begin : begin + size] for begin in range(0, len(runs), size)]
         ways = {
             f"{args.repeats} repeats a side": [

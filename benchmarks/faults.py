@@ -21,7 +21,7 @@ import psutil
 
 from stepwatch import rundir
 from stepwatch.cli import main as stepwatch
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.store import servers
 
 EFFECTS = {"replace", "fsync", "mkdir", "unlink", "rmdir", "fork_exec", "flock"}
@@ -107,7 +107,7 @@ def survive(kind, point):
         statuses.append(call(["run", "--resume"]))
     if kind != "resume" or not Path("started").exists():
         statuses.append(call(COMMANDS[kind]))
-    stored = storing.find([], os.environ["STEPWATCH_STORE"])
+    stored = Workspace(os.environ["STEPWATCH_STORE"]).find([])
     results = [(run.labels.get("n", run.name), run.outcome, run.summary.count) for run in stored]
     started = Counter(Path("started").read_text().split()) if kind != "import" else Counter(CASES)
     until = time.monotonic() + 5

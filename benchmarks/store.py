@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read.assemble import assemble
 from stepwatch.model.run import Declared
 from stepwatch.model.steps import Steps
@@ -26,9 +26,9 @@ from stepwatch.model.steps import Steps
 NIGHTS, STEPS = 365, 200
 MAX_SECONDS, MAX_RATIO = 1.0, 2.0
 READS = {
-    "list the newest 20 runs": lambda url: storing.find([], url, 20),
-    "read one series": lambda url: storing.find(["case0"], url),
-    "read one series with its steps": lambda url: storing.load(["case0"], url),
+    "list the newest 20 runs": lambda url: Workspace(url).find([], 20),
+    "read one series": lambda url: Workspace(url).find(["case0"]),
+    "read one series with its steps": lambda url: Workspace(url).load(["case0"]),
 }
 
 
@@ -45,7 +45,7 @@ def nights(series):
 
 
 def fill(url, runs):
-    with storing.open_store(url, write=True) as store:
+    with Workspace(url).open_store(write=True) as store:
         store.add(nights(range(-(-runs // NIGHTS))))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import stepwatch
-from stepwatch.flows.keep.storing import save
+from stepwatch.flows.keep.workspace import Workspace
 from tests.builders import FACTS, make_run
 from tests.reading.logs import TIMES, maxtext, write
 
@@ -21,7 +21,7 @@ def test_a_store_is_queried_and_checked():
     nights = [
         make_run(1 + 0.001 * (n % 3) + 0.3 * (n == 19), n, facts=FACTS if n > 4 else {}) for n in range(20)
     ]
-    save([*nights, make_run(2, 18, facts=FACTS | {"devices": 2})], "team.db")
+    Workspace("team.db").save([*nights, make_run(2, 18, facts=FACTS | {"devices": 2})])
     store = stepwatch.open_store("team.db")
     assert sorted(map(len, store.series("llama"))) == [1, 20]
     assert store.runs("gemma") == []

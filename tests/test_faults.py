@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.launching.helpers import (
     finished,
     logged,
@@ -74,7 +74,7 @@ def test_a_full_disk_and_a_read_only_one():
 def test_two_drivers_share_a_home():
     write_suite({"command": f"sleep 1; {steps()}", "matrix": {"n": [1, 2]}})
     runs = [run for driver in [start(), start()] for run in finished(driver, 0)]
-    assert sorted(run["id"] for run in runs) == sorted(run.id for run in storing.find([]))
+    assert sorted(run["id"] for run in runs) == sorted(run.id for run in Workspace().find([]))
     assert len(runs) == 4
 
 
@@ -106,7 +106,7 @@ def test_the_next_run_delivers_what_an_outage_kept_from_that_store(cli):
     (stray := rundir.home() / "outbox/.DS_Store").write_bytes(b"\xff")
     assert "earlier run" not in cli("run", "--store", "scratch.db").stderr
     assert "stored 1 earlier run" in cli("run", "--store", Path("nightly.db").absolute()).stderr
-    assert [len(storing.find([], store)) for store in ("nightly.db", "scratch.db")] == [3, 1]
+    assert [len(Workspace(store).find([])) for store in ("nightly.db", "scratch.db")] == [3, 1]
     assert "lacks" not in cli("check", "--store", "nightly.db").stderr
     assert list(stray.parent.iterdir()) == [stray]
 
@@ -148,7 +148,7 @@ def test_output_that_nobody_can_read_is_no_regression_and_loses_no_run(streams, 
     write_suite({"command": steps()})
     line = f"{sys.executable} -m stepwatch run {streams}"
     done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, text=True)
-    assert (done.returncode, [run.outcome for run in storing.find([])]) == (status, ["ok"]), done.stderr
+    assert (done.returncode, [run.outcome for run in Workspace().find([])]) == (status, ["ok"]), done.stderr
     assert ("standard output: No space left on device. Make room" in done.stderr) == bool(status)
 
 

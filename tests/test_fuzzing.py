@@ -29,6 +29,7 @@ from stepwatch.errors import StepwatchError, UserError
 from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
 from stepwatch.flows.judge.detect import detect_table
 from stepwatch.flows.judge.profiles import read_profile
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
@@ -211,7 +212,9 @@ def suite(data):
 
 def results(data):
     with mock.patch.object(importing.storing, "save"):
-        return shown(importing.import_runs([write("./input", data)], importing.ImportOptions()).runs)
+        return shown(
+            importing.import_runs([write("./input", data)], importing.ImportOptions(), Workspace()).runs
+        )
 
 
 def dumps():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.launching.helpers import logged, start, wait_for, write_suite
 from tests.reading.logs import write
 from tests.reports.server import running
@@ -87,7 +87,7 @@ def test_a_month_in_short(cli, server, chat):
         assert verdict["failed"] == expected, (night, verdict)
         if pace > 2:
             assert [(each["key"], each["after"]) for each in verdict["suspects"]] == [("commit", slow)]
-    outcomes = [run.outcome for run in storing.find(["rule=steady/1"], os.environ["STEPWATCH_STORE"])]
+    outcomes = [run.outcome for run in Workspace(os.environ["STEPWATCH_STORE"]).find(["rule=steady/1"])]
     assert (len(outcomes), [each for each in outcomes if each != "ok"]) == (
         NIGHTS,
         ["diverged", "failed", "diverged"],

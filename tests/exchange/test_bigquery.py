@@ -14,7 +14,7 @@ from google.cloud import bigquery
 
 from stepwatch.exchange.bigquery import connected
 from stepwatch.exchange.bigquery_rows import SCHEMAS
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
 from tests.exchange.samples import FACTS, VECTOR, maxtext_run
 from tests.store.servers import QUIET, free_port, wait_until
@@ -78,7 +78,7 @@ def run():
         suspects={f"setting.{key}": value for key, value in SETTINGS.items()},
         context=Context(commit="c0ffee", actor="octo"),
     )
-    storing.save([run, maxtext_run(name="broken", outcome="oom")])
+    Workspace().save([run, maxtext_run(name="broken", outcome="oom")])
     return run
 
 
@@ -199,7 +199,7 @@ def test_a_job_id_in_use_is_waited_for_and_not_repeated(cli, client, dataset, ru
 
 
 def test_rows_that_a_table_rejects_are_named_and_the_others_go_in(cli, client, dataset, run):
-    storing.save([maxtext_run(name="bare", facts={})])
+    Workspace().save([maxtext_run(name="bare", facts={})])
     client.create_dataset(dataset)
     columns = SCHEMAS["run_history"] | {"date": "DATETIME"}
     schema = [bigquery.SchemaField(name, kind, "REQUIRED") for name, kind in columns.items()]

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from stepwatch.errors import StepwatchError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.transfer import suite_exports
 from stepwatch.model.series import differences, identity
 from stepwatch.model.wire import run_to_json, steps_to_json
@@ -34,7 +34,7 @@ def rows(path):
 
 
 def test_warmup_0_gives_the_scripts_file(cli):
-    storing.save([maxtext_run()])
+    Workspace().save([maxtext_run()])
     result = cli("export", "summary-json", "--warmup", 0, "--output", "out/summary.json")
     figures = {"min": 0.319, "q25": 5.66, "median": 5.668, "mean": 9.031, "q75": 5.669, "max": 44.923}
     entry = {
@@ -47,7 +47,7 @@ def test_warmup_0_gives_the_scripts_file(cli):
 
 
 def test_by_default_warm_up_is_left_out_and_cases_keep_apart(cli):
-    storing.save(
+    Workspace().save(
         [maxtext_run(labels={"jax": version}) for version in "12"] + [maxtext_run(name="p", trial="profile")]
     )
     result = cli("export", "summary-json")
@@ -69,11 +69,11 @@ def test_warmup_0_counts_a_logs_repeated_lines_as_the_script_does(cli):
 
 def test_an_old_summary_joins_todays_series_under_todays_rule(cli):
     run = maxtext_run()
-    storing.save([run], "old.db")
+    Workspace("old.db").save([run])
     cli("export", "summary-json", "--warmup", 0, "-o", "summary.json", "--store", "old.db")
     for day, added in (("2025-06-01", 1), ("2025-06-01", 0), ("2025-06-02", 1)):
         assert len(cli.json("import", "summary.json", "--time", day)["added"]) == added
-    old = storing.find([])[0]
+    old = Workspace().find([])[0]
     assert (old.summary.step_time, old.summary.rule) == (run.summary.step_time, run.summary.rule)
     assert differences(identity(old), identity(run)) == {}
 
@@ -110,7 +110,7 @@ def test_one_bad_model_is_named_and_the_others_are_stored(cli):
 )
 def test_bad_files(cli, name, text, message):
     assert message in cli("import", write(name, text), status=2).stderr
-    assert storing.find([]) == []
+    assert Workspace().find([]) == []
 
 
 def test_perf_csv_is_appended_to_once_and_reads_back(cli):
@@ -118,7 +118,7 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
         maxtext_run(labels={"mode": "a b"}, suite="nightly"),
         maxtext_run(name="broken", outcome="oom"),
     )
-    storing.save([run, failed])
+    Workspace().save([run, failed])
     for _ in range(2):
         cli("export", "perf-csv", "--output", "perf.csv")
     written = rows("perf.csv")
@@ -131,7 +131,7 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
     ]
     assert cli.json("import", "perf.csv", status=3)["added"] == []
     cli("import", "perf.csv", "--store", "other.db", status=3)
-    (back,) = storing.find(["llama2_7b"], "other.db")
+    (back,) = Workspace("other.db").find(["llama2_7b"])
     assert back.summary.step_time.median == run.summary.step_time.median
     assert back.summary.metrics.items() <= run.summary.metrics.items()
     assert differences(identity(back), identity(run)) == {}
@@ -140,7 +140,7 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_appending_keeps_an_older_files_columns(cli, encoding):
     Path("perf.csv").write_text(MAD.rstrip(), encoding)
-    storing.save([maxtext_run()])
+    Workspace().save([maxtext_run()])
     cli("export", "perf-csv", "-o", "perf.csv")
     text = Path("perf.csv").read_text(encoding)
     assert text.startswith(MAD)
@@ -150,7 +150,7 @@ def test_appending_keeps_an_older_files_columns(cli, encoding):
 def test_mads_rows_become_runs_in_order_and_a_grown_file_adds_only_its_new_ones(cli):
     result = cli("import", write("perf.csv", MAD), "--time", "2026-01-01", status=3)
     assert "no run was measured on line 4, 6" in result.stderr
-    first, failed, last = storing.find([])
+    first, failed, last = Workspace().find([])
     assert (first.summary.rule, failed.outcome) == ("perf-csv", "failed")
     assert first.summary.metrics == {"tokens_per_second_per_device": 4096, "tflops_per_device": 210.5}
     assert (first.summary.step_time.median, last.summary.step_time.median) == (8, 16)
@@ -172,11 +172,11 @@ def test_tidy_csv_reads_back(cli, per_step):
     run = maxtext_run(name="=1+1", labels={"JAX.v": "-0.8", "x": "'@a"}, suite="nightly")
     logged = {**run.steps.columns, "name": np.array([np.inf, np.nan, *range(8)]), "time": np.arange(10.0)}
     run = replace(run, steps=replace(run.steps, columns=logged, events={3: "checkpoint"}))
-    storing.save([run])
+    Workspace().save([run])
     cli("export", "csv", "-o", "out.csv", *["--per-step"] * per_step)
     assert [row["name"] for row in rows("out.csv")] == ["'=1+1"] * (10 if per_step else 1)
     cli("import", "out.csv", "--store", "other.db")
-    (back,) = storing.load([], "other.db")
+    (back,) = Workspace("other.db").load([])
     assert (back.id, back.time, identity(back)) == (run.id, run.time, identity(run))
     assert (back.summary.step_time, back.summary.rule) == (run.summary.step_time, run.summary.rule)
     assert back.summary.metrics["mfu"] == run.summary.metrics["mfu"]
@@ -266,11 +266,11 @@ def test_a_plain_tables_status_and_metric_are_minded(cli):
 
 def test_a_table_of_steps_survives_a_spreadsheet(cli):
     run = maxtext_run(labels={"jax": "1"})
-    storing.save([run], "old.db")
+    Workspace("old.db").save([run])
     header, *lines = cli("export", "csv", "--per-step", "--store", "old.db").stdout.splitlines()
     write("steps.csv", "\n".join([f"{header.upper()},Remarks", *(f"{line},checked" for line in lines[::-1])]))
     assert "'Remarks' holds no numbers" in cli("import", "steps.csv").stderr
-    (back,) = storing.find([])
+    (back,) = Workspace().find([])
     assert (back.summary, back.labels) == (run.summary, run.labels)
 
 
@@ -281,7 +281,7 @@ def test_a_folder_of_old_summaries_is_dated_by_its_files(cli):
         path.write_text(json.dumps({"llama": {"median_step_time": night}}))
         os.utime(path, (0, 1767225600 + 86400 * night))
     assert "dated as the file is" in cli("import", "nights").stderr
-    assert [f"{run.time:%F}" for run in storing.find([])] == ["2026-01-02", "2026-01-03"]
+    assert [f"{run.time:%F}" for run in Workspace().find([])] == ["2026-01-02", "2026-01-03"]
 
 
 @pytest.mark.parametrize(("tonight", "verdict"), [(5.67, "unchanged"), (7.0, "regressed")])

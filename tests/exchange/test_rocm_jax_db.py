@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.transfer import rocm_jax
 from stepwatch.model.run import Context
 from tests.exchange.samples import VECTOR, maxtext_run
@@ -150,7 +150,7 @@ def test_perf_runs_read_back_though_the_old_uploader_misdated_new_year(cli, sql)
 
 
 def test_summary_json_goes_to_ci_model_runs_and_reads_back_under_todays_rule(cli, sql, server):
-    storing.save([maxtext_run()], "old.db")
+    Workspace("old.db").save([maxtext_run()])
     cli("export", "summary-json", "--warmup", 0, "--output", "summary.json", "--store", "old.db")
     cli("export", "rocm-jax-db", *MAXTEXT_FLAGS)
     (row,) = sql("SELECT *, DATABASE() AS db FROM ci_model_runs")
@@ -166,7 +166,7 @@ def test_summary_json_goes_to_ci_model_runs_and_reads_back_under_todays_rule(cli
 @pytest.mark.parametrize("table", ["ci_model_runs", "perf_runs"])
 def test_stored_runs_go_up_and_read_back_as_themselves(cli, sql, table):
     run = maxtext_run(context=Context(run_id="5", ref="main"), suspects={"jax": "0.8.2", "python": "3.12.3"})
-    storing.save([run, maxtext_run(name="broken", outcome="oom")])
+    Workspace().save([run, maxtext_run(name="broken", outcome="oom")])
     assert "broken is left out" in cli("export", "rocm-jax-db", "--table", table).stderr
     (row,) = sql(f"SELECT * FROM {table}")
     assert (row["github_run_id"], row["python_version"]) == (5, "312" if table == "perf_runs" else "3.12")

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.launchers.node import Masker
 from tests.launching.helpers import (
     SECRET,
@@ -52,7 +52,7 @@ def test_a_run_is_read_recorded_and_stored(cli, monkeypatch):
     assert run["facts"]["checks"] == [{}, {"limits": ["mfu >= 0.4"]}]
     expected = {"psutil": psutil.__version__, "xla.xla_a": "1", "xla.xla_b": "true", "env.NCCL_ALGO": "Ring"}
     assert run["suspects"].items() >= expected.items()
-    assert [stored.id for stored in storing.find([])] == [run["id"]]
+    assert [stored.id for stored in Workspace().find([])] == [run["id"]]
     assert len(log_of(run).splitlines()) == 12
     assert not (rundir.path_of(run["id"]) / "work").exists()
     (kept,) = cli.json("run", "--keep-model-dir")["runs"]
@@ -110,7 +110,7 @@ def test_an_interruption_keeps_the_steps_and_can_be_resumed(cli, number):
     runs = finished(process, 130)
     assert outcomes(runs) == [("ok", 5), ("cancelled", 5)]
     assert not processes_of(runs[1])
-    assert len(storing.find([])) == 2
+    assert len(Workspace().find([])) == 2
 
     Path("go").touch()
     resumed = cli.json("run", "--resume")["runs"]
@@ -146,7 +146,7 @@ def test_the_next_start_ends_what_a_killed_stepwatch_left(cli, supervisor_too):
         supervisor.kill()
     write_suite({"command": steps()})
     assert "ending 1 job that a killed stepwatch left" in cli("run").stderr
-    left, new = storing.find([])
+    left, new = Workspace().find([])
     assert (left.outcome, left.summary.count, new.outcome) == ("cancelled", 5, "ok")
     wait_for(lambda: not processes_of({"id": left.id}))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.launching.helpers import log_of, write_suite
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "maxtext-cpu.yaml"
@@ -79,7 +79,7 @@ def test_the_example_trains_four_real_models_and_every_step_is_stored(cli, monke
     python = os.environ.get("STEPWATCH_TEST_MAXTEXT") or pytest.skip("STEPWATCH_TEST_MAXTEXT is not set")
     monkeypatch.setenv("MAXTEXT_PYTHON", python)
     cli("run", EXAMPLE, "--set", "metrics_file=${{ run.dir }}/metrics.jsonl")
-    runs = storing.load([])
+    runs = Workspace().load([])
     assert [run.facts["model"] for run in runs] == ["llama2-7b", "gemma-2b", "gpt3-52k", "mixtral-8x7b"]
     for run in runs:
         lines = (rundir.path_of(run.id) / "metrics.jsonl").read_text().splitlines()

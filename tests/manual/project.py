@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.flows.keep.storing import save
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.flows.transfer import export
 from stepwatch.model.run import Context
@@ -125,7 +125,7 @@ def _history():
     for night, start in ((0, "3fa9c1"), (1, "3f9a"), (32, "77b0e2")):
         runs[night] = replace(runs[night], id=start + runs[night].id[len(start) :])
     store([*runs[1:], replace(runs[9], id=rundir.content_id("failed"), outcome="oom")])
-    save([replace(runs[0], time=runs[0].time - timedelta(days=90))])
+    Workspace().save([replace(runs[0], time=runs[0].time - timedelta(days=90))])
     write(rundir.path_of(runs[0].id) / "logs/rank0.log", maxtext())
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch import rundir
-from stepwatch.flows.keep.storing import save
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.launchers.redaction import masked, secrets_pattern
 from tests.builders import FACTS, make_run
 from tests.profiles.traces import torch_trace
@@ -29,7 +29,7 @@ def regression():
         for n in range(11)
     ]
     made = [make_run(2, night, trial="profile") for night in (9.5, 10.5)]
-    save([*nights, *made])
+    Workspace().save([*nights, *made])
     for run, length in zip(made, (1e5, 4e5), strict=True):
         torch_trace(
             rundir.path_of(run.id) / "profiles/a.pt.trace.json", [(f"gemm {TOKEN}", 0, 0, length)], steps=1
@@ -55,7 +55,7 @@ def test_a_bundle_has_it_all_but_the_secrets(cli, monkeypatch):
 
 
 def test_with_no_regression_there_is_no_bundle(cli):
-    save([make_run()])
+    Workspace().save([make_run()])
     assert "no open regression" in cli("bundle", status=2).stderr
 
 

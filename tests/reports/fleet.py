@@ -8,7 +8,7 @@ import numpy as np
 
 from stepwatch import rundir
 from stepwatch.analysis.run.summary import summarize
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context, Diagnosis, Note, Summary
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
@@ -106,7 +106,7 @@ def fleet(length, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
         for night in range(length - 12, length):
             seconds = 1.9 / efficiency * rng.normal(1, 0.004)
             runs.append(trained("llama3_scaling", night, seconds, nodes=nodes, labels={"nodes": str(nodes)}))
-    with open_store(write=True) as opened:
+    with Workspace().open_store(write=True) as opened:
         opened.add(runs)
         when = FIRST_NIGHT + timedelta(length * 2 // 3 + 2)
         for accepted in (run for run in runs if run.name == "llama3_8b" and run.time == when):

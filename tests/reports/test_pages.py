@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.report import write_site
 from stepwatch.model.run import Context
 from tests.builders import make_run
@@ -31,7 +32,7 @@ def site(browser, tmp_path_factory):
         patch.setenv("STEPWATCH_HOME", str(folder))
         patch.chdir(folder)
         fleet(60, MODELS, ("H100", "MI300X", "MI355X"))
-        return write_site(folder / "a site #1").as_uri()
+        return write_site(folder / "a site #1", Workspace()).as_uri()
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def visit(browser):
     context.set_default_timeout(60_000)
 
     def visit(address=None):
-        address = address or write_site(Path("site").absolute()).as_uri()
+        address = address or write_site(Path("site").absolute(), Workspace()).as_uri()
         page, root = context.new_page(), address.partition("index.html")[0]
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error.stack))
@@ -209,7 +210,7 @@ def test_a_million_steps_draw_with_their_spikes(visit):
 
 def test_it_works_below_a_path_of_a_web_server_and_explains_a_stale_link(visit):
     store([make_run()])
-    write_site(Path("project"))
+    write_site(Path("project"), Workspace())
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=Path.cwd())
     ) as server:

@@ -10,7 +10,7 @@ import pytest
 
 from stepwatch import rundir
 from stepwatch.flows.judge.check import check
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import Context
 from stepwatch.store.store import Notice
@@ -174,10 +174,14 @@ def test_a_post_that_may_have_arrived_is_not_repeated(server, cli, status):
 def test_of_several_jobs_at_once_one_posts(server):
     slowed("a")
     slowed("b")
-    checked = check(with_history=True)
+    checked = check(with_history=True, workspace=Workspace())
     backwards = replace(checked, series=dict(reversed(checked.series.items())))
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(notify, [checked, backwards] * 2, [webhook()] * 4)) == len(server.messages) == 1
+        assert (
+            sum(pool.map(notify, [checked, backwards] * 2, [webhook()] * 4, [Workspace()] * 4))
+            == len(server.messages)
+            == 1
+        )
 
 
 def test_users_text_mentions_nobody_in_a_chat(server, cli):
@@ -244,9 +248,9 @@ def hungry(night, seconds, memory=1e9, jax="1", **more):
 
 def test_a_store_that_recorded_only_the_first_check_of_a_post_gets_none_again(server, cli):
     store([*(hungry(n, 1.0) for n in range(12)), *(hungry(n, 1.2, 2e9) for n in range(12, 15))])
-    [judged] = check(with_history=True).series.values()
+    [judged] = check(with_history=True, workspace=Workspace()).series.values()
     runs = judged.line.judged
-    with open_store(write=True) as opened:
+    with Workspace().open_store(write=True) as opened:
         opened.claim([Notice(rundir.content_id(webhook(), "", runs.key, "speed"), 0, runs["time"][-1])])
     assert not posts(server, cli)
     assert len(posts(server, cli, hungry(15, 1.2, 2e9, outcome="oom"))) == 1

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish import report
 from stepwatch.model.steps import Steps
 from stepwatch.reports.site.steps import STRETCHES, extremes, steps_data
@@ -23,7 +24,7 @@ def data(name):
 
 
 def only_series():
-    report.write_site(Path("site"))
+    report.write_site(Path("site"), Workspace())
     (row,) = data("overview")["series"]
     return data(row["key"])
 
@@ -64,9 +65,9 @@ def test_the_band_follows_the_runs_own_values_across_a_change_of_rule():
 def test_writing_again_drops_old_data_and_nothing_else():
     slowed("a")
     slowed("b")
-    report.write_site(Path("site"))
+    report.write_site(Path("site"), Workspace())
     Path("site/CNAME").write_text("perf.example")
-    report.write_site(Path("site"), ["a"])
+    report.write_site(Path("site"), Workspace(), ["a"])
     assert len(list(Path("site/stepwatch/data").iterdir())) == 3
     assert Path("site/CNAME").exists()
     assert Path("site/stepwatch/vendor/uPlot.LICENSE.txt").exists()
@@ -85,7 +86,7 @@ def test_sweeps_rank_within_a_size_and_scale_across_sizes():
     seconds = {("a", 1): 1.0, ("b", 1): 1.25, ("a", 4): 2.0, ("b", 4): 1.5625, ("c", 1): 0.5}
     runs = [trained("m", 0, s, nodes=n, labels={"remat": r, "n": str(n)}) for (r, n), s in seconds.items()]
     store([*runs[:-1], crashed(runs[-1])])
-    report.write_site(Path("site"))
+    report.write_site(Path("site"), Workspace())
     overview = data("overview")
     remat = {row["key"]: row["labels"]["remat"] for row in overview["series"]}
     (sweep,) = overview["sweeps"]

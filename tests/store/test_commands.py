@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Diagnosis
 from tests.builders import make_run
 from tests.exchange.samples import maxtext_log
@@ -51,14 +51,14 @@ def test_a_log_imported_in_a_pull_request_stays_out_of_baselines_however_old(cli
     Path("old.log").write_text(maxtext_log([9, 1, 1, 1]))
     cli("import", "new.log")
     cli("import", "old.log", "--time", "2025-01-01")
-    found = {run.name: (run.in_baseline, run.context.run_id) for run in storing.find([])}
+    found = {run.name: (run.in_baseline, run.context.run_id) for run in Workspace().find([])}
     assert found == {"new": (False, "1"), "old": (False, None)}
 
 
 def test_runs_lists_the_newest_and_says_so(cli):
     assert "holds no runs yet" in cli("runs").stderr
     assert cli.json("runs")["runs"] == []
-    with storing.open_store(write=True) as store:
+    with Workspace().open_store(write=True) as store:
         store.add(make_run(night=night) for night in range(22))
     result = cli("runs")
     assert [line.split()[1] for line in result.stdout.splitlines()[1:]] == [
@@ -71,7 +71,9 @@ def test_runs_lists_the_newest_and_says_so(cli):
 def test_show_tells_all_and_keeps_text_from_the_terminal(cli):
     diagnosis = Diagnosis("oom", "device-memory", "Out of memory", "Lower the batch size.")
     suspects = {"jax": "0.8.2", "setting.remat_policy": "full"}
-    storing.save([make_run(outcome="oom", diagnosis=diagnosis, command="train \x1b[2J", suspects=suspects)])
+    Workspace().save(
+        [make_run(outcome="oom", diagnosis=diagnosis, command="train \x1b[2J", suspects=suspects)]
+    )
     page = cli("show", "latest").stdout
     assert all(
         text in page for text in ("Lower the batch size.", r"train \x1b[2J", "0.8.2", "sequence_length")
@@ -114,7 +116,7 @@ def test_sync_delivers_the_sound_directories_and_names_the_damaged(cli):
     good, bad = (rundir.write(make_run(night=night)) for night in range(2))
     (bad / rundir.STEPS_FILE).write_bytes(b"cut")
     assert f"{bad}: damaged" in cli("store", "sync", status=2).stderr
-    assert [run.id for run in storing.find([])] == [good.name]
+    assert [run.id for run in Workspace().find([])] == [good.name]
 
 
 def test_an_artifacts_unfinished_run_is_named(cli, monkeypatch):
@@ -128,7 +130,7 @@ def test_an_artifacts_unfinished_run_is_named(cli, monkeypatch):
 
 def test_prune_keeps_figures_steps_newer_logs_and_undelivered_runs(cli):
     old, new, undelivered = (with_logs(make_run(night=night)) for night in (0, 9, 1))
-    storing.save([old, new])
+    Workspace().save([old, new])
     rundir.write(undelivered)
     assert "Would free 0.1 MB of 1 run" in cli("store", "prune", "until=2026-01-05", "--dry-run").stderr
     assert "Freed 0.1 MB of 1 run" in cli("store", "prune", "until=2026-01-05").stderr
@@ -137,22 +139,25 @@ def test_prune_keeps_figures_steps_newer_logs_and_undelivered_runs(cli):
         True,
         True,
     ]
-    assert len(rundir.read(rundir.path_of(old.id)).steps) == len(storing.load([old.id])[0].steps) == 11
+    assert len(rundir.read(rundir.path_of(old.id)).steps) == len(Workspace().load([old.id])[0].steps) == 11
 
 
 def test_remove_needs_a_yes_and_sync_does_not_undo_it(cli):
-    storing.save([make_run(), make_run(name="lama")])
+    Workspace().save([make_run(), make_run(name="lama")])
     assert "Nothing was removed" in cli("store", "remove", "lama").stderr
     assert "selects every run" in cli("store", "remove", "", "--yes", status=2).stderr
-    assert len(storing.find([])) == 2
+    assert len(Workspace().find([])) == 2
     cli("store", "remove", "lama", "--yes")
     cli("store", "sync")
-    assert [run.name for run in storing.find([])] == ["llama"]
+    assert [run.name for run in Workspace().find([])] == ["llama"]
 
 
 def test_a_current_store_opens_without_alembic():
-    storing.save([make_run()])
-    script = "import sys; from stepwatch.flows.keep import storing; storing.save([]); sys.exit('alembic' in sys.modules)"
+    Workspace().save([make_run()])
+    script = (
+        "import sys, stepwatch.flows.keep.workspace as w; w.Workspace().save([]);"
+        + "sys.exit('alembic' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
 from tests.builders import FACTS, make_run
 
@@ -20,7 +20,7 @@ RUNS = [
 
 @pytest.fixture(autouse=True)
 def stored(isolated):
-    storing.save(RUNS)
+    Workspace().save(RUNS)
 
 
 @pytest.mark.parametrize(
@@ -55,18 +55,18 @@ def stored(isolated):
     ],
 )
 def test_selects(text, nights):
-    assert [run.id for run in storing.find([text])] == [RUNS[int(night)].id for night in nights]
+    assert [run.id for run in Workspace().find([text])] == [RUNS[int(night)].id for night in nights]
 
 
 def test_an_age_counts_back_from_now(monkeypatch):
     monkeypatch.setattr(rundir, "now", lambda: RUNS[4].time)
-    assert [run.id for run in storing.find(["since=36h"])] == ["cccc04", "dddd05"]
+    assert [run.id for run in Workspace().find(["since=36h"])] == ["cccc04", "dddd05"]
 
 
 def test_pages_skip_and_repeat_nothing_among_runs_of_one_moment():
     tied = [replace(RUNS[0], id=f"e{n:03}", name="tied", suspects={"odd": str(n % 2)}) for n in range(30)]
-    storing.save(tied)
-    assert [run.id for run in storing.find(["odd=1"], limit=12)] == [run.id for run in tied[7::2]]
+    Workspace().save(tied)
+    assert [run.id for run in Workspace().find(["odd=1"], limit=12)] == [run.id for run in tied[7::2]]
 
 
 @pytest.mark.parametrize(
@@ -83,10 +83,10 @@ def test_pages_skip_and_repeat_nothing_among_runs_of_one_moment():
 )
 def test_mistakes_are_explained(text, message):
     with pytest.raises(UserError, match=message):
-        storing.load([text])
+        Workspace().load([text])
 
 
 def test_an_older_import_is_not_the_latest_of_its_case():
-    storing.save([make_run(night=-1, id="eeee06", name="gemma", suite=None)])
-    assert [run.id for run in storing.find(["gemma,latest=2"])] == ["bbbb03", "cccc04"]
-    assert storing.find(["gemma,latest=3"])[0].id == "eeee06"
+    Workspace().save([make_run(night=-1, id="eeee06", name="gemma", suite=None)])
+    assert [run.id for run in Workspace().find(["gemma,latest=2"])] == ["bbbb03", "cccc04"]
+    assert Workspace().find(["gemma,latest=3"])[0].id == "eeee06"

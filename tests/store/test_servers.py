@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from stepwatch.errors import ServiceError
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.builders import make_run
 from tests.store import servers
 
@@ -28,21 +28,21 @@ def test_the_password_may_come_from_the_environment_and_is_never_shown(url, cli,
     assert bare in refused
     assert "wrong-pw" not in refused
     monkeypatch.setenv("STEPWATCH_STORE_PASSWORD", servers.PASSWORD)
-    assert storing.save([make_run()], bare)
+    assert Workspace(bare).save([make_run()])
 
 
 def test_tls_is_verified_and_never_silently_dropped(server, url):
     stranger, _ = servers.make_certificate(Path.cwd(), "stranger")
-    assert storing.save([make_run()], f"{url}?sslmode=verify-full&sslrootcert={server.certificate}")
-    assert storing.find([], f"{url}?sslmode=require")
+    assert Workspace(f"{url}?sslmode=verify-full&sslrootcert={server.certificate}").save([make_run()])
+    assert Workspace(f"{url}?sslmode=require").find([])
     with pytest.raises(ServiceError, match="certificate verify failed"):
-        storing.find([], f"{url}?sslmode=verify-ca&sslrootcert={stranger}")
+        Workspace(f"{url}?sslmode=verify-ca&sslrootcert={stranger}").find([])
     server.crash()
     server.start(tls=False)
     try:
-        assert storing.find([], url)
+        assert Workspace(url).find([])
         with pytest.raises(ServiceError, match="SSL"):
-            storing.find([], f"{url}?sslmode=require")
+            Workspace(f"{url}?sslmode=require").find([])
     finally:
         server.crash()
         server.start()
@@ -50,7 +50,7 @@ def test_tls_is_verified_and_never_silently_dropped(server, url):
 
 def test_a_crash_in_mid_write_loses_nothing_and_one_command_delivers(server, url, cli):
     first, second = make_run(), make_run(night=1)
-    storing.save([first], url)
+    Workspace(url).save([first])
 
     def crash(connection, cursor, statement, *rest):
         if statement.startswith("INSERT INTO stepwatch_documents"):
@@ -59,12 +59,12 @@ def test_a_crash_in_mid_write_loses_nothing_and_one_command_delivers(server, url
     sa.event.listen(sa.Engine, "after_cursor_execute", crash)
     try:
         with pytest.raises(ServiceError, match=r"Nothing is lost.*stepwatch store sync"):
-            storing.save([second], url)
+            Workspace(url).save([second])
         cli("store", "sync", "--store", url, status=4)
     finally:
         sa.event.remove(sa.Engine, "after_cursor_execute", crash)
         server.start()
-    assert [run.id for run in storing.load([], url)] == [first.id]
+    assert [run.id for run in Workspace(url).load([])] == [first.id]
     assert "1 run " in cli("store", "sync", "--store", url).stderr
     assert "0 runs " in cli("store", "sync", "--store", url).stderr
-    assert [len(run.steps) for run in storing.load([], url)] == [11, 11]
+    assert [len(run.steps) for run in Workspace(url).load([])] == [11, 11]

@@ -16,7 +16,7 @@ from alembic.migration import MigrationContext
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
@@ -69,10 +69,10 @@ def test_runs_come_back_whole_and_are_stored_once(url):
         make_run(night=1, name=odd, labels={odd: odd}, context=Context(branch=odd)),
         make_run(night=2, outcome="diverged", steps=Steps.of([0, 1], [np.nan, 1], loss=[1, np.inf])),
     ]
-    assert storing.save([*runs, runs[0]], url) == sorted(run.id for run in runs)
-    assert storing.save(runs, url) == []
-    assert whole(storing.load([], url)) == whole(runs)
-    with storing.open_store(url) as store:
+    assert Workspace(url).save([*runs, runs[0]]) == sorted(run.id for run in runs)
+    assert Workspace(url).save(runs) == []
+    assert whole(Workspace(url).load([])) == whole(runs)
+    with Workspace(url).open_store() as store:
         row = store.query(sa.select(schema.runs).where(schema.runs.c.id == runs[0].id))[0]
     assert (row.median, row.time, row.series) == (1234567.891, FIRST_NIGHT.timestamp(), series_key(runs[0]))
 
@@ -80,26 +80,26 @@ def test_runs_come_back_whole_and_are_stored_once(url):
 def test_steps_may_be_larger_than_a_statement(url):
     seconds = np.random.default_rng(0).random(150_000)
     run = replace(make_run(), steps=Steps.of(range(len(seconds)), seconds))
-    storing.save([run], url)
-    assert np.array_equal(storing.load([], url)[0].steps.seconds, seconds)
+    Workspace(url).save([run])
+    assert np.array_equal(Workspace(url).load([])[0].steps.seconds, seconds)
 
 
 def test_selections_mind_case(url):
     runs = [
         make_run(night=n, context=Context(branch=branch)) for n, branch in enumerate(["main", "Main", "x"])
     ]
-    storing.save(runs, url)
+    Workspace(url).save(runs)
     for words, expected in {
         "branch=main": [0],
         "llama,latest=2": [1, 2],
         runs[1].id[:6]: [1],
         "Llama": [],
     }.items():
-        assert [run.id for run in storing.find([words], url)] == [runs[n].id for n in expected]
+        assert [run.id for run in Workspace(url).find([words])] == [runs[n].id for n in expected]
 
 
 def test_the_migrations_make_the_schema(url):
-    storing.open_store(url, write=True).close()
+    Workspace(url).open_store(write=True).close()
     database = Database(parse_url(url))
     with database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
@@ -109,25 +109,25 @@ def test_the_migrations_make_the_schema(url):
 
 
 def test_a_newer_format_is_left_untouched(url):
-    storing.save([make_run()], url)
+    Workspace(url).save([make_run()])
     execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT + 1}'")
-    for attempt in (lambda: storing.find([], url), lambda: storing.save([make_run(night=1)], url)):
+    for attempt in (lambda: Workspace(url).find([]), lambda: Workspace(url).save([make_run(night=1)])):
         with pytest.raises(UserError, match="Upgrade stepwatch"):
             attempt()
     execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT}'")
-    assert len(storing.find([], url)) == 1
+    assert len(Workspace(url).find([])) == 1
 
 
 def test_reading_writes_nothing_and_needs_only_read_rights(url, any_server):
-    assert storing.find([], url) == []
+    assert Workspace(url).find([]) == []
     assert any_server or not Path(url).parent.exists()
-    storing.save([make_run()], url)
+    Workspace(url).save([make_run()])
     if any_server:
         url = any_server.reader_url(url.rpartition("/")[2])
         with pytest.raises(ServiceError, match="denied"):
-            storing.save([make_run(night=1)], url)
+            Workspace(url).save([make_run(night=1)])
     before = any_server or Path(url).read_bytes()
-    assert whole(storing.load([], url)) == whole([make_run()])
+    assert whole(Workspace(url).load([])) == whole([make_run()])
     assert any_server or Path(url).read_bytes() == before
 
 
@@ -136,15 +136,15 @@ def test_copying_carries_runs_and_acceptances_there_and_back(url, cli):
     accepted = Acceptance(
         series_key(runs[1]), runs[1].id, "step_time", "a larger vocabulary", None, FIRST_NIGHT
     )
-    with storing.open_store(write=True) as store:
+    with Workspace().open_store(write=True) as store:
         store.add(runs)
         store.accept(replace(accepted, reason="at first"))
         store.accept(accepted)
     assert "3 runs" in cli("store", "copy", url).stderr
     assert "0 runs" in cli("store", "copy", url).stderr
     cli("store", "copy", "back.db", "--store", url)
-    assert whole(storing.load([], "back.db")) == whole(runs)
-    with storing.open_store("back.db") as store:
+    assert whole(Workspace("back.db").load([])) == whole(runs)
+    with Workspace("back.db").open_store() as store:
         assert store.acceptances() == [accepted]
 
 
@@ -153,15 +153,15 @@ def test_sixteen_writers_lose_and_duplicate_nothing(url):
     assert done.returncode == 0, done.stderr
     expected = [*writer.COMMON, *(run for n in range(writer.WRITERS) for run in writer.own(n))]
     assert sorted(done.stdout.split()) == sorted(run.id for run in expected)
-    assert whole(storing.load([], url)) == whole(expected)
+    assert whole(Workspace(url).load([])) == whole(expected)
 
 
 @pytest.mark.parametrize("statement", ["CREATE TABLE stepwatch_runs", "INSERT INTO stepwatch_documents"])
 def test_a_killed_writer_leaves_runs_absent_and_recoverable(url, cli, statement):
     assert run_writer("die-after", url, statement).returncode == -signal.SIGKILL
-    assert storing.find([], url) == []
+    assert Workspace(url).find([]) == []
     cli("store", "sync", "--store", url)
-    assert whole(storing.load([], url)) == whole(writer.COMMON)
+    assert whole(Workspace(url).load([])) == whole(writer.COMMON)
 
 
 def test_run_directories_travel_to_a_machine_with_the_database(url, cli, monkeypatch):
@@ -173,19 +173,19 @@ def test_run_directories_travel_to_a_machine_with_the_database(url, cli, monkeyp
     for path in ("artifact", "artifact.zip"):
         monkeypatch.setenv("STEPWATCH_HOME", f"home of {path}")
         cli("import", path, "--store", url)
-        assert whole(storing.load([], url)) == whole([run])
+        assert whole(Workspace(url).load([])) == whole([run])
         assert (rundir.path_of(run.id) / "logs" / "0.log").read_text() == "what it printed"
 
 
 def test_of_several_writers_one_claims_the_notices(url):
     def claim(onset):
-        with storing.open_store(url, write=True) as store:
+        with Workspace(url).open_store(write=True) as store:
             return len(store.claim([Notice(key, onset, onset + 5) for key in "ba"]))
 
-    storing.open_store(url, write=True).close()
+    Workspace(url).open_store(write=True).close()
     with ThreadPoolExecutor(4) as pool:
         for onset, claimed in ((10, 2), (15, 0), (16, 2)):
             assert sorted(pool.map(claim, [onset] * 4)) == [0, 0, 0, claimed]
-    with storing.open_store(url, write=True) as store:
+    with Workspace(url).open_store(write=True) as store:
         store.release([Notice("a", 16, 21), Notice("b", 10, 15)])
         assert [notice.id for notice in store.notices()] == ["b"]

@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import sqlalchemy as sa
 
 from stepwatch import rundir
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from tests.builders import make_run
 
 WRITERS = 16
@@ -21,15 +21,15 @@ def own(writer):
 
 def race(url):
     """All start at once on a store that does not exist yet. Each prints the ids that it added."""
-    storing.open_store(
-        str(rundir.home() / "warm.db"), write=True
+    Workspace(str(rundir.home() / "warm.db")).open_store(
+        write=True
     ).close()  # import Alembic once, not in each writer
     forks = get_context("fork")
     start = forks.Barrier(WRITERS)
 
     def write(writer):
         start.wait()
-        with storing.open_store(url, write=True) as store:
+        with Workspace(url).open_store(write=True) as store:
             added = store.add([*own(writer), *COMMON][:: 1 if writer % 2 else -1][:7])
             for run in (*COMMON, *own(writer)):
                 added += store.add([run])
@@ -51,7 +51,7 @@ def die_after(url, statement):
         if sent.strip().startswith(statement):
             os.kill(os.getpid(), signal.SIGKILL)
 
-    storing.save(COMMON, url)
+    Workspace(url).save(COMMON)
 
 
 if __name__ == "__main__":

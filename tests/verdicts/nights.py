@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.steps import Steps
 from tests.builders import make_run
 
@@ -32,6 +32,6 @@ def nights(levels, noise=0.01, first=0, **fields):
 
 def store(runs, url=None):
     runs = list(runs)
-    with open_store(url, write=True) as opened:
+    with Workspace(url).open_store(write=True) as opened:
         opened.add(runs)
     return runs

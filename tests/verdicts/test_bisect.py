@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep.storing import load, save
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.variants import one_by_one, varied
 from stepwatch.suite.cases import CaseFilter, plan
 from stepwatch.suite.load import load_suite
@@ -29,8 +29,10 @@ def files(folder):
 
 def history(cli, *arguments):
     """One real run, and twelve earlier nights that were just like it."""
-    [run] = load([cli.json("run", *arguments)["runs"][0]["id"]])
-    save([replace(run, id=rundir.new_id(), time=run.time - timedelta(days=n)) for n in range(1, 13)])
+    [run] = Workspace().load([cli.json("run", *arguments)["runs"][0]["id"]])
+    Workspace().save(
+        [replace(run, id=rundir.new_id(), time=run.time - timedelta(days=n)) for n in range(1, 13)]
+    )
 
 
 def test_a_slow_commit_among_16_is_found_across_an_interruption(cli):
@@ -58,7 +60,7 @@ def test_a_slow_commit_among_16_is_found_across_an_interruption(cli):
     assert [each["point"][13:] for each in found["skipped"]] == ["change 7"]
     assert launched() == len(found["runs"]) + 1
     assert files("repo") == before
-    assert {run.trial for run in load([])} == {"bisect"}
+    assert {run.trial for run in Workspace().load([])} == {"bisect"}
     assert "only trials" in cli("check", status=2).stderr
     assert not list(rundir.home().glob("bisections/*"))
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.keep.storing import save
+from stepwatch.flows.keep.workspace import Workspace
 from tests.builders import make_run
 from tests.profiles.traces import torch_trace
 from tests.verdicts.nights import nights
@@ -18,13 +18,13 @@ def trace(folder, gemm):
 
 def profiled(night, gemm, **fields):
     run = make_run(1.5 + gemm / 1e6, night, trial="profile", **fields)
-    save([run])
+    Workspace().save([run])
     trace(rundir.path_of(run.id) / "profiles", gemm)
     return run
 
 
 def test_check_names_the_kernel(cli):
-    save(nights([1.0] * 12 + [1.3], noise=0.001))
+    Workspace().save(nights([1.0] * 12 + [1.3], noise=0.001))
     profiled(5.5, 1e5)
     assert cli.json("check", status=1)["verdicts"][0]["profile"] is None
     after = profiled(12.5, 3e5)
@@ -40,7 +40,7 @@ def test_check_names_the_kernel(cli):
 
 
 def test_no_profile_is_read_without_a_change(cli):
-    save(nights([1.0] * 13, noise=0.001))
+    Workspace().save(nights([1.0] * 13, noise=0.001))
     for night in (5.5, 12.5):
         (rundir.path_of(profiled(night, 1e5).id) / "profiles/a.pt.trace.json").write_text("{")
     assert cli.json("check")["verdicts"][0]["codes"] == ["within-noise"]
@@ -53,11 +53,11 @@ def test_compare_times_plain_runs_where_it_can_and_says_where_it_cannot(cli):
     assert verdict["profile"]["kernels"][0]["after"] == pytest.approx(0.4)
 
     plain = make_run(1.0, 2, suspects={"jax": "1"})
-    save([plain])
+    Workspace().save([plain])
     [verdict] = cli.json("compare", plain.id, b.id)["verdicts"]
     assert (verdict["verdict"], verdict["codes"][0]) == ("inconclusive", "profiled")
 
-    save([make_run(1.3, 3, suspects={"jax": "2"})])
+    Workspace().save([make_run(1.3, 3, suspects={"jax": "2"})])
     [verdict] = cli.json("compare", "jax=1", "jax=2", status=1)["verdicts"]
     assert verdict["change"] == pytest.approx(0.3)
     assert "profiled" not in verdict["codes"]

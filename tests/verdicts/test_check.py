@@ -11,7 +11,7 @@ import pytest
 from stepwatch import rundir
 from stepwatch.analysis.stats.detection import detect
 from stepwatch.flows.judge.check import check
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context, Diagnosis
 from stepwatch.model.series import series_key
 from tests.builders import FACTS, FIRST_NIGHT
@@ -65,9 +65,9 @@ def test_a_run_far_out_fails_that_night_and_names_what_changed(gate):
 def test_a_first_sign_is_inconclusive_until_reruns_settle_it(gate, rerun, expected):
     verdict = gate(*nights(QUIET), run_with(1.05, 30))
     assert (verdict["verdict"], verdict["codes"]) == ("inconclusive", ["first-sign"])
-    assert list(check().to_confirm) == [verdict["series"]]
+    assert list(check(workspace=Workspace()).to_confirm) == [verdict["series"]]
     assert gate(*(run_with(rerun, 30 + i / 10, trial="confirm") for i in (1, 2)))["verdict"] == expected
-    assert not check().to_confirm
+    assert not check(workspace=Workspace()).to_confirm
 
 
 def test_a_regression_stays_open_until_it_is_fixed(gate):
@@ -98,7 +98,10 @@ def test_an_improvement_that_held_is_defended(gate):
 def test_the_gate_closes_on_the_night_that_detect_says(seed):
     runs = store(nights(QUIET + [1.04] * 6, first=100 * seed))
     [found] = detect([[run.summary.step_time.median for run in runs]])
-    kinds = [check([f"until={run.time.isoformat()}"]).verdicts[0].verdict for run in runs[26:]]
+    kinds = [
+        check([f"until={run.time.isoformat()}"], workspace=Workspace()).verdicts[0].verdict
+        for run in runs[26:]
+    ]
     assert [26 + i for i, kind in enumerate(kinds) if kind == "regressed"] == list(range(found.alarms[0], 36))
 
 
@@ -285,7 +288,7 @@ def test_a_changed_flop_formula_is_not_a_changed_speed(gate):
 def test_reports_get_the_history_as_data(cli):
     runs = store(nights(QUIET + [1.1] * 4))
     cli("check", "--accept", "meant")
-    [judged] = check(with_history=True).series.values()
+    [judged] = check(with_history=True, workspace=Workspace()).series.values()
     speed = judged.curves[0]
     assert list(speed.runs["id"]) == [run.id for run in runs]
     assert [(level.begin, round(level.value, 1)) for level in speed.detection.levels] == [(0, 1.0), (30, 1.1)]
@@ -385,7 +388,7 @@ def test_a_run_dated_in_the_future_is_named(cli):
 
 def test_a_series_is_selected_by_its_key(cli):
     own, _ = store([run_with(), run_with(name="gemma")])
-    with open_store(None) as opened:
+    with Workspace().open_store() as opened:
         assert list(opened.series([series_key(own)])) == [series_key(own)]
     assert [run["id"] for run in cli.json("runs", f"series={series_key(own)}")["runs"]] == [own.id]
 
@@ -409,7 +412,7 @@ def test_a_further_rise_is_named_with_its_own_suspects(gate):
     store(at(QUIET, 0) + at([1.2] * 5, 30))
     verdict = gate(*at([1.25], 35))
     assert "the newest run alone is " in verdict["reasons"][1]
-    assert list(check().to_confirm) == [verdict["series"]]
+    assert list(check(workspace=Workspace()).to_confirm) == [verdict["series"]]
     verdict = gate(*at([1.25] * 3, 36))
     assert (verdict["codes"], verdict["suspects"][0]["after"]) == (["speed", "rose-again"], "1.2")
     assert verdict["reasons"][1].endswith("what changed then: jax: 1.2 → 1.25")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stepwatch.flows.keep.storing import load
+from stepwatch.flows.keep.workspace import Workspace
 from tests.profiles.traces import torch_trace
 from tests.verdicts.test_bisect import history
 from tests.verdicts.trainer import launched, suite
@@ -26,7 +26,7 @@ def test_ab_alternates_stops_once_settled_and_explains(cli):
     assert verdict["interval"][0] < 0.2 < verdict["interval"][1]
     assert [(s["key"], s["after"]) for s in verdict["suspects"]] == [("setting.speed", "1.2")]
     assert verdict["profile"]["kernels"][0]["after"] == pytest.approx(1.2)
-    made = [(run.trial, run.suspects["setting.speed"]) for run in load([])]
+    made = [(run.trial, run.suspects["setting.speed"]) for run in Workspace().load([])]
     assert made == [
         *(("ab", speed) for speed in ["1", "1.2", "1.2", "1", "1.2", "1"]),
         ("profile", "1"),
@@ -64,7 +64,7 @@ def test_confirm_clears_a_slow_night(cli):
     cli("check", status=1)
     Path("speed").write_text("1")
     assert cli.json("check", "--confirm")["verdicts"][0]["verdict"] == "unchanged"
-    assert load([])[-1].trial == "confirm"
+    assert Workspace().load([])[-1].trial == "confirm"
 
 
 def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
@@ -77,7 +77,7 @@ def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
     assert verdict["profile"]["kernels"][0]["after"] - verdict["profile"]["kernels"][0][
         "before"
     ] == pytest.approx(0.3)
-    assert [run.trial for run in load([])[-4:]] == [None, "confirm", "profile", "profile"]
+    assert [run.trial for run in Workspace().load([])[-4:]] == [None, "confirm", "profile", "profile"]
 
 
 def test_a_rerun_of_something_else_clears_nothing(cli):

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from stepwatch.cli.completion import files
-from stepwatch.cli.values import duration, pairs, share
+from stepwatch.cli.values import duration, pairs, share, workspace
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -55,6 +55,8 @@ needed_selection = path("selection", nargs=-1, required=True)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 store = file(
     "--store",
+    "workspace",
+    callback=workspace,
     metavar="URL",
     envvar="STEPWATCH_STORE",
     show_envvar=True,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from stepwatch.flows.experiments.trials import Trials
+    from stepwatch.flows.keep.workspace import Workspace
     from stepwatch.suite.cases import Case, CaseFilter
     from stepwatch.suite.schema import Suite
 
@@ -51,12 +52,16 @@ def judged(selection: Sequence[str], suite: str | None) -> tuple[list[str], Path
 
 
 def trials(
-    trial: str, store: str | None, live_output: bool, pairs: int | None = None, seconds: float | None = None
+    trial: str,
+    workspace: Workspace,
+    live_output: bool,
+    pairs: int | None = None,
+    seconds: float | None = None,
 ) -> Trials:
     """What makes the runs that answer one question, within a budget."""
     from stepwatch.flows.experiments.trials import Budget, Trials
     from stepwatch.reports.terminal.progress import Display
 
     return Trials(
-        trial, store, Display(raw=live_output), Budget(pairs=pairs or Budget.pairs, seconds=seconds)
+        trial, workspace, Display(raw=live_output), Budget(pairs=pairs or Budget.pairs, seconds=seconds)
     )

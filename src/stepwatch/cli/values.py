@@ -1,8 +1,12 @@
 """How the text of an option becomes a value."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 def pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -38,3 +42,12 @@ def share(ctx: click.Context, param: click.Parameter, text: str | None) -> float
         return parse_share(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def workspace(ctx: click.Context, param: click.Parameter, url: str | None) -> "Workspace | None":
+    """The callback of `--store`. Tab completion needs no workspace, and must not wait for its imports."""
+    if ctx.resilient_parsing:
+        return None
+    from stepwatch.flows.keep.workspace import Workspace
+
+    return Workspace(url)

@@ -8,7 +8,7 @@ from stepwatch.analysis.verdicts.lines import join
 from stepwatch.errors import StepwatchError as StepwatchError
 from stepwatch.flows.judge.check import check as _check
 from stepwatch.flows.judge.compare import compare as _compare
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read.analyze import analyze as _analyze
 from stepwatch.model.history import History
 from stepwatch.model.policy import Policy
@@ -41,7 +41,7 @@ def compare(
 ) -> list[Verdict]:
     """Judge `b` against `a`, worst first. Each is a path, a run id or a selection of stored runs."""
     policy = Policy(min_change=min_change)
-    return _compare(os.fspath(a), os.fspath(b), policy, per_token=per_token, store_url=_url(store))
+    return _compare(os.fspath(a), os.fspath(b), policy, per_token=per_token, workspace=_workspace(store))
 
 
 def check(
@@ -49,36 +49,36 @@ def check(
 ) -> list[Verdict]:
     """Judge the newest runs of the selected series against their history, worst first."""
     found = _check(
-        selection, suite=Path(suite) if suite else None, min_change=min_change, store_url=_url(store)
+        selection, suite=Path(suite) if suite else None, min_change=min_change, workspace=_workspace(store)
     )
     return list(found.verdicts)
 
 
 def open_store(url: Place | None = None) -> "Results":
     """The store at a URL or path; by default the one that the command line would use."""
-    storing.open_store(_url(url)).close()
-    return Results(_url(url))
+    _workspace(url).open_store().close()
+    return Results(_workspace(url))
 
 
 @dataclass(frozen=True, repr=False)
 class Results:
     """A store, for reading. It connects for each call, so there is nothing to close."""
 
-    _url: str | None
+    _workspace: Workspace
 
     def runs(self, *selection: str) -> list[RunInfo]:
         """The selected runs, oldest first and without their steps."""
-        return storing.find(selection, self._url)
+        return self._workspace.find(selection)
 
     def with_steps(self, *selection: str) -> list[Run]:
         """The selected runs with every step. Selecting none is an error."""
-        return storing.load(selection, self._url)
+        return self._workspace.load(selection)
 
     def series(self, *selection: str) -> list[list[RunInfo]]:
         """The selected runs, grouped into those that may be compared."""
         runs = {run.id: run for run in self.runs(*selection)}
         cases: dict[str, list[History]] = {}
-        with storing.open_store(self._url) as store:
+        with self._workspace.open_store() as store:
             for history in read_histories(store, {series_key(run): identity(run) for run in runs.values()}):
                 cases.setdefault(case_of(history.identity), []).append(history)
         joined = (
@@ -89,5 +89,5 @@ class Results:
         return list(filter(None, joined))
 
 
-def _url(url: Place | None) -> str | None:
-    return os.fspath(url) if url else os.environ.get("STEPWATCH_STORE")
+def _workspace(url: Place | None) -> Workspace:
+    return Workspace(os.fspath(url) if url else os.environ.get("STEPWATCH_STORE"))

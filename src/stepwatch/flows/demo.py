@@ -7,7 +7,8 @@ from tempfile import TemporaryDirectory
 from stepwatch import rundir, suite
 from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.flows.execute.run import RunOptions, SuiteResult, run_cases
-from stepwatch.flows.keep import storing, upkeep
+from stepwatch.flows.keep import upkeep
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.report import write_site
 from stepwatch.model.verdict import Verdict
 from stepwatch.suite.cases import Case, CaseFilter, plan
@@ -35,8 +36,8 @@ def demo() -> Demo:
     """The runs replace those of an earlier demo in the local store, and never go to a server."""
     case, total = demo_case(), SuiteResult()
     own = [f"suite={case.suite.name}"]
-    if storing.find(own):
-        upkeep.remove(None, own, dry_run=False)
+    if Workspace().find(own):
+        upkeep.remove(Workspace(), own, dry_run=False)
     with TemporaryDirectory(prefix="stepwatch-") as cache:
         for on in ("false", "true"):
             changed = case.changed(settings={"log_median": on}, env={"JAX_COMPILATION_CACHE_DIR": cache})
@@ -45,4 +46,4 @@ def demo() -> Demo:
             if total.interrupted or total.error or any(run.outcome != "ok" for run in total.runs):
                 return Demo(total)
     verdict = compare_runs(case.title, total.runs[:_REPEATS], total.runs[_REPEATS:])
-    return Demo(total, verdict, write_site(rundir.home() / "demo-report", own, suite=SUITE))
+    return Demo(total, verdict, write_site(rundir.home() / "demo-report", Workspace(), own, suite=SUITE))

@@ -11,7 +11,7 @@ from stepwatch.containers import GPU_VENDORS
 from stepwatch.errors import StepwatchError
 from stepwatch.flows.build.builds import Builder
 from stepwatch.flows.execute.run import run_case
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan import preflight
 from stepwatch.flows.plan.jobs import launch_of
 from stepwatch.launchers import gpus, machine
@@ -33,10 +33,10 @@ class Examination:
 
 
 def examine(
-    cases: Sequence[Case], store_url: str | None, probe: bool = False, accelerator: str | None = None
+    cases: Sequence[Case], workspace: Workspace, probe: bool = False, accelerator: str | None = None
 ) -> Examination:
     """Check the machine, the store and each case. With `probe`, measure the largest case's nodes too."""
-    found = [*machine.of_disk(), *_store(store_url)]
+    found = [*machine.of_disk(), *_store(workspace)]
     launches, builder = [], Builder()
     for case in cases:
         try:
@@ -61,9 +61,9 @@ def examine(
     return Examination(list(dict.fromkeys(found)), speeds)
 
 
-def _store(url: str | None) -> Iterator[Health]:
+def _store(workspace: Workspace) -> Iterator[Health]:
     try:
-        with storing.open_store(url) as store:
+        with workspace.open_store() as store:
             yield Health("store", "ok", f"{store.name} can be read.")
     except StepwatchError as error:
         yield preflight.failure("store", error)

@@ -1,10 +1,13 @@
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stepwatch.cli import options, suites
 from stepwatch.cli.output import print_json
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 _FIGURES = (
     *("step_time", "mean_step_time", "max_step_time", "tokens_per_second_per_device"),
@@ -46,7 +49,7 @@ def command(
     budget: float | None,
     live_output: bool,
     restart: bool,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -78,7 +81,7 @@ def command(
         words = re.split("\n" if "\n" in values[0].strip() else ",", values[0].lstrip("\ufeff"))
         values = tuple(filter(None, map(str.strip, words))) or values
     asked = Question(over=over, good=good, bad=bad, values=values, changes=changes, figure=figure)
-    trials = suites.trials("bisect", store, live_output, max_pairs, budget)
+    trials = suites.trials("bisect", workspace, live_output, max_pairs, budget)
     found = bisect(*suites.selected(**chosen), asked, trials, min_change=min_change, restart=restart)
     if as_json:
         print_json(bisection=bisection_to_json(found))

@@ -1,8 +1,13 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from stepwatch.cli import options, suites
 from stepwatch.cli.output import tell, warn
 from stepwatch.cli.results import finish_verdicts
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 @click.command("check", short_help="Judge the newest runs against their history.", epilog=options.SELECTION)
@@ -27,7 +32,7 @@ def command(
     overrides: dict[str, str],
     live_output: bool,
     profile: str | None,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
 ) -> None:
     """Judge the newest runs against their history, and exit with 1 on a regression.
@@ -53,17 +58,17 @@ def command(
         )
     words, path = suites.judged(selection, suite)
     if reason is not None:
-        accepted = accept(reason, words, suite=path, min_change=min_change, store_url=store)
+        accepted = accept(reason, words, suite=path, min_change=min_change, workspace=workspace)
         lines = [
             f"accepted: {verdict.name} ({', '.join(verdict.failed) or 'silence'})" for verdict in accepted
         ]
         tell(*lines or ["there was no regression to accept"])
-    judge = partial(check, words, suite=path, min_change=min_change, store_url=store)
+    judge = partial(check, words, suite=path, min_change=min_change, workspace=workspace)
     if confirm:
         from stepwatch.flows.experiments import confirm as confirming
         from stepwatch.suite.cases import CaseFilter
 
-        trials = suites.trials("confirm", store, live_output)
+        trials = suites.trials("confirm", workspace, live_output)
         found = confirming.confirm(judge, path, CaseFilter(overrides=overrides), trials, profile)
     else:
         found = judge()

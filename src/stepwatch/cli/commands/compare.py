@@ -1,8 +1,13 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from stepwatch.cli import options
 from stepwatch.cli.results import finish_comparison
 from stepwatch.cli.values import share
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 @click.command("compare", epilog=options.SELECTION)
@@ -25,7 +30,7 @@ def command(
     noise: float | None,
     per_token: bool,
     warmup: int | None,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
 ) -> None:
     """Say whether B is slower than A, by how much, and what changed.
@@ -45,5 +50,5 @@ def command(
         min_change=Policy.min_change if min_change is None else min_change,
         noise=Policy.noise if noise is None else noise,
     )
-    verdicts = compare(a, b, policy, per_token=per_token, warmup=warmup, store_url=store)
+    verdicts = compare(a, b, policy, per_token=per_token, warmup=warmup, workspace=workspace)
     finish_comparison(verdicts, as_json)

@@ -1,5 +1,5 @@
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -7,13 +7,16 @@ from stepwatch.cli import options, suites
 from stepwatch.cli.output import print_json
 from stepwatch.errors import Exit
 
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
+
 
 @click.command("doctor", epilog=options.SUITE)
 @options.cases
 @click.option("--probe", is_flag=True, help="Also measure each device and node, and name the odd one out.")
 @options.store
 @options.as_json
-def command(probe: bool, store: str | None, as_json: bool, **chosen: Any) -> None:
+def command(probe: bool, workspace: "Workspace", as_json: bool, **chosen: Any) -> None:
     """Check a suite, this machine and the target.
 
     The checks that are quick also run before every launch. With no suite, only the machine is checked.
@@ -34,7 +37,7 @@ def command(probe: bool, store: str | None, as_json: bool, **chosen: Any) -> Non
         cases = suites.selected_cases(**chosen)
     else:
         cases = [demo_case(chosen["accelerator"])] if probe else []
-    found = examine(cases, store, probe, chosen["accelerator"])
+    found = examine(cases, workspace, probe, chosen["accelerator"])
     if as_json:
         print_json(**asdict(found))
     else:

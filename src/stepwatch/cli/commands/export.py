@@ -7,6 +7,7 @@ from stepwatch.cli import options
 from stepwatch.cli.output import notes_to_json, print_json, tell_notes
 
 if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
     from stepwatch.model.run import Note
 
 _TO_STANDARD_OUTPUT = "By default standard output."
@@ -49,7 +50,7 @@ def command() -> None:
 @options.store
 @options.as_json
 def summary_json(
-    selection: tuple[str, ...], output: str | None, warmup: int | None, store: str | None, as_json: bool
+    selection: tuple[str, ...], output: str | None, warmup: int | None, workspace: "Workspace", as_json: bool
 ) -> None:
     """The ROCm JAX workflow's summary.json.
 
@@ -63,7 +64,7 @@ def summary_json(
     from stepwatch.flows.transfer import export
 
     write = export.summary_of_logs if export.are_paths(selection) else summary_json
-    _emit(output, *write(export.select(selection, store), warmup), as_json)
+    _emit(output, *write(export.select(selection, workspace), warmup), as_json)
 
 
 @command.command("perf-csv", epilog=_EPILOG)
@@ -71,7 +72,7 @@ def summary_json(
 @options.output(f"One that exists is appended to. {_TO_STANDARD_OUTPUT}")
 @options.store
 @options.as_json
-def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None, as_json: bool) -> None:
+def perf_csv(selection: tuple[str, ...], output: str | None, workspace: "Workspace", as_json: bool) -> None:
     """MAD's perf.csv.
 
     \b
@@ -81,7 +82,7 @@ def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None, 
     from stepwatch.exchange.perf_csv import perf_csv
     from stepwatch.flows.transfer import export
 
-    runs = export.select(selection, store)
+    runs = export.select(selection, workspace)
     if output in (None, "-"):
         _report([], as_json, perf_csv(runs))
     else:
@@ -95,7 +96,7 @@ def perf_csv(selection: tuple[str, ...], output: str | None, store: str | None, 
 @options.store
 @options.as_json
 def csv(
-    selection: tuple[str, ...], output: str | None, per_step: bool, store: str | None, as_json: bool
+    selection: tuple[str, ...], output: str | None, per_step: bool, workspace: "Workspace", as_json: bool
 ) -> None:
     """Tidy CSV for pandas and spreadsheets: one row a run, or with --per-step one a step.
 
@@ -105,7 +106,7 @@ def csv(
     """
     from stepwatch.flows.transfer import export
 
-    _emit(output, *export.csv_of(selection, store, per_step), as_json)
+    _emit(output, *export.csv_of(selection, workspace, per_step), as_json)
 
 
 @command.command("rocm-jax-db", short_help="The ROCm JAX MySQL tables.", epilog=_EPILOG)
@@ -130,7 +131,7 @@ def rocm_jax_db(
     table: str | None,
     dry_run: bool,
     warmup: int | None,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -149,7 +150,7 @@ def rocm_jax_db(
 
     flags = {flag: value for flag, value in given.items() if value is not None}
     table = rocm_jax.table_for(table, flags)
-    uploads, notes = rocm_jax.prepare(selection, store, table, flags, summary_path, warmup)
+    uploads, notes = rocm_jax.prepare(selection, workspace, table, flags, summary_path, warmup)
     if dry_run:
         print_json(tables=rocm_jax.shown(uploads))
         tell_notes(notes)
@@ -196,7 +197,7 @@ def bigquery(
     dataset: str | None,
     tables: tuple[str, ...],
     dry_run: bool,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -212,7 +213,7 @@ def bigquery(
     from stepwatch.flows.transfer.export import select
 
     choices = Choices(**chosen)
-    rows = bigquery_tables(select(selection, store, LATEST), choices, tables)
+    rows = bigquery_tables(select(selection, workspace, LATEST), choices, tables)
     if dry_run:
         print_json(tables=rows)
     else:

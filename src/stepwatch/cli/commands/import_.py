@@ -11,6 +11,7 @@ from stepwatch.text import count
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from stepwatch.flows.keep.workspace import Workspace
     from stepwatch.flows.transfer.importing import Imported
 
 _LISTED = 20
@@ -51,7 +52,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
 @click.option("--dates", type=click.Choice(["dmy", "mdy"]), is_eager=True, help="The order in 01/02/2026.")
 @options.store
 @options.as_json
-def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: Any) -> None:
+def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **given: Any) -> None:
     """Store the runs in logs, run directories or other tools' results. Importing twice adds nothing.
 
     A PATH is what `analyze` reads; a folder or archive of run directories; a summary.json, a perf.csv or a CSV
@@ -76,7 +77,7 @@ def command(paths: tuple[str, ...], store: str | None, as_json: bool, **given: A
     chosen = ImportOptions(
         declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints
     )
-    imported = import_runs(paths, chosen, store)
+    imported = import_runs(paths, chosen, workspace)
     _print(imported, as_json)
     if imported.problems:
         raise UserError(

@@ -1,7 +1,12 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from stepwatch.cli import options
 from stepwatch.cli.output import print_json, tell_notes
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 _STEPS = "How many steps a profile holds, where it marks none."
 _EPILOG = f"In place of a path, a SELECTION gives its newest profiled run. {options.SELECTION}"
@@ -33,7 +38,7 @@ def command() -> None:
 @_top
 @options.store
 @options.as_json
-def show(path: str, steps: int | None, top: int, store: str | None, as_json: bool) -> None:
+def show(path: str, steps: int | None, top: int, workspace: "Workspace", as_json: bool) -> None:
     """Show time by category, and the longest kernels.
 
     \b
@@ -43,7 +48,7 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
     from stepwatch.flows.judge import profiles
     from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
 
-    profile = profiles.show(path, steps, store)
+    profile = profiles.show(path, steps, workspace)
     if as_json:
         print_json(**profile_to_json(profile))
     else:
@@ -63,7 +68,7 @@ def show(path: str, steps: int | None, top: int, store: str | None, as_json: boo
 @_top
 @options.store
 @options.as_json
-def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as_json: bool) -> None:
+def diff(a: str, b: str, steps: tuple[int, ...], top: int, workspace: "Workspace", as_json: bool) -> None:
     """Show which kernels account for the change from A to B.
 
     \b
@@ -76,7 +81,7 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, store: str | None, as
     from stepwatch.model.verdict import difference_to_json
     from stepwatch.reports.terminal.profiles import difference_text
 
-    difference = profiles.diff(a, b, steps, store)
+    difference = profiles.diff(a, b, steps, workspace)
     if as_json:
         print_json(**difference_to_json(difference))
     else:

@@ -1,9 +1,12 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stepwatch.cli import options, suites
 from stepwatch.cli.output import print_json, tell
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 @click.command("report", short_help="Write a dashboard, Markdown or JUnit XML.", epilog=options.SELECTION)
@@ -23,7 +26,7 @@ def command(
     selection: tuple[str, ...],
     suite: str | None,
     min_change: float | None,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
     **outputs: Any,
 ) -> None:
@@ -46,6 +49,6 @@ def command(
     from stepwatch.model.verdict import verdict_to_json
 
     words, path = suites.judged(selection, suite)
-    verdicts = report(Wanted(**outputs), words, tell, suite=path, min_change=min_change, store_url=store)
+    verdicts = report(Wanted(**outputs), words, tell, suite=path, min_change=min_change, workspace=workspace)
     if as_json:
         print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])

@@ -12,6 +12,7 @@ from stepwatch.text import inert, printable
 
 if TYPE_CHECKING:
     from stepwatch.flows.execute.run import DryRun
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[dict[str, str]]:
@@ -64,7 +65,7 @@ def command(
     min_change: float | None,
     per_token: bool,
     profile: str | None,
-    store: str | None,
+    workspace: "Workspace",
     as_json: bool,
     **chosen: Any,
 ) -> None:
@@ -92,10 +93,10 @@ def command(
         )
     if not ab and (max_pairs or budget or per_token or min_change is not None):
         raise click.UsageError("--max-pairs, --budget, --min-change and --per-token need --ab.")
-    how = flow.RunOptions(repeat=repeat, store=store, keep_work=keep_model_dir, detach=detach)
+    how = flow.RunOptions(repeat=repeat, workspace=workspace, keep_work=keep_model_dir, detach=detach)
     if resume:
         name = load_suite(Path(chosen["suite"])).name if chosen["suite"] else None
-        finish_runs(flow.resume(name, store, Display(raw=live_output)), as_json)
+        finish_runs(flow.resume(name, workspace, Display(raw=live_output)), as_json)
     elif ab:
         from stepwatch.flows.experiments.ab import run_ab, sides
 
@@ -103,7 +104,7 @@ def command(
         if dry_run:
             _print_dry_run(flow.dry_run([case for pair in both for case in pair], how), as_json)
         else:
-            trials = suites.trials("ab", store, live_output, max_pairs, budget)
+            trials = suites.trials("ab", workspace, live_output, max_pairs, budget)
             compared = run_ab(both, trials, min_change=min_change, per_token=per_token, profile=profile)
             finish_comparison(compared.verdicts, as_json, compared.interrupted)
     else:

@@ -1,8 +1,13 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from stepwatch.cli import options
 from stepwatch.cli.output import tell
 from stepwatch.cli.results import list_runs
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 _LISTED = 20
 
@@ -18,7 +23,7 @@ _LISTED = 20
 )
 @options.store
 @options.as_json
-def command(selection: tuple[str, ...], limit: int | None, store: str | None, as_json: bool) -> None:
+def command(selection: tuple[str, ...], limit: int | None, workspace: "Workspace", as_json: bool) -> None:
     """List stored runs, the newest last.
 
     \b
@@ -27,9 +32,8 @@ def command(selection: tuple[str, ...], limit: int | None, store: str | None, as
       stepwatch runs 'llama*' jax=0.8.2 branch=main since=7d
       stepwatch runs outcome!=ok,latest=3
     """
-    from stepwatch.flows.keep.storing import browse
 
-    runs, remark = browse(selection, store, _LISTED if limit is None and not as_json else limit or None)
+    runs, remark = workspace.browse(selection, _LISTED if limit is None and not as_json else limit or None)
     list_runs(runs, as_json)
     if remark:
         tell(remark)

@@ -1,8 +1,13 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from stepwatch.cli import options
 from stepwatch.cli.output import tell
 from stepwatch.cli.results import print_runs
+
+if TYPE_CHECKING:
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 @click.command("show", short_help="Show all that is known of one stored run.", epilog=options.SELECTION)
@@ -12,7 +17,7 @@ from stepwatch.cli.results import print_runs
 @options.store
 @options.as_json
 def command(
-    selection: tuple[str, ...], per_step: bool, everything: bool, store: str | None, as_json: bool
+    selection: tuple[str, ...], per_step: bool, everything: bool, workspace: "Workspace", as_json: bool
 ) -> None:
     """Show one stored run: figures, outliers, facts, diagnosis and command.
 
@@ -25,11 +30,10 @@ def command(
       stepwatch show llama2_7b,outcome!=ok
     """
     from stepwatch import rundir
-    from stepwatch.flows.keep.storing import load
     from stepwatch.reports.terminal.run_page import run_page
     from stepwatch.reports.terminal.runs import run_notes, steps_table
 
-    (found,) = load(selection, store, limit=1)
+    (found,) = workspace.load(selection, limit=1)
     if as_json:
         print_runs([found], as_json, per_step)
         return

@@ -10,6 +10,7 @@ from stepwatch.text import count, printable
 
 if TYPE_CHECKING:
     from stepwatch.flows.keep.upkeep import Moved
+    from stepwatch.flows.keep.workspace import Workspace
 
 
 @click.group("store")
@@ -27,7 +28,7 @@ def command() -> None:
 @command.command(short_help="Store the run directories that the store lacks.")
 @options.store
 @options.as_json
-def sync(store: str | None, as_json: bool) -> None:
+def sync(workspace: "Workspace", as_json: bool) -> None:
     """Store the run directories that the store lacks, as after an outage.
 
     \b
@@ -36,7 +37,7 @@ def sync(store: str | None, as_json: bool) -> None:
     """
     from stepwatch.flows.keep import upkeep
 
-    _report(upkeep.sync(store), as_json)
+    _report(upkeep.sync(workspace), as_json)
 
 
 @command.command(short_help="Add stored runs to another store.", epilog=options.SELECTION)
@@ -44,7 +45,7 @@ def sync(store: str | None, as_json: bool) -> None:
 @options.selection
 @options.store
 @options.as_json
-def copy(destination: str, selection: tuple[str, ...], store: str | None, as_json: bool) -> None:
+def copy(destination: str, selection: tuple[str, ...], workspace: "Workspace", as_json: bool) -> None:
     """Add the store's runs and acceptances to the store at DESTINATION, a URL or a file.
 
     \b
@@ -54,7 +55,7 @@ def copy(destination: str, selection: tuple[str, ...], store: str | None, as_jso
     """
     from stepwatch.flows.keep import upkeep
 
-    _report(upkeep.copy(store, destination, selection), as_json)
+    _report(upkeep.copy(workspace, destination, selection), as_json)
 
 
 @command.command(epilog=options.SELECTION)
@@ -62,7 +63,7 @@ def copy(destination: str, selection: tuple[str, ...], store: str | None, as_jso
 @options.dry_run
 @options.store
 @options.as_json
-def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json: bool) -> None:
+def prune(selection: tuple[str, ...], dry_run: bool, workspace: "Workspace", as_json: bool) -> None:
     """Delete the logs and profiles of the selected runs. Their figures and steps stay.
 
     \b
@@ -71,7 +72,7 @@ def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json:
     """
     from stepwatch.flows.keep import upkeep
 
-    sizes = upkeep.prune(store, selection, dry_run)
+    sizes = upkeep.prune(workspace, selection, dry_run)
     if as_json:
         print_json(
             dry_run=dry_run, paths=[{"path": str(path), "bytes": size} for path, size in sizes.items()]
@@ -87,7 +88,7 @@ def prune(selection: tuple[str, ...], dry_run: bool, store: str | None, as_json:
 @click.option("--yes", is_flag=True, help="Do it. Without this, the runs are only listed.")
 @options.store
 @options.as_json
-def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bool) -> None:
+def remove(selection: tuple[str, ...], yes: bool, workspace: "Workspace", as_json: bool) -> None:
     """Delete the selected runs for good, with their directories, as after a mistaken import.
 
     \b
@@ -96,7 +97,7 @@ def remove(selection: tuple[str, ...], yes: bool, store: str | None, as_json: bo
     """
     from stepwatch.flows.keep import upkeep
 
-    runs = upkeep.remove(store, selection, dry_run=not yes)
+    runs = upkeep.remove(workspace, selection, dry_run=not yes)
     list_runs(runs, as_json)
     amount = count(len(runs), "run")
     tell(f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.")

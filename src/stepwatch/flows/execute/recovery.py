@@ -6,6 +6,7 @@ from stepwatch.flows.execute.batches import Batch
 from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.flight import read_launch_record
 from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.flows.plan.preflight import preflight
 from stepwatch.launchers import processes
@@ -28,7 +29,7 @@ def reopened(batch: Batch, display: Display) -> Batch:
     return batch
 
 
-def clear_abandoned(suite: str | None, store: str | None, display: Display) -> None:
+def clear_abandoned(suite: str | None, workspace: Workspace, display: Display) -> None:
     """End and keep what a killed stepwatch left running on this machine: it would disturb the new runs.
 
     Only a new run of a whole `suite` owes those runs to its store, and gives up that suite's cases that never
@@ -44,7 +45,7 @@ def clear_abandoned(suite: str | None, store: str | None, display: Display) -> N
                 if batch and (left := _under_way(batch)):
                     display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
                     if suite is not None and batch.resumable:
-                        outbox.promise((launch.job.id for launch in left), store)
+                        outbox.promise((launch.job.id for launch in left), workspace)
                     drive(left, Display(quiet=True), Interrupt(at=0), lambda _: None)
                 if batch and given_up:
                     batch.close()

@@ -12,6 +12,7 @@ from stepwatch.flows.execute.detach import require_scheduler, submit_all
 from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.recovery import clear_abandoned, reopened
 from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch, launch_of
 from stepwatch.flows.plan.preflight import preflight
 from stepwatch.flows.transfer.suite_exports import after_run
@@ -29,7 +30,7 @@ class RunOptions:
     """How to run, as against what."""
 
     repeat: int = 1
-    store: str | None = None
+    workspace: Workspace = field(default_factory=Workspace)
     keep_work: bool = False
     trial: str | None = None
     detach: bool = False
@@ -100,10 +101,10 @@ def run_cases(
         launches = _ready(cases, options, shown, clear=suite.name)
         batch = Batch(suite=suite.name, launches=tuple(launches), exports=tuple(suite.exports))
         batch.save()
-        return _detach(batch, shown) if options.detach else _carry_out(batch, options.store, shown)
+        return _detach(batch, shown) if options.detach else _carry_out(batch, options.workspace, shown)
 
 
-def resume(suite: str | None, store: str | None, display: Display) -> SuiteResult:
+def resume(suite: str | None, workspace: Workspace, display: Display) -> SuiteResult:
     """Carry on with what earlier commands left: take over live jobs, and start those that have no result."""
     if not rundir.home().is_dir():
         raise UserError(f"nothing to resume: {rundir.home()} does not exist. Set STEPWATCH_HOME as it was.")
@@ -114,7 +115,7 @@ def resume(suite: str | None, store: str | None, display: Display) -> SuiteResul
             display.say("nothing to resume: every run has finished, or another stepwatch is seeing to it")
         for found in left:
             with batches.claimed(found) as batch:
-                result = _carry_out(reopened(batch, display), store, display) if batch else SuiteResult()
+                result = _carry_out(reopened(batch, display), workspace, display) if batch else SuiteResult()
             total = SuiteResult(total.runs + result.runs, result.interrupted, total.error or result.error)
             if total.interrupted:
                 break
@@ -129,7 +130,7 @@ def _ready(
     launches = launches_of(cases, options, planner)
     if options.detach:
         require_scheduler(launches[0].job)
-    clear_abandoned(clear, options.store, display)
+    clear_abandoned(clear, options.workspace, display)
     for warning in preflight(launches, planner.secrets):
         display.say(warning)
     return launches_of(cases, options, Builder(display)) if planner.planned else launches
@@ -143,18 +144,18 @@ def _detach(batch: Batch, display: Display) -> SuiteResult:
     return SuiteResult(batch.finished(), interrupted=bool(interrupt))
 
 
-def _carry_out(batch: Batch, store: str | None, display: Display) -> SuiteResult:
+def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteResult:
     result, ids = SuiteResult(), [launch.job.id for launch in batch.launches]
 
     def deliver() -> None:
         try:
-            if earlier := set(outbox.deliver(store)).difference(ids):
+            if earlier := set(outbox.deliver(workspace)).difference(ids):
                 display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
             result.error = None
         except StepwatchError as error:
             result.error = error
 
-    outbox.promise(ids, store)
+    outbox.promise(ids, workspace)
     display.expect(len(batch.unfinished))
     with interrupts() as interrupt:
         # A store that is down is tried again at the end, not after every run.

@@ -39,7 +39,7 @@ def bisect(
     restart: bool = False,
 ) -> Bisection:
     """Search one case. Until a search has an answer, asking the same again carries it on."""
-    space = space_of(suite, selection, asked, trials.store_url)
+    space = space_of(suite, selection, asked, trials.workspace)
     for end in (space.points[0], space.points[-1]):
         check_case(varied(space.case, space.selection, end.variant))
     measure = Measurer(space.case, space.selection, space.figure, trials, [p.variant for p in space.points])

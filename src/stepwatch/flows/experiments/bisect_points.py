@@ -8,7 +8,7 @@ from stepwatch.flows.build import commits
 from stepwatch.flows.build.builds import Builder
 from stepwatch.flows.experiments.bisect_runs import OUTCOME, Point
 from stepwatch.flows.judge.check import check
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.variants import (
     Variant,
     case_of_run,
@@ -57,9 +57,9 @@ class Space:
     """The suspects of a stored regression that are not varied."""
 
 
-def space_of(suite: Suite, selection: CaseFilter, asked: Question, store_url: str | None) -> Space:
+def space_of(suite: Suite, selection: CaseFilter, asked: Question, workspace: Workspace) -> Space:
     if not (asked.good or asked.values or asked.changes):
-        space = _of_regression(suite, selection, asked, store_url)
+        space = _of_regression(suite, selection, asked, workspace)
     elif asked.changes:
         case = _only(cases_of(suite, selection))
         if not (changes := one_by_one(case, asked.changes)):
@@ -112,8 +112,8 @@ def _only(cases: Sequence[Case]) -> Case:
     return cases[0]
 
 
-def _of_regression(suite: Suite, selection: CaseFilter, asked: Question, store_url: str | None) -> Space:
-    verdict, case, selection = _regression(suite, selection, store_url)
+def _of_regression(suite: Suite, selection: CaseFilter, asked: Question, workspace: Workspace) -> Space:
+    verdict, case, selection = _regression(suite, selection, workspace)
     before, after = settable(case, verdict.suspects)
     figure = next(name for failed, name in _FIGURES.items() if failed in verdict.failed)
     named = ", ".join(suspect.key for suspect in verdict.suspects) or "nothing"
@@ -132,15 +132,15 @@ def _of_regression(suite: Suite, selection: CaseFilter, asked: Question, store_u
 
 
 def _regression(
-    suite: Suite, selection: CaseFilter, store_url: str | None
+    suite: Suite, selection: CaseFilter, workspace: Workspace
 ) -> tuple[Verdict, Case, CaseFilter]:
     """The worst open one among the selected cases."""
     wanted = cases_of(suite, selection)
     fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
     path = None if catalogue.is_catalogue(suite) else suite.document.path
-    for verdict in check(suite=path, store_url=store_url).verdicts:
+    for verdict in check(suite=path, workspace=workspace).verdicts:
         if verdict.first_bad and _FIGURES.keys() & {*verdict.failed}:
-            with open_store(store_url) as store:
+            with workspace.open_store() as store:
                 [run] = store.infos([verdict.first_bad])
             if (
                 run.suite in (None, suite.name)

@@ -12,7 +12,6 @@ from stepwatch.flows.build.commits import COMMIT
 from stepwatch.flows.experiments.trials import Trials
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.profiles import profiled, sides_of
-from stepwatch.flows.keep.storing import open_store, save
 from stepwatch.flows.plan.selecting import suite_at
 from stepwatch.flows.plan.variants import case_of_run, settable, varied
 from stepwatch.model.run import Note, RunInfo
@@ -68,7 +67,7 @@ class _Reruns:
 
     def profile(self, verdict: Verdict, profiler: str) -> None:
         """Make each side's profile where it is missing, and where that side's state can be brought back."""
-        with open_store(self.trials.store_url) as store:
+        with self.trials.workspace.open_store() as store:
             before, after = sides_of(verdict, store)
         good, newest = self._ends(verdict)
         if not profiled(before):
@@ -93,7 +92,7 @@ class _Reruns:
             self._again(verdict, newest, good, profiler)
 
     def _ends(self, verdict: Verdict) -> tuple[RunInfo, RunInfo]:
-        with open_store(self.trials.store_url) as store:
+        with self.trials.workspace.open_store() as store:
             [newest] = store.infos([str(verdict.run)])
             return [*store.infos([str(verdict.last_good)]), newest][0], newest
 
@@ -114,7 +113,7 @@ class _Reruns:
         context = replace(run.context, branch=model.context.branch, base_branch=model.context.base_branch)
         run = replace(run, context=context, trial="ab" if problem and not profiler else run.trial)
         rundir.write(run)
-        save([run], self.trials.store_url)
+        self.trials.workspace.save([run])
         if problem:
             self.notes.append(
                 Note("not-confirmed", f"a rerun of {verdict.name} does not count: it {problem}")

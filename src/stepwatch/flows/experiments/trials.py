@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stepwatch.errors import StepwatchError
 from stepwatch.flows.execute.run import run_case
-from stepwatch.flows.keep.storing import save
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Run
 from stepwatch.reports.terminal.progress import Display
 from stepwatch.suite.cases import Case
@@ -24,7 +24,7 @@ class Trials:
     """Runs one case at a time, within a budget."""
 
     trial: str
-    store_url: str | None
+    workspace: Workspace
     display: Display
     budget: Budget = field(default_factory=Budget)
     _began: float = field(default_factory=time.monotonic)
@@ -46,7 +46,7 @@ class Trials:
         """A store that is down must not cost the answer."""
         try:
             if not self._store_failed:
-                save([run], self.store_url)
+                self.workspace.save([run])
         except StepwatchError as error:
             self._store_failed = True
             self.display.say(str(error))

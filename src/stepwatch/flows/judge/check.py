@@ -15,7 +15,7 @@ from stepwatch.flows.judge.check_policies import Policies
 from stepwatch.flows.judge.check_series import Conclusion, Judge, Judged, Subject
 from stepwatch.flows.judge.profiles import explained, sides_of
 from stepwatch.flows.keep import outbox
-from stepwatch.flows.keep.storing import open_store, why_none
+from stepwatch.flows.keep.workspace import Workspace, why_none
 from stepwatch.model.history import History
 from stepwatch.model.run import Context, Note
 from stepwatch.model.series import HARDWARE, Identity, case_of, differences
@@ -50,11 +50,11 @@ def check(
     *,
     suite: Path | None = None,
     min_change: float | None = None,
-    store_url: str | None = None,
+    workspace: Workspace,
     with_history: bool = False,
 ) -> Checked:
     """Judge the selected series. Nothing is written."""
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         gate = _Gate(store, parse(*words), Policies(suite, min_change))
         conclusions, details = [], {}
         for conclusion, judged in gate.judge(with_history):
@@ -64,7 +64,7 @@ def check(
             conclusions.append(replace(conclusion, verdict=verdict))
             if with_history:
                 details[judged.line.judged.key] = judged
-        owed = store.missing(outbox.owed(store_url))
+        owed = store.missing(outbox.owed(workspace))
     onsets = {i: conclusion.onset for i, conclusion in enumerate(conclusions) if conclusion.onset}
     verdicts = sorted(number_incidents(_told_apart(conclusions), onsets), key=rank)
     return Checked(
@@ -81,7 +81,7 @@ def accept(
     *,
     suite: Path | None = None,
     min_change: float | None = None,
-    store_url: str | None = None,
+    workspace: Workspace,
 ) -> list[Verdict]:
     """Make the present state of the selected regressed series their reference, and return those verdicts.
 
@@ -89,11 +89,11 @@ def accept(
     """
     if not reason.strip():
         raise UserError('--accept needs a reason, as in --accept "larger vocabulary".')
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         gate = _Gate(store, parse(*words), Policies(suite, min_change))
         conclusions = [conclusion for conclusion, _ in gate.judge() if conclusion.accept_at]
     who = current_context(Path()).actor
-    with open_store(store_url, write=bool(conclusions)) as store:
+    with workspace.open_store(write=bool(conclusions)) as store:
         for conclusion in conclusions:
             for name, run in conclusion.accept_at.items():
                 store.accept(Acceptance(str(conclusion.verdict.series), run, name, reason, who, rundir.now()))

@@ -14,7 +14,7 @@ from stepwatch.analysis.verdicts.lines import join, line_of
 from stepwatch.analysis.verdicts.pairing import Pair, pair_up
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.profiles import explained
-from stepwatch.flows.keep.storing import open_store, require
+from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.policy import Policy
 from stepwatch.model.profile import PROFILES
@@ -39,15 +39,15 @@ def compare(
     *,
     per_token: bool = False,
     warmup: int | None = None,
-    store_url: str | None = None,
+    workspace: Workspace,
 ) -> list[Verdict]:
     """Judge each case of `b` against `a`, worst first. A side is a path, a run id or a selection."""
     if not (a.strip() and b.strip()):
         raise UserError("A side is empty. Give a path, a run id or a selection.")
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         (before, not_before), (after, not_after) = (_side(text, store, warmup) for text in (a, b))
         left_out = Counter(map(_case, (*not_before, *not_after)))
-        pairs = pair_up(before, after, named_by_file=_is_path(a) or _is_path(b))
+        pairs = pair_up(before, after, named_by_file=names_a_path(a) or names_a_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs])
         verdicts = []
@@ -55,8 +55,8 @@ def compare(
             timed = _to_time(pair)
             verdict = compare_runs(
                 pair.name,
-                timed.before if _is_path(a) else _with_steps(store, timed.before),
-                timed.after if _is_path(b) else _with_steps(store, timed.after),
+                timed.before if names_a_path(a) else _with_steps(store, timed.before),
+                timed.after if names_a_path(b) else _with_steps(store, timed.after),
                 policy,
                 history=noise,
                 level=level,
@@ -95,7 +95,7 @@ def _under_profiler(verdict: Verdict, timed: Pair) -> Verdict:
 
 def _profile_folders(text: str, runs: Sequence[RunInfo], alone: bool) -> dict[str, Path]:
     """Where runs that were read from a path may have profiles. A loose trace belongs to a folder's only case."""
-    if not _is_path(text):
+    if not names_a_path(text):
         return {}
     own = {run.id: folder / PROFILES for run in runs if (folder := _run_directory(run))}
     return own or ({runs[-1].id: Path(text)} if alone else {})
@@ -117,16 +117,9 @@ def _as_launched(run: RunInfo) -> RunInfo:
     return replace(run, name=own.name, labels=own.labels, trial=own.trial, facts=facts, suspects=suspects)
 
 
-def _is_path(text: str) -> bool:
-    try:
-        return text == "-" or "://" in text or Path(text).exists()
-    except OSError:  # too long for a file's name, which a selection may be
-        return False
-
-
 def _side(text: str, store: Store, warmup: int | None) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
     """The runs to judge, and the selected ones that are left out."""
-    if _is_path(text):
+    if names_a_path(text):
         return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))], []
     try:
         selection = parse(text)

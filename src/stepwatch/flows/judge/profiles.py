@@ -11,7 +11,7 @@ from stepwatch.analysis.profiles.breakdown import breakdown, combined
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.suspects import suspects_of
 from stepwatch.errors import UserError
-from stepwatch.flows.keep.storing import find
+from stepwatch.flows.keep.workspace import Workspace, names_a_path
 from stepwatch.flows.read.artifacts import read_carried
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
@@ -41,15 +41,15 @@ def read_profile(path: str, steps: int | None = None) -> Profile:
     return replace(combined(parts), files=tuple(used))
 
 
-def show(place: str, steps: int | None = None, store_url: str | None = None) -> Profile:
+def show(place: str, steps: int | None, workspace: Workspace) -> Profile:
     """The profile at a path, or that of a stored run."""
-    return _side(place, steps, store_url)[0]
+    return _side(place, steps, workspace)[0]
 
 
-def diff(a: str, b: str, steps: Sequence[int] = (), store_url: str | None = None) -> Difference:
+def diff(a: str, b: str, steps: Sequence[int], workspace: Workspace) -> Difference:
     """What changed between two profiles. `steps` gives one number for both, or one for each."""
     counts = [*steps, *steps, None, None] if len(steps) < 2 else steps
-    (before, was), (after, now) = _side(a, counts[0], store_url), _side(b, counts[1], store_url)
+    (before, was), (after, now) = _side(a, counts[0], workspace), _side(b, counts[1], workspace)
     return difference(before, after, _medians([was] if was else [], [now] if now else []))
 
 
@@ -124,11 +124,11 @@ def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
     return (folders or {}).get(run.id) or rundir.path_of(run.id) / PROFILES
 
 
-def _side(place: str, steps: int | None, store_url: str | None) -> tuple[Profile, RunInfo | None]:
-    if "://" in place or "/" in place or place == "-" or Path(place).exists() or may_be_profile(place):
+def _side(place: str, steps: int | None, workspace: Workspace) -> tuple[Profile, RunInfo | None]:
+    if names_a_path(place) or may_be_profile(place):
         run = read_carried(Path(place)) if rundir.is_finished(Path(place)) else None
         return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
-    if stored := profiled(find([place], store_url)):
+    if stored := profiled(workspace.find([place])):
         return _of_run(stored, steps), stored
     raise UserError(
         f"{place}: no such file, and no stored run with a profile here. Make one with `run --profile`."

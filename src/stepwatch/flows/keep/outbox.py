@@ -10,14 +10,14 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 
 
-def promise(ids: Iterable[str], store_url: str | None) -> None:
+def promise(ids: Iterable[str], workspace: Workspace) -> None:
     """Owe runs to a store, and to no other."""
     _folder().mkdir(parents=True, exist_ok=True)
     for run_id in ids:
-        rundir.write_atomically(_folder() / run_id, _key(store_url))
+        rundir.write_atomically(_folder() / run_id, _key(workspace.store_url))
 
 
 def withdraw(ids: Iterable[str]) -> None:
@@ -25,23 +25,25 @@ def withdraw(ids: Iterable[str]) -> None:
         (_folder() / run_id).unlink(missing_ok=True)
 
 
-def owed(store_url: str | None) -> list[str]:
+def owed(workspace: Workspace) -> list[str]:
     """The ids of the finished runs that are owed to a store."""
     found = []
     for path in sorted(_folder().glob("*")):
         with suppress(FileNotFoundError):  # another stepwatch has just delivered it
-            if rundir.is_finished(rundir.path_of(path.name)) and path.read_bytes() == _key(store_url):
+            if rundir.is_finished(rundir.path_of(path.name)) and path.read_bytes() == _key(
+                workspace.store_url
+            ):
                 found.append(path.name)
     return found
 
 
-def deliver(store_url: str | None) -> list[str]:
+def deliver(workspace: Workspace) -> list[str]:
     """Store the runs that are owed, and return the ids that were new to the store."""
-    ids, runs = owed(store_url), []
+    ids, runs = owed(workspace), []
     for run_id in ids:
         with suppress(UserError):  # a damaged one must not fail every night; `store sync` names it
             runs.append(rundir.read(rundir.path_of(run_id)))
-    added = storing.save(runs, store_url) if runs else []
+    added = workspace.save(runs) if runs else []
     withdraw(ids)
     return added
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.keep import outbox
-from stepwatch.flows.keep.storing import open_store, require
+from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import batches
@@ -24,24 +24,24 @@ class Moved:
     problems: list[str] = field(default_factory=list)
 
 
-def sync(store_url: str | None) -> Moved:
+def sync(workspace: Workspace) -> Moved:
     """Store every finished run directory of this machine that the store lacks."""
     folders = {folder.name: folder for folder in rundir.finished(rundir.home() / "runs")}
-    with open_store(store_url, write=True) as store:
+    with workspace.open_store(write=True) as store:
         missing = store.missing(folders)
         moved = Moved(store.name, present=len(folders) - len(missing))
         moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
-    outbox.withdraw(filter(folders.__contains__, outbox.owed(store_url)))
+    outbox.withdraw(filter(folders.__contains__, outbox.owed(workspace)))
     return moved
 
 
-def copy(source_url: str | None, target_url: str, words: Sequence[str] = ()) -> Moved:
+def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Moved:
     """Add one store's selected runs, and the acceptances at them, to another. It may be repeated."""
     selection = parse(*words)
-    with open_store(source_url) as source:
+    with workspace.open_store() as source:
         require(source, selection, limit=1)
         accepted = source.acceptances()
-        with open_store(target_url, write=True) as target:
+        with Workspace(target_url).open_store(write=True) as target:
             moved, copied = Moved(target.name), set()
             for infos in batches(source.newest_first(selection)):
                 missing = set(target.missing(info.id for info in infos))
@@ -58,14 +58,14 @@ def copy(source_url: str | None, target_url: str, words: Sequence[str] = ()) -> 
     return moved
 
 
-def prune(store_url: str | None, words: Sequence[str], dry_run: bool) -> dict[Path, int]:
+def prune(workspace: Workspace, words: Sequence[str], dry_run: bool) -> dict[Path, int]:
     """Delete logs, profiles and outputs from the directories of the selected runs. Figures and steps stay.
 
     Only stored runs can be selected, so one that is running or undelivered is never touched. Returns the
     bytes of each path.
     """
     sizes: dict[Path, int] = {}
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         for info in store.newest_first(_narrowed(words)):
             folder = rundir.path_of(info.id)
             if rundir.is_finished(folder):
@@ -76,9 +76,9 @@ def prune(store_url: str | None, words: Sequence[str], dry_run: bool) -> dict[Pa
     return sizes
 
 
-def remove(store_url: str | None, words: Sequence[str], dry_run: bool) -> list[RunInfo]:
+def remove(workspace: Workspace, words: Sequence[str], dry_run: bool) -> list[RunInfo]:
     """Delete the selected runs from the store, and their directories, which `sync` would bring back."""
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         infos = require(store, _narrowed(words))
         if not dry_run:
             store.remove(info.id for info in infos)

@@ -11,7 +11,7 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.judge import profiles
 from stepwatch.flows.judge.check import check
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.launchers.redaction import masked, secrets_pattern
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Note, RunInfo
@@ -22,14 +22,14 @@ from stepwatch.readers.bytes.unpacking import unpacked_name
 from stepwatch.reports.ci.bundle import cover_page
 
 
-def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> list[Note]:
+def bundle(words: Sequence[str], output: Path, workspace: Workspace) -> list[Note]:
     """Write the archive of the selected regressions. Returns what could not be put in it."""
     verdicts = [
-        verdict for verdict in check(words, store_url=store_url).verdicts if verdict.verdict == "regressed"
+        verdict for verdict in check(words, workspace=workspace).verdicts if verdict.verdict == "regressed"
     ]
     if not verdicts:
         raise UserError("There is no open regression to bundle. `stepwatch check` shows each case's verdict.")
-    runs = {verdict.name: _runs(verdict, store_url) for verdict in verdicts}
+    runs = {verdict.name: _runs(verdict, workspace) for verdict in verdicts}
     every = {run.id: run for sides in runs.values() for run in sides.values()}
     secrets = secrets_pattern(every.values())
     notes: list[Note] = []
@@ -59,8 +59,8 @@ def bundle(words: Sequence[str], output: Path, store_url: str | None = None) -> 
     return notes
 
 
-def _runs(verdict: Verdict, store_url: str | None) -> dict[str, RunInfo]:
-    with storing.open_store(store_url) as store:
+def _runs(verdict: Verdict, workspace: Workspace) -> dict[str, RunInfo]:
+    with workspace.open_store() as store:
         named = {"last good": verdict.last_good, "first bad": verdict.first_bad or verdict.run}
         runs = {role: run for role, each in named.items() for run in store.infos(filter(None, [each]))}
         before, after = map(profiles.profiled, profiles.sides_of(verdict, store))

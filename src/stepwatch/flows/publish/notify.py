@@ -12,7 +12,7 @@ from stepwatch import rundir
 from stepwatch.errors import ServiceError
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.check_series import AGAIN, Judged
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.verdict import Verdict
 from stepwatch.reports.ci.alerts import chat_message, listed
 from stepwatch.reports.incidents import Incident, incidents_of
@@ -32,11 +32,11 @@ def webhook() -> str:
     return web.web_address(WEBHOOK, os.environ.get(WEBHOOK, ""))
 
 
-def notify(checked: Checked, address: str, store_url: str | None = None) -> int:
+def notify(checked: Checked, address: str, workspace: Workspace) -> int:
     """Post what is new in a check made with its history, and return how many. Pull requests are left out."""
     series = {key: judged for key, judged in checked.series.items() if judged.line.proposed is None}
     incidents = incidents_of([judged.verdict for judged in series.values()])
-    with open_store(store_url, write=True) as store:
+    with workspace.open_store(write=True) as store:
         # A broken limit has no onset to tell a new breach from the old, so it is closed once it holds again.
         holding = (j for j in series.values() if "limits" not in j.verdict.failed)
         store.release(_notice(j, "limits", address) for j in holding if j.line.judged["outcome"][-1] == "ok")

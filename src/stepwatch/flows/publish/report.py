@@ -10,7 +10,7 @@ from stepwatch import rundir
 from stepwatch.errors import StepwatchError
 from stepwatch.flows.judge.check import Checked, check
 from stepwatch.flows.judge.check_series import Judged
-from stepwatch.flows.keep.storing import open_store
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Verdict
@@ -47,18 +47,18 @@ def report(
     *,
     suite: Path | None = None,
     min_change: float | None = None,
-    store_url: str | None = None,
+    workspace: Workspace,
 ) -> Sequence[Verdict]:
     """Judge once, and make every report. Files come first, and a service that fails does not stop the other."""
     history = bool(wanted.html or wanted.notify)
-    checked = check(words, suite=suite, min_change=min_change, store_url=store_url, with_history=history)
+    checked = check(words, suite=suite, min_change=min_change, workspace=workspace, with_history=history)
     summary = verdicts_markdown(checked.verdicts, warnings=checked.warnings, link=github.job_address())
     makers: list[tuple[object, Callable[[], str]]] = [
         (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
         (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts))),
-        (wanted.html, lambda: f"Wrote {site_of(checked, Path(str(wanted.html)), store_url).absolute()}"),
+        (wanted.html, lambda: f"Wrote {site_of(checked, Path(str(wanted.html)), workspace).absolute()}"),
         (wanted.comment, lambda: _commented(summary, words)),
-        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), store_url), 'new incident')}."),
+        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'new incident')}."),
     ]
     failures = []
     for make in (make for asked, make in makers if asked):
@@ -88,17 +88,17 @@ def _commented(summary: str, words: Sequence[str]) -> str:
 
 
 def write_site(
-    folder: Path, words: Sequence[str] = (), *, suite: Path | None = None, store_url: str | None = None
+    folder: Path, workspace: Workspace, words: Sequence[str] = (), *, suite: Path | None = None
 ) -> Path:
     """Judge the selected series, write the site, and return its index.html."""
-    return site_of(check(words, suite=suite, store_url=store_url, with_history=True), folder, store_url)
+    return site_of(check(words, suite=suite, workspace=workspace, with_history=True), folder, workspace)
 
 
-def site_of(checked: Checked, folder: Path, store_url: str | None = None) -> Path:
+def site_of(checked: Checked, folder: Path, workspace: Workspace) -> Path:
     """Write the site of a check that was made with its history."""
     site = Site(folder)
     share = max(_RUNS_WITH_STEPS // max(len(checked.series), 1), _LEAST_A_SERIES)
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         for judged in checked.series.values():
             series = _series(store, judged)
             if series.runs:  # else pruned meanwhile

@@ -6,32 +6,34 @@ from pathlib import Path
 
 from stepwatch.exchange import perf_csv, tidy_csv
 from stepwatch.exchange.summary_json import logged_samples, summary_json
+from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.model.run import Declared, Note, Run
 from stepwatch.services.outputs import output_file
+from stepwatch.store.selection import parse
 from stepwatch.text import count
 
-_LONGEST_NAME = 255
 LATEST = ("latest=1", "trial=")
 """The selection of an export that names none: the newest ordinary run of each case."""
 
 
 def are_paths(words: Sequence[str]) -> bool:
     """Whether some words name logs and not stored runs: each is a file, or a folder written with a slash."""
-    named = (
-        Path(word) for word in words if len(word) < _LONGEST_NAME and ("/" in word or Path(word).is_file())
-    )
-    return 0 < len(words) == sum(path.exists() for path in named)
+    return bool(words) and all(names_a_path(word) and not _is_bare_folder(word) for word in words)
 
 
-def select(words: Sequence[str], store_url: str | None, default: Sequence[str] = LATEST) -> list[Run]:
+def _is_bare_folder(word: str) -> bool:
+    """A benchmark often has a folder of its name, which must not be exported in place of its stored runs."""
+    return "/" not in word and Path(word).is_dir()
+
+
+def select(words: Sequence[str], workspace: Workspace, default: Sequence[str] = LATEST) -> list[Run]:
     """Stored runs, or the runs in some logs."""
     if are_paths(words):
         from stepwatch.flows.read.analyze import analyze
 
         return analyze(words, Declared())
-    from stepwatch.flows.keep.storing import load
 
-    return load(words or default, store_url)
+    return workspace.load(words or default)
 
 
 def summary_of_logs(runs: Sequence[Run], warmup: int | None) -> tuple[str, list[Note]]:
@@ -49,14 +51,12 @@ def summary_of_logs(runs: Sequence[Run], warmup: int | None) -> tuple[str, list[
     return summary_json(runs, warmup, samples)
 
 
-def csv_of(words: Sequence[str], store_url: str | None, per_step: bool) -> tuple[str, list[Note]]:
+def csv_of(words: Sequence[str], workspace: Workspace, per_step: bool) -> tuple[str, list[Note]]:
     """Tidy CSV of a selection, by default of every run. A table of runs keeps little of each in memory."""
     if per_step or are_paths(words):
-        return csv_of_runs(select(words, store_url, default=()), per_step)
-    from stepwatch.flows.keep.storing import open_store, require
-    from stepwatch.store.selection import parse
+        return csv_of_runs(select(words, workspace, default=()), per_step)
 
-    with open_store(store_url) as store:
+    with workspace.open_store() as store:
         require(store, selection := parse(*words), limit=1)
         infos = [replace(info, suspects={}) for info in store.newest_first(selection)]
     return tidy_csv.runs_csv(infos[::-1]), []

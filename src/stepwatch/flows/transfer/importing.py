@@ -11,7 +11,7 @@ from stepwatch import rundir
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.exchange import files
 from stepwatch.exchange.results import ForeignResult, ParsedResults
-from stepwatch.flows.keep import storing
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.flows.read.assemble import assemble
@@ -49,14 +49,14 @@ class Imported:
     notes: list[Note] = field(default_factory=list)
 
 
-def import_runs(sources: Sequence[str], options: ImportOptions, store_url: str | None = None) -> Imported:
+def import_runs(sources: Sequence[str], options: ImportOptions, workspace: Workspace) -> Imported:
     """Read files, folders and databases, and store their runs."""
     imported, logs = Imported(), []
     for source in sources:
         if (folders := artifacts.adopt(source, imported.problems)) is not None:
             imported.runs += folders
         elif (readings := _read(source, options.hints)) is not None:
-            _add(imported, readings, options, store_url)
+            _add(imported, readings, options, workspace)
         else:
             logs.append(source)
     if logs:
@@ -65,7 +65,7 @@ def import_runs(sources: Sequence[str], options: ImportOptions, store_url: str |
         raise UserError(f"{', '.join(map(_shown, sources))}: there are no results in it.")
     imported.runs = list({run.id: run for run in imported.runs}.values())
     if imported.runs:
-        imported.added = storing.save(imported.runs, store_url)
+        imported.added = workspace.save(imported.runs)
     return imported
 
 
@@ -111,7 +111,7 @@ def _context(declared: Declared, grows: bool = False) -> Context:
 
 
 def _add(
-    imported: Imported, readings: Sequence[ParsedResults], options: ImportOptions, store_url: str | None
+    imported: Imported, readings: Sequence[ParsedResults], options: ImportOptions, workspace: Workspace
 ) -> None:
     results = [result for reading in readings for result in reading.results]
     _check(results, options)
@@ -123,7 +123,7 @@ def _add(
         imported.notes += reading.notes
         runs = list(_runs(reading, options, imported.notes))
         imported.notes += _mixed_cases(runs)
-        imported.runs += _without_own_uploads(runs, store_url)
+        imported.runs += _without_own_uploads(runs, workspace)
 
 
 def _check(results: Sequence[ForeignResult], options: ImportOptions) -> None:
@@ -224,13 +224,13 @@ def _run(run_id: str, result: ForeignResult, declared: Declared) -> Run:
     return replace(run, outcome=outcome, sources=(result.place,), warnings=(*run.warnings, *result.warnings))
 
 
-def _without_own_uploads(runs: list[Run], store_url: str | None) -> list[Run]:
+def _without_own_uploads(runs: list[Run], workspace: Workspace) -> list[Run]:
     """A row that `export rocm-jax-db` made of a stored run stands for that run, and is no second one."""
     ci_runs = {run.context.run_id for run in runs if _is_table_row(run)}
     if not ci_runs:
         return runs
     since = min(run.time for run in runs) - timedelta(days=1)
-    with storing.open_store(store_url) as store:
+    with workspace.open_store() as store:
         stored = store.newest_first(
             Selection(words=tuple({run.name.partition("[")[0] for run in runs}), since=since)
         )

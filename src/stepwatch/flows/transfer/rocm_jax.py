@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,12 +13,12 @@ from stepwatch.exchange import rocm_jax_db, summary_json, training_summary
 from stepwatch.exchange import rocm_jax_rows as rows
 from stepwatch.exchange.results import ParsedResults
 from stepwatch.exchange.rocm_jax_rows import FLAGS, MODEL_RUNS, PERF_RUNS, Upload
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.transfer import export
 from stepwatch.model.run import Note, Run
 from stepwatch.model.series import title
 from stepwatch.readers.bytes.saved import read_text
 from stepwatch.readers.documents.json_document import parse_documents
-from stepwatch.services.context import current_context
 from stepwatch.store.database import Database, parse_url
 from stepwatch.text import count
 
@@ -42,7 +41,7 @@ def table_for(table: str | None, flags: Flags) -> str:
 
 def prepare(
     words: Sequence[str],
-    store_url: str | None,
+    workspace: Workspace,
     table: str,
     flags: Flags,
     path: str | None,
@@ -52,8 +51,8 @@ def prepare(
     if words and path:
         raise UserError(f"Give either a selection of runs or the file {path}, not both.")
     if words or not (path or flags):
-        return uploads_of_runs(export.select(words, store_url), table, flags, warmup)
-    path, flags = path or _FILES[table], rows.flags_from_context(current_context(Path.cwd())) | dict(flags)
+        return uploads_of_runs(export.select(words, workspace), table, flags, warmup)
+    path, flags = path or _FILES[table], rows.flags_from_context(workspace.context) | dict(flags)
     if missing := [flag for flag in FLAGS[table] if flag not in flags]:
         raise UserError(
             f"Uploading {path} needs {_spelled(missing)}. For stored runs, add a selection: latest."

@@ -1,0 +1,118 @@
+"""The workspace: the home folder, the store and the CI context. A command makes one and passes it down."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from stepwatch import rundir
+from stepwatch.errors import StepwatchError, UserError, did_you_mean
+from stepwatch.model.run import Context, Run, RunInfo
+from stepwatch.services.context import current_context
+from stepwatch.store.selection import Selection, parse, values_of
+from stepwatch.store.store import Store
+
+STORE_FILE = "store.db"
+_ADDRESS = re.compile(r"[\w+]+://")
+_WRITERS = 32
+_RECENT = 200
+"""How many runs are searched for the key or name that a mistyped selection meant."""
+
+
+@dataclass(frozen=True, repr=False)
+class Workspace:
+    """Nothing is contacted until it is needed, so that a store which is down stops no training."""
+
+    store_url: str | None = None
+    """A database URL or an SQLite file. None is the SQLite store in the home folder."""
+
+    @property
+    def home(self) -> Path:
+        return rundir.home()
+
+    @cached_property
+    def context(self) -> Context:
+        """Where in version control and CI this command runs."""
+        return current_context(Path.cwd())
+
+    def open_store(self, *, write: bool = False) -> Store:
+        return Store(self.store_url or str(self.home / STORE_FILE), write=write)
+
+    def save(self, runs: Sequence[Run]) -> list[str]:
+        """Finish each run's directory, then store the runs. Returns the ids that the store did not have yet.
+
+        If the store fails, the error says that the runs are safe and how to deliver them.
+        """
+        on_disk = {run.id for run in runs if rundir.is_finished(rundir.path_of(run.id))}
+        _write([run for run in runs if run.id not in on_disk])
+        rundir.hide_from_git()
+        try:
+            with self.open_store(write=True) as store:
+                added = store.add(runs)
+        except StepwatchError as error:
+            advice = "Deliver what is not stored with `stepwatch store sync` and the same store."
+            raise type(error)(
+                f"{error} Nothing is lost: every run is in {self.home / 'runs'}. {advice}"
+            ) from error
+        rewritten = on_disk.intersection(
+            added
+        )  # imported before, perhaps with other options, and never stored
+        _write([run for run in runs if run.id in rewritten and not run.command])
+        return added
+
+    def find(self, words: Sequence[str] = (), limit: int | None = None) -> list[RunInfo]:
+        """The runs that some words select, oldest first and without their steps. There may be none."""
+        selection = parse(*words)
+        with self.open_store() as store:
+            return store.select(selection, limit)
+
+    def browse(self, words: Sequence[str], limit: int | None) -> tuple[list[RunInfo], str]:
+        """As `find`, with a remark for people if there are no runs, or more than the limit."""
+        selection = parse(*words)
+        with self.open_store() as store:
+            runs = store.select(selection, limit and limit + 1)
+            if limit and len(runs) > limit:
+                return runs[1:], f"These are the newest {limit}. `--limit 0` lists all."
+            return runs, "" if runs else why_none(store, selection)
+
+    def load(self, words: Sequence[str] = (), limit: int | None = None) -> list[Run]:
+        """The runs that some words select, oldest first and with their steps. Selecting none is an error."""
+        with self.open_store() as store:
+            return list(store.with_steps(require(store, parse(*words), limit)))
+
+
+def names_a_path(text: str) -> bool:
+    """Whether an argument that may be either names files, and not stored runs."""
+    try:
+        return text == "-" or bool(_ADDRESS.match(text)) or Path(text).exists()
+    except OSError:  # too long for a file's name, which a selection may be
+        return False
+
+
+def _write(runs: Sequence[Run]) -> None:
+    """Each write waits for the disk, and those that wait together share one flush."""
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(rundir.write, runs))
+
+
+def require(store: Store, selection: Selection, limit: int | None = None) -> list[RunInfo]:
+    """The selected runs of an open store. Selecting none is an error."""
+    found = store.select(selection, limit)
+    if not found:
+        raise UserError(why_none(store, selection))
+    return found
+
+
+def why_none(store: Store, selection: Selection) -> str:
+    """What to tell someone whose selection holds no run."""
+    recent = store.select(Selection(), _RECENT)
+    if not recent:
+        return f"{store.name} holds no runs yet. Add some with `stepwatch run` or `stepwatch import`."
+    names = sorted({series["name"] for series in store.series().values()})
+    keys = sorted({key for run in recent for key in values_of(run)})
+    hints = [did_you_mean(word, names) for word in selection.words if word not in names]
+    hints += [did_you_mean(key, keys) for key in selection.wanted if key not in keys]
+    advice = "".join(hints) or " `stepwatch runs` lists the newest."
+    return f"No run in {store.name} matches {selection.text!r}.{advice}"
