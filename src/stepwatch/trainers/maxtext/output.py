@@ -63,9 +63,11 @@ def _metrics_line(text: str) -> Iterator[Sample | Observation]:
         yield "fact", {"run_name": str(record["run_name"])} if "run_name" in record else {}
 
 
-def _device_memory(text: str) -> Iterator[Observation]:
-    if match := re.search(r"Using \(GB\) ([\d.]+) / ", text):
-        yield "fact", {"memory_bytes": float(match[1]) * 2**30}
+def _compiled_memory(text: str) -> Iterator[Observation]:
+    """What the compiled train step needs on a device. MaxText's `Using (GB)` is no peak: no step has run by then."""
+    match = re.search(r"(?:\[(\w+)\] )?Total (?:estimated )?memory size: ([\d.]+) GB, ", text)
+    if match and match[1] in (None, "train") and float(match[2]) > 0:
+        yield "fact", {"memory_bytes": float(match[2]) * 2**30, "memory_basis": "compiled step"}
 
 
 def _parameters(text: str) -> Iterator[Observation]:
@@ -127,7 +129,7 @@ DIALECT = Dialect(
         clue("fact", "Num_devices: ", r"Num_devices: (?P<devices>\d+)"),
         clue("fact", " devices.", r"Found (?P<devices>\d+) devices\."),
         LineFormat("number parameters: ", _parameters),
-        LineFormat("Using (GB) ", _device_memory),
+        LineFormat(" memory size: ", _compiled_memory),
         clue("resume", "restoring from this run"),
     ),
     tags=_TAGS,
