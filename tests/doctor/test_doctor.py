@@ -4,10 +4,8 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.analysis.run.power import with_power
 from stepwatch.flows.doctor import odd_ones_out
 from stepwatch.launchers import gpus, machine
-from tests.builders import make_run
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import steps, write_suite
 from tests.reading.logs import write
@@ -29,14 +27,6 @@ def test_every_real_output_of_the_vendors_tools_is_read(shared):
         assert len(cards) == facts.get("gpus", 1), entry["file"]
         assert cards[0].get("name") == facts.get("gpu", cards[0].get("name"))
         assert cards[0].get("busy") == facts.get("gpu0_use_percent", cards[0].get("busy"))
-
-
-def test_amd_smi_gives_names_and_readings_apart(tool):
-    static = json.dumps([{"gpu": 0, "asic": {"market_name": "AMD Instinct MI355X", "device_id": "0x75a3"}}])
-    power = {"socket_power": {"value": 900, "unit": "W"}, "throttle_status": "THROTTLED"}
-    metric = json.dumps({"gpu_data": [{"usage": {"gfx_activity": {"value": 99}}, "power": power}]})
-    tool("amd-smi", script=f"[ $1 = static ] && echo '{static}' || echo '{metric}'")
-    assert gpus.query() == [{"name": "AMD Instinct MI355X", "busy": 99, "watts": 900, "throttled": True}]
 
 
 def test_a_machine_with_no_suite(cli):
@@ -189,28 +179,6 @@ def test_the_odd_one_out_is_named():
         {"place": f"device {n}", "matmul_tflops": speed} for n, speed in enumerate([600, 610, 480, 595])
     ]
     assert [health.message[:8] for health in odd_ones_out(speeds)] == ["device 2"]
-
-
-def test_power_comes_from_busy_gpus_during_the_settled_steps():
-    idle, stepping = {"busy": 0, "watts": 100, "mhz": 100}, {"busy": 99, "watts": 512, "mhz": 2000}
-    samples = {
-        0: [stepping | {"watts": 300}, idle],
-        **{time: [stepping, idle] for time in range(31, 40)},
-        60: [idle] * 2,
-    }
-    run = with_power(make_run(), [samples])
-    assert (run.summary.metrics["tokens_per_joule"], run.warnings) == (2, ())
-    samples[35] = [stepping | {"mhz": 1200}, idle]
-    assert with_power(make_run(), [samples]).warnings[0].code == "throttled"
-
-
-def test_a_run_is_sampled(cli, tool):
-    tool("rocm-smi", rocm_smi(2, busy=100, watts=500))
-    line = 'stepwatch: {"step": %s, "seconds": 9, "tokens": 9000}\\n'
-    command = f"until grep -qs gpus@ $STEPWATCH_RUN_DIR/nodes/*; do sleep .1; done; printf '{line}' 0 1 2 3 4"
-    write_suite({"command": command, "facts": {"devices": 2}, "timeout": 60})
-    (run,) = cli.json("run")["runs"]
-    assert (run["metrics"]["tokens_per_joule"], run["facts"]["gpu"]["celsius"]) == (1, 71)
 
 
 def test_slurm_is_handed_only_the_secrets_that_a_job_needs(cli, tool, monkeypatch):

@@ -15,34 +15,28 @@ from typing import Any, Dict  # noqa: UP035
 from xml.etree import ElementTree
 
 Gpu = Dict[str, Any]  # noqa: UP006 - evaluated, so in the spelling of Python 3.7
-"""Whichever are known of: name, busy and memory (per cent), memory_bytes, watts, mhz, celsius, throttled."""
+"""Whichever are known of: name, busy and memory (per cent), memory_bytes, watts, power_cap_watts, mhz, celsius,
+and slowdown, which is true while heat or the hardware holds the clock down."""
 
 SAMPLE = "gpus@"
 """Begins the key of a record, which ends in the time."""
+_ROCM_SMI = "--json --showid --showproductname --showuse --showmeminfo vram --showmaxpower -P -t -c"
 _QUERIES = (
     (["nvidia-smi", "-q", "-x"],),
-    (
-        [
-            "rocm-smi",
-            "--json",
-            "--showid",
-            "--showproductname",
-            "--showuse",
-            "--showmeminfo",
-            "vram",
-            "-P",
-            "-t",
-            "-c",
-        ],
-    ),
-    (["amd-smi", "static", "--asic", "--json"], ["amd-smi", "metric", "--json"]),
+    (["rocm-smi", *_ROCM_SMI.split()],),
+    (["amd-smi", "static", "--asic", "--limit", "--json"], ["amd-smi", "metric", "--json"]),
 )
+"""For each tool, its commands. The last one gives what changes."""
 _DEVICE_IDS = {
     "0x7408": "MI250X",
     "0x740c": "MI250",
     "0x740f": "MI210",
     "0x74a0": "MI300A",
     "0x74a1": "MI300X",
+    "0x74a2": "MI308X",
+    "0x74a8": "MI308X",
+    "0x74b6": "MI308X",
+    "0x74bc": "MI308X",
     "0x74b5": "MI300X",
     "0x74a5": "MI325X",
     "0x75a0": "MI350X",
@@ -55,13 +49,16 @@ _KEYS = {
     "name": r"product_name$|card series|market_name",
     "id": r"^device id|asic.device_id",
     "busy": r"gpu_util$|^gpu use|gfx_activity(.value)?$",
-    "watts": r"power_draw$|graphics package power(?<!max graphics package power)|socket_power(.value)?$",
+    "watts": r"power_draw$|graphics package power(?<!max graphics package power)|^power.socket_power(.value)?$",
+    "power_cap_watts": r"^(gpu_)?power_readings.(current_)?power_limit$|^max graphics package power"
+    r"|^limit.(socket_power|ppt0.socket_power_limit)(.value)?$",
     "mhz": r"^clocks.sm_clock|^sclk clock speed|^clock.gfx_0.clk(.value)?$",
     "celsius": r"gpu_temp$|sensor junction|^temperature.hotspot(.value)?$",
     "used": r"^fb_memory_usage.used|^vram total used|mem_usage.used_vram(.value)?$",
     "total": r"^fb_memory_usage.total|^vram total memory|mem_usage.total_vram(.value)?$",
 }
-_THROTTLED = re.compile(r"(slowdown|power_cap)=active|throttle_status=throttled")
+_SLOWDOWN = re.compile(r"(slowdown|(prochot|thermal)_violation_status)=active")
+"""Not NVIDIA's `sw_power_cap`, nor AMD's `ppt_violation_status` or `throttle_status`: a healthy busy GPU sets those."""
 _SECONDS, _GROWTH = 2.0, 0.01
 """Between samples; and the share of the time so far that it grows to, which keeps a long run's record small."""
 
@@ -101,7 +98,11 @@ def _ask(commands: tuple[list[str], ...]) -> list[Gpu]:
         except (OSError, subprocess.SubprocessError):
             return []
         answers.append(parse(done.stdout.decode(errors="replace")))
-    return [{**gpu, **(answers[-1][n] if n < len(answers[-1]) else {})} for n, gpu in enumerate(answers[0])]
+    return _overlaid(answers[0], answers[-1])
+
+
+def _overlaid(under: list[Gpu], over: list[Gpu]) -> list[Gpu]:
+    return [{**gpu, **(over[n] if n < len(over) else {})} for n, gpu in enumerate(under)]
 
 
 def _xml_fields(element: ElementTree.Element, path: str = "") -> Iterator[tuple[str, str]]:
@@ -127,8 +128,8 @@ def _from_fields(fields: dict[str, str]) -> Gpu:
                 found.setdefault(
                     name, float(number[0]) * unit if number and name not in ("name", "id") else text
                 )
-    if any(_THROTTLED.search(f"{key}={text}".lower()) for key, text in fields.items()):
-        found["throttled"] = True
+    if any(_SLOWDOWN.search(f"{key}={text}".lower()) for key, text in fields.items()):
+        found["slowdown"] = True
     return _finished(found)
 
 
@@ -168,9 +169,14 @@ def _numbers(patterns: dict[str, str], text: str) -> Gpu:
 def watch() -> None:
     """Ask only the tool that answered first, and only for what changes."""
     began = time.time()
-    commands = next((commands[-1:] for commands in _QUERIES if _ask(commands)), None)
-    while commands:
-        sample = [{key: value for key, value in gpu.items() if key != "name"} for gpu in _ask(commands)]
+    commands = next((commands for commands in _QUERIES if _ask(commands)), None)
+    if commands is None:
+        return
+    unchanging = _ask(commands[:-1]) if commands[:-1] else []
+    while True:
+        readings = _ask(commands[-1:])
+        readings = _overlaid(unchanging, readings) or readings
+        sample = [{key: value for key, value in gpu.items() if key != "name"} for gpu in readings]
         sys.stdout.write(f"stepwatch-node: {json.dumps({f'{SAMPLE}{time.time():.2f}': sample})}\n")
         sys.stdout.flush()
         time.sleep(max(_SECONDS, _GROWTH * (time.time() - began)))

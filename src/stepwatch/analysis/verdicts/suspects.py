@@ -1,13 +1,18 @@
 """What changed between good runs and bad ones."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
+from stepwatch.analysis.stats.clocks import Clock, is_lower
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Suspect
 
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 _KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
+GPU_CLOCK, GPU_POWER_CAP = "gpu.clock", "gpu.power_cap"
+_CLOCK_DROP = 0.03
+"""Room temperature moves a power-capped GPU's clock from night to night. A smaller drop is no suspect."""
 _MOVING_ON = ("commit", "source.", "image")
 _RUN_NAME = "setting.run_name"
 _FORMULA_CHANGE = 0.015
@@ -37,7 +42,44 @@ def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Susp
             and not _innocent(key, new, [s.get(key) for s in earlier])
         ):
             found.append(Suspect(key, old, new, _link(key, old, new, bad[0])))
-    return tuple(sorted(found, key=lambda suspect: (_order(suspect.key), suspect.key)))
+    found.sort(key=lambda suspect: (_order(suspect.key), suspect.key))
+    return (*found, *_slower_gpus(good, bad))
+
+
+def _slower_gpus(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> Iterator[Suspect]:
+    """A power cap or a clock that is lower than in every good run."""
+    caps_before, caps_after = _power_caps(good), _power_caps(bad[:1])
+    if caps_before and caps_after and caps_after[0] < min(caps_before):
+        yield Suspect(GPU_POWER_CAP, f"{caps_before[-1]:,.0f} W", f"{caps_after[0]:,.0f} W")
+    clocks_before, clocks_after = _clocks(good), _clocks(bad)
+    if clocks_before and clocks_after:
+        usual, now = Clock.typical(clocks_before), Clock.typical(clocks_after)
+        if now.mhz < min(clock.mhz for clock in clocks_before) and is_lower(now, usual, by=_CLOCK_DROP):
+            yield Suspect(GPU_CLOCK, f"{usual.mhz:,.0f} MHz", f"{now.mhz:,.0f} MHz")
+
+
+def _gpu_facts(runs: Sequence[RunInfo]) -> list[Mapping[str, Any]]:
+    return [facts for run in runs if isinstance(facts := run.facts.get("gpu"), Mapping)]
+
+
+def _power_caps(runs: Sequence[RunInfo]) -> list[float]:
+    return [gpu["power_cap_watts"] for gpu in _gpu_facts(runs) if gpu.get("power_cap_watts")]
+
+
+def _clocks(runs: Sequence[RunInfo]) -> list[Clock]:
+    """A run's GPUs step together, so what counts is how often they were sampled. Older runs do not say."""
+    return [Clock(gpu["mhz"], gpu.get("samples", 1)) for gpu in _gpu_facts(runs) if gpu.get("mhz")]
+
+
+def slower_gpus(earlier: Sequence[RunInfo], later: Sequence[RunInfo]) -> tuple[Note, ...]:
+    """A note for each way in which the GPUs are slower than they were, whether or not the steps are."""
+    names = {GPU_CLOCK: "clock", GPU_POWER_CAP: "power cap"}
+    return tuple(
+        Note(
+            "slow-gpu", f"the GPUs' {names[each.key]} is {each.after}, against {each.before} in earlier runs"
+        )
+        for each in _slower_gpus(earlier, later)
+    )
 
 
 def suspects_of(run: RunInfo) -> dict[str, str]:
