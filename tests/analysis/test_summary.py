@@ -142,7 +142,13 @@ def test_maxtexts_own_line_gives_its_published_mfu(cli):
         ("TPU v5", "TPU v5p"),
         ("linux-jax-mi355-8", "MI355X"),
         ("gfx942", None),
-        ("AMD Instinct MI300A", None),
+        ("AMD Instinct MI300A", "MI300A"),
+        ("AMD Instinct MI308X OAM", "MI308X"),
+        ("NVIDIA GH200 480GB", "GH200"),
+        ("NVIDIA GH200 144G HBM3e", "GH200"),
+        ("NVIDIA B300 SXM6 AC", "B300"),
+        ("NVIDIA GB300", "GB300"),
+        ("AMD Instinct MI100", None),
     ],
 )
 def test_accelerator_names(text, name):
