@@ -1,7 +1,7 @@
 """Where a device's time went, and how that differs between two profiles."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,20 @@ from stepwatch.model.steps import Floats
 PROFILES = "profiles"
 """The folder of a run directory that holds what profilers wrote."""
 COLLECTIVES, COPIES, OTHER, IDLE = "collectives", "copies", "other", "idle"
+GEMM, ATTENTION = "gemm", "attention"
+FORWARD, BACKWARD, RECOMPUTATION, OPTIMISER = "forward", "backward", "recomputation", "optimiser"
+NO_GRADIENT = "other programs"
+"""In place of a pass, for a compiled program that takes no gradient, such as one that makes the data."""
+UNATTRIBUTED = "unattributed"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where in the training program a kernel comes from. Each part is None where the profile does not tell."""
+
+    training_pass: str | None = None
+    function: str | None = None
+    """The innermost function outside JAX itself, as `file.py:Class.method`."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,7 @@ class Operation:
     """What else the profiler says that it is."""
     transfer: bool = False
     """A copy that the profiler lists apart from the kernels."""
+    origin: Origin = Origin()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +76,16 @@ class Profile:
     """Communication during which the device also computed. None where a file of statistics cannot tell."""
     devices: int
     steps: int | None
+    passes: Mapping[str, float] = field(default_factory=dict)
+    functions: Mapping[str, float] = field(default_factory=dict)
+    """The kernels' time by their origin. What has none is under `unattributed`."""
     files: tuple[str, ...] = ()
     notes: tuple[Note, ...] = ()
+
+    @property
+    def is_attributed(self) -> bool:
+        """Whether it tells where any of its kernels come from."""
+        return bool((self.passes.keys() | self.functions.keys()) - {UNATTRIBUTED})
 
     @property
     def scale(self) -> float:
@@ -95,6 +118,9 @@ class Difference:
     kernels: tuple[TimeChange, ...]
     """Most time gained first."""
     categories: tuple[TimeChange, ...]
+    passes: tuple[TimeChange, ...] = ()
+    functions: tuple[TimeChange, ...] = ()
+    """Both are empty unless both profiles tell where their kernels come from."""
     per_step: bool
     """Whether times are of one step on one device, or of the whole profiles."""
     step_time: tuple[float, float] | None

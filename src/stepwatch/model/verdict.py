@@ -1,11 +1,11 @@
 """A verdict: whether something got worse, by how much, how sure that is, and what changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from stepwatch.model.profile import Difference
+from stepwatch.model.profile import Difference, TimeChange
 from stepwatch.model.run import Note
 
 Kind = Literal["regressed", "improved", "unchanged", "inconclusive", "incomparable"]
@@ -96,12 +96,18 @@ def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
 
 def difference_to_json(difference: Difference) -> dict[str, Any]:
     """A breakdown as `profile diff --json` prints it."""
+
+    def times(changes: Sequence[TimeChange]) -> list[dict[str, Any]]:
+        return [{"name": each.name, "before": each.before, "after": each.after} for each in changes]
+
     return {
         "per_step": difference.per_step,
         "step_time": difference.step_time
         and dict(zip(("before", "after"), difference.step_time, strict=True)),
         "unexplained": difference.unexplained,
-        "categories": [{"name": c.name, "before": c.before, "after": c.after} for c in difference.categories],
+        "categories": times(difference.categories),
+        "passes": times(difference.passes),
+        "functions": times(difference.functions),
         "kernels": [asdict(kernel) | {"status": kernel.status} for kernel in difference.kernels],
         "warnings": [asdict(note) for note in difference.notes],
     }

@@ -1,16 +1,28 @@
 """From a timeline to where its time went. No moment is counted twice."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model.profile import COLLECTIVES, COPIES, IDLE, OTHER, Kernel, Operation, Profile, Timeline
+from stepwatch.model.profile import (
+    ATTENTION,
+    COLLECTIVES,
+    COPIES,
+    GEMM,
+    IDLE,
+    OTHER,
+    UNATTRIBUTED,
+    Kernel,
+    Operation,
+    Profile,
+    Timeline,
+)
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Floats, Mask
 
-CATEGORIES = ("gemm", "attention", OTHER, COLLECTIVES, COPIES)
+CATEGORIES = (GEMM, ATTENTION, OTHER, COLLECTIVES, COPIES)
 """Where several run at once, the moment goes to the first: so only exposed communication is `collectives`."""
 _DEEPEST, _AT_ONCE = 32, 1 << 18
 _TICK = 1e-10
@@ -37,9 +49,16 @@ def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Pr
         times[IDLE] = max(0.0, whole - sum(times.values()))
     else:
         times = dict(zip(order, np.bincount(level, timeline.seconds, len(order)).tolist(), strict=True))
+    ran = [
+        (operation.origin, float(seconds))
+        for operation, count, seconds in zip(timeline.operations, calls, totals, strict=True)
+        if count
+    ]
     return Profile(
         kernels=_summed(kernels),
         categories=times,
+        passes=_totals((origin.training_pass or UNATTRIBUTED, seconds) for origin, seconds in ran),
+        functions=_totals((origin.function or UNATTRIBUTED, seconds) for origin, seconds in ran),
         hidden_collectives=hidden,
         devices=len(devices),
         steps=timeline.steps,
@@ -53,18 +72,24 @@ def combined(parts: Sequence[Profile]) -> Profile:
     steps = {part.steps for part in parts}
     if len(steps) > 1:
         notes.append(Note("uneven-steps", "The files hold different numbers of steps, so times are totals."))
-    categories: dict[str, float] = {}
-    for part in parts:
-        categories |= {name: categories.get(name, 0.0) + time for name, time in part.categories.items()}
     hidden = [part.hidden_collectives for part in parts if part.hidden_collectives is not None]
     return Profile(
         kernels=_summed([kernel for part in parts for kernel in part.kernels]),
-        categories=categories,
+        categories=_totals(each for part in parts for each in part.categories.items()),
+        passes=_totals(each for part in parts for each in part.passes.items()),
+        functions=_totals(each for part in parts for each in part.functions.items()),
         hidden_collectives=sum(hidden) if len(hidden) == len(parts) else None,
         devices=sum(part.devices for part in parts),
         steps=steps.pop() if len(steps) == 1 else None,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _totals(times: Iterable[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for name, seconds in times:
+        totals[name] = totals.get(name, 0.0) + seconds
+    return totals
 
 
 def _summed(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:

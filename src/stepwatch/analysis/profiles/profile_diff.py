@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 
-from stepwatch.model.profile import IDLE, Difference, Kernel, Profile, TimeChange
+from stepwatch.model.profile import ATTENTION, GEMM, IDLE, Difference, Kernel, Profile, TimeChange
 from stepwatch.model.run import Note
 
 _NUMBERING = (
@@ -27,7 +28,7 @@ _TILES = (
 def family(kernel: Kernel) -> str:
     """A kernel's name without what changes from one compilation to the next."""
     name = kernel.name
-    for pattern, replacement in (*(_TILES if kernel.category in ("gemm", "attention") else ()), *_NUMBERING):
+    for pattern, replacement in (*(_TILES if kernel.category in (GEMM, ATTENTION) else ()), *_NUMBERING):
         name = re.sub(pattern, replacement, name)
     return name or kernel.name
 
@@ -41,33 +42,43 @@ def difference(before: Profile, after: Profile, medians: tuple[float, float] | N
         for kernel in profile.kernels:
             families[family(kernel), kernel.category][side].append(kernel)
     kernels = [_change(*key, *sides, scales) for key, sides in families.items()]
-    categories = [
-        TimeChange(
-            name,
-            name,
-            before.categories.get(name, 0) * scales[0],
-            after.categories.get(name, 0) * scales[1],
-            1,
-            1,
-        )
-        for name in dict.fromkeys([*before.categories, *after.categories])
-    ]
+    categories = _changes(before.categories, after.categories, scales)
+    attributed = before.is_attributed and after.is_attributed
     step_time = medians if per_step and medians else None
     if step_time is None and IDLE in before.categories and IDLE in after.categories:
         step_time = sum(each.before for each in categories), sum(each.after for each in categories)
     explained = sum(each.gained for each in categories if each.name != IDLE)
     notes = [*before.notes, *after.notes]
+    if before.is_attributed != after.is_attributed:
+        message = (
+            "Only one profile tells where its kernels come from, so the other may count attention as gemm or other. "
+            "Compare two .xplane.pb files."
+        )
+        notes.append(Note("one-side-attributed", message))
     if not per_step:
         message = "A profile marks no steps, so these are totals. Give --steps unless both are equally long."
         notes.append(Note("no-steps", message))
     return Difference(
         kernels=tuple(sorted(kernels, key=lambda each: (-each.gained, each.name))),
-        categories=tuple(sorted(categories, key=lambda each: -each.gained)),
+        categories=categories,
+        passes=_changes(before.passes, after.passes, scales) if attributed else (),
+        functions=_changes(before.functions, after.functions, scales) if attributed else (),
         per_step=per_step,
         step_time=step_time,
         unexplained=step_time and step_time[1] - step_time[0] - explained,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _changes(
+    before: Mapping[str, float], after: Mapping[str, float], scales: tuple[float, float]
+) -> tuple[TimeChange, ...]:
+    """Most time gained first."""
+    changes = (
+        TimeChange(name, name, before.get(name, 0) * scales[0], after.get(name, 0) * scales[1], 1, 1)
+        for name in dict.fromkeys([*before, *after])
+    )
+    return tuple(sorted(changes, key=lambda each: -each.gained))
 
 
 def _change(

@@ -6,8 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stepwatch.model.profile import COPIES, IDLE, OTHER, Operation
+from stepwatch.model.profile import ATTENTION, COPIES, GEMM, IDLE, OTHER, Operation
 from stepwatch.readers.documents.yaml_document import read_entries
+
+_ATTENTION_SOURCE = re.compile(r"(?i)^attention\w*\.py|:.*(attention|attn)")
+"""Attention that is written out in plain operations compiles to kernels that are not named after it."""
 
 
 def categoriser() -> Callable[[Operation], str]:
@@ -22,7 +25,9 @@ def categoriser() -> Callable[[Operation], str]:
         # A copy that a matrix multiplication asked for is still a copy, so the name comes before the hint.
         texts = (operation.name, operation.hint)
         found = (name for text in texts for name, pattern in rules if text and pattern.search(text))
-        return next(found, COPIES if operation.transfer else OTHER)
+        by_name = next(found, COPIES if operation.transfer else OTHER)
+        in_attention = _ATTENTION_SOURCE.search(operation.origin.function or "")
+        return ATTENTION if in_attention and by_name in (GEMM, OTHER) else by_name
 
     return category
 

@@ -9,6 +9,7 @@ collectives:
   - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce|deep_ep::'
 attention:
   - 'attention|attn|flash|fmha|sdpa|splash|\bmha\b|_mha_|^bwd_(kernel|preprocess)'
+  - 'dot_do_o|convert_dq|dk_dv_reduce'  # the helpers of cuDNN's and Composable Kernel's backward pass
 gemm:
   - 'gemm|gemv|matmul|mul_mat|Cijk_|nvjet|xmma|cutlass|cublas|hipblas|rocblas|tensile|\bt?gmm\b|triton_(tem_|b?mm)'
   - '(^|[^a-z])dot([^a-z]|$)|ynn_fusion'

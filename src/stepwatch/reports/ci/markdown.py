@@ -162,6 +162,10 @@ def _profile(name: str, difference: Difference) -> Iterator[str]:
     headings = ["before", "after", "change"]
     categories = largest([c for c in difference.categories if c.gained], _KERNELS)
     yield _table(["category", *headings], "lrrr", ([prose(c.name), *times(c)] for c in categories))
+    for heading, changes in (("pass", difference.passes), ("function", difference.functions)):
+        if changes:
+            rows = ([code(each.name), *times(each)] for each in largest(changes, _KERNELS))
+            yield _table([heading, *headings], "lrrr", rows)
     kernels = ([code(k.name), k.status or "", *times(k)] for k in largest(difference.kernels, _KERNELS))
     yield _table(["kernel", "", *headings], "llrrr", kernels)
     if difference.unexplained is not None:

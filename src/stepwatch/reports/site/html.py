@@ -94,6 +94,8 @@ def _profile(name: str, difference: Difference) -> dict[str, Any]:
         "name": name,
         "perStep": difference.per_step,
         "categories": [asdict(c) for c in difference.categories if c.before or c.after],
+        "passes": [asdict(each) for each in difference.passes],
+        "functions": [asdict(each) for each in largest(difference.functions, _KERNELS)],
         "kernels": [asdict(k) | {"status": k.status} for k in largest(difference.kernels, _KERNELS)],
         "unexplained": difference.unexplained,
         "notes": [note.message for note in difference.notes],

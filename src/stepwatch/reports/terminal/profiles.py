@@ -1,10 +1,10 @@
 """Profiles and their differences, for people and as JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from stepwatch.model.profile import COLLECTIVES, IDLE, Difference, Profile, TimeChange
+from stepwatch.model.profile import COLLECTIVES, IDLE, UNATTRIBUTED, Difference, Profile, TimeChange
 from stepwatch.text import count, number, shortened, table
 
 _NAME_WIDTH = 80
@@ -24,12 +24,18 @@ def profile_to_json(profile: Profile) -> dict[str, Any]:
             {"name": k.name, "category": k.category, "calls": k.calls, **timed(k.seconds)} for k in chosen
         ]
 
+    def by_origin(times: Mapping[str, float]) -> list[dict[str, Any]]:
+        known = _longest_first(times) if profile.is_attributed else []
+        return [{"name": name, **timed(seconds)} for name, seconds in known]
+
     return {
         "files": profile.files,
         "devices": profile.devices,
         "steps": profile.steps,
         "categories": [{"name": name, **timed(seconds)} for name, seconds in profile.categories.items()],
         "hidden_collectives": timed(profile.hidden_collectives),
+        "passes": by_origin(profile.passes),
+        "functions": by_origin(profile.functions),
         "kernels": listed(False),
         "transfers": listed(True),
         "warnings": [asdict(note) for note in profile.notes],
@@ -37,7 +43,7 @@ def profile_to_json(profile: Profile) -> dict[str, Any]:
 
 
 def profile_text(profile: Profile, top: int) -> str:
-    """Time by category, then the longest kernels."""
+    """Time by category, by pass and by source function, then the longest kernels."""
     scale, whole = profile.scale, sum(profile.categories.values()) or 1
     devices = count(profile.devices, "device")
     heading = (
@@ -59,18 +65,30 @@ def profile_text(profile: Profile, top: int) -> str:
         ]
         for k in profile.kernels[:top]
     ]
-    return "\n\n".join(
-        [
-            f"milliseconds {heading or f'in the whole profile, summed over {devices}'}",
-            table([["category", "time", "share"], *rows], right=(1, 2)),
-            table([["time", "share", "calls", "category", "kernel"], *kernels], right=(0, 1, 2)),
-            *[f"and {len(profile.kernels) - top:,} more"] * (len(profile.kernels) > top),
-        ]
-    )
+    parts = [
+        f"milliseconds {heading or f'in the whole profile, summed over {devices}'}",
+        table([["category", "time", "share"], *rows], right=(1, 2)),
+    ]
+    if profile.is_attributed:
+        for title, times in (("pass", profile.passes), ("function", profile.functions)):
+            shown = [
+                [_short(name), _ms(time * scale), f"{time / busy:.1%}"]
+                for position, (name, time) in enumerate(_longest_first(times))
+                if position < top or title == "pass" or name == UNATTRIBUTED
+            ]
+            parts.append(table([[title, "time", "share"], *shown], right=(1, 2)))
+    parts.append(table([["time", "share", "calls", "category", "kernel"], *kernels], right=(0, 1, 2)))
+    if len(profile.kernels) > top:
+        parts.append(f"and {len(profile.kernels) - top:,} more")
+    return "\n\n".join(parts)
+
+
+def _longest_first(times: Mapping[str, float]) -> list[tuple[str, float]]:
+    return sorted(times.items(), key=lambda each: (each[0] == UNATTRIBUTED, -each[1]))
 
 
 def difference_text(difference: Difference, top: int) -> str:
-    """The categories, then the kernels that changed most either way, with those that gained time first."""
+    """The categories and passes, then the functions and kernels that changed most either way."""
     categories = [
         [_TITLES.get(c.name, c.name), *_cells(c)] for c in difference.categories if c.before or c.after
     ]
@@ -81,10 +99,25 @@ def difference_text(difference: Difference, top: int) -> str:
         [
             f"milliseconds {'a step on one device' if difference.per_step else 'in the whole profiles'}",
             table([["category", "before", "after", "change"], *categories], right=(1, 2, 3)),
+            *_change_table("pass", difference.passes, len(difference.passes)),
+            *_change_table("function", difference.functions, top),
             table([["before", "after", "change", "", "category", "kernel"], *kernels], right=(0, 1, 2)),
             *_balance(difference),
         ]
     )
+
+
+def _change_table(title: str, changes: Sequence[TimeChange], top: int) -> Iterator[str]:
+    """The largest changes, and then the time that could not be attributed, with its share of each side."""
+    if not changes:
+        return
+    known = [change for change in changes if change.name != UNATTRIBUTED]
+    rows = [[_short(change.name), *_cells(change)] for change in largest(known, top)]
+    for rest in (change for change in changes if change.name == UNATTRIBUTED):
+        before = rest.before / (sum(change.before for change in changes) or 1)
+        after = rest.after / (sum(change.after for change in changes) or 1)
+        rows.append([f"{UNATTRIBUTED} ({before:.1%} → {after:.1%})", *_cells(rest)])
+    yield table([[title, "before", "after", "change"], *rows], right=(1, 2, 3))
 
 
 def largest(changes: Sequence[TimeChange], top: int) -> list[TimeChange]:

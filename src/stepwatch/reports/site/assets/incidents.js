@@ -30,7 +30,9 @@ function profileDetails(profile) {
   return h("details", h("summary", "Where the time went"),
     note(`${profile.name}: ${profile.perStep ? "one step on one device" : "the whole profiles"}.`,
       profile.unexplained != null && ` ${signed(profile.unexplained)} is not explained by the devices' work.`),
-    table(["Category", ...headings], profile.categories.map((each) => [each.name, ...times(each)])),
+    [["Category", profile.categories], ["Pass", profile.passes], ["Function", profile.functions]]
+      .filter(([, changes]) => changes.length)
+      .map(([title, changes]) => table([title, ...headings], changes.map((each) => [each.name, ...times(each)]))),
     table(["Kernel", "Category", ...headings], profile.kernels.map(kernel)),
     profile.notes.map((text) => note(text)));
 }
