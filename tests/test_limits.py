@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import lzma
 import multiprocessing
 import os
 import resource
@@ -10,6 +11,7 @@ import sqlite3
 import struct
 import tarfile
 import zipfile
+import zlib
 from contextlib import closing
 from pathlib import Path
 from unittest import mock
@@ -100,6 +102,14 @@ def bz2_of_zeros():
     return whole[:4] + whole[4:-10] * 100
 
 
+def greedy_xz():
+    """Its block's header asks for a dictionary of 4 GiB."""
+    data = bytearray(lzma.compress(tarred(**{"train.log": LOG})))
+    data[16] = 40
+    struct.pack_into("<I", data, 20, zlib.crc32(data[12:20]))
+    return bytes(data)
+
+
 def nested(depth):
     return zipped(**{"a.zip": nested(depth - 1)} if depth > 1 else {"train.log": LOG})
 
@@ -173,7 +183,7 @@ OTHERS = {
         lambda: zip_of(bz2_of_zeros(), zipfile.ZIP_BZIP2, 9),
         "Copy or download it again",
     ),
-    "greedy.txz": ("analyze", lambda: b"]" + b"\xff" * 24, "too much memory"),
+    "greedy.txz": ("analyze", greedy_xz, "too much memory"),
     "table.csv.gz": ("import", lambda: bomb(gzip, head=b"name,value\n"), "Name a text file, unpacked."),
     "summary.json": ("import", lambda: b'{"a": {"steps": ' + DEEP, "nested more than 50 deep"),
     "wide.json": (

@@ -1,7 +1,6 @@
 """Plain-text pieces that every terminal report shares.
 
-Tables are laid out here and not by rich: they must never wrap or cut a figure when piped, and importing rich
-would cost more than reading a small log does.
+Tables are laid out here and not by rich: they must never wrap or cut a figure when piped.
 """
 
 import math
@@ -26,12 +25,26 @@ def inert(text: str) -> str:
 def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     """Aligned columns; those numbered in `right` are aligned to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligned = (
-        [cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row)]
-        for row in cells
-    )
-    return "\n".join("  ".join(row).rstrip() for row in aligned)
+    if not cells:
+        return ""
+    for index in range(len(cells[0])):
+        if index == len(cells[0]) - 1 and index not in right:
+            break  # nothing follows the last column
+        widths = [width(row[index]) for row in cells]
+        widest = max(widths)
+        for row, own in zip(cells, widths, strict=True):
+            padding = " " * (widest - own)
+            row[index] = padding + row[index] if index in right else row[index] + padding
+    return "\n".join("  ".join(row).rstrip() for row in cells)
+
+
+def width(text: str) -> int:
+    """The columns that a text takes on a terminal. rich is slow to import, and ASCII has no need of it."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -103,7 +103,7 @@ def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "-5", "5ms", "1h30", "12:30", "inf", "1" * 40 + "x", "9999d"])
+@pytest.mark.parametrize("text", ["", "-5", "5us", "1h30", "12:30", "inf", "1" * 40 + "x", "9999d"])
 def test_what_is_no_duration(text):
     with pytest.raises(ValueError):
         parse_duration(text)

@@ -11,7 +11,7 @@ from stepwatch.errors import UserError
 from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_csv
 from stepwatch.exchange.results import ParsedResults
 from stepwatch.readers.bytes import saved
-from stepwatch.readers.bytes.encoding import decode
+from stepwatch.readers.bytes.encoding import decode, whole_characters
 from stepwatch.readers.bytes.unpacking import unpacked_name
 from stepwatch.readers.documents.json_document import parse_documents
 from stepwatch.readers.documents.spelling import DateOrder, Decimal
@@ -67,17 +67,19 @@ def _read_or_report(path: Path, hints: Hints) -> ParsedResults:
 
 def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
     with path.open("rb") as file:
-        head = saved.unfenced(decode(file.read(_HEAD_BYTES)))
+        start = file.read(_HEAD_BYTES)
+    start = whole_characters(start) if len(start) == _HEAD_BYTES else start
+    head = saved.unfenced(decode(str(path), start).text)
     is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
     if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
-        reading = _read_json(str(path), saved.read_text(path), hints)
+        text, notes = saved.read_text(path)
+        reading = _read_json(str(path), text, hints)
     elif kind := next((kind for kind in _TABLES if find_header(head, kind[0])), None):
-        table = parse_table(
-            str(path), saved.read_text(path), kind[0], decimal=hints.decimal, dates=hints.dates
-        )
+        text, notes = saved.read_text(path)
+        table = parse_table(str(path), text, kind[0], decimal=hints.decimal, dates=hints.dates)
         reading = kind[1](table, hints)
     elif Path(unpacked_name(path.name.lower())).suffix in _TABLE_SUFFIXES:
-        first = saved.read_text(path).strip().partition("\n")[0][:80]
+        first = saved.read_text(path).text.strip().partition("\n")[0][:80]
         raise UserError(
             f"{path}: no header row with the columns date, name and value, nor one of perf.csv, "
             f"ci_model_runs or run_history. The file begins {first!r}."
@@ -85,7 +87,7 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
     else:
         return None
     changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
-    return reading and replace(reading, source=str(path), time=changed)
+    return reading and replace(reading, source=str(path), time=changed, notes=[*notes, *reading.notes])
 
 
 def _read_json(path: str, text: str, hints: Hints) -> ParsedResults | None:

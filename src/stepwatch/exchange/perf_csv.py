@@ -11,7 +11,7 @@ from pathlib import Path
 from stepwatch.exchange.cells import csv_text
 from stepwatch.exchange.results import ForeignResult, ParsedResults, architecture, known, median_only, texts
 from stepwatch.model.run import Context, Declared, Note, RunInfo, Summary
-from stepwatch.readers.bytes.encoding import decode, encoding_of
+from stepwatch.readers.bytes.encoding import MARK, UTF_8, decode, encoding_of
 from stepwatch.readers.documents.tables import Columns, Row, Table, heading, parse_table
 
 COLUMNS: Columns = {"model": [], "performance": [], "metric": []}
@@ -46,7 +46,7 @@ def append(path: Path, runs: Sequence[RunInfo]) -> list[RunInfo]:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         data = file.read()
-        text = decode(data)
+        text = decode(str(path), data).text
         if not text.strip():
             file.truncate(0)
             file.write(perf_csv(runs).encode())
@@ -57,8 +57,16 @@ def append(path: Path, runs: Sequence[RunInfo]) -> list[RunInfo]:
         keys = [heading(cell) for cell in table.header.row.cells]
         rows = ([row.get(key) for key in keys] for run in new for row in _rows(run))
         added = "\n" * (not text.endswith("\n")) + csv_text(rows, table.header.separator)
-        file.write(added.encode(encoding_of(data), errors="replace"))
+        file.write(added.encode(_unmarked_encoding(data), errors="replace"))
     return new
+
+
+def _unmarked_encoding(data: bytes) -> str:
+    """The codec that continues a file: `utf_16` and `utf_32` would write a second byte-order mark."""
+    encoding = encoding_of(data) or UTF_8
+    if encoding not in ("utf_16", "utf_32"):
+        return encoding
+    return f"{encoding}_le" if data.startswith(MARK.encode(f"{encoding}_le")) else f"{encoding}_be"
 
 
 def read(table: Table) -> ParsedResults:

@@ -5,16 +5,16 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timezone
 from typing import Any
 
 from stepwatch.errors import UserError
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes.text import plain
+from stepwatch.readers.logs.prefixes import Clock
 
 _LINE = re.compile(
-    r"[IWEF](?P<day>\d{4}) +(?P<clock>\d\d:\d\d:\d\d)(?:\.(?P<fraction>\d+))?"
+    r"(?P<day>[IWEF]\d{4}) +(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)"
     r".*?train step *(?P<step>\d{1,9}) *:(?P<payload>.*)",
     re.IGNORECASE,
 )
@@ -50,7 +50,7 @@ def _row(line: str, now: datetime) -> dict[str, Any]:
     base += "/ar_softmax_cross_entropy"
     accuracy = payload.get(f"{base}/text/token_id/accuracy")
     return {
-        "ts": _timestamp(match, now),
+        "ts": _timestamp(f"{match['day']} {match['clock']}", now),
         "step": int(match["step"]),
         **{column: _figure(payload, f"{base}/{key}") for column, key in _LOSSES.items()},
         "accuracy_top_1": _figure(accuracy if isinstance(accuracy, dict) else {}, "top_1", 0.0),
@@ -76,13 +76,10 @@ def _figure(payload: Mapping[str, Any], key: str, absent: float | None = None) -
     return None if value is None else float(value)
 
 
-def _timestamp(match: re.Match[str], now: datetime) -> datetime:
-    """A line has no year: it is the latest that is not in the future, give or take a time zone."""
-    latest = now.replace(tzinfo=None) + timedelta(days=1)
-    day, milliseconds = match["day"], (match["fraction"] or "")[:3].ljust(3, "0")
-    for year in range(latest.year, latest.year - 8, -1):
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(f"{year}-{day[:2]}-{day[2:]} {match['clock']}.{milliseconds}")
-            if moment <= latest:
-                return moment
-    raise ValueError(day)
+def _timestamp(line: str, now: datetime) -> datetime:
+    """To the millisecond, and with no zone, as the table has it."""
+    seconds = Clock(now.timestamp()).read(line)
+    if seconds is None:
+        raise ValueError(line)
+    moment = datetime.fromtimestamp(seconds, timezone.utc)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000, tzinfo=None)

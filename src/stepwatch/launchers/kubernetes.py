@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import yaml
-from dateutil.parser import isoparse
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.launchers import staging
@@ -25,6 +24,7 @@ from stepwatch.launchers.kubernetes_manifests import (
 )
 from stepwatch.model.job import Job, Status
 from stepwatch.model.run import Outcome
+from stepwatch.readers.documents.spelling import parse_time
 from stepwatch.services.programs import call, require
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -215,7 +215,7 @@ def _scheduler_status(job: Job, slices: list[Manifest], pods: list[Manifest]) ->
         reason = waiting.get("reason")
         if (
             reason in _PATIENCE
-            and (time.time() - isoparse(since).timestamp() if since else 0) >= _PATIENCE[reason]
+            and (time.time() - parse_time(since).timestamp() if since else 0) >= _PATIENCE[reason]
         ):
             return Status(
                 "ended", None, "failed", f"its pod cannot start: {reason}: {waiting.get('message', '')}"

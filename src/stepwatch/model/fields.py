@@ -16,12 +16,11 @@ from pydantic import (
     WrapValidator,
 )
 
+from stepwatch.model.durations import seconds_in
+
 RENDERED = {"rendered": True}
 """The validation context once placeholders are filled in."""
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_UNIT = "s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?"
-_PART = rf"(\d+(?:\.\d*)?|\.\d+)\s*({_UNIT}|$)\s*"
 _YEAR = 365 * 86400
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
@@ -30,17 +29,6 @@ class Strict(BaseModel):
     """A part of a suite. An unknown key is an error, and a field's docstring is its help in editors."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-
-def seconds_in(value: object) -> float:
-    """Seconds from `90`, `30m`, `1h30m` or `01:30:00`."""
-    text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", str(value).strip().lower())
-    if len(text) > 64 or not re.fullmatch(f"(?:{_PART})+", text):
-        raise ValueError(f"{value!r} is not a length of time; write seconds, or one such as 1h30m or 36h")
-    parts = re.findall(_PART, text)
-    if len(parts) > 1 and not parts[-1][1]:
-        raise ValueError(f"the last number of {value!r} needs a unit: s, m, h or d")
-    return sum(float(number) * _UNITS[unit[:1] or "s"] for number, unit in parts)
 
 
 def parse_duration(value: object) -> float:

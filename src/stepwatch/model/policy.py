@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepwatch.errors import did_you_mean
+from stepwatch.model.durations import UNIT_SECONDS
 from stepwatch.model.metrics import METRICS, RATE
 from stepwatch.model.run import Summary
 
@@ -15,7 +16,7 @@ STEP_TIME_FIGURES = {"step_time": "median", "mean_step_time": "mean", "max_step_
 _LIMIT = re.compile(r"\s*(\w+)\s*(>=|<=|≥|≤)\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
 _UNITS = {
     "fraction": {"%": 0.01},
-    "s": {"ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0},
+    "s": UNIT_SECONDS,
     "bytes": {"mb": 1e6, "gb": 1e9, "mib": 2.0**20, "gib": 2.0**30},
 }
 

@@ -10,14 +10,15 @@ from typing import Any, get_args
 
 from stepwatch import rundir
 from stepwatch.errors import UserError, did_you_mean
+from stepwatch.model.durations import seconds_in
 from stepwatch.model.run import Outcome, RunInfo
 from stepwatch.model.series import Identity, identity, series_key, title
+from stepwatch.readers.documents.spelling import parse_time
 
 _SERIES_KEY = re.compile("[0-9a-f]{20}")
 _ID_PREFIX = re.compile("[0-9a-f]{4,64}")
 _TITLE = re.compile(r"([^,=\[\]]*)\[([^\[\]]*=[^\[\]]*)\](?=,|$)")
-_AGE = re.compile(r"(\d{1,4})([mhdw])")
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AGE = re.compile(r"[0-9.]{1,6} ?[a-z]+(?:[0-9]{1,2}[a-z]+)*")
 
 
 @dataclass(frozen=True)
@@ -154,15 +155,16 @@ def _check(term: str, key: str, value: str, *, negated: bool) -> None:
 
 def _moment(key: str, text: str) -> datetime:
     """An age or a time, in UTC unless it says otherwise. `until` takes in the whole of a day."""
-    if age := _AGE.fullmatch(text):
-        return rundir.now() - timedelta(**{_UNITS[age[2]]: int(age[1])})
     try:
-        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
-    except ValueError:
+        if _AGE.fullmatch(text):
+            return rundir.now() - timedelta(seconds=seconds_in(text))
+        moment = parse_time(text, any_year=True)
+    except (ValueError, OverflowError):
         raise UserError(
             f"The selection {key}={text} needs a date such as 2026-03-31 or 2026-03-31T22:00, "
             "or an age such as 90m, 12h, 7d or 4w."
         ) from None
-    if key == "until" and len(text) <= len("2026-03-31"):
-        moment = datetime.combine(moment, datetime.max.time())
-    return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+    names_a_day = moment.time() == datetime.min.time() and not re.search("[:T]| 00$", text)
+    if key == "until" and names_a_day:
+        return datetime.combine(moment, datetime.max.time(), timezone.utc)
+    return moment

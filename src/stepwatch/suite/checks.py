@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from stepwatch.errors import did_you_mean
-from stepwatch.model.fields import listed, seconds_in
+from stepwatch.model.durations import seconds_in
+from stepwatch.model.fields import listed
 from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, parse_share
 
 

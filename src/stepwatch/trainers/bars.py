@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stepwatch.model.durations import seconds_in
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import Rows, Sample, column
@@ -33,13 +34,16 @@ def bars(text: str) -> Iterator[tuple[str, Sample, str]]:
         values = {
             "step": float(bar["step"]),
             "total": float(bar["total"]),
-            "_elapsed": sum(
-                int(part) * 60.0**i for i, part in enumerate(reversed(bar["elapsed"].split(":")))
-            ),
+            "_elapsed": elapsed_seconds(bar["elapsed"]),
             "_shown": 1 / shown if bar["unit"] == "it/s" else shown,
             "_error": _LAST_DIGIT / shown,
         }
         yield _title(text, bar.start()), values, bar["postfix"]
+
+
+def elapsed_seconds(shown: str) -> float:
+    """tqdm leaves out the hours while there are none."""
+    return seconds_in(f"0:{shown}" if shown.count(":") == 1 else shown)
 
 
 def opened(text: str) -> Iterator[tuple[str, float]]:

@@ -48,7 +48,11 @@ def select(suite: Suite, selection: CaseFilter, to_run: bool = True) -> tuple[li
     if len(notes) == len(cases):
         raise UserError(f"Nothing is left to run: {notes[0].message}.")
     kept = [case for case, why in zip(cases, reasons, strict=True) if not why]
-    return [_as_mad_runs(_with_architecture(case)) for case in kept], [*_misspelt(suite), *notes]
+    return [_as_mad_runs(_with_architecture(case)) for case in kept], [
+        *suite.document.notes,
+        *_misspelt(suite),
+        *notes,
+    ]
 
 
 def _misspelt(suite: Suite) -> Iterator[Note]:

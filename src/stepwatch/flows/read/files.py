@@ -98,19 +98,24 @@ def _transcribe(
     elif text.is_binary(head) and not launched:
         kind, transcript = "binary", Transcript(source.name)
     else:
-        kind, transcript = "log", _read_text(source, text.chunks(whole), dialects)
+        encoding = text.encoding_of_stream(head)
+        notes += text.warnings_of_stream(source.name, head, encoding)
+        chunks = text.chunks(whole, encoding)
+        kind, transcript = "log", _read_text(source, chunks, text.encoding_of_chunks(encoding), dialects)
     transcript.notes += notes
     return kind, transcript
 
 
-def _read_text(source: InputFile, chunks: Iterator[bytes], dialects: Sequence[Dialect]) -> Transcript:
+def _read_text(
+    source: InputFile, chunks: Iterator[bytes], encoding: str, dialects: Sequence[Dialect]
+) -> Transcript:
     first = next(chunks, b"")
     for dialect in dialects:
         if dialect.document and first.lstrip()[:1] == b"{" and dialect.document[0].encode() in first[:4096]:
             return _read_document(
                 source.name, first + b"".join(islice(chunks, (MAX_DOCUMENT << 20) // text.CHUNK)), dialect
             )
-    reader = LogReader(source.name, dialects, common.LINES, source.written)
+    reader = LogReader(source.name, dialects, common.LINES, source.written, encoding)
     for chunk in chain([first], chunks):
         reader.feed(chunk)
     return reader.finish()

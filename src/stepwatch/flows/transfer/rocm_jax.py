@@ -57,17 +57,18 @@ def prepare(
         raise UserError(
             f"Uploading {path} needs {_spelled(missing)}. For stored runs, add a selection: latest."
         )
-    text, now = read_text(path), rundir.now()
+    text, warnings = read_text(path)
+    now = rundir.now()
     if table == PERF_RUNS:
         steps, notes = training_summary.step_rows(path, text, now)
-        return [rows.perf_run(flags, steps)], notes
+        return [rows.perf_run(flags, steps)], [*warnings, *notes]
     documents = [document for _, document in parse_documents(path, text)]
     if len(documents) != 1 or not summary_json.recognises(documents[0]):
         raise UserError(f"{path}: no model with steps to upload. Check that the trainings ran.")
     entries = {
         name: summary_json.read_entry(f"{path}: model {name!r}", data) for name, data in documents[0].items()
     }
-    return [rows.model_run(flags, name, now, *entry) for name, entry in entries.items()], []
+    return [rows.model_run(flags, name, now, *entry) for name, entry in entries.items()], warnings
 
 
 def uploads_of_runs(

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from stepwatch.errors import UserError
-from stepwatch.readers.bytes.encoding import decode
+from stepwatch.readers.bytes.encoding import Decoded, decode
 
 MAX_BYTES = 256 << 20
 
@@ -27,7 +27,7 @@ def unfenced(text: str) -> str:
     return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path) -> Decoded:
     """A whole file, or standard input for `-`. It must hold some text."""
     if str(path) == "-":
         data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -37,9 +37,10 @@ def read_text(path: str | Path) -> str:
         raise UserError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
     if data.startswith(_WORKBOOKS):
         raise UserError(f"{path}: a workbook or an archive, not text. Save the sheet as CSV.")
-    text = unicodedata.normalize("NFC", decode(data)).rstrip("\x1a\0")
+    text, notes = decode(str(path), data)
+    text = unicodedata.normalize("NFC", text).rstrip("\x1a\0")
     if "\0" in text:
         raise UserError(f"{path}: binary data, not text. Name a text file, unpacked.")
     if not (text := unfenced(text)).strip():
         raise UserError(f"{path}: the file is empty.")
-    return text
+    return Decoded(text, notes)

@@ -7,6 +7,7 @@ import stat
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
@@ -25,7 +26,7 @@ TARS = (".tar", *PACKED_TARS)
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _CODECS = {rb"\x1f\x8b": "gzip", rb"\x28\xb5\x2f\xfd": _ZSTD, rb"\xfd7zXZ": "lzma", rb"BZh[1-9]": "bz2"}
 _ZIP = b"PK\x03\x04"
-_BITE = 8192
+_BITE, _TAR_BLOCK = 8192, 512
 _MAX_HEADERS = 64 << 20
 """Of a tar's long names and other extended headers, which `tarfile` keeps in memory."""
 _DAMAGE: tuple[type[Exception], ...] = (
@@ -136,8 +137,10 @@ def members(name: str, stream: IO[bytes], allowance: Allowance, stack: ExitStack
     listed = _in_zip if is_zip(stream) or name.lower().endswith(".zip") else _in_tar
     for member, kind in listed(stream, stack):
         allowance.take_member(member)
-        found += [member._replace(name=member.name.removeprefix("./"))] * (kind == "file")
-        links += kind == "link"
+        if kind == "file":
+            found.append(member._replace(name=member.name.removeprefix("./")))
+        elif kind == "link":
+            links += 1
     if links and not found:
         raise DamageError("it holds only links; pack the files that they point to")
     return found
@@ -162,35 +165,82 @@ def _in_zip(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]
 
 
 def _open_in_zip(archive: "ZipFile", entry: "ZipInfo") -> IO[bytes]:
-    """`zipfile` unpacks all the bzip2 or LZMA that it reads, and 4 KiB can hold 4 GiB. So it reads less."""
+    """`zipfile` unpacks at once all the bzip2 or LZMA that it reads, whatever size the member is said to have."""
     import zipfile
 
-    file: Any = archive.open(entry)
-    if entry.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-        read, file.MIN_READ_SIZE = file._read2, 64
-        file._read2 = lambda _: read(file.MIN_READ_SIZE)
-    return cast(IO[bytes], file)
+    if entry.compress_type == zipfile.ZIP_LZMA:
+        return _in_bites(archive.open(entry), entry.file_size)
+    if entry.compress_type != zipfile.ZIP_BZIP2:
+        return archive.open(entry)
+    # Even one bite of bzip2 can hold gigabytes, so `bz2` unpacks it. That format has checksums of its own.
+    packed: Any = copy(entry)
+    packed.compress_type, packed.file_size, packed.CRC = zipfile.ZIP_STORED, entry.compress_size, None
+    return _in_bites(import_module("bz2").open(archive.open(packed)), entry.file_size)
+
+
+def _in_bites(stream: IO[bytes], size: int) -> IO[bytes]:
+    return io.BufferedReader(_Bites(stream, size))
+
+
+class _View(io.RawIOBase):
+    """Another stream, for a subclass to limit how it is read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+
+class _Bites(_View):
+    """Reads a little at a time, and no more in all than a stated size."""
+
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        super().__init__(stream)
+        self._size = size
+
+    def readinto(self, buffer: Any) -> int:
+        bite = self._stream.read(min(len(buffer), _BITE // 2))
+        if self.tell() > self._size:
+            raise ValueError("it is larger than the archive says")
+        buffer[: len(bite)] = bite
+        return len(bite)
+
+
+class _TarStream(_View):
+    """While `tarfile` lists a tar it reads only headers, and asks for a long name or the like in one piece."""
+
+    listing, header_bytes = True, 0
+
+    def read(self, size: int = -1) -> bytes:
+        if self.listing and not 0 <= size <= _TAR_BLOCK:
+            self.header_bytes += size
+            if size < 0 or self.header_bytes > _MAX_HEADERS:
+                raise ValueError(f"its names take over {_MAX_HEADERS >> 20} MiB")
+        return self._stream.read(size)
 
 
 def _in_tar(stream: IO[bytes], stack: ExitStack) -> Iterator[tuple[Member, str]]:
     import tarfile
 
-    class Header(tarfile.TarInfo):
-        left = _MAX_HEADERS
-
-        def _proc_member(self, tar: tarfile.TarFile) -> Any:  # the library's hook for subclasses
-            Header.left -= abs(self.size) * (self.type in b"KLXgx")
-            if Header.left < 0:
-                raise ValueError(f"its names take over {_MAX_HEADERS >> 20} MiB")
-            return super()._proc_member(tar)  # type: ignore[misc]
-
-    if _codec(stream) == _ZSTD:
-        stream = stack.enter_context(import_module(_ZSTD).open(stream))
-    tar = stack.enter_context(tarfile.open(fileobj=stream, tarinfo=Header))  # noqa: SIM115
+    if codec := _codec(stream):
+        stream = stack.enter_context(import_module(codec).open(stream))
+    limited = _TarStream(stream)
+    tar = stack.enter_context(tarfile.open(fileobj=cast(IO[bytes], limited), mode="r:"))  # noqa: SIM115
     for entry in tar:
         opener = partial(lambda each: tar.extractfile(each) or io.BytesIO(), entry)
         kind = "file" if entry.isfile() else "link" if entry.issym() or entry.islnk() else "other"
         yield Member(entry.name, opener, entry.size, entry.mtime), kind
+    limited.listing = False
 
 
 def _head(stream: IO[bytes]) -> bytes:

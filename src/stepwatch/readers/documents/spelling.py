@@ -63,8 +63,11 @@ def order_shown(texts: Iterable[str]) -> DateOrder | None:
     return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
-def parse_time(text: str, order: DateOrder | None = None) -> datetime:
-    """A date, with or without a time, as UTC. One that names no zone is taken to be in UTC."""
+def parse_time(text: str, order: DateOrder | None = None, any_year: bool = False) -> datetime:
+    """A date, with or without a time, as UTC. One that names no zone is taken to be in UTC.
+
+    A year in which no run took place is a mistake, unless `any_year`: the end of a range may lie anywhere.
+    """
     text = " ".join(text.split())
     if short := _SHORT_DATE.fullmatch(text):
         text = _year_first(short, order)
@@ -73,7 +76,7 @@ def parse_time(text: str, order: DateOrder | None = None) -> datetime:
         moment = moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
     except (ValueError, ArithmeticError, OSError, RuntimeWarning):
         moment = None
-    if moment is None or moment.year not in _YEARS:
+    if moment is None or not (any_year or moment.year in _YEARS):
         raise ValueError("is not a date. Write it as 2026-03-31, 2026-03-31 22:00 or 2026-03-31T22:00+01:00")
     return moment
 

@@ -212,7 +212,10 @@ def read_table(
     dates: DateOrder | None = None,
 ) -> Table:
     """The table in a file, or in standard input for `-`, below the first row with the required columns."""
-    return parse_table(str(path), read_text(path), required, optional, decimal=decimal, dates=dates)
+    text, notes = read_text(path)
+    table = parse_table(str(path), text, required, optional, decimal=decimal, dates=dates)
+    table.notes += notes
+    return table
 
 
 def parse_table(

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import yaml
 
 from stepwatch.errors import UserError
+from stepwatch.model.run import Note
 from stepwatch.readers.bytes.encoding import decode
 from stepwatch.readers.bytes.saved import read_bytes
 
@@ -34,6 +35,8 @@ class Document:
     data: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
     texts: dict[Place, str] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    """What was assumed in order to read it. Show these to the user."""
     characters: int = 0
     """With aliases expanded."""
 
@@ -57,7 +60,8 @@ def read_document(path: Path, if_missing: str, unique_keys: bool = True) -> Docu
     data = read_bytes(path, MAX_BYTES + 1, if_missing)
     if len(data) > MAX_BYTES:
         raise UserError(f"{path}: larger than {MAX_BYTES:,} bytes. Is this the YAML file that you meant?")
-    text = re.sub(r"\$\{\{[^\n]{0,500}?\}\}", lambda match: match[0].translate(_HIDE), decode(data))
+    text, document.notes = decode(str(path), data)
+    text = re.sub(r"\$\{\{[^\n]{0,500}?\}\}", lambda match: match[0].translate(_HIDE), text)
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

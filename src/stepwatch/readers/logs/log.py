@@ -30,8 +30,14 @@ class LogReader:
     """Takes a log chunk by chunk, as `text.chunks` gives it."""
 
     def __init__(
-        self, file: str, dialects: Sequence[Dialect], common: Sequence[LineFormat], written: float
+        self,
+        file: str,
+        dialects: Sequence[Dialect],
+        common: Sequence[LineFormat],
+        written: float,
+        encoding: str = "utf-8",
     ) -> None:
+        self._encoding = encoding
         self._transcript = Transcript(file, dialects={dialect.name: dialect for dialect in dialects})
         self._owners: dict[bytes, list[tuple[str | None, LineFormat | None]]] = defaultdict(list)
         for name, lines in [*((dialect.name, dialect.lines) for dialect in dialects), (None, common)]:
@@ -76,7 +82,7 @@ class LogReader:
                 continue
             if at >= end:
                 start, end = _line_around(chunk, at, redrawn)
-                text = chunk[start:end].decode(errors="replace").rstrip("\r\n")
+                text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
                 prefix = text[: at - start] if needle else text
                 done.clear()
             for name, line in self._owners[needle]:

@@ -4,6 +4,8 @@ import re
 from datetime import datetime, timezone
 from functools import lru_cache
 
+from stepwatch.readers.documents.spelling import parse_time
+
 _PREFIX = 200
 _DAY = 86400
 _RANK = re.compile(
@@ -67,11 +69,11 @@ def _start_of_hour(text: str, near_day: int) -> float | None:
     near = near_day * _DAY
     this_year = datetime.fromtimestamp(near, timezone.utc).year
     years = [int(date[1])] if date[1] else range(this_year - 4, this_year + 2)
-    month, day, hour = int(date[2] or date[4]), int(date[3] or date[5]), int(date[6])
+    month, day, hour = date[2] or date[4], date[3] or date[5], date[6]
     choices = []
     for year in years:
         try:
-            choices.append(datetime(year, month, day, hour, tzinfo=timezone.utc).timestamp())
+            choices.append(parse_time(f"{year:04}-{month}-{day} {hour}:00").timestamp())
         except ValueError:
             continue
     return min(

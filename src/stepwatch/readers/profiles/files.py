@@ -116,7 +116,10 @@ def _read(files: Sequence[InputFile], damage: list[Note]) -> Timeline:
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
-    return (line.decode(errors="replace") for chunk in text.chunks(blocks) for line in chunk.splitlines())
+    head = next(blocks, b"")
+    encoding = text.encoding_of_stream(head)
+    for chunk in text.chunks(chain([head], blocks), encoding):
+        yield from (line.decode(text.encoding_of_chunks(encoding), "replace") for line in chunk.splitlines())
 
 
 def _on_disk(source: InputFile, head: bytes, blocks: Iterator[bytes], stack: ExitStack) -> Path:
