@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 LOCK_SECONDS = 120
 """How long to wait for another writer."""
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _LONGEST_CONNECT_SECONDS = 10, 3600
 _ATTEMPTS = 40
 """A conflict means that another writer got on, so this is about how many may race for the same rows."""
 
@@ -30,14 +30,18 @@ _DRIVERS = {
 }
 _SSL_MODES = ("disable", "require", "verify-ca", "verify-full")
 _MYSQL_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "unix_socket", "connect_timeout", "charset")
+_SQLITE_HEADER = b"SQLite format 3\0"
+_NOT_SQLITE = "not an SQLite database. Name a store, or a file that is not there yet."
 _DEADLOCKS = (1213, "40P01", "40001")
 
 
 def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") -> sa.URL:
     """A database URL, or the path of an SQLite file. A URL with no password takes the variable's."""
     if "://" not in text:
-        if "@" in text and ":" in text:
-            raise UserError("The database URL has no scheme. Write it as mysql://USER@HOST/DATABASE.")
+        if ":" in text and ("@" in text or text.partition(":")[0].lower() in _DRIVERS):
+            raise UserError(
+                "The database URL has no scheme, or no //. Write it as mysql://USER@HOST/DATABASE."
+            )
         return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
         url = sa.make_url(text)
@@ -56,6 +60,18 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
     if scheme == "sqlite":
         return parse_url(str(Path(url.database).expanduser().absolute()))
     return url.set(drivername=_DRIVERS[scheme], password=url.password or os.environ.get(password_variable))
+
+
+def check_address(text: str) -> None:
+    """Refuse what can never be a store. No server is contacted, and no lock is waited for."""
+    database = Database(parse_url(text))
+    database.close()
+    if database.path and database.path.exists():
+        if not database.path.is_file():
+            raise UserError(f"{database.name}: {_NOT_SQLITE}")
+        with database.path.open("rb") as file:
+            if not _SQLITE_HEADER.startswith(file.read(len(_SQLITE_HEADER))):
+                raise UserError(f"{database.name}: {_NOT_SQLITE}")
 
 
 class Database:
@@ -107,9 +123,7 @@ class Database:
         words = error.orig.args if error.orig else ()
         cause = " ".join(str(words[-1] if words else error.orig).partition("\n")[0].split()).rstrip(".")
         if "not a database" in cause:
-            return UserError(
-                f"{self.name}: not an SQLite database. Name a store, or a file that is not there yet."
-            )
+            return UserError(f"{self.name}: {_NOT_SQLITE}")
         return ServiceError(f"{self.name}: {cause or 'the connection was lost'}.")
 
 
@@ -138,19 +152,55 @@ def _sqlite(path: Path, create: bool) -> sa.Engine:
 
 
 def _server(url: sa.URL) -> sa.Engine:
+    options = {key: values[-1] for key, values in url.normalized_query.items()}
     is_mysql = url.get_backend_name() == "mysql"
-    arguments: dict[str, Any] = (
-        {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
-    )
-    if is_mysql:
-        arguments = _mysql_arguments({key: values[-1] for key, values in url.normalized_query.items()})
-        url = url.set(query={})
     try:
-        return sa.create_engine(
-            url, connect_args=arguments, pool_pre_ping=True, isolation_level="READ COMMITTED"
+        engine = sa.create_engine(
+            url.set(query={}) if is_mysql else url,
+            connect_args=_mysql_arguments(options) if is_mysql else {},
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",
         )
     except ImportError:
         raise missing_extra(*(("MySQL", "mysql") if is_mysql else ("PostgreSQL", "postgres"))) from None
+    if not is_mysql:
+        _limit_postgres_waits(engine, options)
+    return engine
+
+
+def _limit_postgres_waits(engine: sa.Engine, options: dict[str, str]) -> None:
+    """The queries that set a connection up wait for no lock, so they get no longer than the login."""
+    from psycopg.pq import Conninfo
+
+    from stepwatch.store.postgres import TimedConnection
+
+    known = [option.keyword.decode() for option in Conninfo.get_defaults()]
+    for key in options.keys() - {*known, "prepare_threshold"}:
+        raise UserError(f"The PostgreSQL URL has the unknown option {key!r}.{did_you_mean(key, known)}")
+    seconds = _connect_seconds(options)
+
+    def connect(dialect: object, record: object, arguments: list[str], keywords: dict[str, Any]) -> Any:
+        keywords["connect_timeout"] = seconds
+        connection = TimedConnection.connect(*arguments, **keywords)
+        connection.answer_seconds = seconds
+        return connection
+
+    def begin_to_use(connection: TimedConnection, record: object, proxy: object) -> None:
+        connection.answer_seconds = LOCK_SECONDS + seconds
+
+    sa.event.listen(engine, "do_connect", connect)
+    sa.event.listen(engine, "checkout", begin_to_use)
+
+
+def _connect_seconds(options: dict[str, str]) -> int:
+    seconds = options.get("connect_timeout", str(_CONNECT_SECONDS))
+    if seconds == "0":  # PostgreSQL's word for no limit
+        return _LONGEST_CONNECT_SECONDS
+    if not (seconds.isdecimal() and 0 < int(seconds) <= _LONGEST_CONNECT_SECONDS):
+        raise UserError(
+            f"connect_timeout={seconds} is not a number of seconds from 1 to {_LONGEST_CONNECT_SECONDS}."
+        )
+    return int(seconds)
 
 
 def _mysql_arguments(options: dict[str, str]) -> dict[str, Any]:
@@ -160,14 +210,12 @@ def _mysql_arguments(options: dict[str, str]) -> dict[str, Any]:
             f"The MySQL URL has the unknown option {key!r}.{did_you_mean(key, _MYSQL_OPTIONS)} "
             f"It takes {', '.join(_MYSQL_OPTIONS)}."
         )
-    seconds = options.get("connect_timeout", str(_CONNECT_SECONDS))
-    if not (seconds.isdecimal() and 0 < int(seconds) <= 3600):
-        raise UserError(f"connect_timeout={seconds} is not a number of seconds from 1 to 3600.")
+    seconds = _connect_seconds(options)
     arguments = {
         "charset": "utf8mb4",
         "unix_socket": options.get("unix_socket"),
-        "connect_timeout": int(seconds),
-        "read_timeout": LOCK_SECONDS + int(seconds),
+        "connect_timeout": seconds,
+        "read_timeout": LOCK_SECONDS + seconds,
         "write_timeout": LOCK_SECONDS,
     }
     mode = options.get("sslmode") or ("verify-full" if options.keys() & {"sslrootcert", "sslcert"} else None)

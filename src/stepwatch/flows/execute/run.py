@@ -12,6 +12,7 @@ from stepwatch.flows.execute.detach import require_scheduler, submit_all
 from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.recovery import clear_abandoned, reopened
 from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep.delivery import Delivery
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch, launch_of
 from stepwatch.flows.plan.preflight import preflight
@@ -69,6 +70,7 @@ class DryRun:
 
 def dry_run(cases: Sequence[Case], options: RunOptions) -> DryRun:
     """Plan, and neither write nor start anything."""
+    options.workspace.check_store_address()
     builder = Builder()
     launches = launches_of(cases, options, builder)
     return DryRun(builder.planned, [(each, launcher_of(each.job).describe(each.job)) for each in launches])
@@ -108,6 +110,7 @@ def resume(suite: str | None, workspace: Workspace, display: Display) -> SuiteRe
     """Carry on with what earlier commands left: take over live jobs, and start those that have no result."""
     if not rundir.home().is_dir():
         raise UserError(f"nothing to resume: {rundir.home()} does not exist. Set STEPWATCH_HOME as it was.")
+    workspace.check_store_address()
     total = SuiteResult()
     with display:
         left = [batch for batch in batches.abandoned() if batch.resumable and suite in (None, batch.suite)]
@@ -126,6 +129,7 @@ def _ready(
     cases: Sequence[Case], options: RunOptions, display: Display, clear: str | None = None
 ) -> list[Launch]:
     """Check all that can be checked, and only then build."""
+    options.workspace.check_store_address()
     planner = Builder()
     launches = launches_of(cases, options, planner)
     if options.detach:
@@ -146,22 +150,19 @@ def _detach(batch: Batch, display: Display) -> SuiteResult:
 
 def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteResult:
     result, ids = SuiteResult(), [launch.job.id for launch in batch.launches]
-
-    def deliver() -> None:
-        try:
-            if earlier := set(outbox.deliver(workspace)).difference(ids):
-                display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
-            result.error = None
-        except StepwatchError as error:
-            result.error = error
-
     outbox.promise(ids, workspace)
     display.expect(len(batch.unfinished))
     with interrupts() as interrupt:
-        # A store that is down is tried again at the end, not after every run.
-        drive(batch.unfinished, display, interrupt, lambda _: None if result.error else deliver())
-        result.runs, result.interrupted = batch.finished(), bool(interrupt)
-        deliver()
+        delivery = Delivery(workspace, warn=display.say)
+        drive(batch.unfinished, display, interrupt, lambda _: delivery.request())
+        result.runs = batch.finished()
+        try:
+            delivery.finish(interrupt)
+        except StepwatchError as error:
+            result.error = error
+        result.interrupted = bool(interrupt)
+    if earlier := set(delivery.added).difference(ids):
+        display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")

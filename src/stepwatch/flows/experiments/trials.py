@@ -30,6 +30,9 @@ class Trials:
     _began: float = field(default_factory=time.monotonic)
     _store_failed: bool = False
 
+    def __post_init__(self) -> None:
+        self.workspace.check_store_address()
+
     @property
     def out_of_time(self) -> bool:
         return bool(self.budget.seconds and time.monotonic() - self._began >= self.budget.seconds)

@@ -11,6 +11,7 @@ from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError, did_you_mean
 from stepwatch.model.run import Context, Run, RunInfo
 from stepwatch.services.context import current_context
+from stepwatch.store.database import check_address
 from stepwatch.store.selection import Selection, parse, values_of
 from stepwatch.store.store import Store
 
@@ -36,6 +37,11 @@ class Workspace:
     def context(self) -> Context:
         """Where in version control and CI this command runs."""
         return current_context(Path.cwd())
+
+    def check_store_address(self) -> None:
+        """Refuse an address that can never work, before any time is spent on training."""
+        if self.store_url:
+            check_address(self.store_url)
 
     def open_store(self, *, write: bool = False) -> Store:
         return Store(self.store_url or str(self.home / STORE_FILE), write=write)
