@@ -14,16 +14,21 @@ from collections.abc import Callable
 from typing import Any
 
 ROUNDS = 5
+BURST = 20
+"""Starting a call and waiting for it costs a GPU a fraction of a millisecond, and the work itself only about one."""
 
 
 def best_seconds(work: "Callable[[Any], Any]", operand: Any) -> float:
-    """The first call compiles; other load only ever adds time."""
+    """The time of one call, when they are queued back to back. Other load only ever adds time."""
+    work(operand).block_until_ready()  # compiles
     times = []
-    for _ in range(ROUNDS + 1):
+    for _ in range(ROUNDS):
         started = time.perf_counter()
-        work(operand).block_until_ready()
-        times.append(time.perf_counter() - started)
-    return min(times[1:])
+        for _ in range(BURST):
+            result = work(operand)
+        result.block_until_ready()
+        times.append((time.perf_counter() - started) / BURST)
+    return min(times)
 
 
 def measure() -> "list[dict[str, Any]]":
