@@ -1,5 +1,6 @@
 """BigQuery through Google's client, against an emulator on loopback."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -12,7 +13,7 @@ import pytest
 from google.api_core import exceptions
 from google.cloud import bigquery
 
-from stepwatch.exchange.bigquery import connected
+from stepwatch.exchange.bigquery import connected, deliver
 from stepwatch.exchange.bigquery_rows import SCHEMAS
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
@@ -207,6 +208,89 @@ def test_rows_that_a_table_rejects_are_named_and_the_others_go_in(cli, client, d
     message = cli("export", "bigquery", "--project", "p", "--dataset", dataset, status=4).stderr
     assert f"rejects run {maxtext_run(name='bare', facts={}).id}: precision is required" in message
     assert (counts(client, dataset)["run_history"], counts(client, dataset)["job_history"]) == (1, 3)
+
+
+def upstream_tables(client, dataset, jobs):
+    """As ml-auto-solutions fills them. Each job is (name, status, metrics, metadata), and a retry doubles the first."""
+    rows = {name: [] for name in SCHEMAS if name != "run_history"}
+    for night, (name, status, metrics, metadata) in [*enumerate(jobs, 1), (1, jobs[0])]:
+        uuid = hashlib.sha256(f"job{night}0".encode()).hexdigest()
+        rows["job_history"].append((uuid, f"2026-01-{night:02} 03:00:00", "someone", name, status))
+        rows["metric_history"] += [(uuid, *each) for each in metrics.items()]
+        rows["metadata_history"] += [(uuid, *each) for each in metadata.items()]
+    client.create_dataset(dataset, exists_ok=True)
+    for name, values in rows.items():
+        deliver(client, dataset, name, [])
+        records = [dict(zip(SCHEMAS[name], each, strict=True)) for each in values]
+        assert not client.insert_rows_json(f"p.{dataset}.{name}", records)
+
+
+def upstream_job(seconds):
+    metrics = {
+        "perf/step_time_seconds": seconds,
+        "perf/per_device_tokens": 8192.0,
+        "perf/per_device_tokens_per_sec": 99999.0,
+        "perf/per_device_tflops_per_sec": 400 / seconds,
+    }
+    settings = {
+        "model_name": "llama2-7b",
+        "global_batch_size_to_train_on": "16",
+        "per_device_batch_size": "4.0",
+        "max_target_length": "2048",
+        "dtype": "bfloat16",
+        "quantization": "",
+        "ici_fsdp_parallelism": "-1",
+        "run_name": f"run-{seconds}",
+    }
+    metadata = {f"{key}/text_summary": value for key, value in settings.items()}
+    return (
+        "maxtext-llama",
+        0,
+        metrics,
+        metadata | {"accelerator": "v5p-8", "metric_aggregation_strategy": "MEDIAN"},
+    )
+
+
+def test_the_three_tables_of_the_default_branch_are_imported_and_judged(cli, client, dataset):
+    others = [("maxtext-llama", 1, {}, {}), ("maxtext-llama", 2, {}, {}), ("unit-test", 0, {}, {})]
+    times = [2.0, 2.002, 1.999, 2.001, 2.0, 2.001, 2.4]
+    upstream_tables(client, dataset, [*others, *map(upstream_job, times)])
+    imported = cli.json("import", f"bigquery://p/{dataset}", status=3)
+    failed, first, *_ = imported["runs"]
+    assert (len(imported["runs"]), failed["outcome"]) == (8, "failed")
+    assert (first["name"], first["time"], first["rule"]) == (
+        "maxtext-llama",
+        "2026-01-04T03:00:00+00:00",
+        "job-history/median",
+    )
+    assert (first["step_time"]["median"], first["metrics"]["tokens_per_second"]) == (2, 16384)
+    facts = [first["facts"][key] for key in ("model", "precision", "accelerator", "devices")]
+    assert facts == ["llama2-7b", "bf16", "TPU v5p", 4]
+    again = cli("import", f"bigquery://p/{dataset}/job_history", status=None).output
+    assert "1 job that never got a machine" in again
+    assert len(Workspace().find()) == 8
+    assert "regressed" in cli("check", status=1).stdout
+
+
+def test_what_stepwatch_exported_comes_back_from_job_history(cli, client, dataset, run):
+    cli("export", "bigquery", "llama2_7b", "--project", "p", "--dataset", dataset)
+    assert "/job_history" in cli("import", f"bigquery://p/{dataset}").stderr
+    (back,) = cli.json("import", f"bigquery://p/{dataset}/job_history", "--store", "other.db")["runs"]
+    assert (back["id"], back["labels"], back["step_time"]["median"]) == (run.id, run.labels, 5.668)
+
+
+def test_an_export_needs_no_right_to_create_the_dataset_of_run_history(cli, client, run, monkeypatch):
+    """The emulator checks no rights. BigQuery answers 403 for want of `bigquery.datasets.create`."""
+
+    def refuse(*args, **options):
+        raise exceptions.Forbidden("Access Denied: User does not have bigquery.datasets.create permission")
+
+    upstream_tables(client, "benchmark_dataset", [upstream_job(2.0)])
+    monkeypatch.setattr(bigquery.Client, "create_dataset", refuse)
+    assert "Skipped run_history" in cli("export", "bigquery", "--project", "p").output
+    assert len(list(client.list_rows("p.benchmark_dataset.job_history"))) == 4
+    named = cli("export", "bigquery", "--project", "p", "--table", "run_history", status=4)
+    assert "bigquery.datasets.create" in named.stderr
 
 
 def test_a_missing_table_is_bad_input(cli, client):

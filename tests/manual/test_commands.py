@@ -100,7 +100,7 @@ def databases(request, cli, monkeypatch):
         if "bigquery" in text:
             installed("STEPWATCH_TEST_BIGQUERY")
             monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", need("emulator"))
-            cli("export", "bigquery", "gemma_2b,latest", "--project", "my-project", "--table", "run_history")
+            cli("export", "bigquery", "gemma_2b,latest", "--project", "my-project")
         if "rocm-jax-db" in text:
             server = need("mysql")
             address = {"HOSTNAME": f"127.0.0.1:{server.port}", "NAME": server.new_database()}

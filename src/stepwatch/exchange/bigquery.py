@@ -7,10 +7,12 @@ comes from its rows, so one whose answer was lost is found again and not repeate
 import hashlib
 import io
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
+from datetime import timezone
 from typing import Any
 
 from google.api_core import exceptions
@@ -19,8 +21,22 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.exchange.bigquery_rows import RUN_HISTORY, RUN_HISTORY_COLUMNS, SCHEMAS, read_run_history
+from stepwatch.exchange.bigquery_jobs import (
+    METADATA_KEYS,
+    SETTING_SUFFIX,
+    FactsOfSettings,
+    HistoryJob,
+    read_jobs,
+)
+from stepwatch.exchange.bigquery_rows import (
+    JOB_HISTORY,
+    RUN_HISTORY,
+    RUN_HISTORY_COLUMNS,
+    SCHEMAS,
+    read_run_history,
+)
 from stepwatch.exchange.results import ParsedResults
+from stepwatch.model.run import Note
 from stepwatch.readers.documents.tables import table_of
 
 Rows = Sequence[Mapping[str, Any]]
@@ -36,6 +52,10 @@ _FITS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("INTEGER", "INT64"), (int,)),
     **dict.fromkeys(("FLOAT", "FLOAT64"), (int, float)),
 }
+
+
+class MayNotCreate(ServiceError):
+    """A table is not there, or cannot be seen, and the credentials may not create it."""
 
 
 @contextmanager
@@ -69,24 +89,78 @@ def deliver(client: bigquery.Client, dataset: str, name: str, rows: Rows) -> tup
     return added, [f"{dataset}.{name} rejects run {uuid[:16]}: {fault}." for uuid, fault in faults.items()]
 
 
-def read(client: bigquery.Client, dataset: str, name: str = RUN_HISTORY) -> ParsedResults:
-    """The results in a `run_history` table."""
-    place = f"{client.project}.{dataset}.{name}"
-    try:
-        table = client.get_table(place, retry=_RETRY)
-    except exceptions.NotFound as error:
-        raise UserError(f"BigQuery has no table {place}. Check the project and the dataset.") from error
+def read(client: bigquery.Client, dataset: str, name: str | None, facts_of: FactsOfSettings) -> ParsedResults:
+    """The results in a table. With none named, those in `run_history` or else in `job_history`."""
+    place = f"{client.project}.{dataset}"
+    names = [name] if name else [RUN_HISTORY, JOB_HISTORY]
+    tables = [table for each in names if (table := _existing(client, f"{place}.{each}"))]
+    if not tables:
+        wanted = " or ".join(f"{place}.{each}" for each in names)
+        raise UserError(f"BigQuery has no table {wanted}. Check the project and the dataset.")
+    if tables[0].table_id == JOB_HISTORY:
+        return read_jobs(f"{place}.{JOB_HISTORY}", _jobs(client, tables[0]), facts_of)
+    reading = _read_run_history(client, tables[0])
+    if tables[1:]:
+        message = f"{place} also has {JOB_HISTORY}. To import that, add /{JOB_HISTORY} to the address."
+        reading.notes.append(Note("other-table", message))
+    return reading
+
+
+def _read_run_history(client: bigquery.Client, table: bigquery.Table) -> ParsedResults:
+    place = str(table.reference)
     if missing := RUN_HISTORY_COLUMNS.keys() - {field.name for field in table.schema}:
-        raise UserError(f"{place} is no run_history table: it lacks {', '.join(sorted(missing))}.")
+        raise UserError(
+            f"{place} is no run_history table: it lacks {', '.join(sorted(missing))}. "
+            f"The metrics and metadata of jobs are read with /{JOB_HISTORY}."
+        )
     rows = client.list_rows(table, retry=_RETRY)
     return read_run_history(table_of(place, [(n, dict(row.items())) for n, row in enumerate(rows, 1)]))
+
+
+def _jobs(client: bigquery.Client, table: bigquery.Table) -> list[HistoryJob]:
+    """The original uploader repeats rows when it retries, so each job and key counts once."""
+    place = f"{table.project}.{table.dataset_id}"
+
+    def select(name: str, where: str = "TRUE") -> Iterator[Any]:
+        if _existing(client, f"{place}.{name}") is None:
+            raise UserError(f"BigQuery has no table {place}.{name}, which belongs beside {JOB_HISTORY}.")
+        query = f"SELECT {', '.join(SCHEMAS[name])} FROM `{place}.{name}` WHERE {where}"
+        yield from client.query(query, location=table.location, retry=_RETRY).result(timeout=_JOB_SECONDS)
+
+    jobs = {
+        uuid: HistoryJob(uuid, time.replace(tzinfo=timezone.utc), name, status)
+        for uuid, time, _, name, status in select(JOB_HISTORY, "timestamp IS NOT NULL")
+    }
+    for uuid, key, number in select("metric_history", "metric_value IS NOT NULL"):
+        if uuid in jobs and math.isfinite(number):
+            jobs[uuid].metrics[key] = number
+    listed = ", ".join(f"'{key}'" for key in METADATA_KEYS)
+    wanted = f"metadata_key IN ({listed}) OR metadata_key LIKE '%parallelism{SETTING_SUFFIX}'"
+    for uuid, key, text in select("metadata_history", wanted):
+        if uuid in jobs and text is not None:
+            jobs[uuid].metadata[key] = text
+    return sorted(jobs.values(), key=lambda job: job.time)
+
+
+def _existing(client: bigquery.Client, place: str) -> bigquery.Table | None:
+    try:
+        return client.get_table(place, retry=_RETRY)
+    except exceptions.NotFound:
+        return None
 
 
 def _table(client: bigquery.Client, dataset: str, name: str) -> bigquery.Table:
     """The table, created if need be. One that exists takes no right to create anything."""
     place = f"{client.project}.{dataset}"
-    with suppress(exceptions.NotFound):
-        return client.get_table(f"{place}.{name}", retry=_RETRY)
+    try:
+        return _existing(client, f"{place}.{name}") or _created(client, place, name)
+    except exceptions.Forbidden as error:
+        raise MayNotCreate(
+            f"BigQuery: {place}.{name} cannot be found or created. {_first_line(error)}"
+        ) from error
+
+
+def _created(client: bigquery.Client, place: str, name: str) -> bigquery.Table:
     try:
         client.get_dataset(place, retry=_RETRY)
     except exceptions.NotFound:

@@ -17,7 +17,7 @@ from stepwatch.model.series import title
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.documents.tables import Columns, Row, Table
 
-RUN_HISTORY = "run_history"
+RUN_HISTORY, JOB_HISTORY = "run_history", "job_history"
 SCHEMAS = {
     RUN_HISTORY: {
         **dict.fromkeys(("uuid", "description", "platform"), "STRING"),
@@ -47,7 +47,7 @@ RUN_HISTORY_COLUMNS: Columns = {key: [] for key in ("uuid", "description", "date
 
 _AXES = ("data", "fsdp", "sequence", "tensor", "autoregressive")
 _TAGS = {"loss": "learning/loss", "device_tokens": "perf/per_device_tokens"}
-_STEP_TIME, _TFLOPS = "perf/step_time_seconds", "perf/per_device_tflops_per_sec"
+STEP_TIME_TAG, TFLOPS_TAG = "perf/step_time_seconds", "perf/per_device_tflops_per_sec"
 _NAMED_BY_CORES = ("v2", "v3", "v4", "v5p")
 _NAMED_BY_CHIPS = {"v5e": "v5litepod", "v6e": "v6e"}
 _TOKENS = "tokens_per_second_per_device"
@@ -69,6 +69,14 @@ def uuid_of(run_id: str) -> str:
     return (run_id + hashlib.sha256(run_id.encode()).hexdigest())[:64]
 
 
+def identity_of(uuid: str, job_name: str) -> tuple[str | None, str, dict[str, str]]:
+    """The id, name and labels of a job. Only one that stepwatch exported has an id and labels."""
+    run_id = uuid[:_ID_LENGTH] if uuid == uuid_of(uuid[:_ID_LENGTH]) and uuid.isalnum() else None
+    if labelled := re.fullmatch(r"(.+?)\[(.+=.*)\]", job_name) if run_id else None:
+        return run_id, labelled[1], dict(pair.partition("=")[::2] for pair in labelled[2].split(","))
+    return run_id, job_name, {}
+
+
 def rows_of(run: Run, choices: Choices) -> dict[str, list[dict[str, Any]]]:
     """A run's rows by table. One that failed has a job, with its metadata, and no figures."""
     uuid, scalars = uuid_of(run.id), _scalars(run, choices) if run.outcome == "ok" else {}
@@ -80,7 +88,7 @@ def rows_of(run: Run, choices: Choices) -> dict[str, list[dict[str, Any]]]:
         "job_status": int(run.outcome != "ok"),
     }
     return {
-        RUN_HISTORY: [_run_history(run, job, scalars)] if scalars.get(_STEP_TIME) else [],
+        RUN_HISTORY: [_run_history(run, job, scalars)] if scalars.get(STEP_TIME_TAG) else [],
         "metric_history": [
             {"job_uuid": uuid, "metric_key": k, "metric_value": v} for k, v in scalars.items()
         ],
@@ -105,9 +113,9 @@ def _scalars(run: Run, choices: Choices) -> dict[str, float]:
     tflop = steps.column("device_flops") / 1e12
     logged = {key: values for key, values in steps.columns.items() if key not in ("time", "device_flops")}
     columns = {
-        _STEP_TIME: steps.seconds,
+        STEP_TIME_TAG: steps.seconds,
         "perf/per_device_tflops": tflop,
-        _TFLOPS: tflop / seconds,
+        TFLOPS_TAG: tflop / seconds,
         "perf/per_device_tokens_per_sec": steps.column("device_tokens") / seconds,
         **{_TAGS.get(key, key): values for key, values in logged.items()},
     }
@@ -118,9 +126,9 @@ def _scalars(run: Run, choices: Choices) -> dict[str, float]:
     if choices.warmup is None and summary.step_time and (choices.aggregation != "last" or not len(steps)):
         # The run's own figures: they mind weights and dispatch, and a rate is total work over total time.
         times, rates = summary.step_time, summary.metrics
-        scalars[_STEP_TIME] = (times.mean if choices.aggregation == "average" else None) or times.median
-        scale = (times.mean or times.median) / scalars[_STEP_TIME] if times.median else math.nan
-        for tag, key in (_TFLOPS, "tflops_per_device"), ("perf/per_device_tokens_per_sec", _TOKENS):
+        scalars[STEP_TIME_TAG] = (times.mean if choices.aggregation == "average" else None) or times.median
+        scale = (times.mean or times.median) / scalars[STEP_TIME_TAG] if times.median else math.nan
+        for tag, key in (TFLOPS_TAG, "tflops_per_device"), ("perf/per_device_tokens_per_sec", _TOKENS):
             scalars[tag] = (rates.get(key) or math.nan) * scale
     return {tag: value for tag, value in scalars.items() if math.isfinite(value)}
 
@@ -141,7 +149,7 @@ def _aggregate(values: Floats, counted: Mask, aggregation: str) -> float:
 
 def _run_history(run: Run, job: Mapping[str, Any], scalars: Mapping[str, float]) -> dict[str, Any]:
     facts, metrics = run.facts, run.summary.metrics
-    seconds, tflops = scalars[_STEP_TIME], scalars.get(_TFLOPS)
+    seconds, tflops = scalars[STEP_TIME_TAG], scalars.get(TFLOPS_TAG)
     batch, length = facts.get("global_batch_size"), facts.get("sequence_length")
     mfu, own_tflops = metrics.get("mfu"), metrics.get("tflops_per_device")
     xla_flags = " ".join(
@@ -250,11 +258,10 @@ def _result(table: Table, row: Row) -> ForeignResult:
     }
     settings = {f"setting.{key}": key for key in ("ici_mesh_shape", "dcn_mesh_shape")}
     suspects = texts(table, row, commit="base_cl", **settings, **{"setting.libtpu_init_args": "xla_flags"})
-    run_id = uuid[:_ID_LENGTH] if uuid == uuid_of(uuid[:_ID_LENGTH]) and uuid.isalnum() else None
-    labelled = re.fullmatch(r"(.+?)\[(.+=.*)\]", name) if run_id else None
+    run_id, name, labels = identity_of(uuid, name)
     declared = Declared(
-        name=labelled[1] if labelled else name,
-        labels=dict(pair.partition("=")[::2] for pair in labelled[2].split(",")) if labelled else {},
+        name=name,
+        labels=labels,
         time=time,
         facts=facts,
         suspects=suspects,

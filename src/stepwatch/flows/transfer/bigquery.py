@@ -1,4 +1,4 @@
-"""Runs to BigQuery's tables. Google's client is imported only when rows are sent or read."""
+"""Runs to and from BigQuery's tables. Google's client is imported only when rows are sent or read."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,10 +7,12 @@ from typing import Any
 
 from stepwatch.errors import StepwatchError, UserError, missing_extra
 from stepwatch.exchange import bigquery_rows
-from stepwatch.exchange.bigquery_rows import RUN_HISTORY, SCHEMAS, Choices
+from stepwatch.exchange.bigquery_rows import RUN_HISTORY, SCHEMAS, STEP_TIME_TAG, Choices
+from stepwatch.exchange.results import ParsedResults
 from stepwatch.flows.transfer import export
 from stepwatch.model.run import Note, Run
 from stepwatch.text import count
+from stepwatch.trainers.registry import DIALECTS
 
 LATEST = (*export.LATEST, "trial=profile")
 """`run_history` has a column for a run's profile."""
@@ -35,12 +37,28 @@ def to_bigquery(
     with bigquery.connected(project) as client:
         for name, rows in tables.items():
             where = dataset or ("mlperf_dataset" if name == RUN_HISTORY else "benchmark_dataset")
-            added, faults = bigquery.deliver(client, where, name, rows)
+            try:
+                added, faults = bigquery.deliver(client, where, name, rows)
+            except bigquery.MayNotCreate as error:
+                # ml-auto-solutions itself keeps only the other three.
+                if name != RUN_HISTORY or tables.keys() != SCHEMAS.keys():
+                    raise
+                notes.append(Note("table-skipped", f"Skipped {RUN_HISTORY}. {error}"))
+                continue
             notes.append(Note("exported", f"Added {count(added, 'row')} to {project}.{where}.{name}."))
             rejected += faults
     if rejected:
         raise StepwatchError("\n".join([*rejected, *(note.message for note in notes)]))
     return notes
+
+
+def from_bigquery(project: str, dataset: str, table: str | None = None) -> ParsedResults:
+    """The results in a dataset. Its jobs' settings are read as the trainer whose tags they have reads them."""
+    bigquery = bigquery_module(project, dataset, table)
+    trainer = next(each for each in DIALECTS if each.tags.get("seconds") == STEP_TIME_TAG)
+    with bigquery.connected(project) as client:
+        reading: ParsedResults = bigquery.read(client, dataset, table, trainer.facts)
+    return reading
 
 
 def bigquery_module(project: str | None, *names: str | None) -> ModuleType:

@@ -77,16 +77,14 @@ def _read(source: str, hints: files.Hints) -> list[ParsedResults] | None:
     """Another tool's results, or None for what is to be read as a log."""
     scheme, _, rest = source.partition("://")
     if scheme == "bigquery" and rest:
-        from stepwatch.flows.transfer.bigquery import bigquery_module
+        from stepwatch.flows.transfer.bigquery import from_bigquery
 
         project, *names = rest.strip("/").split("/")
         if len(names) not in (1, 2):
             raise UserError(
                 f"{source} is not bigquery://PROJECT/DATASET or bigquery://PROJECT/DATASET/TABLE."
             )
-        bigquery = bigquery_module(project, *names)
-        with bigquery.connected(project) as client:
-            return [bigquery.read(client, *names)]
+        return [from_bigquery(project, *names)]
     if source == ROCM_JAX_DB or (rest and scheme.startswith(("mysql", "mariadb"))):
         from stepwatch.flows.transfer import rocm_jax
 
