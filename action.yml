@@ -10,13 +10,15 @@ inputs:
     description: Only benchmarks with these tags or names, separated by commas.
   target:
     description: The suite's target to run on.
+  set:
+    description: Changes as `--set` takes them, one a line, such as source.NAME=REF.
   repeat:
     description: Runs of each case.
     default: "1"
   store:
     description: The database that keeps the history, or an SQLite file that outlives the job.
   extras:
-    description: The extras to install, separated by commas.
+    description: The extras to install, separated by commas. Add bigquery for that export, and jax for the built-in trainer.
     default: mysql,postgres
   token:
     description: With a token that may write to pull requests, one comment is kept up to date.
@@ -55,8 +57,13 @@ runs:
         TAGS: ${{ inputs.tags }}
         TARGET: ${{ inputs.target }}
         REPEAT: ${{ inputs.repeat }}
+        CHANGES: ${{ inputs.set }}
       run: |
-        exec "$FOLDER/venv/bin/stepwatch" run "$SUITE" --repeat "$REPEAT" \
+        changes=()
+        while IFS= read -r line; do
+          if [ -n "$line" ]; then changes+=(--set "$line"); fi
+        done <<< "$CHANGES"
+        exec "$FOLDER/venv/bin/stepwatch" run "$SUITE" --repeat "$REPEAT" "${changes[@]}" \
           ${TAGS:+--tags "$TAGS"} ${TARGET:+--target "$TARGET"}
     - name: Check and report
       if: ${{ !cancelled() && steps.install.outcome == 'success' }}

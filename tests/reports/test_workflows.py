@@ -25,6 +25,22 @@ benchmarks:
     tags: [quick]
   - {name: long, command: "false"}
 """
+BUILDING = """
+name: per-push
+sources:
+  te: {git: te}
+builds:
+  wheel: {workdir: "${{ sources.te }}", command: "git log -1 --format=%s >> ${{ suite.dir }}/built"}
+targets: {mi355: {}, mi325: {env: {ON: mi325}}}
+defaults:
+  command: |
+    ls ${{ builds.wheel }}; echo $ON >> trained
+    for step in 0 1 2 3 4 5; do echo "stepwatch: {\\"step\\": $step, \\"seconds\\": 1}"; done
+benchmarks: [{name: a}, {name: b}]
+exports:
+  - {format: summary-json, output: summary.json}
+"""
+UPLOADING = BUILDING + "  - {format: rocm-jax-db}\n  - {format: bigquery, project: p}\n"
 GH = """#!/bin/sh
 if [ "$1" = api ]; then cat artifacts.json; else echo "$@" > downloaded; fi
 """
@@ -76,7 +92,7 @@ def test_workflows_install_the_commit_that_wrote_them(cli, monkeypatch):
     assert Path("suite.yaml").exists()
 
 
-@pytest.mark.parametrize("suite", [None, SUITE], ids=["starter", "own"])
+@pytest.mark.parametrize("suite", [None, SUITE, UPLOADING], ids=["starter", "own", "uploading"])
 def test_the_workflows_and_the_action_pass_both_linters(cli, tools, suite):
     call("git", "init", "-q")
     if suite:
@@ -110,6 +126,71 @@ def test_the_steps_of_a_workflow_plan_run_judge_and_comment(cli, tools, server, 
     assert not Path("stepwatch-home").exists()
 
 
+def test_a_suite_with_builds_is_built_once_on_the_target_and_ref_that_were_chosen(cli, tools, monkeypatch):
+    call("git", "init", "-q", "te")
+    for subject in ("old", "new"):
+        call(
+            "git",
+            "-C",
+            "te",
+            "-c",
+            "user.name=t",
+            "-c",
+            "user.email=t@t",
+            "commit",
+            "--allow-empty",
+            "-m",
+            subject,
+        )
+        call("git", "-C", "te", "tag", subject)
+    Path("suite.yaml").write_text(BUILDING)
+    cli("init", "--github")
+    workflow = yaml.safe_load(PUSH.read_text())
+    inputs = workflow[True]["workflow_dispatch"]["inputs"]
+    assert (inputs["target"]["options"], "ref-te" in inputs) == (["mi355", "mi325"], True)
+    plan, benchmark, _ = (job["steps"] for job in workflow["jobs"].values())
+    monkeypatch.setenv("SUITE", "suite.yaml")
+    step(plan, "List the benchmarks", GITHUB_OUTPUT="output")
+    (only_job,) = json.loads(Path("output").read_text().partition("=")[2])
+    step(benchmark, "Run", BENCHMARK=only_job, REPEAT="1", TARGET="mi325", REF_1="old")
+    assert (Path("built").read_text(), Path("trained").read_text()) == ("old\n", "mi325\n" * 2)
+    assert json.loads(Path("summary.json").read_text()).keys() == {"a", "b"}
+
+
+def test_the_job_has_the_extras_and_secrets_of_the_suites_exports(cli):
+    Path("suite.yaml").write_text(UPLOADING)
+    cli("init", "--github")
+    steps = {
+        each.get("name"): each for each in yaml.safe_load(NIGHTLY.read_text())["jobs"]["benchmark"]["steps"]
+    }
+    assert "stepwatch[bigquery,mysql] @" in steps["Install stepwatch"]["run"]
+    assert steps["Run"]["env"]["ROCM_JAX_DB_PASSWORD"] == "${{ secrets.ROCM_JAX_DB_PASSWORD }}"
+    step(steps.values(), "Sign in to Google Cloud", GOOGLE_CREDENTIALS='{"key": 1}', RUNNER_TEMP=".")
+    assert (Path("google.json").read_text(), Path("google.json").stat().st_mode & 0o77) == ('{"key": 1}\n', 0)
+    step(steps.values(), "Clean up", RUNNER_TEMP=".")
+    assert not Path("google.json").exists()
+
+
+def test_no_run_is_dropped_and_each_reports_after_the_earlier_ones(cli, tools):
+    cli("init", "--github")
+    assert all(
+        "github.run_id" in yaml.safe_load(f.read_text())["concurrency"]["group"] for f in (PUSH, NIGHTLY)
+    )
+    runs = [{"number": number, "status": "in_progress"} for number in (6, 7, 8)]
+    Path("runs.json").write_text(json.dumps(runs))
+    Path("later.json").write_text(json.dumps([runs[0] | {"status": "completed"}, *runs[1:]]))
+    Path("bin").mkdir()
+    for name, line in (("gh", "cat runs.json"), ("sleep", "mv later.json runs.json")):
+        Path("bin", name).write_text(f"#!/bin/sh\n{line}\n")
+        Path("bin", name).chmod(0o755)
+    step(
+        yaml.safe_load(PUSH.read_text())["jobs"]["report"]["steps"],
+        "Wait for earlier runs",
+        GITHUB_RUN_NUMBER="7",
+    )
+    assert not Path("later.json").exists()
+
+
 def test_the_history_is_the_newest_of_the_repositorys_own_main_branch(cli, tools):
     def artifact(run, branch="main", head=1, expired=False):
         origin = {"id": run, "head_branch": branch, "repository_id": 1, "head_repository_id": head}
@@ -133,7 +214,10 @@ def test_the_steps_of_the_action_run_judge_and_comment(tools, server):
     Path("venv").symlink_to(sys.prefix)
     steps = yaml.safe_load(ACTION.read_text())["runs"]["steps"]
     env = {"FOLDER": ".", "STEPWATCH_HOME": "home", "SUITE": "suite.yaml"}
-    step(steps, "Run", status=3, REPEAT="1", HF_TOKEN="hf_secret", **env)
+    step(
+        steps, "Run", status=3, REPEAT="1", CHANGES="matrix.batch=2\nenv.A=b c\n", HF_TOKEN="hf_secret", **env
+    )
+    assert len(list(Path("home/runs").iterdir())) == 2
     step(steps, "Check and report", GITHUB_TOKEN=server.token, **env)
     assert "the newest run failed" in server.comments[0]["body"]
     assert Path("site/index.html").exists()

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import jinja2
@@ -13,12 +14,17 @@ import jinja2
 from stepwatch.errors import UserError
 from stepwatch.services.context import web_address
 from stepwatch.services.git import ask, commit_of
-from stepwatch.suite.cases import secrets_of
+from stepwatch.suite.cases import LOCAL, secrets_of
 from stepwatch.suite.load import find_suite, load_suite
+from stepwatch.suite.schema import Suite
 from stepwatch.suite.starter import write_starter
 
 _QUICK = "quick"
 """The tag of the benchmarks that run on every push, if any has it."""
+_EXTRA_OF_EXPORT = {"rocm-jax-db": "mysql", "bigquery": "bigquery"}
+_ROCM_JAX_SECRETS = tuple(f"ROCM_JAX_DB_{part}" for part in ("HOSTNAME", "USERNAME", "PASSWORD", "NAME"))
+_MOST_SOURCE_INPUTS = 20
+"""A workflow may have 25 inputs, and there are five others."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +53,7 @@ def write_workflows(path: Path) -> Written:
         "suite": (file.parent.resolve() / file.name).relative_to(root).as_posix(),
         "branch": branch.removeprefix("origin/"),
         "source": _or("vars.STEPWATCH_INSTALL", source),
-        "secrets": sorted(secrets_of(suite)),
-        "builtin": any(benchmark.trainer == "builtin" for benchmark in suite.benchmarks),
+        **_needs(suite),
     }
     quick = any(_QUICK in benchmark.tags for benchmark in suite.benchmarks)
     targets[0].parent.mkdir(parents=True, exist_ok=True)
@@ -62,6 +67,25 @@ def write_workflows(path: Path) -> Written:
         }
         target.write_text(_template().render(values | own), "utf-8")
     return Written([*([] if found else [file]), *targets], source)
+
+
+def _needs(suite: Suite) -> dict[str, Any]:
+    """What the job that trains needs for this suite."""
+    formats = {export.format for export in suite.exports}
+    extras = {_EXTRA_OF_EXPORT[each] for each in formats if each in _EXTRA_OF_EXPORT}
+    if any(each.trainer == "builtin" for each in (suite.defaults, *suite.benchmarks)):
+        extras.add("jax")
+    secrets = secrets_of(suite).union(_ROCM_JAX_SECRETS if "rocm-jax-db" in formats else ())
+    outputs = [export.output for export in suite.exports if export.output]
+    return {
+        "extras": f"[{','.join(sorted(extras))}]" if extras else "",
+        "secrets": sorted(secrets),
+        "google": "bigquery" in formats,
+        "outputs": outputs,
+        "one_job": bool(suite.builds or outputs),
+        "targets": list(suite.targets) or [LOCAL],
+        "sources": list(suite.sources)[:_MOST_SOURCE_INPUTS],
+    }
 
 
 def _template() -> jinja2.Template:
