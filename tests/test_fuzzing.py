@@ -211,7 +211,7 @@ def suite(data):
 
 
 def results(data):
-    with mock.patch.object(importing.storing, "save"):
+    with mock.patch.object(Workspace, "save"):
         return shown(
             importing.import_runs([write("./input", data)], importing.ImportOptions(), Workspace()).runs
         )

@@ -101,13 +101,14 @@ def write(run: Run) -> Path:
 
 
 def read(folder: Path) -> Run:
-    """The run in a finished run directory."""
+    """The run in a finished run directory. Anyone may have edited it, so every value is checked."""
     try:
         document = json.loads((folder / RUN_FILE).read_bytes())
         if document["format"] > FORMAT:
             raise UserError(f"{folder}: written by a newer stepwatch (format {document['format']}). Upgrade.")
         if not (document["id"].isascii() and document["id"].isalnum()):
             raise ValueError("its id is not letters and digits")
+        json.dumps(document, allow_nan=False)  # it must be possible to store and print it
         steps = steps_from_bytes((folder / STEPS_FILE).read_bytes())
         return Run(**vars(run_from_json(document)), steps=steps)
     except _DAMAGE as error:

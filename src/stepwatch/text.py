@@ -55,6 +55,17 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.{min(max(decimals, 0), 9)}f}"
 
 
+def quantity(value: float | None, unit: str) -> str:
+    """A figure with its unit, as people write it: `41.2%`, `15.36 GiB`, `0.1784 s`."""
+    if value is None:
+        return UNKNOWN
+    if unit == "fraction":
+        return f"{value:.1%}"
+    if unit == "bytes":
+        return f"{number(value / 2**30)} GiB"
+    return f"{number(value)} {unit}".rstrip()
+
+
 def count(n: int, noun: str) -> str:
     """`1 run`, `2 runs`."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"

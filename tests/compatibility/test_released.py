@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import stepwatch
-from stepwatch import rundir
 from stepwatch.store.schema import FORMAT
 from stepwatch.suite.schema import json_schema
 from tests.launching.helpers import steps, write_suite
@@ -93,7 +92,7 @@ def test_nothing_is_taken_from_the_interface(cli):
     assert not today - released, f"New, and from now on kept: copy {Path('interface.txt').absolute()} here"
 
 
-@pytest.mark.parametrize("version", range(1, max(FORMAT, rundir.FORMAT) + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT))
 def test_stored_data_opens_whole(cli, version):
     folder = shutil.copytree(HERE / f"format_{version}", "old")
     with closing(sqlite3.connect("old.db")) as database:

@@ -24,7 +24,6 @@ def test_a_benchmark_refines_its_suite():
         ({"min_change": 5}, "write '1%'"),
         ({"noise": "nan"}, "from 0 up to 100%"),
         ({"limits": ["mfu >= 40"]}, "write '40%'"),
-        ({"limits": ["mfus >= 0.4"]}, "Did you mean 'mfu'"),
         ({"limits": ["mfu = 0.4"]}, "not a limit"),
         ({"limits": ["step_time <= 4 GB"]}, "not a unit"),
         ({"silence": "soon"}, "36h"),

@@ -10,6 +10,7 @@ from typing import Any
 from stepwatch.errors import UserError
 from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_csv
 from stepwatch.exchange.results import ParsedResults
+from stepwatch.model.metrics import DeclaredMetric
 from stepwatch.readers.bytes import saved
 from stepwatch.readers.bytes.encoding import decode, whole_characters
 from stepwatch.readers.bytes.unpacking import unpacked_name
@@ -26,14 +27,15 @@ class Hints:
     dates: DateOrder | None = None
     metric: str | None = None
     """What the value of a plain table is, if not the step time."""
+    own_metrics: tuple[DeclaredMetric, ...] = ()
 
 
 _TABLES: list[tuple[Columns, Callable[[Table, Hints], ParsedResults]]] = [
     (rocm_jax_rows.MODEL_RUN_COLUMNS, lambda table, _: rocm_jax_rows.read_model_runs(table)),
     (bigquery_rows.RUN_HISTORY_COLUMNS, lambda table, _: bigquery_rows.read_run_history(table)),
-    (perf_csv.COLUMNS, lambda table, _: perf_csv.read(table)),
+    (perf_csv.COLUMNS, lambda table, hints: perf_csv.read(table, hints.own_metrics)),
     (tidy_csv.STEP_COLUMNS, lambda table, _: tidy_csv.read_steps(table)),
-    (tidy_csv.RUN_COLUMNS, lambda table, hints: tidy_csv.read_runs(table, hints.metric)),
+    (tidy_csv.RUN_COLUMNS, lambda table, hints: tidy_csv.read_runs(table, hints.metric, hints.own_metrics)),
 ]
 """The columns that tell each kind of table, the most telling first."""
 
@@ -43,6 +45,11 @@ _RESULTS_IN_JSON = re.compile(
     r'\s*(\{\s*\}\s*$|\{\s*"[^"]*"\s*:\s*\{.*?"(steps"\s*:\s*\[|median.?step.?time")|[\[{].*?"(uuid|step0)")',
     re.IGNORECASE | re.DOTALL,
 )
+
+
+def _kinds(hints: Hints) -> list[tuple[Columns, Callable[[Table, Hints], ParsedResults]]]:
+    """Last of all, a table of runs whose only figures are a rate or the user's own metrics."""
+    return [*_TABLES, (tidy_csv.columns_without_value(hints.own_metrics), _TABLES[-1][1])]
 
 
 def read(path: Path, hints: Hints) -> list[ParsedResults] | None:
@@ -74,7 +81,7 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
     if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
         text, notes = saved.read_text(path)
         reading = _read_json(str(path), text, hints)
-    elif kind := next((kind for kind in _TABLES if find_header(head, kind[0])), None):
+    elif kind := next((kind for kind in _kinds(hints) if find_header(head, kind[0])), None):
         text, notes = saved.read_text(path)
         table = parse_table(str(path), text, kind[0], decimal=hints.decimal, dates=hints.dates)
         reading = kind[1](table, hints)
@@ -101,7 +108,7 @@ def _read_json(path: str, text: str, hints: Hints) -> ParsedResults | None:
             )
         return summary_json.read(path, documents[0][1])
     records = list(_records(path, documents))
-    for columns, read_table in _TABLES:
+    for columns, read_table in _kinds(hints):
         if all(map((table := table_of(path, records, columns)).has, columns)):
             return read_table(replace(table, decimal=hints.decimal, dates=hints.dates), hints)
     return None

@@ -9,7 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import ForeignResult, ParsedResults, architecture, known, median_only, texts
+from stepwatch.exchange.results import (
+    ForeignResult,
+    ParsedResults,
+    architecture,
+    known,
+    median_only,
+    texts,
+    with_own_metrics,
+)
+from stepwatch.model.metrics import METRICS, DeclaredMetric, metric_named
 from stepwatch.model.run import Context, Declared, Note, RunInfo, Summary
 from stepwatch.readers.bytes.encoding import MARK, UTF_8, decode, encoding_of
 from stepwatch.readers.documents.tables import Columns, Row, Table, heading, parse_table
@@ -24,11 +33,6 @@ _WRITTEN = {
     "tok_per_s_per_gpu": "tokens_per_second_per_device",
     "TFLOPS_per_gpu": "tflops_per_device",
     "seconds_per_step": "step_time",
-}
-_READ = {
-    **{heading(theirs): ours for theirs, ours in _WRITTEN.items()},
-    **dict.fromkeys(("tokens_per_second_per_gpu", "tokens_s_gpu"), "tokens_per_second_per_device"),
-    **dict.fromkeys(("tokens_sec", "tokens_s", "tok_per_s"), "tokens_per_second"),
 }
 _OF_A_FIGURE = ("performance", "metric", "unit", "relative_change", "status")
 _OWN_TAG = re.compile(r"\bstepwatch-([0-9A-Za-z]{1,64})$")
@@ -69,7 +73,7 @@ def _unmarked_encoding(data: bytes) -> str:
     return f"{encoding}_le" if data.startswith(MARK.encode(f"{encoding}_le")) else f"{encoding}_be"
 
 
-def read(table: Table) -> ParsedResults:
+def read(table: Table, own: Sequence[DeclaredMetric] = ()) -> ParsedResults:
     """A result for each stretch of rows that differ only in their figure."""
     reading = ParsedResults(notes=table.notes, grows=True)
     groups: list[tuple[object, Row, dict[str, float | None]]] = []
@@ -79,14 +83,14 @@ def read(table: Table) -> ParsedResults:
             if table.text(row, "status").upper() == "SKIPPED" or table.text(row, "metric").lower() == "pass":
                 skipped.append(str(row.line))
                 continue
-            metric, value = _figure(table, row)
+            metric, value = _figure(table, row, own)
             shared = {key: table.text(row, key) for key in table.header.columns if key not in _OF_A_FIGURE}
             if not groups or groups[-1][0] != shared or metric in groups[-1][2]:
                 groups.append((shared, row, {}))
             groups[-1][2][metric] = value
     for _, row, figures in groups:
         with reading.reporting():
-            reading.results.append(_result(table, row, figures))
+            reading.results.append(with_own_metrics(_result(table, row, figures), own))
     if skipped:
         message = (
             f"{table.path}: no run was measured on line {', '.join(skipped)} (SKIPPED, or a bare `pass`)."
@@ -115,8 +119,7 @@ def _rows(run: RunInfo) -> Iterator[dict[str, object]]:
         "gpu_architecture": architecture(run),
         "build_number": run.context.run_id,
     }
-    figures = {**run.summary.metrics, "step_time": run.summary.step_time and run.summary.step_time.median}
-    measured = {theirs: figures[ours] for theirs, ours in _WRITTEN.items() if figures.get(ours)}
+    measured = dict(_measured(run))
     if run.outcome != "ok" or not measured:
         yield about | {"status": "FAILURE"}
         return
@@ -124,21 +127,40 @@ def _rows(run: RunInfo) -> Iterator[dict[str, object]]:
         yield about | {"performance": value, "metric": metric, "status": "SUCCESS"}
 
 
-def _figure(table: Table, row: Row) -> tuple[str, float | None]:
+def _measured(run: RunInfo) -> Iterator[tuple[str, float]]:
+    """MAD's usual figures, or else whatever tells the run's speed; then what the user declared or the log stated."""
+    values = {
+        name: value
+        for name in (*METRICS, *run.summary.metrics)
+        if (value := run.summary.value_of(name)) is not None
+    }
+    usual = {theirs: values[ours] for theirs, ours in _WRITTEN.items() if values.get(ours)}
+    yield from usual.items()
+    declared = {metric.name for metric in run.control.metrics}
+    for name, value in values.items():
+        is_speed = name in METRICS and METRICS[name].tells_speed and (not usual or METRICS[name].column)
+        if name not in _WRITTEN.values() and (is_speed or name in declared or name not in METRICS):
+            yield name, value
+
+
+def _figure(table: Table, row: Row, own: Sequence[DeclaredMetric]) -> tuple[str, float | None]:
     """A row's metric and value. A failure has no value."""
-    status, metric = table.text(row, "status").upper(), heading(table.text(row, "metric"))
+    status, metric = table.text(row, "status").upper(), metric_named(table.text(row, "metric"))
+    metric = next((each.name for each in own if metric_named(each.column or each.name) == metric), metric)
     if status not in ("SUCCESS", "FAILURE", ""):
         raise table.error(row, "status", "is not SUCCESS, FAILURE or SKIPPED")
     if status == "FAILURE":
         return metric, None
     if not status and table.has("status"):
         raise table.error(row, "status", "is missing. The row may have been cut short")
-    value = (table.positive if metric in _READ else table.number)(row, "performance")
+    value = (table.positive if metric in METRICS and METRICS[metric].tells_speed else table.number)(
+        row, "performance"
+    )
     if value is None and status:
         raise table.error(row, "performance", "is no figure, though the status is SUCCESS")
     if value is not None and not metric:
         raise table.error(row, "metric", "does not say what the figure is")
-    return _READ.get(metric, metric), value
+    return metric, value
 
 
 def _result(table: Table, row: Row, figures: dict[str, float | None]) -> ForeignResult:

@@ -1,12 +1,13 @@
 """What every importer makes of another tool's records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from stepwatch.errors import UserError
-from stepwatch.model.run import Declared, Note, Outcome, RunInfo, StepTime, Summary
+from stepwatch.model.metrics import DeclaredMetric
+from stepwatch.model.run import Control, Declared, Note, Outcome, RunInfo, StepTime, Summary
 from stepwatch.model.steps import Steps
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.documents.tables import Row, Table
@@ -57,6 +58,17 @@ def read_rows(table: Table, read: Callable[[Table, Row], ForeignResult]) -> Pars
         with reading.reporting():
             reading.results.append(read(table, row))
     return reading
+
+
+def with_own_metrics(result: ForeignResult, own: Iterable[DeclaredMetric]) -> ForeignResult:
+    """With the declarations of those of the user's metrics that it has."""
+    has = result.measured.metrics if isinstance(result.measured, Summary) else {}
+    metrics = tuple(metric for metric in own if metric.name in has)
+    return (
+        replace(result, declared=replace(result.declared, control=Control(metrics=metrics)))
+        if metrics
+        else result
+    )
 
 
 def median_only(seconds: float | None) -> StepTime | None:

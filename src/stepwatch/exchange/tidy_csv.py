@@ -1,7 +1,7 @@
 """Tidy CSV of runs or of steps. A plain table of date, name and value is the least table of runs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast, get_args
 
@@ -9,10 +9,19 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import ForeignResult, ParsedResults, known, read_rows, texts
+from stepwatch.exchange.results import ForeignResult, ParsedResults, known, read_rows, texts, with_own_metrics
 from stepwatch.exchange.summary_json import STATISTICS
-from stepwatch.model.metrics import METRICS
-from stepwatch.model.run import Context, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
+from stepwatch.model.facts import WHOLE_NUMBERS
+from stepwatch.model.metrics import (
+    METRICS,
+    STEP_TIME,
+    DeclaredMetric,
+    Metric,
+    metric_named,
+    metrics_with,
+    summary_metrics,
+)
+from stepwatch.model.run import Context, Control, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.model.steps import Event, Steps
 from stepwatch.readers.documents.tables import LARGEST, Columns, Row, Table, heading
@@ -26,7 +35,7 @@ STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds"
 
 _CONTEXT = ("branch", "base_branch", "commit")
 _FACTS = (*WORKLOAD, *HARDWARE, "architecture")
-_COUNTS = ("global_batch_size", "sequence_length", "devices")
+_COUNTS = tuple(name for name in _FACTS if name in WHOLE_NUMBERS)
 _ABOUT = (
     "id",
     "date",
@@ -39,8 +48,9 @@ _ABOUT = (
     *_CONTEXT,
     *_FACTS,
 )
-_OF_RUNS = ("steps", "steps_counted", *STATISTICS, *METRICS)
+_OF_RUNS = ("steps", "steps_counted", *STATISTICS)
 _OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
+_ANY_METRIC = "any_metric"
 _LABEL, _LOGGED = "label.", "logged."
 _WORK = ("tokens", "flops", "device_tokens", "device_flops")
 _KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
@@ -54,8 +64,13 @@ _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1
 def runs_csv(runs: Sequence[RunInfo]) -> str:
     """One row a run."""
     labels = sorted({key for run in runs for key in run.labels})
-    rows = ([*_about(run, labels), *_figures(run.summary)] for run in runs)
-    return csv_text([[*_ABOUT, *(_LABEL + key for key in labels), *_OF_RUNS], *rows])
+    built_in = [metric.name for metric in summary_metrics()]
+    metrics = [
+        *built_in,
+        *sorted({name for run in runs for name in run.summary.metrics}.difference(built_in)),
+    ]
+    rows = ([*_about(run, labels), *_figures(run.summary, metrics)] for run in runs)
+    return csv_text([[*_ABOUT, *(_LABEL + key for key in labels), *_OF_RUNS, *metrics], *rows])
 
 
 def steps_csv(runs: Sequence[Run]) -> str:
@@ -69,9 +84,26 @@ def steps_csv(runs: Sequence[Run]) -> str:
     return csv_text([header]) + "".join(csv_text(_step_rows(run, labels, logged)) for run in runs)
 
 
-def read_runs(table: Table, metric: str | None = None) -> ParsedResults:
+def columns_without_value(own: Sequence[DeclaredMetric]) -> Columns:
+    """Of a table of runs that heads its figures by their metrics."""
+    headings = [
+        metric.name for metric in summary_metrics(metrics_with(own)) if metric.tells_speed or metric.watch
+    ]
+    headings += [metric.column for metric in own if metric.column]
+    return {"date": RUN_COLUMNS["date"], "name": RUN_COLUMNS["name"], _ANY_METRIC: headings}
+
+
+def read_runs(table: Table, metric: str | None = None, own: Sequence[DeclaredMetric] = ()) -> ParsedResults:
     """A result a row. Its value is a step time in seconds, unless a metric is named."""
-    return read_rows(table, lambda table, row: _run(table, row, metric))
+    metrics = metrics_with(own, [metric_named(metric)] if metric else ())
+    by_heading = {heading(each.name): each for each in summary_metrics(metrics)}
+    by_heading |= {heading(each.column): metrics[each.name] for each in own if each.column}
+    given = metrics[STEP_TIME] if metric in (None, STEP_TIME) else by_heading.get(metric_named(str(metric)))
+    if given is None:
+        raise UserError(f"--metric {metric}: {_unknown_metric(by_heading)}")
+    reader = _RunReader(table, by_heading, given, metric is not None, own)
+    reading = read_rows(table, lambda _, row: reader.result(row))
+    return replace(reading, results=_with_own_rows_joined(reading.results))
 
 
 def read_steps(table: Table) -> ParsedResults:
@@ -99,9 +131,9 @@ def _about(run: RunInfo, labels: Sequence[str]) -> list[object]:
     ]
 
 
-def _figures(summary: Summary) -> list[object]:
+def _figures(summary: Summary, metrics: Sequence[str]) -> list[object]:
     times = (getattr(summary.step_time, name, None) for name in ("count", *STATISTICS.values()))
-    return [summary.count, *times, *map(summary.metrics.get, METRICS)]
+    return [summary.count, *times, *map(summary.metrics.get, metrics)]
 
 
 def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterator[list[object]]:
@@ -114,47 +146,112 @@ def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterat
         yield [*about, *cells[:4], roles.get(cells[1], "settled"), steps.events.get(row), *cells[4:]]
 
 
-def _run(table: Table, row: Row, metric: str | None) -> ForeignResult:
-    value = table.positive(row, "value")
-    metrics = {key: figure for key in METRICS if (figure := table.number(row, key)) is not None}
-    excused = table.text(row, "rule") or _outcome(table, row) != "ok"
-    if value is None and not metrics and not excused:
-        raise table.error(row, "value", "is no figure")
-    metric = _metric(table, row, metric)
-    times: dict[str, Any] = {name: table.number(row, key) for key, name in STATISTICS.items()}
-    if metric != "step_time":
-        metrics |= {} if value is None else {metric: value}
-    elif value is not None:
-        if (unit := table.text(row, "unit").lower()) not in _SECONDS:
+class _RunReader:
+    """Knows which columns of a table of runs are metrics. Any other that it does not know is a suspect."""
+
+    def __init__(
+        self,
+        table: Table,
+        metrics: Mapping[str, Metric],
+        of_value: Metric,
+        named: bool,
+        own: Sequence[DeclaredMetric],
+    ) -> None:
+        self.table, self.metrics, self.of_value, self.named, self.own = table, metrics, of_value, named, own
+        self.metric_columns = {column: metric for column, metric in metrics.items() if table.has(column)}
+        known = (
+            *_ABOUT,
+            *_OF_RUNS,
+            *metrics,
+            *_prefixed(table, _LABEL).values(),
+            "value",
+            "metric",
+            "unit",
+            "status",
+        )
+        used = {table.header.columns.get(key) for key in known}
+        self.suspects = {key: key for key, index in table.header.columns.items() if index not in used}
+
+    def result(self, row: Row) -> ForeignResult:
+        table, metric = self.table, self._metric_of_value(row)
+        is_own = any(metric.name == each.name for each in self.own)
+        value = table.number(row, "value") if is_own else table.positive(row, "value")
+        figures = ((each.name, table.number(row, column)) for column, each in self.metric_columns.items())
+        metrics = {name: figure for name, figure in figures if figure is not None}
+        excused = table.text(row, "rule") or _outcome(table, row) != "ok"
+        if value is None and not metrics and not excused:
+            raise table.error(row, "value" if table.has("value") else _ANY_METRIC, "is no figure")
+        times: dict[str, Any] = {name: table.number(row, key) for key, name in STATISTICS.items()}
+        if value is not None and metric.name == STEP_TIME:
+            times["median"] = value / self._units_a_second(row)
+        elif value is not None:
+            metrics[metric.name] = value
+        summary = Summary(
+            rule=table.text(row, "rule") or "csv",
+            count=table.integer(row, "steps") or 0,
+            step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
+            metrics=metrics,
+        )
+        return with_own_metrics(_result(table, row, summary, texts(table, row, **self.suspects)), self.own)
+
+    def _metric_of_value(self, row: Row) -> Metric:
+        """The row's own metric. The user's names the one metric of a table that spells it some other way."""
+        table = self.table
+        name = heading(table.text(row, "metric"))
+        if name == STEP_TIME:
+            return METRICS[STEP_TIME]
+        if name in self.metrics:
+            return self.metrics[name]
+        if name and not (self.named and name == heading(table.text(table.rows[0], "metric"))):
             raise table.error(
+                row, "metric", f"{_unknown_metric(self.metrics)} Or name the file's one metric with --metric"
+            )
+        return self.of_value
+
+    def _units_a_second(self, row: Row) -> int:
+        unit = self.table.text(row, "unit").lower()
+        if unit not in _SECONDS:
+            raise self.table.error(
                 row, "unit", "is not s or ms. If the value is no step time, say so with --metric"
             )
-        times["median"] = value / _SECONDS[unit]
-    summary = Summary(
-        rule=table.text(row, "rule") or "csv",
-        count=table.integer(row, "steps") or 0,
-        step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
-        metrics=metrics,
-    )
-    used = {
-        table.header.columns.get(key) for key in (*_ABOUT, *_OF_RUNS, "value", "metric", "unit", "status")
-    }
-    others = {key: key for key, index in table.header.columns.items() if index not in used}
-    suspects = texts(
-        table, row, **{key: key for key in others if key not in _prefixed(table, _LABEL).values()}
-    )
-    return _result(table, row, summary, suspects)
+        return _SECONDS[unit]
 
 
-def _metric(table: Table, row: Row, given: str | None) -> str:
-    """The row's own metric. The user's names the one metric of a table that spells it some other way."""
-    metric = heading(table.text(row, "metric"))
-    if metric == "step_time" or metric in METRICS:
-        return metric
-    if metric and not (given and metric == heading(table.text(table.rows[0], "metric"))):
-        advice = "Keep one metric a file, and name it with --metric"
-        raise table.error(row, "metric", f"is none of step_time, {', '.join(METRICS)}. {advice}")
-    return given or "step_time"
+def _unknown_metric(known: Iterable[str]) -> str:
+    return f"is none of step_time, {', '.join(known)}. Declare a metric of your own under `metrics` in suite.yaml."
+
+
+def _with_own_rows_joined(results: list[ForeignResult]) -> list[ForeignResult]:
+    """A table with a row for each figure gives a run's own metrics beside the row of its speed."""
+    joined: list[ForeignResult] = []
+    places: dict[tuple[object, ...], int] = {}
+    for result in results:
+        key = (result.declared.time, result.declared.name, *result.declared.labels.items())
+        if key in places and (both := _as_one(joined[places[key]], result)):
+            joined[places[key]] = both
+        else:
+            places[key] = len(joined)
+            joined.append(result)
+    return joined
+
+
+def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult | None:
+    own = (*a.declared.control.metrics, *b.declared.control.metrics)
+    if not own or not isinstance(a.measured, Summary) or not isinstance(b.measured, Summary):
+        return None
+    alike = (
+        replace(a.declared, control=Control()) == replace(b.declared, control=Control())
+        and a.outcome == b.outcome
+    )
+    if (
+        not alike
+        or a.measured.metrics.keys() & b.measured.metrics.keys()
+        or (a.measured.step_time and b.measured.step_time)
+    ):
+        return None
+    metrics = {**a.measured.metrics, **b.measured.metrics}
+    summary = replace(a.measured, step_time=a.measured.step_time or b.measured.step_time, metrics=metrics)
+    return with_own_metrics(replace(a, content=(a.content, b.content), measured=summary), own)
 
 
 def _outcome(table: Table, row: Row) -> Outcome:

@@ -10,13 +10,14 @@ from stepwatch.flows.judge.check import check as _check
 from stepwatch.flows.judge.compare import compare as _compare
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read.analyze import analyze as _analyze
+from stepwatch.flows.read.own_metrics import with_own_metrics
 from stepwatch.model.history import History
-from stepwatch.model.policy import Policy
 from stepwatch.model.run import Declared, Run, RunInfo
 from stepwatch.model.series import case_of, identity, series_key
 from stepwatch.model.verdict import Verdict
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.store.history import read_histories
+from stepwatch.suite.policies import Policies
 
 Place = str | os.PathLike[str]
 
@@ -27,7 +28,8 @@ def analyze(
     """The runs in logs, event files, folders or archives. Nothing is stored."""
     facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
     return _analyze(
-        [os.fspath(path) for path in paths], Declared(facts=facts, warmup=warmup, pattern=pattern)
+        [os.fspath(path) for path in paths],
+        with_own_metrics(Declared(facts=facts, warmup=warmup, pattern=pattern)),
     )
 
 
@@ -35,13 +37,14 @@ def compare(
     a: Place,
     b: Place,
     *,
-    min_change: float = Policy.min_change,
+    min_change: float | None = None,
     per_token: bool = False,
+    suite: Place | None = None,
     store: Place | None = None,
 ) -> list[Verdict]:
     """Judge `b` against `a`, worst first. Each is a path, a run id or a selection of stored runs."""
-    policy = Policy(min_change=min_change)
-    return _compare(os.fspath(a), os.fspath(b), policy, per_token=per_token, workspace=_workspace(store))
+    policies = Policies.at(Path(suite) if suite else None, min_change)
+    return _compare(os.fspath(a), os.fspath(b), policies, per_token=per_token, workspace=_workspace(store))
 
 
 def check(

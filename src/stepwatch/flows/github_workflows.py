@@ -14,8 +14,9 @@ import jinja2
 from stepwatch.errors import UserError
 from stepwatch.services.context import web_address
 from stepwatch.services.git import ask, commit_of
+from stepwatch.suite import find_suite
 from stepwatch.suite.cases import LOCAL, secrets_of
-from stepwatch.suite.load import find_suite, load_suite
+from stepwatch.suite.load import load_suite
 from stepwatch.suite.schema import Suite
 from stepwatch.suite.starter import write_starter
 

@@ -28,7 +28,7 @@ _SHORTEST, _LONGEST = 6, 8192
 
 def secrets_pattern(runs: Iterable[RunInfo]) -> re.Pattern[bytes]:
     """Matches the secrets that some runs named, as far as they are set now, and any other."""
-    declared = {name for run in runs for name in run.facts.get("secrets", ())}
+    declared = {name for run in runs for name in run.control.secrets}
     values = {value for name, value in os.environ.items() if name in declared or _SECRET_NAME.search(name)}
     forms = {os.fsencode(form) for value in values if len(value) >= _SHORTEST for form in secret_forms(value)}
     known = sorted((re.escape(form) for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)

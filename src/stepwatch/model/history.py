@@ -1,27 +1,20 @@
 """The runs of one series by column, which is how years of them can be judged in seconds."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model.series import Identity, title
+from stepwatch.model.metrics import METRICS, RATE
+from stepwatch.model.run import RunInfo, Summary
+from stepwatch.model.series import Identity, identity, series_key, title
+from stepwatch.model.steps import Floats
 
 TEXT_COLUMNS = ("id", "outcome", "branch", "base_branch", "trial", "rule", "hosts")
-NUMBER_COLUMNS = (
-    *(
-        "time",
-        "last_step",
-        "median",
-        "mean",
-        "q75",
-        "max",
-        "tokens_per_second_per_device",
-        "tflops_per_device",
-    ),
-    *("time_to_first_step", "peak_memory_bytes", "final_loss", "flops_per_token"),
-)
+NUMBER_COLUMNS = ("time", "last_step", "flops_per_token")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +24,21 @@ class History:
     key: str
     identity: Identity
     columns: Mapping[str, NDArray[Any]]
+    """`TEXT_COLUMNS` and `NUMBER_COLUMNS`."""
+    metrics: Mapping[str, Floats]
+    """By name. One that no run has may be absent."""
+
+    @classmethod
+    def of(cls, runs: Sequence[RunInfo]) -> "History":
+        """Some runs, in their order, under the identity of the last."""
+        cells = [columns_of(run) for run in runs]
+        columns: dict[str, NDArray[Any]] = {
+            name: np.array([row[name] or "" for row in cells], object) for name in TEXT_COLUMNS
+        }
+        columns |= {name: np.array([row[name] for row in cells], np.float64) for name in NUMBER_COLUMNS}
+        names = {*METRICS, *(name for run in runs for name in run.summary.metrics)}
+        metrics = {name: np.array([run.summary.value_of(name) for run in runs], np.float64) for name in names}
+        return cls(series_key(runs[-1]), identity(runs[-1]), columns, metrics)
 
     @property
     def title(self) -> str:
@@ -42,6 +50,51 @@ class History:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.columns[column]
 
+    def values(self, metric: str) -> Floats:
+        return self.metrics[metric] if metric in self.metrics else np.full(len(self), np.nan)
+
     def take(self, rows: NDArray[Any] | slice) -> "History":
         """The runs that a mask, a slice or row numbers choose."""
-        return replace(self, columns={name: values[rows] for name, values in self.columns.items()})
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
+        return replace(
+            self,
+            columns={name: cells[rows] for name, cells in self.columns.items()},
+            metrics={name: values[rows] for name, values in self.metrics.items()},
+        )
+
+    def good(self) -> "History":
+        return self.take(self.columns["outcome"] == "ok")
+
+
+def merged(parts: Sequence[History], shared: Identity) -> History:
+    """The runs of several histories in the order of their times, under the key of the first."""
+    if len(parts) == 1:
+        return replace(parts[0], identity=shared)
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
+    names = {name for part in parts for name in part.metrics}
+    metrics = {name: np.concatenate([part.values(name) for part in parts]) for name in names}
+    return History(parts[0].key, shared, columns, metrics).take(np.argsort(columns["time"], kind="stable"))
+
+
+def columns_of(run: RunInfo) -> dict[str, Any]:
+    """A run's cell in each of `TEXT_COLUMNS` and `NUMBER_COLUMNS`."""
+    return {
+        "id": run.id,
+        "outcome": run.outcome,
+        "branch": run.context.branch,
+        "base_branch": run.context.base_branch,
+        "trial": run.trial,
+        "rule": run.summary.rule,
+        "hosts": run.suspects.get("hosts"),
+        "time": run.time.timestamp(),
+        "last_step": run.summary.last,
+        "flops_per_token": flops_per_token(run.summary),
+    }
+
+
+def flops_per_token(summary: Summary) -> float | None:
+    """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
+    tflops, tokens = summary.value_of("tflops_per_device"), summary.value_of(RATE)
+    flops = tflops * 1e12 / tokens if tflops and tokens else math.nan
+    return flops if math.isfinite(flops) else None

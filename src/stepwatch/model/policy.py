@@ -1,75 +1,80 @@
 """What a team asks of its verdicts."""
 
-import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from stepwatch.errors import did_you_mean
 from stepwatch.model.durations import UNIT_SECONDS
-from stepwatch.model.metrics import METRICS, RATE
-from stepwatch.model.run import Summary
+from stepwatch.model.metrics import METRICS, DeclaredMetric, Metric
 
-STEP_TIME_FIGURES = {"step_time": "median", "mean_step_time": "mean", "max_step_time": "max"}
-"""The names that limits and verdicts give to the fields of `StepTime`."""
+SPEED = "speed"
+OPTIONAL_CHECKS = ("stalls", "compilation", "memory", "loss", "silence")
+CHECKS = (SPEED, "outcome", "limits", *OPTIONAL_CHECKS)
+"""Each of a user's own metrics is a further check."""
 
-_LIMIT = re.compile(r"\s*(\w+)\s*(>=|<=|≥|≤)\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\S*)\s*", re.IGNORECASE)
-_UNITS = {
-    "fraction": {"%": 0.01},
-    "s": UNIT_SECONDS,
-    "bytes": {"mb": 1e6, "gb": 1e9, "mib": 2.0**20, "gib": 2.0**30},
-}
-
-
-def figure(summary: Summary, name: str) -> float | None:
-    """One figure of a run by name; None where the run does not tell."""
-    if name not in STEP_TIME_FIGURES:
-        return summary.metrics.get(name)
-    value: float | None = getattr(summary.step_time, STEP_TIME_FIGURES[name], None)
-    return value
-
-
-def flops_per_token(summary: Summary) -> float | None:
-    """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
-    tflops, tokens = figure(summary, "tflops_per_device"), figure(summary, RATE)
-    flops = tflops * 1e12 / tokens if tflops and tokens else math.nan
-    return flops if math.isfinite(flops) else None
+_LIMIT = re.compile(
+    r"\s*(?P<metric>\w[\w./-]*)\s*(?P<relation>>=|<=|≥|≤)\s*"
+    r"(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?P<unit>\S*)\s*",
+    re.IGNORECASE,
+)
+_UNIT_FAMILIES = (
+    {"fraction": 1.0, "%": 0.01},
+    UNIT_SECONDS,
+    {"bytes": 1.0, "mb": 1e6, "gb": 1e9, "mib": 2.0**20, "gib": 2.0**30},
+)
 
 
 @dataclass(frozen=True)
 class Limit:
-    """A bound that a figure must keep, whatever its history."""
+    """A bound that a metric must keep, whatever its history."""
 
     metric: str
     relation: Literal[">=", "<="]
     bound: float
 
     @classmethod
-    def parse(cls, text: str) -> "Limit":
+    def parse(cls, text: str, metrics: Mapping[str, Metric] = METRICS) -> "Limit":
         """Read `mfu >= 40%` or `peak_memory_bytes <= 180GB`. Raises ValueError with a message for people."""
         match = _LIMIT.fullmatch(text)
         if not match:
             raise ValueError(f"{text!r} is not a limit; write a figure, >= or <=, and a number: 'mfu >= 0.4'")
-        metric, names = match[1].lower(), (*STEP_TIME_FIGURES, *METRICS)
-        if metric not in names:
-            hint = did_you_mean(metric, names) or f" The figures are {', '.join(names)}."
-            raise ValueError(f"{match[1]!r} is not a figure that can be limited.{hint}")
-        unit = METRICS[metric].unit if metric in METRICS else "s"
-        scales = {"": 1.0, **_UNITS.get(unit, {})}
-        if match[4].lower() not in scales:
-            raise ValueError(
-                f"{match[4]!r} is not a unit of {metric}; write a plain number ({unit or 'no unit'})"
+        metric = metrics.get(match["metric"]) or metrics.get(match["metric"].lower())
+        if metric is None:
+            hint = (
+                did_you_mean(match["metric"].lower(), list(metrics))
+                or f" The figures are {', '.join(metrics)}."
             )
-        bound = float(match[3]) * scales[match[4].lower()]
-        if unit == "fraction" and bound > 1:
-            raise ValueError(f"{metric} is a fraction of 1; for {match[3]} per cent write '{match[3]}%'")
-        return cls(metric, ">=" if match[2] in (">=", "≥") else "<=", bound)
+            raise UnknownMetric(f"{match['metric']!r} is not a figure that can be limited.{hint}")
+        bound = float(match["number"]) * _factor(match["unit"], metric)
+        if metric.unit == "fraction" and bound > 1:
+            number = match["number"]
+            raise ValueError(f"{metric.name} is a fraction of 1; for {number} per cent write '{number}%'")
+        return cls(metric.name, ">=" if match["relation"] in (">=", "≥") else "<=", bound)
 
     def holds(self, value: float) -> bool:
         return value >= self.bound if self.relation == ">=" else value <= self.bound
 
     def __str__(self) -> str:
         return f"{self.metric} {self.relation} {self.bound:g}"
+
+
+class UnknownMetric(ValueError):
+    """A limit names a metric that is neither built in nor declared."""
+
+
+def _factor(unit: str, metric: Metric) -> float:
+    """What turns a number in some unit into one in the metric's."""
+    given, own = unit.lower(), metric.unit.lower()
+    if given in ("", own):
+        return 1.0
+    for family in _UNIT_FAMILIES:
+        if given in family and own in family:
+            return family[given] / family[own]
+    raise ValueError(
+        f"{unit!r} is not a unit of {metric.name}; write a plain number ({metric.unit or 'no unit'})"
+    )
 
 
 def parse_share(value: object) -> float:
@@ -86,17 +91,18 @@ def parse_share(value: object) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """The settings of `check` and `compare`. Shares are fractions: 0.01 is 1%."""
+    """The settings of every verdict. Shares are fractions: 0.01 is 1%."""
 
     min_change: float = 0.005
     """The smallest change in step time that is worth a verdict."""
     noise: float = 0.015
     """The run-to-run standard deviation that is assumed until repeats or history show it."""
+    repeat_noise: float = 0.005
+    """The same for runs that share a host and an hour."""
     limits: tuple[Limit, ...] = ()
     silence: float | None = None
     """Seconds without a run after which a case has stopped reporting. None goes by the case's own rhythm."""
     ignore: frozenset[str] = frozenset()
     """Those of `OPTIONAL_CHECKS` that are not made."""
-
-
-OPTIONAL_CHECKS = ("stalls", "compilation", "memory", "loss", "silence")
+    metrics: tuple[DeclaredMetric, ...] = ()
+    owner: str | None = None

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from stepwatch.model.facts import Facts as Facts
+from stepwatch.model.metrics import METRICS, DeclaredMetric, Metric, metrics_with
 from stepwatch.model.steps import Steps
 
 Outcome = Literal[
@@ -19,9 +21,6 @@ Outcome = Literal[
     "failed",
     "incomplete",
 ]
-
-Facts = Mapping[str, Any]
-"""What a run was, as JSON values. `docs/results.md` lists the keys; one that is unknown is absent."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,13 @@ class Summary:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     """Keyed as in `stepwatch.model.metrics`."""
 
+    def value_of(self, name: str) -> float | None:
+        """Any metric by name; None where the run does not tell."""
+        if name in METRICS and (statistic := METRICS[name].step_time_field):
+            seconds: float | None = getattr(self.step_time, statistic, None)
+            return seconds
+        return self.metrics.get(name)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
@@ -107,6 +113,21 @@ class Context:
     ref: str | None = None
     event: str | None = None
     actor: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """What a run carries from its suite and its launch, so that it can be handled with no suite at hand."""
+
+    checks: tuple[Mapping[str, Any], ...] = ()
+    """The `checks` of its suite, then those of its benchmark."""
+    metrics: tuple[DeclaredMetric, ...] = ()
+    owner: str | None = None
+    earlier_names: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    """The names of the variables to mask wherever its files go."""
+    failed_build: str | None = None
+    """The build whose failure kept it from starting."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,11 +151,17 @@ class RunInfo:
     diagnosis: Diagnosis | None = None
     warnings: tuple[Note, ...] = ()
     trial: str | None = None
-    """Why this run is no part of its series' history: `profile`, `ab`, `bisect` or `confirm`."""
+    """Why this run is no part of its series' history: `profile`, `manual`, or the kind of its experiment."""
     command: str | None = None
     """The shell line that was launched."""
     sources: tuple[str, ...] = ()
     """The files that it was read from."""
+    control: Control = Control()
+
+    @property
+    def metric_table(self) -> dict[str, Metric]:
+        """What each of its numbers is."""
+        return metrics_with(self.control.metrics, self.summary.metrics)
 
     @property
     def in_baseline(self) -> bool:
@@ -165,6 +192,7 @@ class Declared:
     warmup: int | None = None
     pattern: str | None = None
     """A regular expression with named groups, for a trainer that is not recognised."""
+    control: Control = Control()
 
 
 @dataclass(frozen=True, kw_only=True)

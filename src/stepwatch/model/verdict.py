@@ -35,8 +35,28 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Finding:
+    """What one check found. A change is relative and in cost: +0.05 is 5% worse, as of a time or of 1 / a rate."""
+
+    check: str
+    kind: Kind
+    reasons: tuple[Note, ...] = ()
+    figure: str | None = None
+    """The metric that `before` and `after` hold."""
+    unit: str = ""
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    before: Side | None = None
+    after: Side | None = None
+    more_repeats: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """Changes are relative and in step time: +0.05 is 5% slower. What is unknown is None."""
+    """Its figures are those of speed, or of a user's own metric where the runs tell no speed.
+
+    Changes are relative: +0.05 is 5% slower. What is unknown is None.
+    """
 
     name: str
     verdict: Kind
@@ -45,9 +65,9 @@ class Verdict:
     reasons: tuple[Note, ...] = ()
     suspects: tuple[Suspect, ...] = ()
     failed: tuple[str, ...] = ()
-    """The checks that made it `regressed`: `speed`, `outcome`, `limits`, or one of `OPTIONAL_CHECKS`."""
+    """The checks that made it `regressed`: those of `model.policy.CHECKS`, or a metric's name."""
     figure: str = "step_time"
-    """What `before` and `after` hold: `step_time`, or a rate of `model.metrics`."""
+    """What `before` and `after` hold: `step_time`, or another of `model.metrics`."""
     before: Side | None = None
     after: Side | None = None
     more_repeats: int | None = None
@@ -61,6 +81,8 @@ class Verdict:
     """Shared by regressions that began together. Counts from 1."""
     profile: Difference | None = None
     """Which kernels account for a change, where both sides have a profile."""
+    findings: tuple[Finding, ...] = ()
+    """What each check found, worst first. The lesser checks are here only where they got worse."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +97,31 @@ class Acceptance:
     time: datetime
 
 
+def verdict_of(name: str, findings: Sequence[Finding], notes: Iterable[Note] = ()) -> Verdict:
+    """The worst of some findings, with all of their reasons. The first that has figures gives the verdict's."""
+    ranked = tuple(sorted(findings, key=lambda finding: WORST_FIRST.index(finding.kind)))
+    reasons = (note for finding in ranked for note in finding.reasons)
+    verdict = Verdict(
+        name=name,
+        verdict=ranked[0].kind,
+        reasons=tuple(dict.fromkeys((*reasons, *notes))),
+        failed=tuple(dict.fromkeys(finding.check for finding in ranked if finding.kind == "regressed")),
+        more_repeats=max(filter(None, (finding.more_repeats for finding in ranked)), default=None),
+        findings=ranked,
+    )
+    main = next((f for f in findings if f.before and f.check in ("speed", f.figure)), None)
+    if main is None:
+        return verdict
+    return replace(
+        verdict,
+        figure=str(main.figure),
+        change=main.change,
+        interval=main.interval,
+        before=main.before,
+        after=main.after,
+    )
+
+
 def worst(kinds: Iterable[Kind]) -> Kind:
     return min(kinds, key=WORST_FIRST.index)
 
@@ -87,9 +134,10 @@ def rank(verdict: Verdict) -> tuple[int, float, str]:
 def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
     """A verdict as `--json` prints it."""
     reasons = verdict.reasons
-    return asdict(replace(verdict, profile=None)) | {
+    return asdict(replace(verdict, profile=None, findings=())) | {
         "reasons": [r.message for r in reasons],
         "codes": [r.code for r in reasons],
+        "findings": [asdict(f) | {"reasons": [r.message for r in f.reasons]} for f in verdict.findings],
         "profile": verdict.profile and difference_to_json(verdict.profile),
     }
 

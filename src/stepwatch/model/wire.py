@@ -4,14 +4,28 @@ import gzip
 import io
 import json
 import math
-from dataclasses import asdict
+from dataclasses import dataclass, field, is_dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from stepwatch.model.run import Context, Diagnosis, Note, Outlier, RunInfo, StepTime, Summary
-from stepwatch.model.steps import Floats, Steps
+from stepwatch.model.run import (
+    Context,
+    Control,
+    Diagnosis,
+    Facts,
+    Note,
+    Outcome,
+    Outlier,
+    RunInfo,
+    StepTime,
+    Summary,
+)
+from stepwatch.model.steps import Event, Floats, Steps
+
+T = TypeVar("T")
+_Number = float | Literal["inf", "-inf"] | None
 
 JSON_FORMAT = 1
 """The version of what `--json` prints. Keys may be added within a version, never changed."""
@@ -21,64 +35,156 @@ _GZIP_RATIO = 1032
 """The most that its format allows: 258 bytes for two bits."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _StepNumbers:
+    count: int
+    first: int | None
+    last: int | None
+    warmup: tuple[int, ...]
+    profiled: tuple[int, ...]
+    outliers: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RunDocument:
+    """The one schema of a run as JSON. It is written from this, and checked against it when it is read."""
+
+    id: str
+    name: str
+    suite: str | None
+    time: str
+    trainer: str | None
+    outcome: Outcome
+    labels: dict[str, str]
+    rule: str
+    steps: _StepNumbers
+    outliers: tuple[Outlier, ...]
+    step_time: StepTime | None
+    metrics: dict[str, float | None]
+    facts: dict[str, Any]
+    diagnosis: Diagnosis | None
+    warnings: tuple[Note, ...]
+    context: Context
+    trial: str | None
+    command: str | None
+    sources: tuple[str, ...]
+    suspects: dict[str, str]
+    control: Control = field(default_factory=Control)
+
+
+@dataclass(frozen=True)
+class _StepsDocument:
+    number: list[int]
+    seconds: list[_Number]
+    weight: list[int]
+    attempt: list[int]
+    columns: dict[str, list[_Number]]
+    events: list[tuple[int, Event]]
+    unsettled: int
+
+
+_SHARED = (
+    "id",
+    "name",
+    "suite",
+    "trainer",
+    "outcome",
+    "diagnosis",
+    "warnings",
+    "context",
+    "trial",
+    "command",
+    "sources",
+)
+"""The fields that a run and its document have alike."""
+_CONTROL_IN_FACTS = ("checks", "secrets", "failed_build")
+"""Released programs find these among the facts, and format 1 has them nowhere else."""
+
+
 def run_to_json(run: RunInfo) -> dict[str, Any]:
     """A run as `--json` prints it."""
     summary = run.summary
+    control = {name: value for name in _CONTROL_IN_FACTS if (value := getattr(run.control, name))}
+    document = _RunDocument(
+        **{name: getattr(run, name) for name in _SHARED},
+        time=run.time.isoformat(),
+        labels=dict(run.labels),
+        rule=summary.rule,
+        steps=_StepNumbers(
+            count=summary.count,
+            first=summary.first,
+            last=summary.last,
+            warmup=summary.warmup,
+            profiled=summary.profiled,
+            outliers=tuple(outlier.step for outlier in summary.outliers),
+        ),
+        outliers=summary.outliers,
+        step_time=summary.step_time,
+        metrics=dict(summary.metrics),
+        facts={**run.facts, **_plain(control)},
+        suspects=dict(run.suspects),
+        control=run.control,
+    )
     return {
-        "id": run.id,
-        "name": run.name,
-        "suite": run.suite,
-        "time": run.time.isoformat(),
-        "trainer": run.trainer,
-        "outcome": run.outcome,
-        "labels": dict(run.labels),
-        "rule": summary.rule,
-        "steps": {
-            "count": summary.count,
-            "first": summary.first,
-            "last": summary.last,
-            "warmup": list(summary.warmup),
-            "profiled": list(summary.profiled),
-            "outliers": [outlier.step for outlier in summary.outliers],
-        },
-        "outliers": [asdict(outlier) for outlier in summary.outliers],
-        "step_time": summary.step_time and asdict(summary.step_time),
-        "metrics": dict(summary.metrics),
-        "facts": dict(run.facts),
-        "diagnosis": run.diagnosis and asdict(run.diagnosis),
-        "warnings": [asdict(note) for note in run.warnings],
-        "context": asdict(run.context),
-        "trial": run.trial,
-        "command": run.command,
-        "sources": list(run.sources),
-        "suspects": dict(run.suspects),
+        name: value if isinstance(value, dict) else _plain(value) for name, value in vars(document).items()
     }
 
 
-def run_from_json(data: dict[str, Any]) -> RunInfo:
-    """The inverse of `run_to_json`. A damaged document raises KeyError, TypeError or ValueError."""
-    steps = data["steps"]
+def run_from_json(data: object) -> RunInfo:
+    """The inverse of `run_to_json`. A damaged document raises ValueError, which says where."""
+    document = _checked(data, _RunDocument)
+    time, steps = datetime.fromisoformat(document.time), document.steps
+    if time.tzinfo is None:
+        raise ValueError("its time has no zone")
     summary = Summary(
-        rule=data["rule"],
-        count=steps["count"],
-        first=steps["first"],
-        last=steps["last"],
-        warmup=tuple(steps["warmup"]),
-        profiled=tuple(steps["profiled"]),
-        outliers=tuple(Outlier(**outlier) for outlier in data["outliers"]),
-        step_time=data["step_time"] and StepTime(**data["step_time"]),
-        metrics=data["metrics"],
+        rule=document.rule,
+        count=steps.count,
+        first=steps.first,
+        last=steps.last,
+        warmup=steps.warmup,
+        profiled=steps.profiled,
+        outliers=document.outliers,
+        step_time=document.step_time,
+        metrics=document.metrics,
     )
-    plain = ("id", "name", "suite", "trainer", "outcome", "labels", "facts", "suspects", "trial", "command")
+    facts, control = split_control(document.facts, document.control)
     return RunInfo(
-        **{key: data[key] for key in plain},
-        time=datetime.fromisoformat(data["time"]),
+        **{name: getattr(document, name) for name in _SHARED},
+        time=time,
+        labels=document.labels,
         summary=summary,
-        diagnosis=data["diagnosis"] and Diagnosis(**data["diagnosis"]),
-        warnings=tuple(Note(**note) for note in data["warnings"]),
-        context=Context(**data["context"]),
-        sources=tuple(data["sources"]),
+        facts=facts,
+        suspects=document.suspects,
+        control=control,
     )
+
+
+def split_control(facts: Facts, control: Control) -> tuple[Facts, Control]:
+    """Move what format 1 kept among the facts to its own fields."""
+    moved = {name: facts[name] for name in _CONTROL_IN_FACTS if name in facts}
+    if not moved:
+        return facts, control
+    try:
+        found = _checked(moved, Control)
+    except ValueError:  # a trainer's own fact of such a name
+        return facts, control
+    rest = {name: value for name, value in facts.items() if name not in moved}
+    return rest, replace(control, **{name: getattr(found, name) for name in moved})
+
+
+def _checked(data: object, schema: type[T]) -> T:
+    import msgspec  # only reading needs it, and `analyze` starts quicker without
+
+    return msgspec.convert(data, schema)
+
+
+def _plain(value: Any) -> Any:
+    """Dataclasses and tuples as the dictionaries and lists of JSON."""
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if is_dataclass(value):
+        value = vars(value)
+    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def steps_to_json(steps: Steps) -> dict[str, Any]:
@@ -107,15 +213,15 @@ def steps_from_bytes(packed: bytes) -> Steps:
         with gzip.open(io.BytesIO(packed)) as file:
             if file.seek(most) == most:
                 raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
-    data = json.loads(gzip.decompress(packed))
+    data = _checked(json.loads(gzip.decompress(packed)), _StepsDocument)
     steps = Steps(
-        np.array(data["number"], np.int64),
-        np.array(data["seconds"], np.float64),
-        np.array(data["weight"], np.int64),
-        np.array(data["attempt"], np.int64),
-        {name: np.array(values, np.float64) for name, values in data["columns"].items()},
-        dict(data["events"]),
-        data["unsettled"],
+        np.array(data.number, np.int64),
+        np.array(data.seconds, np.float64),
+        np.array(data.weight, np.int64),
+        np.array(data.attempt, np.int64),
+        {name: np.array(values, np.float64) for name, values in data.columns.items()},
+        dict(data.events),
+        data.unsettled,
     )
     columns = (steps.number, steps.seconds, steps.weight, steps.attempt, *steps.columns.values())
     if any(column.shape != (len(steps),) for column in columns):

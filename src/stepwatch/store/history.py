@@ -1,11 +1,14 @@
 """The queries that verdicts need."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import sqlalchemy as sa
 
 from stepwatch.model.history import NUMBER_COLUMNS, TEXT_COLUMNS, History
+from stepwatch.model.metrics import METRICS
 from stepwatch.model.series import Identity
 from stepwatch.store import schema
 from stepwatch.store.store import Store, batches
@@ -18,7 +21,8 @@ _SERIES_AT_ONCE = 10
 def read_histories(store: Store, series: Mapping[str, Identity], until: float | None = None) -> list[History]:
     """Every run of some series, up to a Unix time. A series without any is left out."""
     texts = [sa.func.coalesce(_RUNS[name], "") for name in TEXT_COLUMNS]
-    wanted = sa.select(_RUNS.series, *texts, *(_RUNS[name] for name in NUMBER_COLUMNS))
+    numbers = (*NUMBER_COLUMNS, *schema.METRIC_COLUMNS.values())
+    wanted = sa.select(_RUNS.series, *texts, *(_RUNS[name] for name in numbers))
     wanted = wanted.where(sa.true() if until is None else _RUNS.time <= until)
     found = []
     for keys in batches(series, _SERIES_AT_ONCE):
@@ -28,13 +32,48 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
         owner, *cells = zip(*rows, strict=True)
         columns = {
             name: np.array(values, object if name in TEXT_COLUMNS else np.float64)
-            for name, values in zip((*TEXT_COLUMNS, *NUMBER_COLUMNS), cells, strict=True)
+            for name, values in zip((*TEXT_COLUMNS, *numbers), cells, strict=True)
         }
+        metrics = {name: columns.pop(column) for name, column in schema.METRIC_COLUMNS.items()}
         owners = np.array(owner, object)
         begins = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]
         for begin, end in zip(begins, [*begins[1:], len(rows)], strict=True):
-            found.append(History(owner[begin], series[owner[begin]], columns).take(slice(begin, end)))
-    return found
+            found.append(
+                History(owner[begin], series[owner[begin]], columns, metrics).take(slice(begin, end))
+            )
+    if store.format == 1:
+        return [_with_metrics_of_documents(store, history) for history in found]
+    return [
+        history for batch in batches(found, _SERIES_AT_ONCE) for history in _with_other_metrics(store, batch)
+    ]
+
+
+def _with_other_metrics(store: Store, histories: Sequence[History]) -> Iterator[History]:
+    """With the metrics that have no column."""
+    table = schema.metrics.c
+    wanted = sa.select(_RUNS.series, table.name, table.run, table.value).where(table.run == _RUNS.id)
+    values: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for key, name, run, value in store.query(
+        wanted.where(_RUNS.series.in_([each.key for each in histories]))
+    ):
+        values[key][name][run] = value
+    for history in histories:
+        ids = history["id"]
+        others = {
+            name: np.array([*map(by_run.get, ids)], np.float64)
+            for name, by_run in values[history.key].items()
+        }
+        yield replace(history, metrics={**history.metrics, **others})
+
+
+def _with_metrics_of_documents(store: Store, history: History) -> History:
+    """Format 1 has the metrics without a column only in its documents, which are read if no column tells speed."""
+    if not all(
+        np.isnan(history.values(name)).all() for name, metric in METRICS.items() if metric.tells_speed
+    ):
+        return history
+    runs = store.infos(history["id"])
+    return replace(history, metrics=History.of(runs).metrics) if len(runs) == len(history) else history
 
 
 def has_runs_on(store: Store, branch: str, base_branch: str | None) -> bool:

@@ -5,10 +5,9 @@ import json
 import zlib
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
-from stepwatch.model.policy import flops_per_token
+from stepwatch.model.history import columns_of
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import identity, series_key, title
 from stepwatch.model.wire import run_from_json, run_to_json, steps_to_bytes
@@ -16,6 +15,7 @@ from stepwatch.store import schema
 
 Row = dict[str, Any]
 
+_LONGEST_NAME = 64
 _PART_BYTES = 1 << 20
 """Escaped, this fits the 4 MB statements of the oldest servers."""
 
@@ -36,6 +36,11 @@ def run_rows(run: Run) -> dict[sa.Table, list[Row]]:
     steps = steps_to_bytes(run.steps)
     return {
         schema.runs: [_figures(run)],
+        schema.metrics: [
+            {"run": run.id, "name": name, "value": value}
+            for name, value in run.summary.metrics.items()
+            if name not in schema.METRIC_COLUMNS and value is not None and len(name) <= _LONGEST_NAME
+        ],
         schema.documents: [{"run": run.id, "data": gzip.compress(document, compresslevel=6, mtime=0)}],
         schema.steps: [
             {"run": run.id, "part": part, "data": steps[start : start + _PART_BYTES]}
@@ -46,28 +51,15 @@ def run_rows(run: Run) -> dict[sa.Table, list[Row]]:
 
 def info_from_document(data: bytes) -> RunInfo:
     text = zlib.decompress(data, 16 + zlib.MAX_WBITS)  # gzip, with its header read in C
-    try:
-        return run_from_json(msgspec.json.decode(text))
-    except msgspec.DecodeError:  # it is quicker, but refuses the lone surrogates of undecodable file names
-        return run_from_json(json.loads(text))
+    return run_from_json(json.loads(text))
 
 
 def _figures(run: Run) -> Row:
     summary = run.summary
     return {
-        "id": run.id,
+        **columns_of(run),
         "series": series_key(run),
-        "time": run.time.timestamp(),
-        "outcome": run.outcome,
-        "branch": run.context.branch,
-        "base_branch": run.context.base_branch,
-        "trial": run.trial,
-        "rule": summary.rule,
-        "hosts": run.suspects.get("hosts"),
-        "last_step": summary.last,
         "settled": summary.step_time and summary.step_time.count,
         "outliers": len(summary.outliers),
-        **{name: getattr(summary.step_time, name, None) for name in schema.STEP_TIME_COLUMNS},
-        **{name: summary.metrics.get(name) for name in schema.METRIC_COLUMNS},
-        "flops_per_token": flops_per_token(summary),
+        **{column: summary.value_of(name) for name, column in schema.METRIC_COLUMNS.items()},
     }

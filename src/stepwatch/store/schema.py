@@ -5,21 +5,21 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-FORMAT = 1
-"""The revision of the newest file in `migrations/versions`. History: 1 is the first."""
+from stepwatch.model.metrics import METRICS
+
+FORMAT = 2
+"""The revision of the newest migration. History: 1 is the first; 2 adds metrics and decisions."""
 
 VERSION_TABLE = "stepwatch_version"
-STEP_TIME_COLUMNS = ("min", "q25", "median", "mean", "q75", "max")
-METRIC_COLUMNS = (
-    "tokens_per_second",
-    "tokens_per_second_per_device",
-    "tflops_per_device",
-    "mfu",
-    "final_loss",
-    "peak_memory_bytes",
-    "time_to_first_step",
-    "goodput",
+_FORMAT_1_METRICS = (
+    *("tokens_per_second", "tokens_per_second_per_device", "tflops_per_device", "mfu"),
+    *("final_loss", "peak_memory_bytes", "time_to_first_step", "goodput"),
 )
+METRIC_COLUMNS = {
+    **{name: metric.step_time_field for name, metric in METRICS.items() if metric.step_time_field},
+    **{name: name for name in _FORMAT_1_METRICS},
+}
+"""The metrics that have a column in `runs`. Every other is a row of `metrics`, so a new one needs no migration."""
 
 
 class PlainText(sa.TypeDecorator[str]):
@@ -68,9 +68,18 @@ runs = sa.Table(
     sa.Column("last_step", sa.BigInteger),
     sa.Column("settled", sa.BigInteger),
     sa.Column("outliers", sa.BigInteger, nullable=False),
-    *(sa.Column(name, sa.Double) for name in (*STEP_TIME_COLUMNS, *METRIC_COLUMNS, "flops_per_token")),
+    *(sa.Column(name, sa.Double) for name in (*METRIC_COLUMNS.values(), "flops_per_token")),
     sa.Index("stepwatch_runs_by_time", "time", "id"),
     sa.Index("stepwatch_runs_by_series", "series", "time", "id"),
+)
+
+# The metrics that have no column in `runs`.
+metrics = sa.Table(
+    "stepwatch_metrics",
+    metadata,
+    _key("run"),
+    _key("name"),
+    sa.Column("value", sa.Double, nullable=False),
 )
 
 documents = sa.Table(
@@ -87,6 +96,14 @@ steps = sa.Table(
     _key("run"),
     sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("data", _BYTES, nullable=False),
+)
+
+decisions = sa.Table(
+    "stepwatch_decisions",
+    metadata,
+    _key("id"),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("data", _LONG_TEXT, nullable=False),  # `model.decision.Decision` as JSON
 )
 
 acceptances = sa.Table(

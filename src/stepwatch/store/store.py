@@ -41,8 +41,8 @@ class Notice:
 class Store:
     """An open store, to be closed or used in a `with` block.
 
-    Opened for reading it writes nothing, and one that does not exist yet is empty. Opened for writing it is
-    created or upgraded as needed.
+    Opened for reading it writes nothing: one of an older format is read as it is, and one that does not exist
+    yet is empty. Opened for writing it is created or upgraded as needed.
     """
 
     def __init__(self, url: str, *, write: bool = False) -> None:
@@ -51,17 +51,18 @@ class Store:
         """Its address without a password."""
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self._exists = self._prepare(write)
+            self.format = self._prepare(write)
+            """0 where there is no store yet."""
             on_failure.pop_all()
 
-    def _prepare(self, write: bool) -> bool:
+    def _prepare(self, write: bool) -> int:
         found = 0
         if self._database.path is None or self._database.path.exists():
             with self._database.reading() as connection:
                 found = stored_format(connection, self.name)
-        if found < schema.FORMAT and (write or found):
+        if write and found < schema.FORMAT:
             upgrade(self._database)
-        return write or found > 0
+        return schema.FORMAT if write else found
 
     def close(self) -> None:
         self._database.close()
@@ -74,7 +75,7 @@ class Store:
 
     def query(self, statement: sa.Executable) -> Sequence[Any]:
         """The rows of a SELECT on the tables of `store.schema`."""
-        if not self._exists:
+        if not self.format:
             return []
         with self._database.reading() as connection:
             return connection.execute(statement).all()
@@ -269,7 +270,8 @@ def _insert(runs: dict[str, Run], connection: sa.Connection) -> list[str]:
         connection.execute(schema.series.insert(), [series[key] for key in new_series])
     tables = [rows.run_rows(runs[run_id]) for run_id in new]
     for table in tables[0]:
-        connection.execute(table.insert(), [row for of_run in tables for row in of_run[table]])
+        if new_rows := [row for of_run in tables for row in of_run[table]]:
+            connection.execute(table.insert(), new_rows)
     return new
 
 
@@ -285,5 +287,5 @@ def _claim(notices: list[Notice], connection: sa.Connection) -> list[Notice]:
 
 def _delete(ids: list[str], connection: sa.Connection) -> None:
     connection.execute(schema.runs.delete().where(schema.runs.c.id.in_(ids)))
-    for table in (schema.documents, schema.steps, schema.acceptances):
+    for table in (schema.metrics, schema.documents, schema.steps, schema.acceptances):
         connection.execute(table.delete().where(table.c.run.in_(ids)))

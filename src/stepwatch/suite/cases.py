@@ -288,7 +288,7 @@ def _same(name: str, accelerator: str | None, selection: CaseFilter) -> bool:
 def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     merged = {**under, **over}
     for key in under.keys() & over.keys():
-        if key in ("settings", "env", "facts"):
+        if key in ("settings", "env", "facts", "metrics"):
             merged[key] = {**under[key], **over[key]}
         elif key in ("tags", "secrets"):
             merged[key] = list(dict.fromkeys([*under[key], *over[key]]))

@@ -1,6 +1,6 @@
 """The `checks:` key of a suite or of one benchmark."""
 
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from stepwatch.errors import did_you_mean
 from stepwatch.model.durations import seconds_in
 from stepwatch.model.fields import listed
-from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, parse_share
+from stepwatch.model.metrics import metrics_with
+from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, UnknownMetric, parse_share
 
 
 def _seconds(value: object) -> float:
@@ -19,7 +20,8 @@ def _seconds(value: object) -> float:
 
 
 def _limit(text: str) -> str:
-    Limit.parse(text)
+    with suppress(UnknownMetric):  # it may be the user's own, which only the whole suite tells
+        Limit.parse(text)
     return text
 
 
@@ -48,20 +50,20 @@ class Checks(BaseModel):
     ignore: _Ignored = Field([], description=f"Checks to leave out: {', '.join(OPTIONAL_CHECKS)}.")
 
     def over(self, policy: Policy) -> Policy:
-        """`policy` with what is set here. A limit replaces an earlier one on the same side of its figure."""
-        limits = (*policy.limits, *map(Limit.parse, self.limits))
+        """`policy` with what is set here. A limit replaces an earlier one on the same side of its figure.
+
+        A limit on a metric that only other benchmarks declare does not apply.
+        """
+        limits = list(policy.limits)
+        for text in self.limits:
+            with suppress(UnknownMetric):
+                limits.append(Limit.parse(text, metrics_with(policy.metrics)))
         given = self.model_dump(include={"min_change", "noise", "silence"}, exclude_none=True)
+        if self.noise is not None:
+            given["repeat_noise"] = self.noise
         return replace(
             policy,
             **given,
             limits=tuple({(limit.metric, limit.relation): limit for limit in limits}.values()),
             ignore=policy.ignore.union(self.ignore),
         )
-
-
-def policy_from(layers: Iterable[Checks | None], min_change: float | None) -> Policy:
-    """Each layer over the one before, and the command line's smallest change of interest over all."""
-    policy = Policy()
-    for checks in filter(None, layers):
-        policy = checks.over(policy)
-    return policy if min_change is None else replace(policy, min_change=min_change)

@@ -8,10 +8,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from stepwatch.errors import UserError, did_you_mean
+from stepwatch.model.metrics import metrics_with
+from stepwatch.model.policy import Limit
 from stepwatch.readers.documents.yaml_document import Document, Place, read_document
+from stepwatch.suite import FILE_NAMES, find_suite
+from stepwatch.suite.checks import Checks
+from stepwatch.suite.metrics import OwnMetrics, declared_metrics
 from stepwatch.suite.schema import Suite
-
-FILE_NAMES = ("suite.yaml", "suite.yml", "stepwatch.yaml", "stepwatch.yml")
 
 _EXPECTED = {
     "string_type": "one value",
@@ -23,11 +26,6 @@ _EXPECTED = {
     "bool_parsing": "true or false",
     "too_short": "at least one value",
 }
-
-
-def find_suite(folder: Path = Path()) -> Path | None:
-    """The suite that commands use when none is named."""
-    return next((folder / name for name in FILE_NAMES if (folder / name).is_file()), None)
 
 
 def load_suite(path: Path | None = None) -> Suite:
@@ -61,7 +59,37 @@ def suite_of(document: Document) -> Suite:
                 ("benchmarks", i),
                 f"the benchmark on line {line} is also named {benchmark.name!r}. Rename one.",
             )
+    _check_earlier_names(suite)
+    _check_limits(suite)
     return suite
+
+
+def _check_earlier_names(suite: Suite) -> None:
+    """A history can continue under one name only."""
+    taken = {benchmark.name: benchmark.name for benchmark in suite.benchmarks}
+    for i, benchmark in enumerate(suite.benchmarks):
+        for name in benchmark.was:
+            if taken.setdefault(name, benchmark.name) != benchmark.name:
+                message = (
+                    f"was: the runs of {name!r} already belong to {taken[name]!r}. Remove one of the two."
+                )
+                raise suite.document.error(("benchmarks", i, "was"), message)
+
+
+def _check_limits(suite: Suite) -> None:
+    """A benchmark can limit its own metrics, and the suite those of any benchmark."""
+    shared = suite.defaults.metrics
+    every = shared | {name: own for benchmark in suite.benchmarks for name, own in benchmark.metrics.items()}
+    layers: list[tuple[tuple[str | int, ...], Checks | None, OwnMetrics]] = [((), suite.checks, every)]
+    for i, benchmark in enumerate(suite.benchmarks):
+        layers.append((("benchmarks", i), benchmark.checks, shared | benchmark.metrics))
+    for place, checks, own in layers:
+        for position, text in enumerate(checks.limits if checks else ()):
+            try:
+                Limit.parse(text, metrics_with(declared_metrics(own)))
+            except ValueError as error:
+                message = f"limits: {error}" if str(error).endswith((".", "?")) else f"limits: {error}."
+                raise suite.document.error((*place, "checks", "limits", position), message) from None
 
 
 def complaint(error: ErrorDetails) -> str:

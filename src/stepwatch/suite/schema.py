@@ -10,6 +10,7 @@ from stepwatch.readers.documents.yaml_document import Document
 from stepwatch.suite.builds import Build, Key, Source
 from stepwatch.suite.checks import Checks
 from stepwatch.suite.exports import Export
+from stepwatch.suite.metrics import OwnMetrics
 
 
 def _filled(values: list[str]) -> list[str]:
@@ -65,6 +66,10 @@ class Defaults(Tunable):
     """A regular expression with named groups, for output that is not recognised."""
     profile: Literal["jax", "rocprofv3", "nsys"] | None = None
     """Capture a profile with this tool. Such a run enters no baseline."""
+    metrics: OwnMetrics = Field(default={})
+    """Numbers of your own to judge, each with the direction that is better."""
+    owner: Name | None = None
+    """Who looks after its incidents, until someone is named."""
 
 
 class Benchmark(Defaults):
@@ -72,6 +77,8 @@ class Benchmark(Defaults):
 
     name: Name
     """Results are kept under this name."""
+    was: Texts = Field(default=[])
+    """Earlier names, whose history continues here."""
     checks: Checks | None = None
 
 
@@ -80,6 +87,8 @@ class Suite(Strict):
 
     name: Name
     """Results are kept under this name."""
+    owner: Name | None = None
+    """Who looks after the incidents of benchmarks that name no owner."""
     defaults: Defaults = Defaults()
     benchmarks: list[Benchmark] = Field(min_length=1)
     targets: dict[Name, Target] = Field(default={})

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from stepwatch.errors import UserError
-from stepwatch.suite.load import FILE_NAMES, find_suite
+from stepwatch.suite import FILE_NAMES, find_suite
 from stepwatch.suite.schema import json_schema
 
 SCHEMA_FILE = "suite.schema.json"

@@ -5,7 +5,6 @@ Such a function raises ValueError, with a sentence for the suite's author, for a
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from stepwatch.errors import did_you_mean
 from stepwatch.trainers.builtin.command import start_builtin, start_speeds
@@ -26,9 +25,8 @@ _INTERNAL = {"speeds": start_speeds}
 
 def start(request: Request) -> Start:
     """How to start a benchmark, under its profiler if it has one."""
-    profiler, secrets = request.benchmark.profile, request.benchmark.secrets
-    found = under_profiler(profiler, request, _start_plainly) if profiler else _start_plainly(request)
-    return replace(found, facts={**found.facts, "secrets": list(secrets)}) if secrets else found
+    profiler = request.benchmark.profile
+    return under_profiler(profiler, request, _start_plainly) if profiler else _start_plainly(request)
 
 
 def _start_plainly(request: Request) -> Start:

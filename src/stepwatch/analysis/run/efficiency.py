@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stepwatch.model.accelerator import Accelerator
-from stepwatch.model.metrics import METRICS
+from stepwatch.model.metrics import summary_metrics
 from stepwatch.model.run import Facts, Note
 from stepwatch.model.steps import Floats, Ints, Steps
 
@@ -43,7 +43,7 @@ def efficiency(
         per_token, counted = _estimate(facts)
         device_flops = device_tokens * (per_token or np.nan)
 
-    metrics: dict[str, float | None] = dict.fromkeys(METRICS)
+    metrics: dict[str, float | None] = dict.fromkeys(metric.name for metric in summary_metrics())
     metrics |= _as_logged(steps, facts)
     metrics["tokens_per_second"] = rate(tokens)
     metrics["tokens_per_second_per_device"] = rate(device_tokens)

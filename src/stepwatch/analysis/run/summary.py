@@ -1,14 +1,18 @@
 """From a run's raw steps to its figures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from stepwatch.analysis.run.clocks import precise_step_time
 from stepwatch.analysis.run.efficiency import efficiency
+from stepwatch.analysis.run.logged import stated, summarised
 from stepwatch.analysis.run.outliers import even_out_bursts, find_outliers, share_dispatch_time
 from stepwatch.analysis.run.warmup import find_warmup, fixed_warmup
 from stepwatch.model.accelerator import Accelerator
+from stepwatch.model.metrics import PRECISE_STEP_TIME, STEP_TIME, DeclaredMetric, metrics_with
 from stepwatch.model.run import Facts, Note, Outlier, StepTime, Summary
 from stepwatch.model.steps import Floats, Ints, Mask, Steps
 
@@ -64,13 +68,29 @@ def last_attempts(steps: Steps) -> Mask:
 
 
 def summarize(
-    steps: Steps, facts: Facts, warmup: int | None = None, accelerator: Accelerator | None = None
+    steps: Steps,
+    facts: Facts,
+    warmup: int | None = None,
+    accelerator: Accelerator | None = None,
+    own: Sequence[DeclaredMetric] = (),
+    from_clock: bool = False,
 ) -> Analysis:
-    """The figures of a run. `warmup` fixes the number of leading steps to leave out."""
+    """The figures of a run. `warmup` fixes the number of leading steps to leave out.
+
+    `own` are the user's metrics, and `from_clock` says that the step times are differences of a clock.
+    """
     settled = settle(steps, warmup)
     rows, seconds = settled.rows, settled.seconds
     far = find_outliers(seconds)
     rates = efficiency(steps, rows, seconds, facts, accelerator)
+    step_time = _step_time(seconds, steps.weight[rows]) if len(rows) else None
+    metrics = rates.metrics | _logged_metrics(steps, settled, own)
+    metrics[PRECISE_STEP_TIME] = precise_step_time(steps, rows, from_clock)
+    for name, value in stated(facts, metrics_with(own).values()).items():
+        if name == STEP_TIME:
+            step_time = step_time or StepTime(None, None, None, value, None, None, None)
+        elif metrics.get(name) is None:
+            metrics[name] = value
     summary = Summary(
         rule=RULE if warmup is None else f"fixed/{warmup}",
         count=int(last_attempts(steps).sum()),
@@ -82,10 +102,20 @@ def summarize(
             Outlier(int(steps.number[row]), time, steps.events.get(row))
             for row, time in zip(rows[far].tolist(), seconds[far].tolist(), strict=True)
         ),
-        step_time=_step_time(seconds, steps.weight[rows]) if len(rows) else None,
-        metrics=rates.metrics,
+        step_time=step_time,
+        metrics=metrics,
     )
     return Analysis(summary, rates.facts, (*_caveats(steps, settled, summary.step_time), *rates.notes))
+
+
+def _logged_metrics(steps: Steps, settled: Settled, own: Sequence[DeclaredMetric]) -> dict[str, float | None]:
+    """Steps that have no times cannot settle, so there all but the first of each attempt count."""
+    rows, seconds = settled.rows, settled.seconds
+    if not np.isfinite(steps.seconds).any():
+        rows = np.flatnonzero(last_attempts(steps) & ~settled.warmup)
+        seconds = steps.seconds[rows]
+    metrics = (metric for metric in metrics_with(own).values() if metric.column)
+    return {metric.name: summarised(metric, steps, rows, seconds) for metric in metrics}
 
 
 def _step_time(seconds: Floats, weight: Ints) -> StepTime:

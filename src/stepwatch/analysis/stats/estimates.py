@@ -63,8 +63,13 @@ class Estimate:
         return "unchanged" if size + self.radius <= _margin(min_change) else "inconclusive"
 
 
-def estimate(before: ArrayLike, after: ArrayLike, known: Noise, level: float = LEVEL) -> Estimate:
-    """A t interval for the difference in means. `known` fills in where there are too few repeats."""
+def estimate(
+    before: ArrayLike, after: ArrayLike, known: Noise, level: float = LEVEL, shared_sd: float = 0.0
+) -> Estimate:
+    """A t interval for the difference in means. `known` fills in where there are too few repeats.
+
+    `shared_sd` is that of an error which all runs of a side have in common, so that no repeat averages it away.
+    """
     a, b = np.asarray(before, np.float64), np.asarray(after, np.float64)
     weight = 1 / len(a) + 1 / len(b)
     if min(len(a), len(b)) >= _OWN_NOISE_FROM:  # Welch
@@ -74,7 +79,10 @@ def estimate(before: ArrayLike, after: ArrayLike, known: Noise, level: float = L
         noise = Noise(math.sqrt(variance / weight), dof, "repeats")
     else:
         noise = _pooled(float(a.var() * len(a) + b.var() * len(b)), len(a) + len(b) - 2, known)
-    return Estimate(float(b.mean() - a.mean()), critical(level, noise.dof) * noise.sd * weight**0.5, noise)
+    own = critical(level, noise.dof) * noise.sd * weight**0.5
+    shared = critical(level, math.inf) * shared_sd * math.sqrt(2)
+    radius = math.hypot(own, shared) if noise.source == "repeats" else max(own, shared)
+    return Estimate(float(b.mean() - a.mean()), radius, noise)
 
 
 def repeats_to_settle(found: Estimate, have: int, min_change: float, level: float = LEVEL) -> int:
@@ -90,14 +98,19 @@ def repeats_to_settle(found: Estimate, have: int, min_change: float, level: floa
 
 
 def sequential(before: Sequence[float], after: Sequence[float], level: float = LEVEL) -> Estimate:
-    """An estimate from pairs of interleaved runs that may be looked at after every pair.
+    """`from_pairs` for positive figures, such as step times."""
+    return from_pairs(np.log(np.asarray(after, np.float64) / np.asarray(before, np.float64)), level)
 
-    Takes step times, not their logarithms. The intervals hold all at once (a confidence sequence: the
+
+def from_pairs(differences: ArrayLike, level: float = LEVEL) -> Estimate:
+    """An estimate from the differences in cost within pairs of runs, which may be looked at after every pair.
+
+    The intervals hold all at once (a confidence sequence: the
     scale-free normal-mixture martingale of Lai, 1976), so stopping as soon as `kind` is not `inconclusive`
     keeps the level. The price is an interval up to twice as wide as one for a fixed number of pairs, and none
     before the third pair.
     """
-    differences = np.log(np.asarray(after, np.float64) / np.asarray(before, np.float64))
+    differences = np.asarray(differences, np.float64)
     n = len(differences)
     sd = max(float(differences.std()), _LEAST_NOISE)
     total = n + _EFFECT_PRIOR

@@ -1,37 +1,46 @@
-"""The verdict on two sets of runs of one case."""
+"""The verdict on two sets of runs of one case: repeats, or pairs that were run in turn."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stepwatch.analysis.run.summary import settle
 from stepwatch.analysis.stats.estimates import (
     LEVEL,
     MAX_REPEATS,
     Estimate,
     Noise,
     estimate,
+    from_pairs,
     last_digit,
     repeats_to_settle,
-    sequential,
 )
+from stepwatch.analysis.stats.scales import Scale
 from stepwatch.analysis.verdicts import losses
+from stepwatch.analysis.verdicts.assumed import assumed_noise, sat_apart
+from stepwatch.analysis.verdicts.checks import (
+    BY_TOTAL_TIME,
+    MEAN_STEP_TIME,
+    Check,
+    limit_findings,
+    one_a_check,
+    only_median_fell,
+    other_checks,
+    speed_check,
+    speed_checks,
+)
 from stepwatch.analysis.verdicts.suspects import find_suspects, flop_formula, lagging_rank
-from stepwatch.model.metrics import RATE
-from stepwatch.model.policy import Policy, figure, flops_per_token
+from stepwatch.model.history import History, flops_per_token
+from stepwatch.model.metrics import RATE, STEP_TIME, Metric, metrics_with
+from stepwatch.model.policy import SPEED, Policy
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.series import differences, identity
 from stepwatch.model.steps import Floats
-from stepwatch.model.verdict import Kind, Side, Verdict
+from stepwatch.model.verdict import Finding, Side, Verdict, verdict_of
 
 _OURS = "stepwatch"
 _OWN_RULES = ("steady/", "fixed/")
-_STALLS = 0.02
-"""How far the mean must move beyond the median to be worth a remark."""
-_PARTS, _PART_STEPS = 4, 3
-"""A run's unsteadiness is taken between so many stretches of at least so many steps."""
 
 
 def unlike(a: RunInfo, b: RunInfo) -> dict[str, tuple[object, object]]:
@@ -50,48 +59,50 @@ def compare_runs(
     after: Sequence[RunInfo],
     policy: Policy = Policy(),  # noqa: B008 - frozen
     *,
-    history: Noise | None = None,
+    history: Mapping[str, Noise] | None = None,
     level: float = LEVEL,
     per_token: bool = False,
     paired: bool = False,
 ) -> Verdict:
     """Judge `after` against `before`, both oldest first, and their loss curves where they have steps.
 
-    With `paired`, the sides' runs were made in pairs, and the verdict may be asked for after every pair.
+    `history` holds, by check, the noise that stored runs have shown. With `paired`, the sides' runs were made in
+    pairs, and the verdict may be asked for after every pair.
     """
-    a, b = ([run for run in side if run.outcome == "ok"] for side in (before, after))
     notes = [*_failures("A", before), *_failures("B", after)]
+    a, b = ([run for run in side if run.outcome == "ok"] for side in (before, after))
     if not a or not b:
         return Verdict(name=name, verdict="incomparable", reasons=tuple(notes))
-    own = [[run for run in side if _ruler(run) == _OURS] for side in (a, b)]
-    if all(own) and (others := sorted({_ruler(run) for run in (*a, *b)} - {_OURS})):
-        a, b = own
-        notes.append(
-            Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})")
-        )
+    if paired:
+        pairs = [
+            pair for pair in zip(before, after, strict=True) if pair[0].outcome == pair[1].outcome == "ok"
+        ]
+        if not pairs:
+            return Verdict(name=name, verdict="inconclusive", reasons=tuple(notes))
+        a, b = [old for old, _ in pairs], [new for _, new in pairs]
+    else:
+        a, b = _best_measured(a, b, notes)
     different = unlike(a[-1], b[0])
     if different and not per_token:
         note = Note(
             "different", f"they differ in {describe(different)}; --per-token compares them all the same"
         )
         return Verdict(name=name, verdict="incomparable", reasons=(note, *notes))
-    choices = (RATE,) if per_token else ("step_time", RATE, "tflops_per_device")
-    chosen = next((key for key in choices if len(_costs(a, key)) and len(_costs(b, key))), None)
-    if chosen is None:
+    sides = _Sides(a, b, History.of(a), History.of(b), policy, history or {}, level, paired)
+    checks = sides.checks(per_token, like_work=not different)
+    if not any(check.is_main for check in checks):
         note = Note("no-timing", f"a side tells no {'tokens/s per device' if per_token else 'step time'}")
         return Verdict(name=name, verdict="incomparable", reasons=(note, *notes))
+    findings = one_a_check([finding for check in checks if (finding := sides.finding(check))])
+    findings += limit_findings(b[-1], policy)
     if different:
         notes.append(Note("different", f"judged by tokens/s per device, across {describe(different)}"))
-    if paired:
-        verdict = _by_pairs(name, before, after, chosen, policy, level)
     else:
-        known = history or _assumed_noise([*a, *b], policy.noise)
-        verdict = _by_speed(name, a, b, chosen, known, policy, level)
-    if not different:
         counted = flops_per_token(a[-1].summary), flops_per_token(b[0].summary)
-        notes += [*_stalls(a, b), *lagging_rank(a, b), *flop_formula(*counted)]
-        verdict = verdict if "loss" in policy.ignore else _by_loss(verdict, a, b)
-    return replace(verdict, reasons=(*verdict.reasons, *notes), suspects=find_suspects(a, b), run=b[-1].id)
+        notes += [*lagging_rank(a, b), *flop_formula(*counted)]
+        if "loss" not in policy.ignore:
+            findings += _loss_finding(a, b, notes)
+    return replace(verdict_of(name, findings, notes), suspects=find_suspects(a, b), run=b[-1].id)
 
 
 def noise_note(noise: Noise) -> Note:
@@ -103,131 +114,162 @@ def noise_note(noise: Noise) -> Note:
     return Note(f"{noise.source}-noise", f"run-to-run noise is {noise.sd:.2%}, going by the {noise.source}")
 
 
-def _ruler(run: RunInfo) -> str:
+@dataclass(frozen=True)
+class _Sides:
+    """The good runs of both sides, as runs and by column."""
+
+    a: Sequence[RunInfo]
+    b: Sequence[RunInfo]
+    old: History
+    new: History
+    policy: Policy
+    history: Mapping[str, Noise]
+    level: float
+    paired: bool
+
+    def checks(self, per_token: bool, like_work: bool) -> list[Check]:
+        """Those for which both sides have figures. Across workloads, only the work done in a second compares."""
+        declared = (*self.a[-1].control.metrics, *self.b[-1].control.metrics)
+        metrics: dict[str, Metric] = metrics_with((*declared, *self.policy.metrics), self.new.metrics)
+        speeds = speed_checks(metrics, self.policy, self.old)
+        if per_token:
+            speeds = [speed_check(metrics[RATE], self.policy)]
+        speed = next(filter(self._is_told, speeds), None)
+        if speed is None and per_token:
+            return []
+        others = filter(self._is_told, other_checks(metrics, self.policy, speed)) if like_work else ()
+        return [*filter(None, [speed]), *others]
+
+    def finding(self, check: Check) -> Finding | None:
+        old, new = self._values(check)
+        scale = check.scale(np.concatenate([old, new]))
+        before, after = _side(old, scale), _side(new, scale)
+        found, notes = self._estimate(check, scale.costs(old), scale.costs(new))
+        digit = last_digit([*old, *new]) if check.metric.name == STEP_TIME else 0.0
+        rounded = digit > found.radius
+        found = replace(found, radius=max(found.radius, digit))
+        start = float(scale.costs(before.value))
+        min_change = math.expm1(scale.least(start, check.min_change))
+        finding = check.finding(found.kind(min_change), found, scale, before, after)
+        if finding.kind == "regressed" and not check.matters(before.value, after.value, len(new)):
+            finding = replace(finding, kind="unchanged")
+        if not check.is_main:
+            return self._if_worse(check, finding)
+        if {run.id for run in self.a} == {run.id for run in self.b}:
+            note = Note("same-runs", "both sides are the same runs")
+            return replace(finding, kind="unchanged", change=0.0, interval=(0.0, 0.0), reasons=(note,))
+        if set(map(_measurer, self.a)) != set(map(_measurer, self.b)):
+            rules = ", ".join(sorted({*self.old["rule"], *self.new["rule"]}))
+            note = Note("rule-seam", f"the sides were measured by different rules ({rules})")
+            return replace(finding, kind="inconclusive", reasons=(note, *notes))
+        if finding.kind == "inconclusive" and rounded:
+            notes.append(
+                Note("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}")
+            )
+        elif finding.kind == "inconclusive" and not self.paired:
+            more = repeats_to_settle(found, min(len(old), len(new)), min_change, self.level)
+            finding = replace(finding, more_repeats=more)
+            notes.append(_more_repeats(more))
+        if check.name != SPEED:
+            notes = [Note(note.code, f"{check.name}: {note.message}") for note in notes]
+        return replace(finding, reasons=(*_size_notes(check, finding), *notes))
+
+    def _is_told(self, check: Check) -> bool:
+        return all(len(values) for values in self._values(check))
+
+    def _values(self, check: Check) -> tuple[Floats, Floats]:
+        old, new = check.values(self.old), check.values(self.new)
+        if self.paired:
+            whole = ~np.isnan(old + new)
+            return old[whole], new[whole]
+        return old[~np.isnan(old)], new[~np.isnan(new)]
+
+    def _estimate(self, check: Check, old: Floats, new: Floats) -> tuple[Estimate, list[Note]]:
+        if self.paired:
+            found = from_pairs(new - old, self.level)
+            return found, [noise_note(found.noise)] if len(old) > 1 else []
+        known = self.history.get(check.name) or assumed_noise(check, self.a, self.b, self.policy)
+        apart = sat_apart(self.a, self.b)
+        between_nights = known.sd if known.source == "history" else check.noise
+        found = estimate(old, new, known, self.level, shared_sd=between_nights if apart else 0.0)
+        notes = [noise_note(found.noise)]
+        if found.noise.source == "assumed" and found.noise.sd > 2 * check.noise:
+            notes.append(
+                Note("unsteady", "step times are unsteady within the runs, which widens the assumed noise")
+            )
+        if apart:
+            message = (
+                f"each side's repeats share a night and a host, and those differ by about {between_nights:.1%}; "
+                "`run --ab` interleaves the sides"
+            )
+            notes.append(Note("sides-apart", message))
+        return found, notes
+
+    def _if_worse(self, check: Check, finding: Finding) -> Finding | None:
+        if finding.kind != "regressed" or only_median_fell(check, self.old, self.new):
+            return None
+        if check.metric.basis and len({run.facts.get(check.metric.basis) for run in (*self.a, *self.b)}) > 1:
+            return None
+        return replace(finding, reasons=tuple(_size_notes(check, finding)))
+
+
+def _size_notes(check: Check, finding: Finding) -> Iterator[Note]:
+    """What the change in step time that heads a verdict does not say."""
+    if check.name == SPEED and check.metric.name == MEAN_STEP_TIME:
+        yield BY_TOTAL_TIME
+    if finding.kind not in ("regressed", "improved") or not (finding.before and finding.after):
+        return
+    if check.name != SPEED:
+        yield Note(check.name, f"{check.moved(finding.before.value, finding.after.value)} in B")
+    elif check.metric.better == "higher":
+        yield Note("as-fast", f"B is {finding.after.value / finding.before.value:.2f}× as fast as A")
+
+
+def _more_repeats(more: int) -> Note:
+    amount = f"over {more:,}" if more == MAX_REPEATS else f"about {more}"
+    return Note("more-repeats", f"{amount} more {'repeats' if more > 1 else 'repeat'} a side would settle it")
+
+
+def _side(values: Floats, scale: Scale) -> Side:
+    costs = scale.costs(values)
+    mean = float(costs.mean())
+    if len(costs) == 1:
+        return Side(scale.value(mean), 1)
+    sd = float(costs.std(ddof=1))
+    return Side(scale.value(mean), len(costs), sd if scale.unit is None else scale.change(mean, sd))
+
+
+def _measurer(run: RunInfo) -> str:
     """Whose rule made a run's figures."""
     return _OURS if run.summary.rule.startswith(_OWN_RULES) else run.summary.rule
 
 
-def _by_speed(
-    name: str,
-    a: Sequence[RunInfo],
-    b: Sequence[RunInfo],
-    chosen: str,
-    known: Noise,
-    policy: Policy,
-    level: float,
-) -> Verdict:
-    old, new = _costs(a, chosen), _costs(b, chosen)
-    found = estimate(old, new, known, level)
-    notes, more = [noise_note(found.noise)], None
-    if found.noise.source == "assumed" and found.noise.sd > 2 * policy.noise:
-        notes.append(
-            Note("unsteady", "step times are unsteady within the runs, which widens the assumed noise")
-        )
-    digit = last_digit(np.exp([*old, *new])) if chosen == "step_time" else 0.0
-    rounded = digit > found.radius
-    found = replace(found, radius=max(found.radius, digit))
-    kind = found.kind(policy.min_change)
-    if {run.id for run in a} == {run.id for run in b}:
-        kind, notes = "unchanged", [Note("same-runs", "both sides are the same runs")]
-        found = Estimate(0.0, 0.0, found.noise)
-    elif set(map(_ruler, a)) != set(map(_ruler, b)):
-        kind, rules = "inconclusive", sorted({run.summary.rule for run in (*a, *b)})
-        notes.insert(0, Note("rule-seam", f"the sides were measured by different rules ({', '.join(rules)})"))
-    elif kind == "inconclusive" and rounded:
-        notes.append(Note("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}"))
-    elif kind == "inconclusive":
-        more = repeats_to_settle(found, min(len(old), len(new)), policy.min_change, level)
-        amount = f"over {more:,}" if more == MAX_REPEATS else f"about {more}"
-        notes.append(Note("more-repeats", f"{amount} more repeat{'s' * (more > 1)} a side would settle it"))
-    return replace(_verdict(name, kind, found, chosen, old, new), reasons=tuple(notes), more_repeats=more)
+def _best_measured(
+    a: list[RunInfo], b: list[RunInfo], notes: list[Note]
+) -> tuple[list[RunInfo], list[RunInfo]]:
+    """Without other tools' figures, where both sides have runs that stepwatch measured."""
+    old, new = ([run for run in side if _measurer(run) == _OURS] for side in (a, b))
+    others = sorted({_measurer(run) for run in (*a, *b)} - {_OURS})
+    if not (old and new and others):
+        return a, b
+    notes.append(Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})"))
+    return old, new
 
 
-def _by_pairs(
-    name: str, a: Sequence[RunInfo], b: Sequence[RunInfo], chosen: str, policy: Policy, level: float
-) -> Verdict:
-    costs = (_costs([run for run in pair if run.outcome == "ok"], chosen) for pair in zip(a, b, strict=True))
-    whole = [pair for pair in costs if len(pair) == 2]
-    if not whole:
-        return Verdict(name=name, verdict="inconclusive")
-    old, new = np.transpose(whole)
-    found = sequential(np.exp(old).tolist(), np.exp(new).tolist(), level)
-    verdict = _verdict(name, found.kind(policy.min_change), found, chosen, old, new)
-    return replace(verdict, reasons=(noise_note(found.noise),) * (len(whole) > 1))
-
-
-def _verdict(name: str, kind: Kind, found: Estimate, chosen: str, old: Floats, new: Floats) -> Verdict:
-    return Verdict(
-        name=name,
-        verdict=kind,
-        change=found.change,
-        interval=found.interval,
-        failed=("speed",) * (kind == "regressed"),
-        figure=chosen,
-        before=_side(old, chosen),
-        after=_side(new, chosen),
-    )
-
-
-def _by_loss(verdict: Verdict, a: Sequence[RunInfo], b: Sequence[RunInfo]) -> Verdict:
-    """Fast but wrong is a failure, where the seed is known or repeats show the spread."""
+def _loss_finding(a: Sequence[RunInfo], b: Sequence[RunInfo], notes: list[Note]) -> list[Finding]:
+    """Fast but wrong is a failure, where the seed is known or repeats show the spread. Otherwise it is a note."""
     baseline = [run for run in a if isinstance(run, Run)]
     departures = [losses.departure(baseline, run) for run in b if isinstance(run, Run)]
     found = [note for note in departures if note]
     if 2 * len(found) <= len(departures):
-        return verdict
+        return []
     seeds = losses.seed_and_data(a[-1]).keys() & losses.seed_and_data(b[0]).keys()
     if len(baseline) >= losses.CURVES_FOR_SPREAD or any("seed" in key for key in seeds):
-        reasons = (found[-1], *verdict.reasons)
-        return replace(verdict, verdict="regressed", reasons=reasons, failed=(*verdict.failed, "loss"))
-    doubt = Note("loss", f"{found[-1].message}; if seed and data were the same, B computes something else")
-    return replace(verdict, reasons=(*verdict.reasons, doubt))
-
-
-def _costs(runs: Sequence[RunInfo], name: str) -> Floats:
-    """The logarithm of each run's cost."""
-    logs = np.log([value for run in runs if (value := figure(run.summary, name)) and value > 0])
-    return logs if name.endswith("step_time") else -logs
-
-
-def _side(costs: Floats, name: str) -> Side:
-    value = math.exp(costs.mean() if name == "step_time" else -costs.mean())
-    return Side(value, len(costs), float(costs.std(ddof=1)) if len(costs) > 1 else None)
-
-
-def _assumed_noise(runs: Sequence[RunInfo], stated: float) -> Noise:
-    """Where the parts of one run differ by more than two runs were said to, two runs differ by more still."""
-    between = stated + 2 * max(0, *(_unsteadiness(run) - stated for run in runs))
-    return Noise(math.hypot(between, _median_error(runs)), math.inf, "assumed")
-
-
-def _unsteadiness(run: RunInfo) -> float:
-    """The spread among the medians of a run's stretches, as a share."""
-    seconds = settle(run.steps).seconds if isinstance(run, Run) and len(run.steps) else np.empty(0)
-    seconds = seconds[seconds > 0]
-    if (parts := min(_PARTS, len(seconds) // _PART_STEPS)) < 2:
-        return 0.0
-    return float(np.log([np.median(part) for part in np.array_split(seconds, parts)]).std(ddof=1))
-
-
-def _median_error(runs: Sequence[RunInfo]) -> float:
-    """How unsure a run's median is from the noise of its steps alone, as a share."""
-    errors = [
-        (0.93 * (time.q75 - time.q25) / time.median) ** 2 / time.count
-        for time in (run.summary.step_time for run in runs)
-        if time and time.count and time.median and time.q75 is not None and time.q25 is not None
-    ]
-    return math.sqrt(sum(errors) / len(errors)) if errors else 0.0
-
-
-def _stalls(a: Sequence[RunInfo], b: Sequence[RunInfo]) -> Iterator[Note]:
-    means, medians = ([_costs(side, name) for side in (a, b)] for name in ("mean_step_time", "step_time"))
-    if all(map(len, means + medians)):
-        mean, median = (math.expm1(new.mean() - old.mean()) for old, new in (means, medians))
-        if mean > max(median, 0) + _STALLS:
-            yield Note(
-                "stalls", f"B stalls more: its mean step time is {mean:+.1%}, its median {median:+.1%}"
-            )
+        return [Finding(check="loss", kind="regressed", reasons=(found[-1],))]
+    notes.append(
+        Note("loss", f"{found[-1].message}; if seed and data were the same, B computes something else")
+    )
+    return []
 
 
 def _failures(side: str, runs: Sequence[RunInfo]) -> Iterator[Note]:

@@ -12,7 +12,7 @@ from stepwatch.analysis.stats.tracking import HOLD
 from stepwatch.model.history import History
 from stepwatch.model.steps import Floats
 
-_SPEEDS = ("median", "tokens_per_second_per_device", "tflops_per_device")
+_SPEEDS = ("step_time", "tokens_per_second_per_device", "tflops_per_device")
 """What speed is read from, best first. Some old results have only a rate."""
 _SEAM_RUNS = 10
 
@@ -32,16 +32,29 @@ class Figure:
 
 
 SIDE_FIGURES = (
-    Figure("stalls", "the mean step time, against the median,", "mean", 0.02, over_median=True),
-    Figure("stalls", "the slowest quarter of the steps, against the median,", "q75", 0.03, over_median=True),
-    Figure("stalls", "the slowest step, against the median,", "max", 1.0, over_median=True, least_runs=2),
+    Figure("stalls", "the mean step time, against the median,", "mean_step_time", 0.02, over_median=True),
+    Figure(
+        "stalls",
+        "the slowest quarter of the steps, against the median,",
+        "q75_step_time",
+        0.03,
+        over_median=True,
+    ),
+    Figure(
+        "stalls",
+        "the slowest step, against the median,",
+        "max_step_time",
+        1.0,
+        over_median=True,
+        least_runs=2,
+    ),
     Figure("compilation", "the time to the first step", "time_to_first_step", 0.2, least_rise=2.0),
     Figure("memory", "peak memory", "peak_memory_bytes", 0.02),
 )
 
 
 def speed_figure(min_change: float) -> Figure:
-    return Figure("speed", "step time", "median", min_change)
+    return Figure("speed", "step time", "step_time", min_change)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +67,7 @@ class Curve:
     """Costs: lower is better. Those measured by an earlier rule are scaled to meet the newest."""
     seams: tuple[int, ...] = ()
     """The rows at which the measuring rule changed."""
-    source: str = "median"
+    source: str = "step_time"
     """The column of the newest value. For a rate, the values are its reciprocals."""
     detection: Detection = field(default_factory=Detection)
     """Its rows are those of `values`. The noise band is each level's value, give or take `noise`."""
@@ -64,8 +77,10 @@ def curve_of(figure: Figure, good: History) -> Curve:
     """A figure of some good runs, not yet judged."""
     sources = _SPEEDS if figure.check == "speed" else (figure.column,)
     with np.errstate(all="ignore"):
-        costs = np.array([1 / good[name] if i else good[name] for i, name in enumerate(sources)])
-        costs = costs / good["median"] if figure.over_median else costs
+        costs = np.array(
+            [1 / good.values(name) if i else good.values(name) for i, name in enumerate(sources)]
+        )
+        costs = costs / good.values("step_time") if figure.over_median else costs
     known = (costs > 0) & (costs < np.inf)
     rows = np.flatnonzero(known.any(axis=0))
     if not len(rows):

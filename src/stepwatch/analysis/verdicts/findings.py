@@ -11,7 +11,7 @@ from stepwatch.analysis.verdicts.gating import Standing, newest_apart
 from stepwatch.analysis.verdicts.lines import Lineage
 from stepwatch.analysis.verdicts.suspects import flop_formula
 from stepwatch.model.history import History
-from stepwatch.model.policy import Limit, figure
+from stepwatch.model.policy import Limit
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Kind
 
@@ -108,7 +108,7 @@ def of_passed_failure(line: Lineage, run: RunInfo, accepted: Collection[str]) ->
 
 def of_limits(run: RunInfo, limits: Collection[Limit]) -> Iterator[Finding]:
     for limit in limits if run.outcome == "ok" else ():
-        value = figure(run.summary, limit.metric)
+        value = run.summary.value_of(limit.metric)
         if value is None:
             note = Note("limit-unknown", f"the run tells no {limit.metric}, so {limit} is unchecked")
             yield Finding("limits", "inconclusive", (note,))
@@ -199,8 +199,8 @@ def _only_median_fell(curve: Curve, found: Standing, proposed: History | None) -
     """A ratio to the median also rises where the median got better and nothing got worse."""
     if not curve.figure.over_median:
         return False
-    column = curve.runs[curve.figure.column]
-    after = column[found.after.begin :] if proposed is None else proposed[curve.figure.column]
+    column = curve.runs.values(curve.figure.column)
+    after = column[found.after.begin :] if proposed is None else proposed.values(curve.figure.column)
     before = column[found.before.begin : found.before.end][-GOOD_RUNS:]
     return bool(np.nanmedian(after) < np.median(before) * (1 + curve.figure.min_change / 2))
 

@@ -159,7 +159,7 @@ def _early_noise(curve: Curve, assumed: float) -> Noise:
 
 def _only_a_digit(curve: Curve, first_bad: int) -> bool:
     """A level near the edge between two printed values tips over without having moved."""
-    if curve.source != "median" or len(curve.values) - first_bad >= _DIGIT_RUNS:
+    if curve.source != "step_time" or len(curve.values) - first_bad >= _DIGIT_RUNS:
         return False
     values = curve.values[first_bad - 1 :]
     return bool(values.max() / values[0] - 1 <= last_digit(values))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.model.history import History
-from stepwatch.model.series import Identity, differences
+from stepwatch.model.history import History, merged
+from stepwatch.model.series import differences
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def join(histories: Sequence[History]) -> list[History]:
             known, parts = fitting[i]
             known |= {key: value for key, value in history.identity.items() if value is not None}
             parts.append(history.take(nearest == i))
-    return [_concatenate(known, parts) for known, parts in groups]
+    return [merged(parts, known) for known, parts in groups]
 
 
 def line_of(
@@ -88,10 +88,3 @@ def _distance(history: History, other: History) -> np.ndarray:
     times = np.concatenate([[-np.inf], other["time"], [np.inf]])
     after = np.searchsorted(times, history["time"])
     return np.asarray(np.minimum(times[after] - history["time"], history["time"] - times[after - 1]))
-
-
-def _concatenate(identity: Identity, parts: Sequence[History]) -> History:
-    if len(parts) == 1:
-        return parts[0]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
-    return History(parts[0].key, identity, columns).take(np.argsort(columns["time"], kind="stable"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from stepwatch.analysis.verdicts.comparison import unlike
@@ -10,8 +10,10 @@ from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 
 _REPEAT_NUMBER = re.compile(
-    r"(\b|_)(run|rep|repeat|seed|try)?[-_. #]*\d[-\d_.:T]*$|(?<=run)\d+$|\b[a-z]$", re.IGNORECASE
+    r"(\b|_)(run|rep|repeat|seed|try)?[-_. #]*\d[-\d_.:T]*$|(?<=run)\d+$|\b[a-z]$",
+    re.IGNORECASE,
 )
+_COUNTED = re.compile(r"(.*[A-Za-z])(\d+)")
 _OTHER_CASE = 1.5
 
 Runs = list[RunInfo]
@@ -32,10 +34,11 @@ def pair_up(before: Sequence[RunInfo], after: Sequence[RunInfo], *, named_by_fil
     workload whose names the other side does not have.
     """
     shared = _shared_labels(before, after)
-    apart = _numbered_cases(before, after)
+    stems = _stems({run.name for run in (*before, *after)})
+    apart = _numbered_cases(before, after, stems)
 
     def case_name(run: RunInfo) -> str:
-        return _stem(run.name) if named_by_file and _stem(run.name) not in apart else run.name
+        return stems[run.name] if named_by_file and stems[run.name] not in apart else run.name
 
     names = [set(map(case_name, side)) for side in (before, after)]
     by_name = bool(names[0] & names[1]) or (not named_by_file and max(map(len, names)) > 1)
@@ -48,22 +51,31 @@ def pair_up(before: Sequence[RunInfo], after: Sequence[RunInfo], *, named_by_fil
     return [Pair(_name(a, b, shared), a, b) for sides in cases.values() for a, b in _by_workload(*sides)]
 
 
-def _stem(name: str) -> str:
-    return re.sub(r"[-_. ]+$", "", _REPEAT_NUMBER.sub("", name))
+def _stems(names: Collection[str]) -> dict[str, str]:
+    """Each name without the number of its repeat.
+
+    A number that touches a word is one only where the count begins: `train1` and `train2`, not `llama2` and `llama3`.
+    """
+    counted = {name: match for name in names if (match := _COUNTED.fullmatch(name))}
+    begun = {match[1] for match in counted.values() if match[2].lstrip("0") in ("", "1")}
+    stems = {name: re.sub(r"[-_. ]+$", "", _REPEAT_NUMBER.sub("", name)) for name in names}
+    return stems | {name: match[1] for name, match in counted.items() if match[1] in begun}
 
 
-def _numbered_cases(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> set[str]:
+def _numbered_cases(
+    before: Sequence[RunInfo], after: Sequence[RunInfo], stems: Mapping[str, str]
+) -> set[str]:
     """Stems whose numbers are no repeats: `llama-70` is far slower than `llama-7` on both sides."""
 
     def extremes(runs: Sequence[RunInfo]) -> set[tuple[str, str]]:
         times: dict[str, list[tuple[float, str]]] = defaultdict(list)
         for run in runs:
             if run.outcome == "ok" and run.summary.step_time:
-                times[_stem(run.name)].append((run.summary.step_time.median, run.name))
+                times[stems[run.name]].append((run.summary.step_time.median, run.name))
         ends = ((min(found), max(found)) for found in times.values())
         return {(fast[1], slow[1]) for fast, slow in ends if slow[0] > _OTHER_CASE * fast[0]}
 
-    return {_stem(fast) for fast, _ in extremes(before) & extremes(after)}
+    return {stems[fast] for fast, _ in extremes(before) & extremes(after)}
 
 
 def _shared_labels(before: Sequence[RunInfo], after: Sequence[RunInfo]) -> list[str]:
@@ -112,7 +124,7 @@ def _time(run: RunInfo) -> float:
 def _name(before: Runs, after: Runs, shared: list[str]) -> str:
     runs = after or before
     names = {run.name for run in runs}
-    stems = {_stem(name) for name in names}
+    stems = set(_stems(names).values())
     name = (
         runs[0].name if len(names) == 1 else (len(stems) == 1 and stems.pop()) or runs[0].facts.get("model")
     )

@@ -1,7 +1,7 @@
 import click
 
 from stepwatch.cli import options
-from stepwatch.cli.output import tell_notes
+from stepwatch.cli.output import tell_notes, warn
 from stepwatch.cli.results import exit_unless_ok, print_runs
 
 
@@ -16,6 +16,9 @@ from stepwatch.cli.results import exit_unless_ok, print_runs
 @click.option(
     "--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out. Repeatable."
 )
+@options.file(
+    "--suite", help="The suite whose own metrics to read. By default suite.yaml here, if there is one."
+)
 @options.per_step
 @options.file("--summary-json", help="Also write the ROCm JAX workflow's summary.json.")
 @options.as_json
@@ -26,6 +29,7 @@ def command(
     pattern: str | None,
     include_tag: tuple[str, ...],
     exclude_tag: tuple[str, ...],
+    suite: str | None,
     per_step: bool,
     summary_json: str | None,
     as_json: bool,
@@ -41,13 +45,17 @@ def command(
       stepwatch analyze results/ --accelerator MI300X --json
       stepwatch analyze logs_*.log --summary-json summary.json
     """
+    from pathlib import Path
+
     from stepwatch.flows.read.analyze import analyze_each
     from stepwatch.flows.read.files import TagFilter
+    from stepwatch.flows.read.own_metrics import with_own_metrics
     from stepwatch.model.run import Declared
     from stepwatch.readers.accelerators import require_accelerator
 
     facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
     declared = Declared(facts=facts, warmup=warmup, pattern=pattern)
+    declared = with_own_metrics(declared, Path(suite) if suite else None, warn)
     runs, problems = analyze_each(paths, declared, TagFilter(include_tag, exclude_tag))
     if summary_json and runs:  # one model's empty log must not cost the others their figures
         from stepwatch.flows.transfer import export

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 @click.command("compare", epilog=options.SELECTION)
 @options.sides
+@options.checks
 @options.min_change
 @click.option(
     "--noise",
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 def command(
     a: str,
     b: str,
+    suite: str | None,
     min_change: float | None,
     noise: float | None,
     per_token: bool,
@@ -43,12 +45,11 @@ def command(
       stepwatch compare before.log after.log
       stepwatch compare jax=0.8.1,latest=5 jax=0.8.2,latest=5
     """
-    from stepwatch.flows.judge.compare import compare
-    from stepwatch.model.policy import Policy
+    from pathlib import Path
 
-    policy = Policy(
-        min_change=Policy.min_change if min_change is None else min_change,
-        noise=Policy.noise if noise is None else noise,
-    )
-    verdicts = compare(a, b, policy, per_token=per_token, warmup=warmup, workspace=workspace)
+    from stepwatch.flows.judge.compare import compare
+    from stepwatch.suite.policies import Policies
+
+    policies = Policies.at(Path(suite) if suite else None, min_change, noise)
+    verdicts = compare(a, b, policies, per_token=per_token, warmup=warmup, workspace=workspace)
     finish_comparison(verdicts, as_json)

@@ -31,7 +31,7 @@ def command(probe: bool, workspace: "Workspace", as_json: bool, **chosen: Any) -
     from stepwatch.flows.demo import demo_case
     from stepwatch.flows.doctor import examine
     from stepwatch.reports.terminal.health import health_text
-    from stepwatch.suite.load import find_suite
+    from stepwatch.suite import find_suite
 
     if any(chosen[key] for key in ("suite", "tags", "target", "overrides")) or find_suite():
         cases = suites.selected_cases(**chosen)

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from stepwatch.flows.transfer.importing import Imported
 
 _LISTED = 20
-_METRICS = ("step_time", "tokens_per_second", "tokens_per_second_per_device", "tflops_per_device", "mfu")
 
 
 def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "datetime | None":
@@ -46,7 +45,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
     "--label-from", metavar="KEY", multiple=True, help="Make a label of a version or a column. Repeatable."
 )
 @click.option(
-    "--metric", type=click.Choice(_METRICS), help="What a plain table's value is. By default step_time."
+    "--metric", metavar="NAME", help="What a plain table's value is: any metric. By default step_time."
 )
 @options.decimal
 @click.option("--dates", type=click.Choice(["dmy", "mdy"]), is_eager=True, help="The order in 01/02/2026.")
@@ -65,6 +64,7 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
       stepwatch import rocm-jax-db --rename gfx942=MI300X
     """
     from stepwatch.exchange.files import Hints
+    from stepwatch.flows.read.own_metrics import with_own_metrics
     from stepwatch.flows.transfer.importing import ImportOptions, import_runs
     from stepwatch.model.run import Context, Declared
 
@@ -73,7 +73,8 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
         facts={"accelerator": given["accelerator"]} if given["accelerator"] else {},
         context=Context(branch=given["branch"]),
     )
-    hints = Hints(given["decimal"], given["dates"], given["metric"])
+    declared = with_own_metrics(declared, warn=warn)
+    hints = Hints(given["decimal"], given["dates"], given["metric"], declared.control.metrics)
     chosen = ImportOptions(
         declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints
     )

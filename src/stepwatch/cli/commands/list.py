@@ -21,7 +21,7 @@ def command(as_json: bool, **chosen: Any) -> None:
     """
     from stepwatch.flows.plan.jobs import check_case
     from stepwatch.reports.terminal.cases import case_to_json, cases_table
-    from stepwatch.suite.load import find_suite
+    from stepwatch.suite import find_suite
 
     cases = suites.selected_cases(to_run=False, **chosen)
     if chosen["suite"] is None and find_suite() is None:

@@ -92,7 +92,7 @@ class _Duel:
             return True
         verdict = self.verdict()
         if self.failures and verdict.change is None:  # once may be chance, unless it is the build
-            return len(self.runs[0]) < 2 and not any("failed_build" in side[0].facts for side in self.runs)
+            return len(self.runs[0]) < 2 and not any(side[0].control.failed_build for side in self.runs)
         # A loss curve is judged once, at the end: every look at it would be one more chance of a false alarm.
         speed = self.verdict(replace(self.policy, ignore=frozenset({"loss"})))
         return speed.verdict == "inconclusive" and self.failures < _FAILURES

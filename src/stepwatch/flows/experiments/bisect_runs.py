@@ -12,7 +12,6 @@ from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.experiments.trials import Trials
 from stepwatch.flows.plan.variants import Variant, varied
 from stepwatch.model.metrics import RATE
-from stepwatch.model.policy import figure
 from stepwatch.model.run import Run
 from stepwatch.suite.cases import Case, CaseFilter
 from stepwatch.text import count
@@ -71,7 +70,7 @@ class Measurer:
         key = rundir.content_id(point.variant)
         for _ in range(_TRIES):
             run = self._next(key, point)
-            judged = "failed_build" not in run.facts and run.outcome not in NOT_ITS_FAULT
+            judged = not run.control.failed_build and run.outcome not in NOT_ITS_FAULT
             if self.figure == OUTCOME and judged:
                 return 1.0 if run.outcome == "ok" else 2.0
             if run.outcome == "ok":
@@ -79,14 +78,14 @@ class Measurer:
                 return self._cost(point, run)
             if key not in self._worked and run.outcome not in NOT_ITS_FAULT:
                 break
-        what = "does not build" if "failed_build" in run.facts else f"ended in {run.outcome}"
+        what = "does not build" if run.control.failed_build else f"ended in {run.outcome}"
         raise Unusable(point, f"it {what} (run {run.id})")
 
     def _cost(self, point: Point, run: Run) -> float:
         self._first = self._first or run
         if self.figure != RATE and (different := unlike(run, self._first)):
             raise Unusable(point, f"it is another workload ({describe(different)}); try --figure {RATE}")
-        value = figure(run.summary, self.figure)
+        value = run.summary.value_of(self.figure)
         if not value or value < 0:
             raise Unusable(point, f"it tells no {self.figure} (run {run.id})")
         return 1 / value if self.figure == RATE else value

@@ -11,7 +11,6 @@ from stepwatch.analysis.verdicts.findings import Finding, day, of_disuse, of_sil
 from stepwatch.analysis.verdicts.incidents import number_incidents
 from stepwatch.analysis.verdicts.lines import Lineage, join, line_of
 from stepwatch.errors import UserError
-from stepwatch.flows.judge.check_policies import Policies
 from stepwatch.flows.judge.check_series import Conclusion, Judge, Judged, Subject
 from stepwatch.flows.judge.profiles import explained, sides_of
 from stepwatch.flows.keep import outbox
@@ -24,6 +23,7 @@ from stepwatch.services.context import current_context
 from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Store, batches
+from stepwatch.suite.policies import Policies
 from stepwatch.text import count
 
 _CASES_AT_ONCE = 500
@@ -55,7 +55,7 @@ def check(
 ) -> Checked:
     """Judge the selected series. Nothing is written."""
     with workspace.open_store() as store:
-        gate = _Gate(store, parse(*words), Policies(suite, min_change))
+        gate = _Gate(store, parse(*words), Policies.at(suite, min_change))
         conclusions, details = [], {}
         for conclusion, judged in gate.judge(with_history):
             verdict = conclusion.verdict
@@ -90,7 +90,7 @@ def accept(
     if not reason.strip():
         raise UserError('--accept needs a reason, as in --accept "larger vocabulary".')
     with workspace.open_store() as store:
-        gate = _Gate(store, parse(*words), Policies(suite, min_change))
+        gate = _Gate(store, parse(*words), Policies.at(suite, min_change))
         conclusions = [conclusion for conclusion, _ in gate.judge() if conclusion.accept_at]
     who = current_context(Path()).actor
     with workspace.open_store(write=bool(conclusions)) as store:
@@ -164,7 +164,7 @@ class _Gate:
         for lines, histories in zip(cases, series, strict=True):
             for line in lines:
                 history, run = line.judged, newest[line.judged["id"][-1]]
-                policy = self.policies.of(history.identity, run)
+                policy = self.policies.of_run(run)
                 watched = line.proposed is None and "silence" not in policy.ignore
                 if run.suite not in self.suite_times:
                     self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)

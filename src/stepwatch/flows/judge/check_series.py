@@ -244,7 +244,7 @@ def _no_baseline(subject: Subject, speed: Curve) -> Finding:
 
 def _with_speed(verdict: Verdict, curve: Curve, found: Standing, cause: Finding | None) -> Verdict:
     def side(level: Level, spread: float | None) -> Side:
-        return Side(level.value if curve.source == "median" else 1 / level.value, len(level), spread)
+        return Side(level.value if curve.source == "step_time" else 1 / level.value, len(level), spread)
 
     noise, notes = found.estimate.noise, verdict.reasons
     if cause and cause.bad and found.estimate.difference > 0:
@@ -255,7 +255,7 @@ def _with_speed(verdict: Verdict, curve: Curve, found: Standing, cause: Finding 
         change=found.estimate.change,
         interval=found.estimate.interval,
         reasons=notes if noise.source == "history" else (*notes, noise_note(noise)),
-        figure="step_time" if curve.source == "median" else curve.source,
+        figure="step_time" if curve.source == "step_time" else curve.source,
         before=side(found.before, noise.sd if noise.source == "history" else None),
         after=side(found.after, None),
     )

@@ -18,16 +18,19 @@ from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.policy import Policy
 from stepwatch.model.profile import PROFILES
-from stepwatch.model.run import Declared, Note, RunInfo
+from stepwatch.model.run import Control, Declared, Note, RunInfo
 from stepwatch.model.series import HARDWARE, WORKLOAD, case_of, differences, identity
 from stepwatch.model.verdict import Kind, Verdict, rank
 from stepwatch.store.history import read_histories
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import Store
+from stepwatch.suite.policies import Policies
 from stepwatch.text import count
 
 _FACTS = ("trainer", *WORKLOAD, *HARDWARE)
 _EXPERIMENTS = ("ab", "bisect")
+_SLOWED = ("speed", "stalls", "compilation")
+"""The checks whose figures a profiler changes."""
 _WITH_STEPS = 12
 """How many of a stored side's newest runs have their loss curves compared."""
 
@@ -35,7 +38,7 @@ _WITH_STEPS = 12
 def compare(
     a: str,
     b: str,
-    policy: Policy = Policy(),  # noqa: B008 - frozen
+    policies: Policies,
     *,
     per_token: bool = False,
     warmup: int | None = None,
@@ -44,8 +47,9 @@ def compare(
     """Judge each case of `b` against `a`, worst first. A side is a path, a run id or a selection."""
     if not (a.strip() and b.strip()):
         raise UserError("A side is empty. Give a path, a run id or a selection.")
+    declared = Declared(warmup=warmup, control=Control(metrics=policies.metrics_to_read(None)))
     with workspace.open_store() as store:
-        (before, not_before), (after, not_after) = (_side(text, store, warmup) for text in (a, b))
+        (before, not_before), (after, not_after) = (_side(text, store, declared) for text in (a, b))
         left_out = Counter(map(_case, (*not_before, *not_after)))
         pairs = pair_up(before, after, named_by_file=names_a_path(a) or names_a_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
@@ -57,8 +61,8 @@ def compare(
                 pair.name,
                 timed.before if names_a_path(a) else _with_steps(store, timed.before),
                 timed.after if names_a_path(b) else _with_steps(store, timed.after),
-                policy,
-                history=noise,
+                policies.of_log((pair.after or pair.before)[-1]),
+                history={"speed": noise} if noise else None,
                 level=level,
                 per_token=per_token,
             )
@@ -88,9 +92,10 @@ def _under_profiler(verdict: Verdict, timed: Pair) -> Verdict:
         note = Note("profiled", "a profiler slowed both sides: take the size of the change from plain runs")
         return replace(verdict, reasons=(*verdict.reasons, note))
     note = Note("profiled", f"a profiler slowed {slowed[0]} alone: run it again without one")
-    failed = tuple(check for check in verdict.failed if check != "speed")
+    failed = tuple(check for check in verdict.failed if check not in _SLOWED)
     kind: Kind = "regressed" if failed else "inconclusive"
-    return replace(verdict, verdict=kind, failed=failed, reasons=(note, *verdict.reasons))
+    findings = tuple(replace(f, kind="inconclusive") if f.check in _SLOWED else f for f in verdict.findings)
+    return replace(verdict, verdict=kind, failed=failed, findings=findings, reasons=(note, *verdict.reasons))
 
 
 def _profile_folders(text: str, runs: Sequence[RunInfo], alone: bool) -> dict[str, Path]:
@@ -114,13 +119,21 @@ def _as_launched(run: RunInfo) -> RunInfo:
     except UserError:  # the logs were read, and they are enough
         return run
     facts, suspects = {**own.facts, **run.facts}, {**own.suspects, **run.suspects}
-    return replace(run, name=own.name, labels=own.labels, trial=own.trial, facts=facts, suspects=suspects)
+    return replace(
+        run,
+        name=own.name,
+        labels=own.labels,
+        trial=own.trial,
+        facts=facts,
+        suspects=suspects,
+        control=own.control,
+    )
 
 
-def _side(text: str, store: Store, warmup: int | None) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
+def _side(text: str, store: Store, declared: Declared) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
     """The runs to judge, and the selected ones that are left out."""
     if names_a_path(text):
-        return [_as_launched(run) for run in analyze([text], Declared(warmup=warmup))], []
+        return [_as_launched(run) for run in analyze([text], declared)], []
     try:
         selection = parse(text)
         selected = require(store, selection)

@@ -12,7 +12,6 @@ from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.suspects import suspects_of
 from stepwatch.errors import UserError
 from stepwatch.flows.keep.workspace import Workspace, names_a_path
-from stepwatch.flows.read.artifacts import read_carried
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import series_key
@@ -126,7 +125,7 @@ def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
 
 def _side(place: str, steps: int | None, workspace: Workspace) -> tuple[Profile, RunInfo | None]:
     if names_a_path(place) or may_be_profile(place):
-        run = read_carried(Path(place)) if rundir.is_finished(Path(place)) else None
+        run = rundir.read(Path(place)) if rundir.is_finished(Path(place)) else None
         return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
     if stored := profiled(workspace.find([place])):
         return _of_run(stored, steps), stored

@@ -80,9 +80,11 @@ def remove(workspace: Workspace, words: Sequence[str], dry_run: bool) -> list[Ru
     """Delete the selected runs from the store, and their directories, which `sync` would bring back."""
     with workspace.open_store() as store:
         infos = require(store, _narrowed(words))
-        if not dry_run:
-            store.remove(info.id for info in infos)
-    for info in () if dry_run else infos:
+    if dry_run:
+        return infos
+    with workspace.open_store(write=True) as store:
+        store.remove(info.id for info in infos)
+    for info in infos:
         _delete(rundir.path_of(info.id))
     return infos
 

@@ -10,18 +10,19 @@ from stepwatch.errors import UserError
 from stepwatch.flows.build.builds import Builder, Made
 from stepwatch.flows.build.placement import placed
 from stepwatch.launchers.staging import shell_line
+from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import WORK, Job
-from stepwatch.model.run import Context, Declared
+from stepwatch.model.run import Context, Control, Declared
 from stepwatch.model.target import Target
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case, secrets_of
+from stepwatch.suite.metrics import declared_metrics
 from stepwatch.suite.placeholders import names_in
 from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers import commands
-from stepwatch.trainers.registry import dialects
+from stepwatch.trainers.pattern import check_pattern
 from stepwatch.trainers.start import Request, Start
 
-_COUNTS = ("global_batch_size", "sequence_length", "devices", "nodes", "steps", "parameters", "seed")
 _CHIPS_A_HOST = 4
 """In every TPU slice that has several hosts."""
 _TELLING_LENGTH = 8
@@ -59,7 +60,7 @@ def launch_of(
     values = {**made.values, "run.id": run_id, "run.dir": str(folder), "run.work": str(folder / WORK)}
     benchmark, target = case.rendered(values)
     try:
-        dialects(benchmark.pattern)
+        check_pattern(benchmark.pattern, declared_metrics(benchmark.metrics))
         request = _request(benchmark, target, run_id)
         start = commands.start(request)
         job = placed(_job(case, request, start, target), case.folder, made.folders)
@@ -67,18 +68,19 @@ def launch_of(
         raise case.error(f"{case.title}: {error}") from None
     _refuse_secrets(case, job, request)
     settings = {f"setting.{key}": value for key, value in request.settings.items() if run_id not in value}
-    built = {"sources": dict(made.addresses), "failed_build": made.failed and made.failed[0]}
+    sources = {"sources": dict(made.addresses)} if made.addresses else {}
     declared = Declared(
         name=benchmark.name,
         suite=case.suite.name,
         labels=case.labels,
-        facts={**start.facts, **_facts(case, benchmark, job), **{k: v for k, v in built.items() if v}},
+        facts={**start.facts, **_facts(case, benchmark, job), **sources},
         suspects={**settings, **made.suspects},
         context=context,
         trial=trial,
         command=_reproduction(job),
         warmup=benchmark.warmup,
         pattern=benchmark.pattern,
+        control=_control(case, benchmark, made),
     )
     return Launch(
         job=job,
@@ -88,6 +90,19 @@ def launch_of(
         trainer=benchmark.trainer and benchmark.trainer.lower(),
         configured=benchmark.config is not None,
         refusal=made.failed[1] if made.failed else None,
+    )
+
+
+def _control(case: Case, benchmark: Benchmark, made: Made) -> Control:
+    layers = (case.suite.checks, benchmark.checks)
+    checks = tuple(layer.model_dump(mode="json", exclude_defaults=True) if layer else {} for layer in layers)
+    return Control(
+        checks=checks if any(checks) else (),
+        metrics=declared_metrics(benchmark.metrics),
+        owner=benchmark.owner or case.suite.owner,
+        earlier_names=tuple(benchmark.was),
+        secrets=tuple(benchmark.secrets),
+        failed_build=made.failed[0] if made.failed else None,
     )
 
 
@@ -153,14 +168,10 @@ def _facts(case: Case, benchmark: Benchmark, job: Job) -> dict[str, Any]:
         # Schedulers count GPUs as frameworks do, but TPUs by the chip.
         each = require_accelerator(str(target.accelerator)).devices if job.vendor == "google" else 1
         facts["devices"] = target.devices_per_node * job.nodes * each
-    parts = (case.suite.checks, benchmark.checks)
-    checks = [part.model_dump(mode="json", exclude_defaults=True) if part else {} for part in parts]
-    if any(checks):
-        facts["checks"] = checks
     for key, value in benchmark.facts.items():
-        if key in _COUNTS and not re.fullmatch(r"[0-9]{1,18}", value):
+        if key in WHOLE_NUMBERS and not re.fullmatch(r"[0-9]{1,18}", value):
             raise case.error(f"{case.title}: {key}: expected a whole number, found {value!r}.", "facts", key)
-        facts[key] = int(value) if key in _COUNTS else value
+        facts[key] = int(value) if key in WHOLE_NUMBERS else value
     return facts
 
 

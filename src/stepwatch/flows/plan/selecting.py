@@ -9,9 +9,9 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.launchers import gpus
 from stepwatch.model.run import Note
 from stepwatch.readers.accelerators import accelerators, find_accelerator, require_accelerator
-from stepwatch.suite import catalogue
+from stepwatch.suite import catalogue, find_suite
 from stepwatch.suite.cases import Case, CaseFilter, plan
-from stepwatch.suite.load import find_suite, load_suite
+from stepwatch.suite.load import load_suite
 from stepwatch.suite.schema import Suite
 
 _MAD_SECRETS = "MAD_SECRETS"

@@ -15,7 +15,7 @@ from stepwatch.model.verdict import Suspect
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, CaseFilter, plan
-from stepwatch.suite.checks import policy_from
+from stepwatch.suite.policies import Policies
 from stepwatch.suite.schema import Suite
 
 Variant = Mapping[str, str | None]
@@ -108,7 +108,7 @@ def settable(case: Case, suspects: Iterable[Suspect]) -> tuple[dict[str, str | N
 
 def policy_of(case: Case, min_change: float | None) -> Policy:
     """The suite's checks for a case, under the command line's smallest change of interest."""
-    return policy_from((case.suite.checks, case.benchmark.checks), min_change)
+    return Policies(case.suite, min_change).of_benchmark(case.benchmark)
 
 
 def spelled(variant: Variant) -> str:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.read.artifacts import read_carried
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import Found, TagFilter, read_group
 from stepwatch.model.run import Declared, Note, Run
 from stepwatch.readers.bytes.grouping import grouped
 from stepwatch.readers.bytes.sources import sources
 from stepwatch.readers.logs.reading import Reading
+from stepwatch.trainers.pattern import check_pattern
 
 _NOTHING_DECLARED, _ALL_TAGS = Declared(), TagFilter()
 _NEXT = {
@@ -37,6 +37,7 @@ def analyze_each(
     paths: Sequence[str], declared: Declared, tags: TagFilter
 ) -> tuple[list[Run], list[UserError]]:
     """The runs that the paths hold, and an error for each path that holds none."""
+    check_pattern(declared.pattern, declared.control.metrics)
     # What a launcher saw, such as a time-out, is in a run directory but not in its logs.
     as_written = declared.warmup is None and declared.pattern is None and not declared.facts
     kept = {path: _run_directories(Path(path)) if as_written else [] for path in paths}
@@ -76,7 +77,7 @@ def _run_directories(path: Path) -> list[Path]:
 
 
 def _as_stored(folder: Path) -> Run:
-    run = read_carried(folder)
+    run = rundir.read(folder)
     return replace(run, sources=tuple(str(folder / source) for source in run.sources))
 
 

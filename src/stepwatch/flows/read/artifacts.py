@@ -1,19 +1,15 @@
 """Run directories that were carried here from another machine, as a folder or as a CI artifact."""
 
 import errno
-import json
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.model.run import Run, RunInfo
-from stepwatch.model.steps import Event, Steps
-from stepwatch.model.wire import run_to_json
+from stepwatch.model.run import Run
 from stepwatch.readers.bytes import unpacking
 
 _OUTWARDS = ("..", "/", "//")
@@ -44,27 +40,11 @@ def adopt(source: str, problems: list[str]) -> list[Run] | None:
         return _adopt_below(folder, source, problems)
 
 
-def read_carried(folder: Path) -> Run:
-    """The run in a directory that anyone may have edited, so the type of every value is checked."""
-    import msgspec
-
-    try:
-        run = rundir.read(folder)
-        json.dumps(run_to_json(run), allow_nan=False)
-        msgspec.convert(asdict(replace(run, steps=Steps.of([], []))), RunInfo)
-        msgspec.convert((run.steps.events, run.steps.unsettled), tuple[dict[int, Event], int])
-        if run.time.tzinfo is None:
-            raise ValueError("its time has no zone")
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise rundir.damaged(folder, str(error)) from error
-    return run
-
-
 def _adopt_below(root: Path, source: str, problems: list[str]) -> list[Run] | None:
     folders, runs = list(rundir.finished(root)), []
     for folder in folders:
         try:
-            runs.append(read_carried(folder))
+            runs.append(rundir.read(folder))
         except UserError as error:
             problems.append(str(error).replace(str(root), source, 1))
         else:

@@ -10,8 +10,10 @@ from stepwatch.analysis.run.diagnosis import Evidence, diagnose, from_symptom
 from stepwatch.analysis.run.summary import summarize
 from stepwatch.flows.read.facts import Joined, join
 from stepwatch.model.accelerator import CPU
+from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Declared, Diagnosis, Ending, Facts, Note, Run
 from stepwatch.model.steps import Steps
+from stepwatch.model.wire import split_control
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.logs.reading import Reading
 from stepwatch.readers.logs.symptoms import CPU_FALLBACK
@@ -28,13 +30,22 @@ def assemble(run_id: str, steps: Steps, declared: Declared, trainer: str | None 
 
 def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | None = None) -> Run:
     """The run of a reading, with how its launcher saw it end if stepwatch started it."""
+    stated, control = split_control(
+        declared.facts, declared.control
+    )  # of a batch that format 1 left unfinished
+    declared = replace(declared, facts=stated, control=control)
     joined = join(reading, declared)
     facts = joined.facts
     if ending:
         timing = {"wall_seconds": ending.seconds, "first_step_seconds": ending.first_step_seconds}
         facts |= {key: round(value, 3) for key, value in timing.items() if value}
     analysis = summarize(
-        reading.steps, facts, declared.warmup, find_accelerator(facts.get("accelerator", ""))
+        reading.steps,
+        facts,
+        declared.warmup,
+        find_accelerator(facts.get("accelerator", "")),
+        control.metrics,
+        from_clock=any(note.code == "derived-times" for note in reading.notes),
     )
     facts |= analysis.facts
     summary = analysis.summary
@@ -42,8 +53,18 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         # The log's own figure leaves out the launch, so beside other launched runs it would look like a change.
         facts.pop("first_step_seconds", None)
         summary = replace(summary, metrics={**summary.metrics, "time_to_first_step": None})
+    missing = [metric.name for metric in control.metrics if summary.value_of(metric.name) is None]
+    if not ending:  # nothing says which of a suite's metrics an imported log was meant to have
+        control = replace(control, metrics=tuple(own for own in control.metrics if own.name not in missing))
+        kept = {
+            name: value for name, value in summary.metrics.items() if name in METRICS or name not in missing
+        }
+        summary = replace(summary, metrics=kept)
     diagnosis = _diagnose(reading, joined, declared, ending)
     notes = [*reading.notes, *joined.notes, *analysis.notes, *_other_notes(reading, facts)]
+    if ending and missing and not diagnosis:
+        message = f"No settled step tells {', '.join(missing)}. If the trainer spells it another way, give `logged_as`."
+        notes.append(Note("metric-missing", message))
     began = datetime.fromtimestamp(reading.began, timezone.utc) if reading.began else None
     return Run(
         id=run_id,
@@ -62,6 +83,7 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         warnings=tuple(dict.fromkeys(notes)),
         trial="profile" if _profiled(reading, facts) else declared.trial,
         command=declared.command,
+        control=control,
     )
 
 

@@ -2,22 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from math import isfinite
 from typing import Any
 
 from stepwatch.model import xla
 from stepwatch.model.accelerator import CPU
+from stepwatch.model.facts import typed_facts
 from stepwatch.model.run import Declared, Facts, Note
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.logs.reading import Reading
 from stepwatch.trainers.common import precision_name
 
-_NUMBERS = (
-    *("global_batch_size", "sequence_length", "devices", "steps", "parameters", "flops_per_token"),
-    *("memory_bytes", "first_step_seconds", "wall_seconds", "trainer_peak_flops"),
-)
-_WORDS = ("model", "precision", "accelerator")
 _SECRET = re.compile(
     r"(?:^|[._])(?:token|secret|password|passwd|credentials?|api_key|access_key)$", re.IGNORECASE
 )
@@ -66,8 +61,7 @@ def join(reading: Reading, declared: Declared) -> Joined:
 
 def _tidy(facts: Facts) -> dict[str, Any]:
     """Facts in one spelling, without those that analysis could not use."""
-    tidy = {key: value for key, value in facts.items() if value is not None and _usable(key, value)}
-    tidy |= {key: str(tidy[key]) for key in _WORDS if key in tidy}
+    tidy = typed_facts(facts)
     if "precision" in tidy:
         tidy["precision"] = precision_name(tidy["precision"])
     if "accelerator" in tidy and (known := find_accelerator(tidy["accelerator"])):
@@ -75,9 +69,3 @@ def _tidy(facts: Facts) -> dict[str, Any]:
     elif re.fullmatch(r"gfx\w+|sm_\d+", tidy.get("accelerator", "")):  # shared by parts with different peaks
         tidy["architecture"] = tidy.pop("accelerator")
     return tidy
-
-
-def _usable(key: str, value: object) -> bool:
-    if key in _NUMBERS:
-        return isinstance(value, int | float) and 0 < value < 1e30
-    return not isinstance(value, float) or isfinite(value)

@@ -207,6 +207,7 @@ def _declared(own: Declared, options: ImportOptions) -> Declared:
         | dict(given.labels),
         facts=facts | dict(given.facts),
         context=replace(own.context, branch=given.context.branch or own.context.branch),
+        control=own.control if own.control.metrics else given.control,
         warmup=own.warmup if given.warmup is None else given.warmup,
     )
 
@@ -217,7 +218,14 @@ def _run(run_id: str, result: ForeignResult, declared: Declared) -> Run:
         run = assemble(run_id, result.measured, declared, result.trainer)
     else:
         bare = assemble(run_id, Steps.of([], []), declared, result.trainer)
-        run = replace(bare, summary=result.measured, outcome="ok", diagnosis=None, warnings=())
+        run = replace(
+            bare,
+            control=result.declared.control,
+            summary=result.measured,
+            outcome="ok",
+            diagnosis=None,
+            warnings=(),
+        )
     outcome = run.outcome if result.outcome == "ok" else result.outcome
     return replace(run, outcome=outcome, sources=(result.place,), warnings=(*run.warnings, *result.warnings))
 

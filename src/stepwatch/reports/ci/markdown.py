@@ -15,7 +15,7 @@ from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
 from stepwatch.reports.terminal.profiles import largest
-from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, tally, telling_reasons
+from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
 from stepwatch.text import UNKNOWN, count, number, printable, shortened
 
 LIMIT = 65_000
@@ -44,7 +44,7 @@ def verdicts_markdown(
     def blocks(most: int) -> Iterator[str]:
         yield f"### {_headline(verdicts, incidents)}"
         if verdicts:
-            yield f"{tally(verdicts)}. Changes are in median step time: +5% is 5% slower."
+            yield f"{tally(verdicts)}. Figures are {legend(verdicts)}."
         yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
         shown = verdicts[:most]
         notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)

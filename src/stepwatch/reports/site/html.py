@@ -57,7 +57,10 @@ class Site:
         loud = [v for v in verdicts if v.series in shown and v.failed != ("silence",)]
         overview = {
             "generated": round(now.timestamp()),
-            "figures": {name: metric._asdict() for name, metric in FIGURES.items()},
+            "figures": {
+                name: {"title": metric.title, "unit": metric.unit, "better": metric.better}
+                for name, metric in FIGURES.items()
+            },
             "series": self._rows,
             "incidents": [_incident(incident) for incident in incidents_of(loud)],
             "sweeps": sweeps(self._rows),

@@ -17,11 +17,12 @@ from stepwatch.model.series import Identity, title
 from stepwatch.model.verdict import Acceptance, Verdict
 from stepwatch.reports.terminal.verdicts import telling_reasons
 
-_STATISTICS = ("median", "mean", "min", "q25", "q75", "max")
-FIGURES = {
-    **{name: Metric(f"{name} step time", "s", "lower") for name in _STATISTICS},
-    **METRICS,
-}
+
+def _key(metric: Metric) -> str:
+    return metric.step_time_field or metric.name
+
+
+FIGURES = {_key(metric): metric for metric in METRICS.values()}
 _SPARK_RUNS = 60
 _FRAMEWORKS = ("jax", "torch")
 _NOTHING: Mapping[str, Any] = {}
@@ -79,7 +80,11 @@ def overview_row(series: Series) -> dict[str, Any]:
 def series_data(series: Series, steps_files: Mapping[str, str]) -> dict[str, Any]:
     """Every run, each with only the facts that differ from the run before, and what the detector found."""
     positions = {run.id: position for position, run in enumerate(series.runs)}
-    bands = {curve.source: _band(curve, positions) for curve in series.curves if not curve.figure.over_median}
+    bands = {
+        _key(METRICS[curve.source]): _band(curve, positions)
+        for curve in series.curves
+        if not curve.figure.over_median
+    }
     return {
         "runs": list(_records(series.runs, steps_files)),
         "bands": bands,
@@ -147,7 +152,7 @@ def _band(curve: Curve, positions: Mapping[str, int]) -> dict[str, Any] | None:
     """Each level in the units of its own runs, which the curve has scaled where the measuring rule changed."""
     if len(curve.values) <= LEARNING:
         return None
-    levels, ids, raw = [], curve.runs["id"], curve.runs[curve.source]
+    levels, ids, raw = [], curve.runs["id"], curve.runs.values(curve.source)
     for level in curve.detection.levels:
         edges = [level.begin, *(seam for seam in curve.seams if level.begin < seam < level.end), level.end]
         for begin, end in pairwise(edges):

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Run
 from stepwatch.model.series import series_key
 from stepwatch.reports.terminal.runs import runs_table
-from stepwatch.text import number, printable, table
+from stepwatch.text import printable, quantity, table
 
 _TELLING = re.compile(
     r"(env|xla|source)\.|(commit|image|driver|hosts|args|python|rocm|cuda|flax|maxtext|libtpu|torch)$"
@@ -46,16 +45,11 @@ def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) 
 
 
 def _metrics(run: Run) -> Iterator[tuple[str, str]]:
-    for key, value in run.summary.metrics.items():
-        if value is None:
-            continue
-        name, unit = METRICS[key][:2] if key in METRICS else (key, "")
-        if unit == "fraction":
-            yield name, f"{value:.1%}"
-        elif unit == "bytes":
-            yield name, f"{number(value / 2**30)} GiB"
-        else:
-            yield name, number(value) + ("" if unit in name.split(", ")[0].split() else f" {unit}")
+    metrics = run.metric_table
+    for name, value in run.summary.metrics.items():
+        if value is not None:
+            title, unit = (metrics[name].title, metrics[name].unit) if name in metrics else (name, "")
+            yield title, quantity(value, "" if title.startswith(unit) and "/" in unit else unit)
 
 
 def _section(heading: str, values: Mapping[str, object]) -> str:

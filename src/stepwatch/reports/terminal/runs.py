@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from stepwatch.model.metrics import Metric
 from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats
-from stepwatch.text import UNKNOWN, number, printable, table
+from stepwatch.text import number, printable, quantity, table
 
 _RATES = {"tokens_per_second_per_device": "tokens/s", "tflops_per_device": "TFLOP/s"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -19,9 +20,9 @@ _LISTED = 8
 
 def figures_table(runs: Sequence[RunInfo]) -> str:
     """One row of figures a run."""
-    with_mfu = any(run.summary.metrics.get("mfu") is not None for run in runs)
-    figures = ["steps", *STATISTICS, *_RATES.values(), *["MFU"] * with_mfu]
-    rows = [["run", "outcome", *figures, ""], *(_row(run, with_mfu) for run in runs)]
+    further = _further_metrics(runs)
+    figures = ["steps", *STATISTICS, *_RATES.values(), *(_heading(metric) for metric in further)]
+    rows = [["run", "outcome", *figures, ""], *(_row(run, further) for run in runs)]
     return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
 
 
@@ -80,14 +81,35 @@ def diagnosis_lines(diagnosis: Diagnosis) -> Iterator[str]:
     yield f"next: {diagnosis.advice}"
 
 
-def _row(run: RunInfo, with_mfu: bool) -> list[str]:
+def _further_metrics(runs: Sequence[RunInfo]) -> list[Metric]:
+    """Those that only some runs have: MFU, what comes straight from a step line, and the user's own."""
+    further = {}
+    for run in runs:
+        declared = {metric.name for metric in run.control.metrics}
+        for name, metric in run.metric_table.items():
+            only_speed = metric.tells_speed and run.summary.step_time is None
+            shown = name == "mfu" or metric.column or name in declared or only_speed
+            if shown and name not in _RATES and run.summary.metrics.get(name) is not None:
+                further[name] = metric
+    return list(further.values())
+
+
+def _heading(metric: Metric) -> str:
+    if metric.name == "mfu":
+        return "MFU"
+    return (
+        f"{metric.title} ({metric.unit})" if metric.unit and metric.unit not in metric.title else metric.title
+    )
+
+
+def _row(run: RunInfo, further: Sequence[Metric]) -> list[str]:
     summary = run.summary
     cells = [title(run.name, run.labels), run.outcome, str(summary.count)]
     cells += [number(getattr(summary.step_time, name, None)) for name in STATISTICS]
     cells += [number(summary.metrics.get(key)) for key in _RATES]
-    if with_mfu:
-        mfu = summary.metrics.get("mfu")
-        cells.append(UNKNOWN if mfu is None else f"{mfu:.1%}")
+    for metric in further:
+        value = summary.metrics.get(metric.name)
+        cells.append(quantity(value, metric.unit) if metric.unit == "fraction" else number(value))
     if not isinstance(run, Run):
         return [*cells, ""]
     settled = ~np.isin(run.steps.number, [*summary.warmup, *summary.profiled])

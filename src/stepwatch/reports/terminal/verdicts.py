@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from stepwatch.model.metrics import METRICS
-from stepwatch.model.verdict import WORST_FIRST, Side, Suspect, Verdict
+from stepwatch.model.metrics import METRICS, STEP_TIME
+from stepwatch.model.policy import SPEED
+from stepwatch.model.verdict import WORST_FIRST, Finding, Side, Suspect, Verdict
 from stepwatch.reports.terminal.profiles import difference_text
-from stepwatch.text import UNKNOWN, count, number, printable, shortened, table
+from stepwatch.text import UNKNOWN, count, printable, quantity, shortened, table
 
 _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
@@ -28,8 +29,12 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
             f"[{notes.setdefault(reason, len(notes) + 1)}]" for reason in telling_reasons(verdict)
         )
         rows.append([verdict.name, *figure_cells(verdict), f"{verdict.verdict} {marks}"])
+        rows += [
+            [f"  {found.figure}", *_cells(found, found.unit), found.kind]
+            for found in further_findings(verdict)
+        ]
     parts = [
-        "median step time; a change of +5% is 5% slower",
+        legend(verdicts),
         table(rows, right=(1, 2, 3, 4, 5)),
         "\n".join(printable(f"[{mark}] {reason}") for reason, mark in notes.items()),
         *_causes(verdicts),
@@ -37,6 +42,19 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
         tally(verdicts),
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def legend(verdicts: Sequence[Verdict]) -> str:
+    """What the figures of a table of verdicts are."""
+    figures = dict.fromkeys(verdict.figure for verdict in verdicts if verdict.before) or [STEP_TIME]
+    titles = [METRICS[figure].title if figure in METRICS else figure for figure in figures]
+    only_speed = all(f.check == SPEED for v in verdicts for f in v.findings if f.before)
+    return f"{' or '.join(titles)}; a change of +5% is 5% {'slower' if only_speed else 'worse'}"
+
+
+def further_findings(verdict: Verdict) -> list[Finding]:
+    """Those with figures other than the verdict's own."""
+    return [found for found in verdict.findings if found.before and found.figure != verdict.figure]
 
 
 def telling_reasons(verdict: Verdict) -> list[str]:
@@ -57,21 +75,26 @@ def percent(share: float) -> str:
 
 def figure_cells(verdict: Verdict) -> list[str]:
     """Both sides, the change, its interval and the number of runs."""
-    before, after, interval = verdict.before, verdict.after, verdict.interval
+    units = (found.unit for found in verdict.findings if found.before and found.figure == verdict.figure)
+    return _cells(verdict, next(units, METRICS[verdict.figure].unit if verdict.figure in METRICS else ""))
+
+
+def _cells(found: Verdict | Finding, unit: str) -> list[str]:
+    before, after, interval = found.before, found.after, found.interval
     return [
-        _side(before, verdict.figure),
-        _side(after, verdict.figure),
-        UNKNOWN if verdict.change is None else percent(verdict.change),
+        _side(before, unit),
+        _side(after, unit),
+        UNKNOWN if found.change is None else percent(found.change),
         f"{percent(interval[0])} to {percent(interval[1])}" if interval else UNKNOWN,
         f"{before.runs}+{after.runs}" if before and after else UNKNOWN,
     ]
 
 
-def _side(side: Side | None, figure: str) -> str:
+def _side(side: Side | None, unit: str) -> str:
     if side is None:
         return UNKNOWN
     spread = "" if side.spread is None else f" ±{side.spread:.1%}"
-    return f"{number(side.value)} {METRICS[figure].unit if figure in METRICS else 's'}{spread}"
+    return f"{quantity(side.value, unit)}{spread}"
 
 
 def _causes(verdicts: Sequence[Verdict]) -> Iterator[str]:

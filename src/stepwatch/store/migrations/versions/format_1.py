@@ -1,8 +1,9 @@
 """The first tables."""
 
 import sqlalchemy as sa
-from alembic import op
 from sqlalchemy.dialects import mysql
+
+from stepwatch.store.migrations.tables import create_table
 
 revision = "1"
 down_revision = None
@@ -13,14 +14,14 @@ final_loss peak_memory_bytes time_to_first_step goodput flops_per_token"""
 
 def upgrade() -> None:
     key, blob = sa.String(64), sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mysql")
-    _create(
+    create_table(
         "stepwatch_series",
         sa.Column("id", key, primary_key=True),
         sa.Column("suite", sa.Text),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("name", "title")),
         sa.Column("identity", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),
     )
-    _create(
+    create_table(
         "stepwatch_runs",
         sa.Column("id", key, primary_key=True),
         sa.Column("series", key, nullable=False),
@@ -33,41 +34,26 @@ def upgrade() -> None:
         sa.Index("stepwatch_runs_by_time", "time", "id"),
         sa.Index("stepwatch_runs_by_series", "series", "time", "id"),
     )
-    _create(
+    create_table(
         "stepwatch_documents",
         sa.Column("run", key, primary_key=True),
         sa.Column("data", blob, nullable=False),
     )
-    _create(
+    create_table(
         "stepwatch_steps",
         sa.Column("run", key, primary_key=True),
         sa.Column("part", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("data", blob, nullable=False),
     )
-    _create(
+    create_table(
         "stepwatch_acceptances",
         *(sa.Column(name, key, primary_key=True) for name in ("series", "run", "metric")),
         sa.Column("reason", sa.Text, nullable=False),
         sa.Column("who", sa.Text),
         sa.Column("time", sa.Double, nullable=False),
     )
-    _create(
+    create_table(
         "stepwatch_notices",
         sa.Column("id", key, primary_key=True),
         sa.Column("time", sa.Double, nullable=False),
     )
-
-
-def _create(name: str, *parts: sa.schema.SchemaItem) -> None:
-    """MySQL cannot roll DDL back, so each statement is skipped if an interrupted migration already ran it."""
-    table = sa.Table(
-        name,
-        sa.MetaData(),
-        *parts,
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_bin",
-    )
-    table.create(op.get_bind(), checkfirst=True)
-    for index in table.indexes:
-        index.create(op.get_bind(), checkfirst=True)
