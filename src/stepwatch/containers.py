@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shlex
+from collections.abc import Sequence
 
 from stepwatch.model.job import SCRIPTS, Job, Mount, Phase
 from stepwatch.model.target import Container
@@ -27,6 +28,7 @@ _NVIDIA = {
 }
 _OWNER = '"stepwatch.owner=$(id -u)@$(uname -n)/$(readlink /proc/self/ns/pid | tr -dc 0-9)"'
 """A process id means something only on one host and in one namespace."""
+_DOCKER_HUB = re.compile(r"^(docker://)?(index\.)?docker\.io[/#]")
 _CREDENTIAL_HELPER = "docker-credential-stepwatch"
 
 
@@ -34,15 +36,35 @@ def uses_rdma(job: Job, container: Container) -> bool:
     return job.nodes > 1 and container.rdma and job.vendor in GPU_VENDORS
 
 
+def is_file(image: str) -> bool:
+    """Whether an image is a file or a folder, and not in a registry."""
+    return "://" not in image and (image.startswith(("/", ".")) or image.endswith((".sif", ".sqsh")))
+
+
 def inner_argv(job: Job, container: Container) -> list[str]:
     """What runs inside: the setup, a look at what is installed, and then the job's own command."""
     probe = shlex.join([job.python, str(job.folder / SCRIPTS / "probe.py")])
-    lines = [f"{probe} 2>/dev/null || true", """echo 'stepwatch-node: {"ready": true}'""", 'exec "$@"']
+    lines = [f"{probe} 2>/dev/null || true", """echo 'stepwatch-node: {"ready": true}'"""]
+    return after_setup(job, container, lines)
+
+
+def after_setup(job: Job, container: Container, lines: Sequence[str] = ()) -> list[str]:
+    """The job's command, after the container's setup and some further shell lines."""
+    rest = "; ".join([*lines, 'exec "$@"'])
     if not container.setup:
-        return ["sh", "-c", "; ".join(lines), "stepwatch", *job.argv]
+        return ["sh", "-c", rest, "stepwatch", *job.argv] if lines else list(job.argv)
     # In a function, the setup keeps what it exports and cannot lose the arguments.
-    script = f"setup() {{\n{container.setup.rstrip()}\n}}\nsetup\n" + "; ".join(lines)
+    script = f"setup() {{\n{container.setup.rstrip()}\n}}\nsetup\n{rest}"
     return ["bash", "-eo", "pipefail", "-c", script, "stepwatch", *job.argv]
+
+
+def by_hand(job: Job, container: Container, env: dict[str, str]) -> str:
+    """The shell line with which a person starts the job's container, with no stepwatch around it."""
+    inner = after_setup(job, container)
+    if container.engine == "apptainer":
+        line = _apptainer_exec(job, container, env, inner, overlay='"$overlay"')
+        return f"overlay=$(mktemp -d) && trap {shlex.quote(_removal_of('$overlay'))} EXIT && {line}"
+    return f"{container.engine} run --rm {_run_arguments(job, container, env, inner)}"
 
 
 def phases(job: Job, container: Container, env: dict[str, str]) -> list[Phase]:
@@ -50,22 +72,21 @@ def phases(job: Job, container: Container, env: dict[str, str]) -> list[Phase]:
     folders = [mount.source for mount in job.mounts if mount.created]
     before = [Phase(shlex.join(["mkdir", "-p", *folders]))] if folders else []
     if container.engine == "apptainer":
-        return [*before, _apptainer(job, container, env)]
+        return [*before, *_apptainer(job, container, env)]
     engine = container.engine or "docker"
     # The name ends in the process id of the shell's parent, which watches over the job.
     name = f'"stepwatch-{job.id}-$PPID"'
     image = shlex.quote(container.image)
     digest = 'stepwatch-node: {"image": "{{if .RepoDigests}}{{index .RepoDigests 0}}{{else}}{{.Id}}{{end}}"}'
     oom = 'stepwatch-node: {"oom": {{.State.OOMKilled}}}'
-    flags = shlex.join([*_flags(job, container), *_variables(job, env), *container.options])
-    program, *arguments = inner_argv(job, container)
-    inner = shlex.join([f"--entrypoint={program}", container.image, *arguments])
+    labels = f"--label {_OWNER} --label=stepwatch.run={job.id}"
+    arguments = _run_arguments(job, container, env, inner_argv(job, container))
     return [
         *before,
         Phase(_sweep(engine), optional=True),
         *pull(job, container),
         Phase(f"{engine} image inspect --format {shlex.quote(digest)} {image}", optional=True),
-        Phase(f"exec {engine} run --name {name} --label {_OWNER} {flags} {inner}"),
+        Phase(f"exec {engine} run --name {name} {labels} --pull=never {arguments}", together=True),
         Phase(f"{engine} inspect --format {shlex.quote(oom)} {name}", optional=True, always=True),
         Phase(f"{_remove(engine)} {name} >/dev/null", optional=True, always=True),
         *([_give_back(job, container)] if engine == "docker" else []),
@@ -111,13 +132,19 @@ def removal(job: Job, container: Container) -> str | None:
     return f'for id in $({listed}); do {_remove(container.engine)} "$id"; done'
 
 
+def enroot_name(image: str) -> str:
+    """Enroot writes REGISTRY#IMAGE. It takes a registry's name for its address, which `docker.io` is not."""
+    if is_file(image):
+        return image
+    if _DOCKER_HUB.match(image):
+        return _DOCKER_HUB.sub("", image)
+    return image if "#" in image or "://" in image else re.sub(r"^([^/]*[.:][^/]*)/", r"\1#", image)
+
+
 def pyxis_flags(job: Job, container: Container) -> list[str]:
     """What makes `srun` start its tasks in the image."""
-    image = container.image
-    if not image.startswith(("/", ".")) and "#" not in image and "://" not in image:
-        image = re.sub(r"^([^/]*[.:][^/]*)/", r"\1#", image)  # Enroot writes REGISTRY#IMAGE
     return [
-        f"--container-image={image}",
+        f"--container-image={enroot_name(container.image)}",
         f"--container-mounts={','.join(map(_bind, job.mounts))}",
         "--no-container-mount-home",
         "--container-writable",
@@ -125,9 +152,15 @@ def pyxis_flags(job: Job, container: Container) -> list[str]:
     ]
 
 
+def _run_arguments(job: Job, container: Container, env: dict[str, str], inner: list[str]) -> str:
+    program, *arguments = inner
+    flags = [*_flags(job, container), *_variables(job, env), *container.options]
+    return shlex.join([*flags, f"--entrypoint={program}", container.image, *arguments])
+
+
 def _flags(job: Job, container: Container) -> list[str]:
     engine = container.engine or "docker"
-    flags = [f"--label=stepwatch.run={job.id}", "--init", "--pull=never", "--network=host"]
+    flags = ["--init", "--network=host"]
     flags += {"amd": _ROCM, "nvidia": _NVIDIA[engine]}.get(job.vendor or "", ())
     if any("keep-groups" in option for option in container.options) and job.vendor == "amd":
         flags.remove("--group-add=video")  # Podman takes one or the other
@@ -196,20 +229,49 @@ def _give_back(job: Job, container: Container) -> Phase:
     return Phase(f'[ "$(id -u)" = 0 ] || {line}', optional=True, always=True)
 
 
-def _apptainer(job: Job, container: Container, env: dict[str, str]) -> Phase:
+def _apptainer(job: Job, container: Container, env: dict[str, str]) -> list[Phase]:
+    """What the job writes into the image goes to a folder on the node's own disk. A tmpfs would hold 64 MiB."""
+    overlay = f"${{TMPDIR:-/tmp}}/stepwatch-{job.id}-$PPID"
+    login, secret = "", None
+    if container.login:
+        user, secret = shlex.quote(container.login.username), container.login.secret
+        login = f'export APPTAINER_DOCKER_USERNAME={user} APPTAINER_DOCKER_PASSWORD="${secret}"; '
+    start = _apptainer_exec(job, container, env, inner_argv(job, container), f'"{overlay}"')
+    phases = [Phase(f'mkdir "{overlay}"')]
+    if job.nodes > 1 and not is_file(container.image):
+        fill_cache = shlex.join(["apptainer", "exec", "--no-home", _apptainer_image(container), "true"])
+        phases.append(Phase(login + fill_cache, secret=secret))
+    return [
+        *phases,
+        Phase(f"{login}exec {start}", secret=secret, together=True),
+        Phase(_removal_of(overlay), optional=True, always=True),
+    ]
+
+
+def _apptainer_exec(
+    job: Job, container: Container, env: dict[str, str], inner: list[str], overlay: str
+) -> str:
     """Secrets and rank variables are inherited. `env` sets the rest, as Apptainer would split their values."""
-    local = container.image.startswith(("/", ".")) or container.image.endswith(".sif")
-    image = container.image if local or "://" in container.image else f"docker://{container.image}"
-    flags = ["--no-home", "--no-eval", "--writable-tmpfs"]
-    flags += {"amd": ["--rocm"], "nvidia": ["--nv"]}.get(job.vendor or "", [])
+    chosen_by_user = any(option.startswith(("--writable", "--overlay")) for option in container.options)
+    # A setuid Apptainer lets only root have a folder as an overlay.
+    writable = "" if chosen_by_user else f" --userns --overlay {overlay}"
+    flags = ["--no-home", "--no-eval", *{"amd": ["--rocm"], "nvidia": ["--nv"]}.get(job.vendor or "", [])]
     flags += [
         *map(_mount, job.mounts),
         *([f"--pwd={job.workdir}"] if job.workdir else []),
         *container.options,
     ]
-    inner = ["env", *(f"{name}={value}" for name, value in env.items()), *inner_argv(job, container)]
-    line = "exec " + shlex.join(["apptainer", "exec", *flags, image, *inner])
-    if not (login := container.login):
-        return Phase(line)
-    user = f"APPTAINER_DOCKER_USERNAME={shlex.quote(login.username)}"
-    return Phase(f'export {user} APPTAINER_DOCKER_PASSWORD="${login.secret}"; {line}', secret=login.secret)
+    variables = [f"{name}={value}" for name, value in env.items()]
+    return f"apptainer exec{writable} " + shlex.join(
+        [*flags, _apptainer_image(container), "env", *variables, *inner]
+    )
+
+
+def _apptainer_image(container: Container) -> str:
+    named = is_file(container.image) or "://" in container.image
+    return container.image if named else f"docker://{container.image}"
+
+
+def _removal_of(overlay: str) -> str:
+    """An overlay has folders that not even their owner may enter."""
+    return f'chmod -R u+rwx "{overlay}"; rm -rf "{overlay}"'

@@ -146,6 +146,35 @@ def test_apptainer_passes_awkward_values_on_and_leaves_no_process(cli, podman, m
     assert (hung["outcome"], processes_of(hung)) == ("hung", [])
 
 
+def test_apptainer_has_room_for_a_large_wheel_and_leaves_the_image_as_it_was(cli, podman, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(Path.cwd()))
+    shutil.copytree(podman.folder / "root", "image", symlinks=True)
+    Path("image/opt").mkdir()
+    podman("chown", "-R", f"{NOBODY}:{NOBODY}", Path("image").absolute())
+    benchmark = {"command": f"stat -c %s /opt/wheel; {steps()}"}
+    keys = {"engine": "apptainer", "image": "./image", "setup": "head -c 100M /dev/zero >/opt/wheel"}
+    contained(benchmark, **keys)
+    assert str(100 << 20) in log_of(cli.json("run")["runs"][0])
+    contained(benchmark, **keys, options=["--writable-tmpfs"])
+    assert "No space left" in log_of(cli.json("run", status=3)["runs"][0])
+    assert not [*Path("image/opt").iterdir(), *Path().glob("stepwatch-*")]
+
+
+@pytest.mark.parametrize(
+    ("image", "for_enroot"),
+    [
+        ("docker.io/rocm/jax-training:v1", "rocm/jax-training:v1"),
+        ("docker.io#rocm/jax", "rocm/jax"),
+        ("index.docker.io/library/ubuntu", "library/ubuntu"),
+        ("rocm/jax:1", "rocm/jax:1"),
+        ("nvcr.io/nvidia/jax:25.01", "nvcr.io#nvidia/jax:25.01"),
+        ("/images/a.sqsh", "/images/a.sqsh"),
+    ],
+)
+def test_enroot_is_never_sent_to_docker_io(image, for_enroot):
+    assert containers.enroot_name(image) == for_enroot
+
+
 def test_a_container_goes_when_it_fails_hangs_or_is_interrupted(cli, podman):
     contained({"command": f"trap '' TERM; {WAIT}", "hang_timeout": 2})
     assert outcomes(cli.json("run", status=3)["runs"]) == [("hung", 5)]

@@ -57,6 +57,11 @@ NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16819
 PartitionName=main Nodes=n[1-2] Default=YES PriorityTier=1
 PartitionName=urgent Nodes=n[1-2] PriorityTier=2 PreemptMode=off
 """
+JOIN = """
+import os, jax
+jax.distributed.initialize(os.environ["JAX_COORDINATOR_ADDRESS"], 2, int(os.environ["NODE_RANK"]))
+print("visible:", jax.config.values["jax_rocm_visible_devices"])
+"""
 WAIT = f"{steps()}; echo waiting; until [ -e go ]; do sleep 0.1; done"
 
 
@@ -111,6 +116,55 @@ def test_two_processes_form_one_jax_job(cli, slurm):
     (alone,) = cli.json("run", "--target", "local", "--set", "per_device_batch_size=16")["runs"]
     losses = [rundir.read(rundir.path_of(run["id"])).steps.column("loss") for run in (both, alone)]
     np.testing.assert_allclose(*losses, rtol=1e-3)
+
+
+@pytest.mark.parametrize("target", [{"devices_per_node": 2}, {"slurm": {"options": ["--gpus-per-node=2"]}}])
+def test_jax_takes_all_of_a_nodes_gpus(cli, slurm, target):
+    """It joins as the MaxText of early 2026 does, with no device ids."""
+    Path("join.py").write_text(JOIN)
+    on_slurm({"command": f"JAX_PLATFORMS=cpu {sys.executable} join.py; {steps()}"}, **target)
+    shown = cli("run", "--dry-run").stdout
+    assert (
+        "JAX_LOCAL_DEVICE_IDS=0,1 " if "devices_per_node" in target else "JAX_LOCAL_DEVICE_IDS set"
+    ) in shown
+    (run,) = cli.json("run")["runs"]
+    assert all("visible: 0,1" in log_of(run, rank) for rank in (0, 1))
+
+
+def stand_in(monkeypatch, name, script):
+    Path("bin").mkdir(exist_ok=True)
+    Path("bin", name).write_text(f"#!/bin/bash\n{script}\n")
+    Path("bin", name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+
+
+def test_no_node_starts_before_all_have_the_image(cli, slurm, monkeypatch):
+    """The engine is a stand-in, because the second node's pull must be slow."""
+    engine = f"""case $1 in
+        pull) sleep $((3 * NODE_RANK)); echo pulled >>{Path.cwd()}/events ;;
+        run) echo started >>{Path.cwd()}/events; {steps()} ;;
+    esac"""
+    stand_in(monkeypatch, "podman", engine)
+    on_slurm({"command": "true"}, container={"engine": "podman", "image": "large", "pull": "always"})
+    cli("run")
+    assert Path("events").read_text().split() == ["pulled", "pulled", "started", "started"]
+
+
+@pytest.mark.parametrize(("pull", "imports"), [("missing", 1), ("always", 2)])
+def test_pyxis_imports_an_image_once(cli, slurm, monkeypatch, pull, imports):
+    """Pyxis cannot be installed here. This srun takes its flags as its manual says, and hands on the rest."""
+    srun = f"""for word; do case $word in
+        --container-image=*) echo "${{word#*=}}" >>{Path.cwd()}/images ;;
+        --container-save=*) touch "${{word#*=}}" ;;
+        --container-*|--no-container-*) ;;
+        *) rest+=("$word") ;;
+    esac; done; exec {shutil.which("srun")} "${{rest[@]}}" """
+    stand_in(monkeypatch, "srun", srun)
+    image = {"engine": "pyxis", "image": "docker.io/rocm/jax:1", "pull": pull}
+    on_slurm({"command": steps()}, container=image, parallel=1)
+    cli("run", "--repeat", 2)
+    (file,) = rundir.home().glob("images/*.sqsh")
+    assert sorted(Path("images").read_text().split()) == [str(file)] * 2 + ["rocm/jax:1"] * imports
 
 
 def test_each_node_learns_its_place_and_awkward_values_arrive_unchanged(cli, slurm, monkeypatch, tmp_path):

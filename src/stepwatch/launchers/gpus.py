@@ -1,6 +1,7 @@
 """What the GPUs of this machine are and do, from amd-smi, rocm-smi or nvidia-smi. It only ever asks.
 
-This file stands alone and runs on Python 3.7. As a program it prints a record every few seconds until it is ended.
+This file stands alone and runs on Python 3.7. As a program it prints a record every few seconds until it is ended,
+or with the argument `count` the number of GPUs.
 """
 
 from __future__ import annotations
@@ -183,4 +184,7 @@ def watch() -> None:
 
 
 if __name__ == "__main__":
-    watch()
+    if sys.argv[1:] == ["count"]:
+        sys.stdout.write(str(len(query())))
+    else:
+        watch()

@@ -122,6 +122,18 @@ def rank_variables(spec: dict[str, Any]) -> dict[str, str]:
     return found
 
 
+def local_devices(counter: str | None, env: dict[str, str]) -> dict[str, str]:
+    """Tells JAX that this one process has all of the node's GPUs. Under Slurm it would take only one."""
+    if not counter or "JAX_LOCAL_DEVICE_IDS" in env:
+        return {}
+    names = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+    counts = [len(env[name].split(",")) for name in names if env.get(name)]
+    if not counts:
+        argv = [sys.executable, "-IS", counter, "count"]
+        counts = [int(subprocess.run(argv, env=env, stdout=subprocess.PIPE, check=False).stdout or 0)]
+    return {"JAX_LOCAL_DEVICE_IDS": ",".join(map(str, range(min(counts))))} if min(counts) else {}
+
+
 def rank_of(spec: dict[str, Any]) -> int:
     if not spec["rank_variable"]:
         return 0
@@ -163,6 +175,7 @@ class Node:
         withheld = {*spec["withheld"], *OWN_SECRETS}.difference(spec["secrets"])
         inherited = {name: value for name, value in os.environ.items() if name not in withheld}
         self.env = {**inherited, **spec["env"], **rank_variables(spec)}
+        self.env.update(local_devices(spec.get("gpu_counter"), self.env))
         self.deadline = time.monotonic() + (spec["timeout"] or float("inf"))
         self.stopped: str | None = None
         self.sampler: Sampler | None = None
@@ -198,6 +211,8 @@ class Node:
             self.record(slurm_step=f"{os.environ.get('SLURM_JOB_ID')}.{os.environ['SLURM_STEP_ID']}")
         code, stopped = 0, None
         for step in self.spec["steps"]:
+            if step.get("together") and not code:
+                self.wait_for_other_nodes()
             if step.get("always"):
                 self.execute(step, until=time.monotonic() + 60)
             elif self.stopped:
@@ -213,6 +228,15 @@ class Node:
         if self.spec.get("returned"):
             self.send_back(Path(self.spec["env"]["STEPWATCH_RUN_DIR"]), self.spec["returned"])
         return (128 - code if code < 0 else code) or int(bool(stopped))
+
+    def wait_for_other_nodes(self) -> None:
+        """They share the run directory. If one of them fails, the scheduler ends this one too."""
+        folder = Path(self.spec["folder"]) / "nodes"
+        (folder / f"rank{rank_of(self.spec)}.waiting").touch()
+        while not self.stopped and len(list(folder.glob("*.waiting"))) < self.spec["nodes"]:
+            if time.monotonic() > self.deadline:
+                self.stopped = "timeout"
+            time.sleep(0.2)
 
     def send_back(self, folder: Path, patterns: list[str]) -> None:
         """Print files as a zip archive in records, where the run directory is not shared."""

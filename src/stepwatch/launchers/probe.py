@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 
 _TUNING = re.compile(r"(XLA|JAX|LIBTPU|NCCL|RCCL|NVTE|HSA|HIP|GPU|CUDA|CUDNN|MIOPEN|TORCH|PYTORCH|OMP)_")
+_PATHS = re.compile(r"(PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|ROCM_PATH|HF_HOME)$|(M|TF|TPU|ROCR|GLOO)_")
+"""What else it takes to repeat a run, though a change of it is no suspect."""
 _NOT_TUNING = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|COORDINATOR")
 
 
@@ -46,6 +48,10 @@ def gpus() -> list[str]:
     return [name for name in amd + nvidia if name]
 
 
+def variables(pattern: re.Pattern[str]) -> dict[str, str]:
+    return {k: v for k, v in os.environ.items() if pattern.match(k) and not _NOT_TUNING.search(k)}
+
+
 def main() -> None:
     system = {
         "python": platform.python_version(),
@@ -59,7 +65,8 @@ def main() -> None:
     }
     record = {
         "versions": {**packages(), **{name: version for name, version in system.items() if version}},
-        "env": {k: v for k, v in os.environ.items() if _TUNING.match(k) and not _NOT_TUNING.search(k)},
+        "env": variables(_TUNING),
+        "paths": variables(_PATHS),
         "machine": {**machine, "gpus": gpus()},
     }
     sys.stdout.write(f"stepwatch-node: {json.dumps(record)}\n")

@@ -10,7 +10,7 @@ from stepwatch.errors import ServiceError, UserError
 from stepwatch.launchers import processes, staging
 from stepwatch.launchers.node import OWN_SECRETS
 from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
-from stepwatch.model.job import Job, Status
+from stepwatch.model.job import LOCAL_DEVICES, Job, Status
 from stepwatch.model.run import Outcome
 from stepwatch.services.programs import call, require
 
@@ -43,9 +43,10 @@ class SlurmLauncher:
 
     def describe(self, job: Job) -> str:
         start = ["bash", staging.script(job, LAUNCH)] if _inside(job) else sbatch_argv(job)
-        return (
-            f"{shlex.join(start)}\n# {LAUNCH}:\n{launch_script(job)}# On each node:\n{staging.describe(job)}"
-        )
+        where = "On each node"
+        if staging.counts_its_gpus(job):
+            where += f", with {LOCAL_DEVICES} set to all its GPUs"
+        return f"{shlex.join(start)}\n# {LAUNCH}:\n{launch_script(job)}# {where}:\n{staging.describe(job)}"
 
     def prepare(self, job: Job) -> list[str]:
         require("srun" if _inside(job) else "sbatch", "A Slurm target")

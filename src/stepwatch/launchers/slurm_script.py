@@ -1,12 +1,14 @@
 """The commands and scripts that ask Slurm for a job. Nothing here does I/O."""
 
 import math
+import re
 import shlex
 import sys
 
-from stepwatch import containers
+from stepwatch import containers, rundir
 from stepwatch.launchers import staging
 from stepwatch.model.job import Job
+from stepwatch.model.target import Container
 
 OUTPUT = "slurm.log"
 """What Slurm itself says about a job, in the run directory."""
@@ -21,22 +23,30 @@ def job_name(job: Job) -> str:
 
 def sbatch_argv(job: Job, after: str | None = None) -> list[str]:
     """Retries are stepwatch's, so Slurm must not requeue."""
-    slurm = job.target.slurm
-    named = {"partition": slurm.partition, "account": slurm.account, "qos": slurm.qos}
     return [
         "sbatch",
         "--parsable",
         *_resources(job),
-        *(f"--{key}={value}" for key, value in named.items() if value),
-        *(["--exclusive", "--mem=0"] if slurm.exclusive else []),
+        *_placement(job),
         *([f"--dependency=afterany:{after}"] if after else []),
         "--no-requeue",
         f"--chdir={job.folder}",
         f"--output={OUTPUT}",
         "--open-mode=append",
-        *slurm.options,
+        *job.target.slurm.options,
         staging.script(job, LAUNCH),
     ]
+
+
+def allocation_flags(job: Job) -> list[str]:
+    """What asks `salloc` for the same nodes."""
+    resources = [flag for flag in _resources(job) if flag != "--export=ALL"]
+    return [*resources, *_placement(job), *job.target.slurm.options]
+
+
+def step_flags(job: Job) -> list[str]:
+    """One task a node. If one fails the others are ended, since they would wait for it for ever."""
+    return [*_resources(job), "--cpu-bind=none", "--kill-on-bad-exit=1", f"--chdir={job.folder}"]
 
 
 def _resources(job: Job) -> list[str]:
@@ -49,29 +59,64 @@ def _resources(job: Job) -> list[str]:
     return flags
 
 
+def _placement(job: Job) -> list[str]:
+    slurm = job.target.slurm
+    named = {"partition": slurm.partition, "account": slurm.account, "qos": slurm.qos}
+    flags = [f"--{key}={value}" for key, value in named.items() if value]
+    return [*flags, "--exclusive", "--mem=0"] if slurm.exclusive else flags
+
+
 def launch_script(job: Job) -> str:
-    """Runs once in the allocation: it chooses the nodes, finds the address of the first, and starts them all."""
+    """Runs once in the allocation, and starts every node."""
+    node = ["-IS", staging.script(job, staging.NODE), staging.script(job, staging.SPEC)]
+    container = job.target.container
+    if container and container.engine == "pyxis":
+        start = _under_pyxis(job, container, ["python3", *node])
+    else:
+        # A compute node may lack either stepwatch's Python or one of its own.
+        either = '[ -x "$0" ] && exec "$0" "$@"; exec python3 "$@"'
+        start = [_srun(job, ["sh", "-c", either, sys.executable, *node])]
+    return "\n".join(["#!/bin/bash", *rendezvous(job), *start]) + "\n"
+
+
+def rendezvous(job: Job) -> list[str]:
+    """The user's setup, and then the lines that choose the nodes and find the address of the first."""
     nodes = f'scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1,{job.nodes}p | paste -sd,'
     found = """$(scontrol show node "${nodes%%,*}" | sed -n 's/.*NodeAddr=\\([^ ]*\\).*/\\1/p')"""
-    lines = [
-        "#!/bin/bash",
-        job.target.slurm.setup and f"set -e\n{job.target.slurm.setup.rstrip()}",
+    return [
+        *(["set -e", job.target.slurm.setup.rstrip()] if job.target.slurm.setup else []),
         "set -eo pipefail",
         f"nodes=$({nodes})",
         f"MASTER_ADDR={shlex.quote(job.env['MASTER_ADDR']) if 'MASTER_ADDR' in job.env else found}",
         f"export MASTER_ADDR MASTER_PORT={shlex.quote(job.env.get('MASTER_PORT', staging.port_of(job)))}",
-        f'exec srun --nodelist="$nodes" {shlex.join(_srun_arguments(job))}',
     ]
-    return "\n".join(filter(None, lines)) + "\n"
 
 
-def _srun_arguments(job: Job) -> list[str]:
-    """One task a node. If one fails the others are ended, since they would wait for it for ever."""
-    flags = [*_resources(job), "--cpu-bind=none", "--kill-on-bad-exit=1", f"--chdir={job.folder}"]
-    node = ["-IS", staging.script(job, staging.NODE), staging.script(job, staging.SPEC)]
-    container = job.target.container
-    if container and container.engine == "pyxis":
-        return [*flags, *containers.pyxis_flags(job, container), "python3", *node]
-    # A compute node may lack either stepwatch's Python or one of its own.
-    either = '[ -x "$0" ] && exec "$0" "$@"; exec python3 "$@"'
-    return [*flags, "sh", "-c", either, sys.executable, *node]
+def _srun(job: Job, arguments: list[str]) -> str:
+    return f'exec srun --nodelist="$nodes" {shlex.join([*step_flags(job), *arguments])}'
+
+
+def _under_pyxis(job: Job, container: Container, command: list[str]) -> list[str]:
+    """Pyxis would import the image on every node for every run. One node does, into a file that all share.
+
+    Where the file cannot be written, as for want of room, the nodes import the image after all.
+    """
+    as_named = _srun(job, [*containers.pyxis_flags(job, container), *command])
+    if containers.is_file(container.image):
+        return [as_named]
+    name = re.sub(r"[^\w.-]+", "+", container.image)[-100:]
+    kept = rundir.home() / "images" / f"{name}-{rundir.content_id(container.image)}.sqsh"
+    file, unfinished = shlex.quote(str(kept)), f"{kept}.{job.id}"
+    source = f"--container-image={containers.enroot_name(container.image)}"
+    one_node = ["srun", "--nodes=1", "--ntasks=1", "--no-container-mount-home"]
+    save = shlex.join([*one_node, source, f"--container-save={unfinished}", "true"])
+    save += f" && mv {shlex.quote(unfinished)} {file}"
+    if container.pull != "always":
+        save = f"[ -e {file} ] || {{ {save}; }}"
+    from_file = containers.pyxis_flags(job, container.model_copy(update={"image": str(kept)}))
+    return [
+        f"mkdir -p {shlex.quote(str(kept.parent))}",
+        f"if (flock 9; {save}) 9>{file}.lock; then {_srun(job, [*from_file, *command])}; fi",
+        f"rm -f {shlex.quote(unfinished)}",
+        as_named,
+    ]

@@ -3,12 +3,12 @@
 import contextlib
 import json
 import shlex
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from stepwatch import containers, rundir
-from stepwatch.model.job import SCRIPTS, WORK, Job, Phase, Status
+from stepwatch.model.job import LOCAL_DEVICES, SCRIPTS, WORK, Job, Phase, Status
 
 NODES = "nodes"
 """The folder of a run directory that holds each node's records."""
@@ -53,6 +53,11 @@ def _engine_phases(job: Job) -> list[Phase]:
     return containers.phases(job, container, environment(job))
 
 
+def counts_its_gpus(job: Job) -> bool:
+    """Whether each node must find its own `JAX_LOCAL_DEVICE_IDS`, as the target does not say how many GPUs it has."""
+    return job.jax_sees_slurm and LOCAL_DEVICES not in job.env
+
+
 def describe(job: Job) -> str:
     """What each node runs, as shell lines."""
     if phases := _engine_phases(job):
@@ -71,10 +76,7 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
             {"argv": job.argv, "workdir": job.workdir, "ready": True},
         ]
     elif phases := _engine_phases(job):
-        steps = [
-            {"argv": ["sh", "-c", p.line], "optional": p.optional, "always": p.always, "secret": p.secret}
-            for p in phases
-        ]
+        steps = [asdict(phase) | {"argv": ["sh", "-c", phase.line]} for phase in phases]
         # The job's variables are for the container, not for the engine.
         env, adopt = {"STEPWATCH_RUN_ID": job.id}, container.engine == "apptainer"
     else:
@@ -89,6 +91,7 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
         "folder": str(job.folder),
         "adopt": adopt,
         "sampler": script(job, GPUS) if job.vendor in (None, *containers.GPU_VENDORS) else None,
+        "gpu_counter": script(job, GPUS) if counts_its_gpus(job) else None,
         "rank_variable": None,
         "host_variable": "",
         **changes,

@@ -12,6 +12,7 @@ SCRIPTS = "scripts"
 """The folder of a run directory that holds copies of the job's scripts."""
 WORK = "work"
 """The folder of a run directory that is removed when the run ends."""
+LOCAL_DEVICES = "JAX_LOCAL_DEVICE_IDS"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Phase:
     """It cleans up, so it runs however the job ends."""
     secret: str | None = None
     """The name of a secret that this line alone is given."""
+    together: bool = False
+    """It starts only once every node has come this far, so that none waits for another's image in the trainer."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +70,13 @@ class Job:
     timeout: float | None = None
     vendor: str | None = None
     """Who makes the accelerator: `amd`, `nvidia` or `google`; or `cpu`."""
+
+    @property
+    def jax_sees_slurm(self) -> bool:
+        """Whether JAX would take this for one process a GPU, and use only one, unless it is told `LOCAL_DEVICES`."""
+        container = self.target.container
+        hidden = container is not None and container.engine in ("docker", "podman")
+        return self.target.launcher == "slurm" and not hidden and self.vendor not in ("cpu", "google")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Where a job's command runs: its engine, its mounts and its working folder."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stepwatch.model.job import Job, Mount
+from stepwatch.model.job import LOCAL_DEVICES, Job, Mount
 from stepwatch.model.target import Container
 
 HF_CACHE = "/hf_cache"
@@ -23,6 +24,20 @@ def placed(job: Job, folder: Path, inputs: Sequence[Path] = ()) -> Job:
     The run directory, the suite's folder and the inputs keep their paths, so a command is the same in a
     container as outside. Raises ValueError for what cannot be mounted.
     """
+    return _with_local_devices(_with_paths(job, folder, inputs))
+
+
+def _with_local_devices(job: Job) -> Job:
+    """Where the number of GPUs is in doubt, each node counts its own."""
+    count = job.target.devices_per_node
+    settings = [*job.env, *os.environ, job.target.slurm.setup or ""]
+    chosen_by_user = any(re.search(f"{LOCAL_DEVICES}|_VISIBLE_DEVICES", each) for each in settings)
+    if not job.jax_sees_slurm or not count or chosen_by_user:
+        return job
+    return replace(job, env={**job.env, LOCAL_DEVICES: ",".join(map(str, range(count)))})
+
+
+def _with_paths(job: Job, folder: Path, inputs: Sequence[Path]) -> Job:
     container = job.target.container
     workdir = _absolute(job.workdir or ".", folder)
     if container is None:

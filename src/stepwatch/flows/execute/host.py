@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
 
+from stepwatch.launchers.reproduction import reproduction
 from stepwatch.launchers.staging import Record
 from stepwatch.model import xla
 from stepwatch.model.job import Job
@@ -28,6 +29,7 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
     }
     return replace(
         declared,
+        command=reproduction(job, first),
         time=datetime.fromtimestamp(started, timezone.utc),
         facts={**declared.facts, **{key: value for key, value in facts.items() if value is not None}},
         suspects={key: str(value) for key, value in suspects.items() if value} | dict(declared.suspects),

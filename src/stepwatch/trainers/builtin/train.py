@@ -144,7 +144,11 @@ def join_job() -> None:
         jax.config.update("jax_cpu_collectives_implementation", "gloo")
         # Left to detect Slurm, JAX would take one device for each process.
         jax.distributed.initialize(
-            address, nodes, int(os.environ["NODE_RANK"]), cluster_detection_method="deactivate"
+            address,
+            nodes,
+            int(os.environ["NODE_RANK"]),
+            cluster_detection_method="deactivate",
+            initialization_timeout=1800,  # another node may still be fetching its image
         )
 
 

@@ -6,6 +6,8 @@ from stepwatch.trainers.maxtext import find_entry
 from stepwatch.trainers.start import Request, Start
 
 _HARDWARE = {"amd": "gpu", "nvidia": "gpu", "google": "tpu", "cpu": "cpu"}
+_JOINING_SECONDS = 1800
+"""MaxText's own 300 are too few for a node that is still unpacking an image of 60 GB."""
 
 
 def start_maxtext(request: Request) -> Start:
@@ -30,6 +32,8 @@ def _settings(request: Request) -> dict[str, str]:
         defaults["hardware"] = _HARDWARE[request.vendor]
     if request.vendor == "cpu" and request.nodes == 1:
         defaults["skip_jax_distributed_system"] = "true"
+    if request.nodes > 1:
+        defaults["jax_distributed_initialization_timeout"] = str(_JOINING_SECONDS)
     # MaxText refuses a key that is given both as an argument and as a variable.
     for key in request.settings:
         if f"M_{key.upper()}" in request.env:

@@ -7,6 +7,7 @@ This file stands alone, because it runs where MaxText is: often in a container, 
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from importlib.util import find_spec
@@ -50,12 +51,22 @@ def command(config: str, settings: list[str]) -> list[str]:
 def join_on_cpu() -> None:
     """On CPUs MaxText reads other variables than on GPUs, and a coordinator with no port."""
     env = os.environ
-    if "JAX_COORDINATOR_IP" in env:
-        env.update(JAX_COORDINATOR_ADDRESS=env["JAX_COORDINATOR_IP"], JOB_COMPLETION_INDEX=env["NODE_RANK"])
-        env.update(JOB_INDEX="0", PROCESSES_IN_JOB=env["NNODES"], JAX_PROCESS_COUNT=env["NNODES"])
+    env.update(JAX_COORDINATOR_ADDRESS=env["JAX_COORDINATOR_IP"], JOB_COMPLETION_INDEX=env["NODE_RANK"])
+    env.update(JOB_INDEX="0", PROCESSES_IN_JOB=env["NNODES"], JAX_PROCESS_COUNT=env["NNODES"])
+
+
+def report(arguments: list[str]) -> None:
+    """Tell stepwatch the command that was found, so that it can be repeated without this file."""
+    env = {"PYTHONPATH": os.environ["PYTHONPATH"]} if "PYTHONPATH" in os.environ else {}
+    resolved = {"script": sys.argv[0], "arguments": arguments, "env": env}
+    sys.stdout.write(f"stepwatch-node: {json.dumps({'resolved': resolved})}\n")
+    sys.stdout.flush()
 
 
 if __name__ == "__main__":
-    if "hardware=cpu" in sys.argv:
+    found = command(sys.argv[1], sys.argv[2:])
+    if "hardware=cpu" in sys.argv and "JAX_COORDINATOR_IP" in os.environ:
         join_on_cpu()
-    os.execv(sys.executable, [sys.executable, *command(sys.argv[1], sys.argv[2:])])
+    elif "STEPWATCH_RUN_ID" in os.environ:
+        report(found)
+    os.execv(sys.executable, [sys.executable, *found])
