@@ -22,6 +22,11 @@ def inert(text: str) -> str:
     return _COMMAND.sub(r"\1\\x3a", text).replace("##[", "##\\x5b")
 
 
+def is_version(exact: str, named: str) -> bool:
+    """Whether a version is the one that someone named, as `0.8.2+rocm` is both `0.8` and `0.8.2`."""
+    return f"{exact}.".startswith((f"{named}.", f"{named}+"))
+
+
 def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
     """Aligned columns; those numbered in `right` are aligned to the right."""
     cells = [[printable(cell) for cell in row] for row in rows]

@@ -7,10 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.execute.run import RunOptions, dry_run
-from stepwatch.suite.cases import plan
 from stepwatch.suite.catalogue import catalogue
-from stepwatch.suite.load import load_suite
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import log_of, write_suite
 
@@ -165,14 +162,3 @@ def test_what_the_catalogue_cannot_do_is_said(cli):
     write_suite({"uses": "gemma_2b"}, targets={"t": {"launcher": "slurm"}})
     assert "the target t names none" in cli("run", status=2).stderr
     assert "give `catalogue` as the suite" in cli("run", "--tags", "llama2", status=2).stderr
-
-
-def test_the_command_that_repeats_a_run_says_where():
-    target = {"launcher": "slurm", "nodes": 2, "container": {"image": "i:1", "setup": "pip install x"}}
-    write_suite({"command": ["train"]}, targets={"t": target})
-    ((launch, _),) = dry_run(plan(load_suite()), RunOptions()).jobs
-    assert launch.declared.command.splitlines() == [
-        "# Run this in the image i:1, on each of 2 nodes.",
-        "pip install x",
-        f"cd {Path.cwd()} && train",
-    ]

@@ -53,7 +53,8 @@ def test_a_local_run(cli, monkeypatch):
     (run,) = cli.json("run")["runs"]
     (line,) = seen(log_of(run))
     assert ("INFO" in line, run["command"].splitlines()[0]) == (True, "# Export TOKEN first.")
-    assert seen(pasted(run)) == [line]
+    shown = cli("show", run["id"]).stdout.partition("\ncommand\n")[2]
+    assert seen(pasted(run | {"command": shown})) == [line]
 
 
 @pytest.mark.parametrize("name", ["podman", "apptainer"])

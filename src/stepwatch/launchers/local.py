@@ -31,10 +31,6 @@ class LocalLauncher:
         return staging.describe(job)
 
     def prepare(self, job: Job) -> list[str]:
-        if job.nodes > 1:
-            raise UserError(
-                f"{job.name} needs {job.nodes} nodes, and this machine is one. Choose a --target."
-            )
         if job.target.container:
             require(str(job.target.container.engine), f"The container of {job.name}")
         return []

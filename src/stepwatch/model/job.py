@@ -66,6 +66,8 @@ class Job:
     """What the job sees of the node, if its target has a container."""
     python: str = "python3"
     """The interpreter whose packages are recorded."""
+    python_is_certain: bool = True
+    """False where that interpreter is only a guess at the one that trains."""
     nodes: int = 1
     timeout: float | None = None
     vendor: str | None = None

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from stepwatch.errors import did_you_mean
 from stepwatch.trainers.builtin.command import start_builtin, start_speeds
 from stepwatch.trainers.maxtext.command import start_maxtext
+from stepwatch.trainers.maxtext.rules import MaxTextRules
 from stepwatch.trainers.profiling import under_profiler
+from stepwatch.trainers.rules import Rules
 from stepwatch.trainers.start import Request, Start
 from stepwatch.trainers.torchrun import start_primus, start_torchrun
 
@@ -21,12 +23,21 @@ TRAINERS: dict[str, Callable[[Request], Start]] = {
 }
 _INTERNAL = {"speeds": start_speeds}
 """What stepwatch launches for its own ends, and offers to nobody."""
+RULES: dict[str, Rules] = {"maxtext": MaxTextRules()}
+
+
+def rules_of(trainer: str | None) -> Rules:
+    """What else is known of a trainer, by its name in a suite or in a run."""
+    return RULES.get((trainer or "").lower(), Rules())
 
 
 def start(request: Request) -> Start:
     """How to start a benchmark, under its profiler if it has one."""
     profiler = request.benchmark.profile
-    return under_profiler(profiler, request, _start_plainly) if profiler else _start_plainly(request)
+    if profiler is None:
+        return _start_plainly(request)
+    rules = rules_of(request.benchmark.trainer)
+    return under_profiler(profiler, request, _start_plainly, rules)
 
 
 def _start_plainly(request: Request) -> Start:
@@ -51,4 +62,10 @@ def argv_of(command: str | list[str]) -> tuple[str, ...]:
 def _start_command(command: str | list[str], python: str | None) -> Start:
     words = command.split() if isinstance(command, str) else command
     named = next((word for word in words if re.fullmatch(r"([\w./ +-]*/)?python[\d.]*", word)), None)
-    return Start(argv=argv_of(command), python=python or named or "python3")
+    # Whatever comes before the interpreter in a script may install packages, or put another on the path.
+    is_first = named is not None and words[0] == named
+    is_alone = not isinstance(command, str) or not re.search(
+        r"[;&\n]", re.sub(r"\\\n|>&", "", command.strip())
+    )
+    certain = python is not None or (is_first and is_alone)
+    return Start(argv=argv_of(command), python=python or named or "python3", python_is_certain=certain)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from stepwatch.model.profile import PROFILES
+from stepwatch.trainers.rules import Rules
 from stepwatch.trainers.start import Request, Start
 
 FOLDER_VARIABLE = "STEPWATCH_PROFILE_DIR"
-_SKIPPED, _PROFILED = 5, 3
 _WRAPPERS = {
     "rocprofv3": "rocprofv3 --hip-trace --kernel-trace --memory-copy-trace --rccl-trace --stats "
     '--output-format pftrace csv -d "$folder" --',
@@ -16,26 +16,14 @@ _WRAPPERS = {
 }
 
 
-def under_profiler(profiler: str, request: Request, plain: Callable[[Request], Start]) -> Start:
+def under_profiler(profiler: str, request: Request, plain: Callable[[Request], Start], rules: Rules) -> Start:
     """How `plain` would start the request, with a profiler watching."""
     folder = str(request.folder / PROFILES)
-    if profiler == "jax" and (request.benchmark.trainer or "").lower() == "maxtext":
-        request = replace(
-            request, settings={**_maxtext_settings(request), **request.settings, "profiler": "xplane"}
-        )
+    if profiler == "jax":
+        request = replace(request, settings=rules.with_jax_profiler(request.settings))
     start = plain(request)
     start = replace(start, facts={**start.facts, "profiler": profiler})
     if profiler == "jax":
         return replace(start, env={**start.env, FOLDER_VARIABLE: folder})
     script = f'folder=$0/rank${{NODE_RANK:-0}} && mkdir -p "$folder" && exec {_WRAPPERS[profiler]} "$@"'
     return replace(start, argv=("sh", "-c", script, folder, *start.argv))
-
-
-def _maxtext_settings(request: Request) -> dict[str, str]:
-    steps = request.settings.get("steps", "")
-    skipped = min(_SKIPPED, max(0, int(steps) - _PROFILED)) if steps.isdecimal() else _SKIPPED
-    return {
-        "skip_first_n_steps_for_profiler": str(skipped),
-        "profiler_steps": str(_PROFILED),
-        "upload_all_profiler_results": "true",
-    }

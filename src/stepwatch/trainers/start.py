@@ -43,6 +43,8 @@ class Start:
     argv: tuple[str, ...]
     python: str = "python3"
     """The interpreter whose packages are recorded."""
+    python_is_certain: bool = True
+    """As in `Job`."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Defaults: the suite's variables outrank them."""
     scripts: tuple[Path, ...] = ()

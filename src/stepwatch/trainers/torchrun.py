@@ -36,6 +36,7 @@ def start_primus(request: Request) -> Start:
     return Start(
         argv=(*program, "--config", benchmark.config, *overrides),
         python=benchmark.python or "python3",
+        python_is_certain=benchmark.python is not None,
         env={"GPUS_PER_NODE": str(request.devices_per_node)} if request.devices_per_node else {},
     )
 

@@ -30,7 +30,7 @@ from stepwatch.analysis.verdicts.checks import (
     speed_check,
     speed_checks,
 )
-from stepwatch.analysis.verdicts.suspects import find_suspects, flop_formula, lagging_rank
+from stepwatch.analysis.verdicts.suspects import find_suspects, flop_formula, lagging_rank, slower_gpus
 from stepwatch.model.history import History, flops_per_token
 from stepwatch.model.metrics import RATE, STEP_TIME, Metric, metrics_with
 from stepwatch.model.policy import SPEED, Policy
@@ -99,7 +99,7 @@ def compare_runs(
         notes.append(Note("different", f"judged by tokens/s per device, across {describe(different)}"))
     else:
         counted = flops_per_token(a[-1].summary), flops_per_token(b[0].summary)
-        notes += [*lagging_rank(a, b), *flop_formula(*counted)]
+        notes += [*lagging_rank(a, b), *slower_gpus(a, b), *flop_formula(*counted)]
         if "loss" not in policy.ignore:
             findings += _loss_finding(a, b, notes)
     return replace(verdict_of(name, findings, notes), suspects=find_suspects(a, b), run=b[-1].id)

@@ -119,6 +119,8 @@ def command(
 
 def _print_dry_run(planned: "DryRun", as_json: bool) -> None:
     """Print the commands of each build and job."""
+    for warning in planned.warnings:
+        click.echo(f"stepwatch: {printable(warning)}", err=True)
     if as_json:
         jobs = [
             {

@@ -58,7 +58,8 @@ class Batch:
 
     def again(self, launch: Launch) -> "Batch":
         """With a launch that has been cancelled made ready for a new run, under a new id."""
-        return _decode(_encode(self).replace(launch.job.id, rundir.new_id()))
+        launches = (each.again() if each.job.id == launch.job.id else each for each in self.launches)
+        return replace(self, launches=tuple(launches))
 
 
 _BATCH = TypeAdapter(Batch)

@@ -17,6 +17,7 @@ from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Ending, Note, Run
 from stepwatch.readers.bytes.grouping import Group, grouped
 from stepwatch.readers.bytes.sources import sources
+from stepwatch.trainers.commands import rules_of
 
 _CLOCKS_DIFFER = 60
 
@@ -50,18 +51,19 @@ def collect(
 
 
 def _with_profile(run: Run, folder: Path) -> Run:
-    """Bring in the profile that MaxText wrote beside its event files, and say so if there is none."""
-    kept, own = folder / PROFILES, run.suspects.get("setting.tensorboard_dir")
-    captures = [*(folder / WORK).glob("**/plugins/profile/*")] or [
-        *(Path(own).glob("plugins/profile/*") if own else ())
-    ]
+    """Bring in the profile that the trainer wrote elsewhere, and say so if there is none."""
+    kept, own = folder / PROFILES, rules_of(run.trainer).profile_folder(run)
+    captures = list((folder / WORK).glob("**/plugins/profile/*"))
+    if own and not captures:
+        captures = list(own.glob("plugins/profile/*"))
     for capture in captures:
         if capture.is_dir() and capture.stat().st_mtime >= run.time.timestamp() - _CLOCKS_DIFFER:
             shutil.copytree(capture, kept, dirs_exist_ok=True)
     if any(file.is_file() for file in kept.rglob("*")):
         return run
-    hint = f"MaxText put it under {own}." if own else "A `command` must write it into $STEPWATCH_PROFILE_DIR."
-    note = Note(
-        "no-profile", "No profile reached the run directory. " + hint * (run.facts["profiler"] == "jax")
-    )
-    return replace(run, warnings=(*run.warnings, note))
+    message = "No profile reached the run directory."
+    if run.facts["profiler"] == "jax" and own:
+        message += " The trainer writes it under its own output folder, which must be on this machine."
+    elif run.facts["profiler"] == "jax":
+        message += " A `command` must write it into $STEPWATCH_PROFILE_DIR."
+    return replace(run, warnings=(*run.warnings, Note("no-profile", message)))

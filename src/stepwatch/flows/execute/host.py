@@ -9,6 +9,9 @@ from stepwatch.launchers.staging import Record
 from stepwatch.model import xla
 from stepwatch.model.job import Job
 from stepwatch.model.run import Declared
+from stepwatch.text import is_version
+
+_OF_THE_MACHINE = ("kernel", "rocm", "driver")
 
 
 def observed(declared: Declared, job: Job, records: list[Record], submitted: float) -> Declared:
@@ -21,7 +24,7 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         facts["queue_seconds"] = round(max(started - submitted, 0), 3)
     env = {**first.get("env", {}), **job.env}
     suspects = {
-        **first.get("versions", {}),
+        **_versions(first.get("versions", {}), declared, job),
         **_tuning({name: value for name, value in env.items() if job.id not in value}),
         "commit": declared.context.commit,
         "image": first.get("image") or (first and job.target.container and job.target.container.image),
@@ -34,6 +37,16 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         facts={**declared.facts, **{key: value for key, value in facts.items() if value is not None}},
         suspects={key: str(value) for key, value in suspects.items() if value} | dict(declared.suspects),
     )
+
+
+def _versions(found: Mapping[str, str], declared: Declared, job: Job) -> Mapping[str, str]:
+    """What is installed. An interpreter that was guessed, and contradicts the suite, is not the one that trained."""
+    said = {key: str(value) for key, value in {**declared.facts, **declared.labels}.items()}
+    versions = {key: value for key, value in said.items() if key in found and value[:1].isdigit()}
+    contradicted = any(not is_version(found[key], value) for key, value in versions.items())
+    if job.python_is_certain or not contradicted:
+        return found
+    return versions | {key: found[key] for key in _OF_THE_MACHINE if key in found}
 
 
 def _tuning(env: Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.delivery import Delivery
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch, launch_of
-from stepwatch.flows.plan.preflight import preflight
+from stepwatch.flows.plan.preflight import preflight, review
 from stepwatch.flows.transfer.suite_exports import after_run
 from stepwatch.launchers.registry import launcher_of
 from stepwatch.model.run import Run
@@ -66,6 +66,7 @@ class DryRun:
     builds: list[tuple[str, str]]
     """The title and the shell lines of each source and build."""
     jobs: list[tuple[Launch, str]]
+    warnings: list[str]
 
 
 def dry_run(cases: Sequence[Case], options: RunOptions) -> DryRun:
@@ -73,7 +74,8 @@ def dry_run(cases: Sequence[Case], options: RunOptions) -> DryRun:
     options.workspace.check_store_address()
     builder = Builder()
     launches = launches_of(cases, options, builder)
-    return DryRun(builder.planned, [(each, launcher_of(each.job).describe(each.job)) for each in launches])
+    jobs = [(each, launcher_of(each.job).describe(each.job)) for each in launches]
+    return DryRun(builder.planned, jobs, review(launches))
 
 
 def run_case(case: Case, *, trial: str | None = None, display: Display | None = None) -> Run:

@@ -2,29 +2,24 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.build.builds import Builder, Made
-from stepwatch.flows.build.placement import placed
-from stepwatch.launchers.staging import shell_line
+from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of, without_template
 from stepwatch.model.facts import WHOLE_NUMBERS
-from stepwatch.model.job import WORK, Job
+from stepwatch.model.job import Job
 from stepwatch.model.run import Context, Control, Declared
-from stepwatch.model.target import Target
 from stepwatch.readers.accelerators import require_accelerator
-from stepwatch.suite.cases import Case, secrets_of
+from stepwatch.suite.cases import Case
 from stepwatch.suite.metrics import declared_metrics
 from stepwatch.suite.placeholders import names_in
 from stepwatch.suite.schema import Benchmark
-from stepwatch.trainers import commands
 from stepwatch.trainers.pattern import check_pattern
-from stepwatch.trainers.start import Request, Start
+from stepwatch.trainers.start import Request
 
-_CHIPS_A_HOST = 4
-"""In every TPU slice that has several hosts."""
 _TELLING_LENGTH = 8
 """A secret of this length does not turn up in a command by chance."""
 
@@ -42,6 +37,13 @@ class Launch:
     trainer: str | None = None
     configured: bool = False
     """Whether the trainer is given a configuration file."""
+    template: JobTemplate | None = None
+
+    def again(self) -> "Launch":
+        """The same launch for a new run, with an id and a run directory of its own."""
+        run_id = rundir.new_id()
+        job = self.template.instance(run_id).job if self.template else without_template(self.job, run_id)
+        return replace(self, job=job)
 
 
 def check_case(case: Case) -> None:
@@ -56,16 +58,14 @@ def launch_of(
 ) -> Launch:
     """A new run of a case, given its sources and builds. Nothing is written or started."""
     run_id = rundir.new_id()
-    folder = rundir.path_of(run_id)
-    values = {**made.values, "run.id": run_id, "run.dir": str(folder), "run.work": str(folder / WORK)}
-    benchmark, target = case.rendered(values)
+    benchmark, _ = case.rendered({**made.values, **run_values(run_id)})  # names the line of any mistake
+    template = template_of(case, made)
     try:
         check_pattern(benchmark.pattern, declared_metrics(benchmark.metrics))
-        request = _request(benchmark, target, run_id)
-        start = commands.start(request)
-        job = placed(_job(case, request, start, target), case.folder, made.folders)
+        instance = template.instance(run_id)
     except (ValueError, UserError) as error:
         raise case.error(f"{case.title}: {error}") from None
+    job, request = instance.job, instance.request
     _refuse_secrets(case, job, request)
     settings = {f"setting.{key}": value for key, value in request.settings.items() if run_id not in value}
     sources = {"sources": dict(made.addresses)} if made.addresses else {}
@@ -73,11 +73,10 @@ def launch_of(
         name=benchmark.name,
         suite=case.suite.name,
         labels=case.labels,
-        facts={**start.facts, **_facts(case, benchmark, job), **sources},
+        facts={**instance.start.facts, **_facts(case, benchmark, job), **sources},
         suspects={**settings, **made.suspects},
         context=context,
         trial=trial,
-        command=_reproduction(job),
         warmup=benchmark.warmup,
         pattern=benchmark.pattern,
         control=_control(case, benchmark, made),
@@ -89,6 +88,7 @@ def launch_of(
         keep_work=keep_work,
         trainer=benchmark.trainer and benchmark.trainer.lower(),
         configured=benchmark.config is not None,
+        template=template,
         refusal=made.failed[1] if made.failed else None,
     )
 
@@ -103,59 +103,6 @@ def _control(case: Case, benchmark: Benchmark, made: Made) -> Control:
         earlier_names=tuple(benchmark.was),
         secrets=tuple(benchmark.secrets),
         failed_build=made.failed[0] if made.failed else None,
-    )
-
-
-def _reproduction(job: Job) -> str:
-    """The job's command, after what else it takes to repeat it."""
-    container = job.target.container
-    places = [f"in the image {container.image}"] if container else []
-    places += [f"on each of {job.nodes} nodes"] * (job.nodes > 1)
-    lines = [f"# Run this {', '.join(places)}."] if places else []
-    lines += [container.setup.rstrip()] if container and container.setup else []
-    return "\n".join([*lines, shell_line(job)])
-
-
-def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
-    accelerator = require_accelerator(target.accelerator) if target.accelerator else None
-    env = {**(os.environ if target.inherits_env else {}), **benchmark.env}
-    nodes, devices = benchmark.nodes or 1, target.devices_per_node
-    if chips := target.kubernetes.chips:
-        devices = devices or min(chips, _CHIPS_A_HOST)
-        if chips % devices or benchmark.nodes not in (None, chips // devices):
-            shape = f"{nodes} nodes of {devices} chips"
-            raise ValueError(f"the topology {target.kubernetes.topology} is not {shape}. Leave `nodes` out.")
-        nodes = chips // devices
-    return Request(
-        benchmark=benchmark,
-        settings={key: value for key, value in benchmark.settings.items() if value is not None},
-        env={name: value for name, value in env.items() if value is not None},
-        run_id=run_id,
-        folder=rundir.path_of(run_id),
-        vendor=accelerator.vendor or accelerator.name if accelerator else None,
-        nodes=nodes * target.kubernetes.slices,
-        devices_per_node=devices,
-        here=target.inherits_env,
-    )
-
-
-def _job(case: Case, request: Request, start: Start, target: Target) -> Job:
-    benchmark = request.benchmark
-    return Job(
-        id=request.run_id,
-        name=case.title,
-        folder=request.folder,
-        argv=start.argv,
-        workdir=benchmark.workdir,
-        target=target.model_copy(update={"devices_per_node": request.devices_per_node}),
-        env={name: value for name, value in {**start.env, **benchmark.env}.items() if value is not None},
-        secrets=tuple(benchmark.secrets),
-        withheld=tuple(sorted(secrets_of(case.suite) - {*benchmark.secrets})),
-        scripts=start.scripts,
-        python=start.python,
-        nodes=request.nodes,
-        vendor=request.vendor,
-        timeout=benchmark.timeout or None,
     )
 
 

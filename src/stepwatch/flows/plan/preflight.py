@@ -17,7 +17,8 @@ from stepwatch.model.accelerator import Accelerator
 from stepwatch.model.health import Health
 from stepwatch.model.job import Job
 from stepwatch.readers.accelerators import find_accelerator
-from stepwatch.trainers.maxtext import recipes
+from stepwatch.trainers.commands import rules_of
+from stepwatch.trainers.rules import Planned
 
 
 def _secrets(launch: Launch) -> Iterable[str]:
@@ -43,67 +44,74 @@ def _jax(launch: Launch) -> Iterable[str]:
     return ()
 
 
+def _nodes(launch: Launch) -> Iterable[str]:
+    job = launch.job
+    if job.target.launcher == "local" and job.nodes > 1:
+        raise UserError(f"{job.name} needs {job.nodes} nodes, and this machine is one. Choose a --target.")
+    return ()
+
+
 def _launcher(launch: Launch) -> Iterable[str]:
     return launcher_of(launch.job).prepare(launch.job)
 
 
-def _maxtext(launch: Launch, cards: Sequence[gpus.Gpu]) -> Iterable[str]:
-    job, target = launch.job, launch.job.target
-    if launch.trainer != "maxtext":
-        return
-    # MaxText takes each setting as an argument or as a variable.
-    env = {**os.environ, **job.env} if target.inherits_env else job.env
-    settings = {name[2:].lower(): value for name, value in env.items() if name.startswith("M_")}
-    suspects = launch.declared.suspects
-    settings |= {key.partition(".")[2]: suspects[key] for key in suspects if key.startswith("setting.")}
-    accelerator = find_accelerator(target.accelerator or "")
-    # A configuration file of the user's own may set the axes that are not among the settings.
-    sizes = {} if launch.configured or "num_slices" in settings else _mesh_sizes(job, accelerator, cards)
-    image = target.container.image if target.container else ""
-    for refusal in recipes.refusals(settings, accelerator, sizes, image):
+def _trainer(launch: Launch, cards: Sequence[gpus.Gpu]) -> Iterable[str]:
+    job, suspects = launch.job, launch.declared.suspects
+    accelerator = find_accelerator(job.target.accelerator or "")
+    planned = Planned(
+        job=job,
+        settings={key.partition(".")[2]: suspects[key] for key in suspects if key.startswith("setting.")},
+        env={**os.environ, **job.env} if job.target.inherits_env else job.env,
+        has_config=launch.configured,
+        accelerator=accelerator,
+        devices_per_node=_devices_seen(job, accelerator, cards),
+    )
+    rules = rules_of(launch.trainer)
+    for refusal in rules.refusals(planned):
         raise UserError(f"{job.name}: {refusal}")
-    yield from (f"{job.name}: {each}" for each in recipes.warnings(settings, env, accelerator, sizes))
+    yield from (f"{job.name}: {warning}" for warning in rules.warnings(planned))
 
 
-def _mesh_sizes(
-    job: Job, accelerator: Accelerator | None, cards: Sequence[gpus.Gpu]
-) -> dict[str, int | None]:
-    """The devices of a slice, and the slices. What is in doubt is left out: it must not stop a good launch."""
-    target = job.target
-    if accelerator and target.kubernetes.chips:
-        return {"ici": target.kubernetes.chips * accelerator.devices, "dcn": target.kubernetes.slices}
-    # NVLink can make several nodes of GB200 one slice.
-    if not accelerator or job.vendor not in GPU_VENDORS or (accelerator.name == "GB200" and job.nodes > 1):
-        return {}
-    container = target.container
+def _devices_seen(job: Job, accelerator: Accelerator | None, cards: Sequence[gpus.Gpu]) -> int | None:
+    """How many GPUs of a node the trainer will see, where that is certain."""
+    container = job.target.container
     words = [*job.env, *os.environ, *((container.setup or "", *container.options) if container else ())]
-    chosen = any(re.search("VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|--gpus|--device", word) for word in words)
-    devices = target.devices_per_node
-    if target.launcher == "local":  # nothing holds a job to that: JAX takes every GPU that it sees
-        alike = {find_accelerator(card.get("name", "")) == accelerator for card in cards} == {True}
-        devices = len(cards) if alike else None
-    return {"ici": None if chosen else devices, "dcn": job.nodes}
+    if any(re.search("VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|--gpus|--device", word) for word in words):
+        return None
+    if job.target.launcher != "local":
+        return job.target.devices_per_node
+    # Nothing holds a job on this machine to `devices_per_node`: it takes every GPU that it sees.
+    alike = {find_accelerator(card.get("name", "")) == accelerator for card in cards} == {True}
+    return len(cards) if alike else None
+
+
+def _on_local_gpus(launches: Sequence[Launch]) -> list[Job]:
+    jobs = (launch.job for launch in launches)
+    return [job for job in jobs if job.target.launcher == "local" and job.vendor in GPU_VENDORS]
+
+
+def _of_plans(launches: Sequence[Launch], cards: Sequence[gpus.Gpu]) -> list[Health]:
+    """What is wrong with the jobs themselves, whatever is installed or exported here."""
+    found = []
+    for launch in launches:
+        found += _findings("launcher", partial(_nodes, launch))
+        found += _findings(launch.trainer or "trainer", partial(_trainer, launch, cards))
+    return found
 
 
 def examine(launches: Sequence[Launch], build_secrets: Iterable[str] = ()) -> list[Health]:
     """All that is found about some launches, each finding once."""
-    jobs = [launch.job for launch in launches]
-    here = [job for job in jobs if job.target.launcher == "local" and job.vendor in GPU_VENDORS]
+    here = _on_local_gpus(launches)
     cards = gpus.query() if here else []
     found = _findings("secrets", partial(_check_secrets, "A build", sorted(build_secrets)))
-    checks: dict[str, Callable[[Launch], Iterable[str]]] = {
-        "secrets": _secrets,
-        "jax": _jax,
-        "launcher": _launcher,
-        "maxtext": partial(_maxtext, cards=cards),
-    }
     for launch in launches:
-        for name, check in checks.items():
+        for name, check in (("secrets", _secrets), ("jax", _jax), ("launcher", _launcher)):
             found += _findings(name, partial(check, launch))
+    found += _of_plans(launches, cards)
     for job in here:
         wanted = find_accelerator(job.target.accelerator or "")
         found += machine.of_gpus(cards, wanted.name if wanted else None, job.target.devices_per_node)
-    for job in jobs:
+    for job in (launch.job for launch in launches):
         if job.target.launcher != "kubernetes" and (job.nodes > 1 or "NCCL_IB_HCA" in job.env):
             found += machine.of_rdma(job.env.get("NCCL_IB_HCA", ""))
     return list(dict.fromkeys(found))
@@ -123,7 +131,16 @@ def failure(check: str, error: StepwatchError) -> Health:
 
 def preflight(launches: Sequence[Launch], build_secrets: Iterable[str] = ()) -> list[str]:
     """The warnings about some launches. What would stop one of them is raised."""
-    found = [*examine(launches, build_secrets), *machine.of_disk()]
+    return _warnings([*examine(launches, build_secrets), *machine.of_disk()])
+
+
+def review(launches: Sequence[Launch]) -> list[str]:
+    """As `preflight`, for a dry run: that may be made on a machine that could not launch them."""
+    cards = gpus.query() if _on_local_gpus(launches) else []
+    return _warnings(list(dict.fromkeys(_of_plans(launches, cards))))
+
+
+def _warnings(found: Sequence[Health]) -> list[str]:
     for health in found:
         if health.status in ("wrong", "broken"):
             raise (UserError if health.status == "wrong" else ServiceError)(health.message)

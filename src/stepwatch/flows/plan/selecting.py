@@ -13,6 +13,7 @@ from stepwatch.suite import catalogue, find_suite
 from stepwatch.suite.cases import Case, CaseFilter, plan
 from stepwatch.suite.load import load_suite
 from stepwatch.suite.schema import Suite
+from stepwatch.trainers.commands import rules_of
 
 _MAD_SECRETS = "MAD_SECRETS"
 
@@ -77,11 +78,12 @@ def _is_listed(case: Case) -> bool:
 
 
 def _depends_on_this_gpu(case: Case) -> bool:
-    """Without one a container gets no devices, and MaxText looks for a TPU."""
+    """Without one a container gets no devices, and some trainers look for other hardware."""
     own, benchmark = case.suite.benchmarks[int(case.place[1])], case.benchmark
     tuned = _is_listed(case) or own.accelerators or case.suite.defaults.accelerators or benchmark.only_on
-    maxtext = (benchmark.trainer or "").lower() == "maxtext" and "hardware" not in benchmark.settings
-    depends = tuned or maxtext or case.target.container
+    depends = (
+        tuned or case.target.container or rules_of(benchmark.trainer).needs_accelerator(benchmark.settings)
+    )
     return bool(depends) and case.target.launcher == "local" and not case.target.accelerator
 
 

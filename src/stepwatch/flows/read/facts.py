@@ -11,6 +11,7 @@ from stepwatch.model.run import Declared, Facts, Note
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.logs.reading import Reading
+from stepwatch.text import is_version
 from stepwatch.trainers.common import precision_name
 
 _SECRET = re.compile(
@@ -40,9 +41,7 @@ def join(reading: Reading, declared: Declared) -> Joined:
     for key, label in declared.labels.items():
         if key in ("accelerator", "gpu", "hardware") and (named := find_accelerator(label)):
             claims.append((key, named.name, observed.get("accelerator", stated.get("accelerator"))))
-        elif label[:1].isdigit() and not f"{suspects.get(key, label)}.".startswith(
-            (f"{label}.", f"{label}+")
-        ):
+        elif label[:1].isdigit() and not is_version(suspects.get(key, label), label):
             claims.append((key, label, suspects[key]))
     notes = [
         Note("not-as-declared", f"Declared {key} is {claim}, but the run shows {seen}.")

@@ -30,7 +30,6 @@ def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) 
         "trial": run.trial,
         "series": series_key(run),
         "rule": run.summary.rule,
-        "command": run.command,
         "read from": ", ".join(run.sources) or None,
         "directory": folder,
     }
@@ -41,7 +40,10 @@ def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) 
         "version control and CI": asdict(run.context),
         "suspects": suspects,
     }
-    return "\n\n".join([runs_table([run]), *filter(None, map(_section, sections, sections.values()))])
+    parts = [runs_table([run]), *filter(None, map(_section, sections, sections.values()))]
+    if run.command:  # not indented, so that it can be pasted
+        parts.append("\n".join(["command", *map(printable, run.command.split("\n"))]))
+    return "\n\n".join(parts)
 
 
 def _metrics(run: Run) -> Iterator[tuple[str, str]]:
