@@ -9,12 +9,10 @@ targets:
     workdir: /workspace/maxtext
     container: {engine: docker, image: "docker.io/rocm/jax-training:maxtext-v26.2"}
     settings: {shardy: false}  # as AMD tunes this image; true from v26.5 on
+    nic: thor2  # or pollara or mellanox: see `ls /sys/class/infiniband` on a node
     env:
-      # These describe your fabric: see `ls /sys/class/infiniband /sys/class/net` on a node.
-      NCCL_SOCKET_IFNAME: eth0
-      NCCL_IB_HCA: rdma0,rdma1,rdma2,rdma3,rdma4,rdma5,rdma6,rdma7
-      NCCL_IB_GID_INDEX: 1
-      XLA_PYTHON_CLIENT_MEM_FRACTION: .93
+      NCCL_SOCKET_IFNAME: eth0  # see `ls /sys/class/net`
+      XLA_PYTHON_CLIENT_MEM_FRACTION: .93  # as on several nodes, so that one node compares with them
 
 benchmarks:
   - name: llama2_70b

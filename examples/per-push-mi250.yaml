@@ -3,6 +3,7 @@ name: per-push
 
 sources:
   rocm_jax: {git: "${{ env.GITHUB_WORKSPACE || 'https://github.com/ROCm/rocm-jax' }}"}
+  jax: {git: "https://github.com/ROCm/jax", ref: rocm-jaxlib-v0.8.2}  # the JAX of rocm-jax's build/requirements.txt
   maxtext: {git: "https://github.com/ROCm/maxtext", ref: rv_jax}
 
 builds:
@@ -10,8 +11,10 @@ builds:
     workdir: ${{ sources.rocm_jax }}
     engine: docker
     image: jax-ubu24.rocm720
+    # The image installs the plugin and jaxlib from these wheels, for each of its four Pythons.
     command: |
-      python3 build/ci_build --compiler=clang --python-versions=3.12 --rocm-version=7.2.0 dist_wheels
+      python3 build/ci_build --compiler=clang --python-versions=3.11,3.12,3.13,3.14 --rocm-version=7.2.0 \
+        --jax-source-dir=${{ sources.jax }} dist_wheels
       mkdir -p wheelhouse && cp jax_rocm_plugin/wheelhouse/*.whl wheelhouse
       python3 build/ci_build --rocm-version=7.2.0 build_dockers --filter=ubu24
 

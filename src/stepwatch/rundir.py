@@ -57,7 +57,7 @@ def batches_folder() -> Path:
 
 
 def new_id() -> str:
-    """The id of a run that is about to be launched. It begins with a letter, so that no trainer reads it as a number."""
+    """The id of a run that is about to be launched. It begins with a letter, so that it never reads as a number."""
     return secrets.choice("abcdef") + secrets.token_hex(_ID_LENGTH // 2)[1:]
 
 

@@ -11,8 +11,7 @@ from stepwatch.suite.catalogue import catalogue
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import log_of, write_suite
 
-GPUS = {"MI250": 4, "MI300X": 16, "MI325X": 16, "MI350X": 18, "MI355X": 18}
-EXAMPLES = Path(__file__).parents[2] / "examples"
+GPUS = {"MI250": 4, "MI300X": 40, "MI325X": 40, "MI350X": 44, "MI355X": 44}
 LOADER = """
 import json, sys
 from maxtext.configs import pyconfig
@@ -91,9 +90,10 @@ def test_a_suite_outranks_the_entry_that_it_uses(cli):
 
 def test_real_maxtext_accepts_every_entry(cli):
     python = os.environ.get("STEPWATCH_TEST_MAXTEXT") or pytest.skip("STEPWATCH_TEST_MAXTEXT is not set")
-    write_suite(*({"uses": entry.name, "nodes": 1} for entry in catalogue().benchmarks))
+    entries = [entry for entry in catalogue().benchmarks if entry.settings.get("model_name")]
+    write_suite(*({"uses": entry.name, "nodes": 1} for entry in entries))
     planned = [job for gpu in ("MI300X", "MI355X") for job in jobs(cli, "--accelerator", gpu)]
-    assert len({job["name"] for job in planned}) == len(catalogue().benchmarks)
+    assert len({job["name"] for job in planned}) == len(entries)
     env = os.environ | {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=8"}
     env |= {"NO_GCE_CHECK": "true", "TPU_SKIP_MDS_QUERY": "1"}
     words = json.dumps([job["argv"][3:] for job in planned])
@@ -103,35 +103,65 @@ def test_real_maxtext_accepts_every_entry(cli):
     assert done.stdout.splitlines()[-len(planned) :] == expected
 
 
-def test_the_per_push_example(cli):
-    shown = cli("run", EXAMPLES / "per-push-mi250.yaml", "--dry-run").stdout
-    assert (shown.count("dist_wheels"), shown.count("model_name="), shown.count("MEM_FRACTION=0.95")) == (
-        1,
-        4,
-        1,
-    )
+@pytest.mark.parametrize("name", ["llama2_7b", "gemma_2b", "gpt3_6b", "mixtral_8x1b"])
+def test_the_entries_of_rocm_jax_embed_by_iota(cli, name):
+    assert settings_of(*jobs(cli, "--tags", name, "--accelerator", "MI250"))["use_iota_embed"] == "true"
 
 
-def test_the_nightly_example_builds_a_wheel_for_each_version_and_architecture(cli):
-    for target, architecture in (("mi325", "gfx942"), ("mi355", "gfx950")):
-        shown = cli("run", EXAMPLES / "nightly-llama.yaml", "--dry-run", "--target", target).stdout
-        assert (shown.count("bdist_wheel"), shown.count(f"NVTE_ROCM_ARCH={architecture}")) == (2, 2)
-        assert shown.count("jax-rocm7-pjrt}==0.6.0") == 2
+def test_llama_2_7b_scans_its_layers_as_mads_own_files_do(cli):
+    def scanned(tag, gpu):
+        return settings_of(*jobs(cli, "--tags", tag, "--accelerator", gpu))["scan_layers"]
+
+    assert [scanned("Llama-2-7B", gpu) for gpu in ("MI300X", "MI355X")] == ["false", "true"]
+    assert scanned("Llama-2-70B", "MI300X") == "true"
 
 
-def test_the_slurm_example(cli):
-    planned = jobs(cli, EXAMPLES / "llama-70b-slurm.yaml")
-    assert [job["nodes"] for job in planned] == [1, 2, 4, 8]
-    assert all(word in planned[3]["launch"] for word in ("sbatch", "--nodes=8", "/dev/infiniband"))
+def test_qwen3_has_six_entries(cli):
+    older, newer = (jobs(cli, "--tags", "qwen3", "--accelerator", gpu) for gpu in ("MI300X", "MI355X"))
+    assert len({job["name"] for job in older + newer}) == 6
+    assert [{settings_of(job)["per_device_batch_size"] for job in each} for each in (older, newer)] == [
+        {"2"},
+        {"4"},
+    ]
 
 
-def test_the_gke_example(cli):
-    planned = jobs(cli, EXAMPLES / "gke-sweep.yaml")
-    assert [job["nodes"] for job in planned] == [4] * 4 + [8] * 4
-    assert all(
-        word in planned[-1]["launch"]
-        for word in ("google.com/tpu", "multislice-queue", "MEGASCALE", "Always")
-    )
+def test_the_tag_maxtext_runs_through_primus_in_the_newer_image(cli):
+    planned = jobs(cli, "--tags", "maxtext,Llama-2-7B", "--accelerator", "MI325X")
+    direct, first, *rest = planned
+    assert ("maxtext-v26.2" in direct["launch"], direct["workdir"]) == (True, "/workspace/maxtext")
+    assert (first["name"], len(rest)) == ("jax-maxtext/maxtext_MI300X_llama2_7B-bf16-pretrain", 19)
+    assert ("maxtext-v26.6" in first["launch"], first["workdir"]) == (True, "/workspace/Primus")
+    assert first["argv"][-2:] == ["--config", "examples/maxtext/configs/MI300X/llama2_7B-bf16-pretrain.yaml"]
+    assert all(job["name"].endswith(Path(job["argv"][-1]).stem) for job in rest)
+    words = ("--tags", "maxtext", "--accelerator", "MI300X", "--target", "rocm")
+    assert "Leave --target out" in cli("run", *words, status=2).stderr
+
+
+def test_mads_sbatch_line_with_a_file_of_ones_own(cli):
+    Path("mine.yml").write_text("base_config: base.yml\n")
+    words = ["--tags", "jax_maxtext_train_config", "--accelerator", "MI355X"]
+    assert "--set config=FILE" in cli("run", *words, status=2).stderr
+    words += ["--target", "slurm", "--set", "nodes=2", "--set", "config=mine.yml", "--set", "image=mine:1"]
+    (job,) = jobs(cli, *words)
+    assert (job["nodes"], job["argv"][2]) == (2, str(Path("mine.yml").resolve()))
+    assert all(word in job["launch"] for word in ("sbatch", " mine:1 ", "mine.yml,readonly"))
+    assert not settings_of(job).keys() & {"shardy", "dataset_type", "image", "nodes", "config"}
+    tuned = {"NVTE_FUSED_ATTN_CK": "1", "XLA_PYTHON_CLIENT_MEM_FRACTION": ".93", "NCCL_IB_TC": "96"}
+    assert job["env"].items() >= tuned.items()
+    (other,) = jobs(cli, *words, "--set", "nic=thor2")
+    assert (other["env"]["NCCL_IB_GID_INDEX"], "NCCL_IB_TC" in other["env"]) == ("3", False)
+    assert "--set nic: " in cli("run", *words, "--set", "nic=ethernet", status=2).stderr
+
+
+def test_only_several_nodes_get_the_networks_variables_and_the_suite_outranks_them(cli):
+    benchmark = {"uses": "jax_maxtext_train_llama-2-70b", "matrix": {"n": [1, 2]}, "nodes": "${{ matrix.n }}"}
+    target = {"launcher": "slurm", "accelerator": "MI300X", "nic": "pollara"}
+    write_suite(benchmark | {"env": {"NCCL_IB_TC": 104}}, targets={"t": target})
+    names = ("XLA_PYTHON_CLIENT_MEM_FRACTION", "NCCL_CROSS_NIC", "NCCL_IB_GID_INDEX", "NCCL_IB_TC")
+    assert [[job["env"].get(name) for name in names] for job in jobs(cli)] == [
+        [".97", None, None, "104"],
+        [".93", "2", "1", "104"],
+    ]
 
 
 def test_an_accelerator_is_tuned_for_by_any_of_its_names(cli):

@@ -74,6 +74,34 @@ def test_a_dry_run_refuses_what_a_run_would(cli, benchmark, words):
     assert words in cli("run", "--dry-run", status=2).stderr
 
 
+def test_set_changes_the_image_unless_a_setting_has_that_name(cli):
+    write_suite(
+        {"trainer": "maxtext"},
+        {"command": ["train", "${{ settings.image }}"], "settings": {"image": "cat.png"}},
+        targets={"box": {"container": {"engine": "podman", "image": "old:1"}}},
+    )
+    trainer, command = cli.json("run", "--dry-run", "--set", "image=new:2")["jobs"]
+    assert ("new:2" in trainer["launch"], "old:1" in trainer["launch"]) == (True, False)
+    assert "image=new:2" not in trainer["argv"]
+    assert (command["argv"], "old:1" in command["launch"]) == (["train", "new:2"], True)
+    assert "has no container" in cli("run", "--target", "local", "--set", "image=new:2", status=2).stderr
+    assert "only --ab takes" in cli("run", "--set", "xla.xla_gpu_autotune_level=0", status=2).stderr
+
+
+def test_a_targets_workdir_does_not_move_primus_and_is_told_of_for_others(cli):
+    write_suite(
+        {"trainer": "primus", "config": "c.yaml", "workdir": "/workspace/Primus"},
+        {"trainer": "maxtext", "workdir": "/mine"},
+        {"trainer": "maxtext"},
+        targets={"t": {"workdir": "/workspace/maxtext"}},
+    )
+    result = cli("run", "--dry-run", "--json")
+    workdirs = [job["workdir"] for job in json.loads(result.stdout)["jobs"]]
+    assert workdirs == ["/workspace/Primus", "/workspace/maxtext", "/workspace/maxtext"]
+    (told,) = result.stderr.splitlines()
+    assert "b1: the target t replaces its workdir /mine with /workspace/maxtext" in told
+
+
 def test_any_trainer_can_have_rules(cli, monkeypatch):
     class Careful(Rules):
         def warnings(self, planned):

@@ -96,7 +96,9 @@ per_token = click.option(
 
 # Launching.
 overrides = key_values(
-    "--set", "overrides", help="Change a setting, matrix.KEY, env.NAME or source.NAME. Repeatable."
+    "--set",
+    "overrides",
+    help="Change a setting, image, nodes, nic, config, matrix.KEY, env.NAME or source.NAME. Repeatable.",
 )
 cases = together(
     path("suite", required=False),

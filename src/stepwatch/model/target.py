@@ -123,6 +123,8 @@ class Target(Tunable):
     """The GPU or TPU, such as MI300X, H100 or v5p."""
     devices_per_node: Count | None = None
     """How many GPUs or TPU chips a job takes on each node."""
+    nic: Literal["pollara", "thor2", "mellanox"] | None = None
+    """The kind of network card. A job on several nodes gets RCCL's variables for it."""
     parallel: Count | None = None
     """How many jobs may be under way at once. By default 1 on this machine, and 4 on a cluster."""
     retries: Natural = 2

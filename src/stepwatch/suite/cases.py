@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ from pydantic import ValidationError
 
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.model.fields import Tunable
+from stepwatch.model.run import Note
 from stepwatch.model.series import title
 from stepwatch.model.target import Target
 from stepwatch.readers.documents.yaml_document import Place
+from stepwatch.suite import networks, overrides
 from stepwatch.suite.builds import Build, Source
 from stepwatch.suite.catalogue import NAME, catalogue, is_catalogue, layers_of
 from stepwatch.suite.load import complaint
@@ -46,6 +50,7 @@ class Case:
 
     architecture: str | None = None
     """That of the target's accelerator, such as gfx942."""
+    notes: tuple[Note, ...] = ()
 
     @property
     def title(self) -> str:
@@ -151,7 +156,7 @@ def plan(suite: Suite, selection: CaseFilter | None = None) -> list[Case]:
                 case = case.at(key.removeprefix("source."), ref)
         cases += [_layered(replace(case, labels=choice), target, selection) for choice in choices]
     for key in selection.overrides:
-        _check_override(key, cases)
+        overrides.check_used(key, ((case.benchmark, case.target) for case in cases))
     return cases
 
 
@@ -222,23 +227,72 @@ def _choices(suite: Suite, selection: CaseFilter) -> dict[int, list[dict[str, st
 
 
 def _layered(case: Case, target: Target, selection: CaseFilter) -> Case:
-    """Later layers win: the catalogue, defaults, the benchmark, the target, the command line."""
+    """The case with every layer applied. Which layers there are depends on the nodes, and those on the layers."""
     try:
         accelerator = target.accelerator and fill(target.accelerator, case.values({}))
     except PlaceholderError as error:
         raise case.suite.document.error(("targets", case.target_name, "accelerator"), str(error)) from None
-    merged: dict[str, Any] = {}
-    for layer in (*_used(case.suite, int(case.place[1])), case.suite.defaults, case.benchmark):
-        tuned = [part for name, part in layer.accelerators.items() if _same(name, accelerator, selection)]
-        for part in (layer, *tuned):
-            merged = _merge(merged, plain(part))
-    merged = _merge(merged, {key: value for key, value in plain(target).items() if key in _TUNABLE})
-    case = replace(
-        case,
-        benchmark=Benchmark.model_validate(merged | {"accelerators": {}}),
-        target=case.target.model_copy(update={"accelerator": accelerator}),
+    case = replace(case, target=case.target.model_copy(update={"accelerator": accelerator}))
+    layered = _with_layers(case, target, selection, on_several=None)
+    if _nodes(layered) > 1:
+        layered = _with_layers(case, target, selection, on_several=layered.target)
+    return replace(layered, notes=tuple(_outranked(case, layered.benchmark)))
+
+
+def _with_layers(case: Case, target: Target, selection: CaseFilter, on_several: Target | None) -> Case:
+    """Later layers win: the catalogue, the network card, defaults, the benchmark, the target, the command line."""
+
+    def parts(*layers: Defaults) -> Iterator[dict[str, Any]]:
+        for layer in layers:
+            yield plain(layer)
+            for name, part in layer.accelerators.items():
+                if _same(name, case.target.accelerator, selection):
+                    yield plain(part)
+            if on_several and layer.several_nodes:
+                yield plain(layer.several_nodes)
+
+    own: tuple[Defaults, ...] = (case.suite.defaults, case.benchmark)
+    listed = _used(case.suite, int(case.place[1]))
+    if is_catalogue(case.suite):
+        listed, own = own, ()
+    network = {"env": dict(networks.VARIABLES[on_several.nic])} if on_several and on_several.nic else {}
+    merged: dict[str, Any] = reduce(_merge, [*parts(*listed), network, *parts(*own)], {})
+    of_target = {key: value for key, value in plain(target).items() if key in _TUNABLE}
+    # Primus is started by a path from its own folder. A target's `workdir` is then meant for another trainer.
+    if (
+        str(merged.get("trainer")).lower() == "primus"
+        and merged.get("workdir") != case.suite.defaults.workdir
+    ):
+        of_target.pop("workdir", None)
+    benchmark = Benchmark.model_validate(
+        _merge(merged, of_target) | {"accelerators": {}, "several_nodes": None}
     )
-    return case.changed(**_overrides(case, selection))
+    changes = overrides.changes(benchmark, case.target, selection.overrides)
+    try:
+        changed_target = Target.model_validate(changes.target)
+    except ValidationError as error:
+        raise UserError(f"--set {error.errors()[0]['loc'][-1]}: {complaint(error.errors()[0])}") from None
+    limits = {"timeout": selection.timeout, "hang_timeout": selection.hang_timeout}
+    given = {key: value for key, value in limits.items() if value is not None}
+    return replace(case, benchmark=benchmark, target=changed_target).changed(**changes.benchmark, **given)
+
+
+def _nodes(case: Case) -> int:
+    """1 where the number is not known until the launch."""
+    settings = {f"settings.{key}": value or "" for key, value in case.benchmark.settings.items()}
+    text = str(case.benchmark.nodes or 1)
+    with suppress(ValueError):
+        return int(fill(text, case.values(settings)) if "${{" in text else text)
+    return 1
+
+
+def _outranked(case: Case, layered: Benchmark) -> Iterator[Note]:
+    """Where the target replaces a place that the benchmark itself names, which is seldom meant."""
+    for key in ("workdir", "python"):
+        own, used = getattr(case.benchmark, key), getattr(layered, key)
+        if own and used != own and used == getattr(case.suite.targets.get(case.target_name), key, None):
+            message = f"{layered.name}: the target {case.target_name} replaces its {key} {own} with {used}."
+            yield Note("target-outranks", message)
 
 
 def _used(suite: Suite, position: int) -> tuple[Defaults, ...]:
@@ -249,33 +303,6 @@ def _used(suite: Suite, position: int) -> tuple[Defaults, ...]:
         return layers_of(name) if name else ()
     except ValueError as error:
         raise suite.document.error(("benchmarks", position, "uses"), f"{benchmark.name}: {error}") from None
-
-
-def _overrides(case: Case, selection: CaseFilter) -> dict[str, Any]:
-    limits = {"timeout": selection.timeout, "hang_timeout": selection.hang_timeout}
-    changes: dict[str, Any] = {key: value for key, value in limits.items() if value is not None}
-    for key, value in selection.overrides.items():
-        if key.startswith("env."):
-            changes.setdefault("env", {})[key.removeprefix("env.")] = value
-        elif not key.startswith(("matrix.", "source.")) and (
-            key not in case.labels or key in case.benchmark.settings
-        ):
-            changes.setdefault("settings", {})[key.removeprefix("settings.")] = value
-    return changes
-
-
-def _check_override(key: str, cases: list[Case]) -> None:
-    """A change that changes nothing would pass for a measurement of it."""
-    known = {name for case in cases for name in names_in(case.benchmark) if name.startswith("settings.")}
-    known |= {name for case in cases for name in names_in(case.target) if name.startswith("settings.")}
-    known |= {f"matrix.{name}" for case in cases for name in keys_of(case.benchmark.matrix)}
-    known |= {name.partition(".")[2] for name in known}
-    takes_any = any(case.benchmark.command is None for case in cases) and not key.startswith("matrix.")
-    if not (takes_any or key in known or key.startswith(("env.", "source."))):
-        raise UserError(
-            f"--set {key}: no selected benchmark uses it.{did_you_mean(key, sorted(known))} A command "
-            f"takes a setting as ${{{{ settings.NAME }}}}, and a variable is set with --set env.NAME=VALUE."
-        )
 
 
 def _same(name: str, accelerator: str | None, selection: CaseFilter) -> bool:

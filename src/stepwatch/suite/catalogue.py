@@ -5,9 +5,11 @@ from pathlib import Path
 
 from stepwatch.errors import did_you_mean
 from stepwatch.suite.load import load_suite
-from stepwatch.suite.schema import Defaults, Suite
+from stepwatch.suite.schema import Benchmark, Defaults, Suite
 
 NAME = "catalogue"
+OWN_CONFIG = "jax_maxtext_train_config"
+"""The entry that trains the user's own configuration file."""
 PATH = Path(__file__).with_suffix(".yaml")
 
 
@@ -19,6 +21,12 @@ def catalogue() -> Suite:
 
 def is_catalogue(suite: Suite) -> bool:
     return suite.document.path == PATH
+
+
+def target_of(entry: Benchmark) -> str:
+    """Where an entry runs unless another target is asked for: the one that is named after its trainer, or the first."""
+    targets = catalogue().targets
+    return entry.trainer if entry.trainer in targets else next(iter(targets))
 
 
 def layers_of(name: str) -> tuple[Defaults, Defaults]:

@@ -58,6 +58,8 @@ class Defaults(Tunable):
     matrix: Matrix | None = None
     accelerators: dict[Name, Tunable] = Field(default={})
     """What differs on an accelerator, by its name."""
+    several_nodes: Tunable | None = None
+    """What differs on more than one node."""
     facts: dict[Name, Text] = Field(default={})
     """What the output does not tell, such as model, global_batch_size, sequence_length and precision."""
     warmup: Natural | None = None
