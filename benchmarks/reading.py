@@ -30,6 +30,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 events = EventAccumulator(sys.argv[1], size_guidance={"scalars": 0}).Reload()
 print(numpy.median([each.value for each in events.Scalars("perf/step_time_seconds")]))
 """
+ONE_CORE = "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); os.execv(sys.argv[1], sys.argv[1:])"
 NOISE = (
     "I0813 17:24:{s:02}.{n:06} 8433 compiler.cc:{line}] fusion.{n} = bf16[8,{line},4096], calls=%fused_{n}\n",
     "node{s}:{line}:{n} [3] NCCL INFO Channel 0{s}/0 : 3[3] -> 4[4] via P2P/IPC comm 0x{n:x} nRanks 64 timeout 600\n",
@@ -66,6 +67,16 @@ def write_log(path, size, ranks, noise_lines):
             file.writelines(step_line(rng, step, rank) for rank in range(ranks))
             if file.tell() >= size:
                 return
+
+
+def write_ranks(folder, ranks, steps):
+    """Each rank prints its settings, and then every step."""
+    folder.mkdir()
+    rng = random.Random(0)
+    settings = [f"Config param setting_number_{n}: value {n}\n" for n in range(500)]
+    for rank in range(ranks):
+        lines = (step_line(rng, step, rank).partition(": ")[2] for step in range(steps))
+        (folder / f"rank{rank}.log").write_text("".join([*settings, *lines]))
 
 
 def write_events(path, count):
@@ -106,7 +117,8 @@ def side_by_side(title, ours, theirs, rounds):
     (seconds, megabytes, output), (other, _, answer) = (min(side) for side in zip(*pairs, strict=True))
     if "--json" in ours and answer:
         median = json.loads(output)["runs"][0]["step_time"]["median"]
-        assert abs(median / float(answer) - 1) < 0.002, (median, answer)
+        expected = json.loads(answer)["runs"][0]["step_time"]["median"] if answer[0] == "{" else float(answer)
+        assert abs(median / expected - 1) < 0.002, (median, expected)
     print(
         f"{title:28} {seconds:7.3f} s {megabytes:5.0f} MB   other {other:7.3f} s   ratio {other / seconds:6.2f}"
     )
@@ -115,7 +127,11 @@ def side_by_side(title, ours, theirs, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="times 200 MB and 500,000 events")
-    scale = parser.parse_args().scale
+    parser.add_argument(
+        "--other", metavar="PROGRAM", help="another stepwatch, to read the folder of ranks too"
+    )
+    options = parser.parse_args()
+    scale = options.scale
     rounds = 3 if scale <= 1 else 1
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "input")
@@ -128,6 +144,11 @@ def main():
             side_by_side(title, analyze, [*python, PER_LINE, file], rounds)
         file.write_text("x" * 10**8 + "\n" + "".join(step_line(random.Random(n), n, 0) for n in range(999)))
         side_by_side("100 MB line / re.search", analyze, [*python, PER_LINE, file], rounds)
+        write_ranks(ranks := Path(folder, "ranks"), 1024, int(1000 * scale))
+        analyze[2] = ranks
+        side_by_side("1,024 ranks / on one core", analyze, [*python, ONE_CORE, *analyze], 1)
+        if options.other:
+            side_by_side("1,024 ranks / --other", analyze, [options.other, *analyze[1:]], 1)
         file = Path(folder, "events.out.tfevents.1")
         write_events(file, int(500_000 * scale))
         side_by_side(

@@ -1,10 +1,12 @@
 """Every log and event file of the shared corpus against its manifest."""
 
 import json
+from functools import reduce
 
 import pytest
 
 from stepwatch.flows.read.analyze import analyze
+from stepwatch.model.wire import run_to_json
 
 COARSE = {
     "incomplete": {"incomplete", "timeout", "cancelled", "preempted"},
@@ -26,7 +28,8 @@ def disagreements(entry, run):
     summary = run.summary
     if entry["steps"] is not None:
         expected = entry["steps"], entry["first_step"], entry["last_step"]
-        if (summary.count, summary.first, summary.last) != expected:
+        found = summary.count, summary.first, summary.last
+        if any(value not in (None, seen) for value, seen in zip(expected, found, strict=True)):
             yield f"steps {summary.count, summary.first, summary.last}, not {expected}"
     if entry["outcome"] and run.outcome not in COARSE.get(entry["outcome"], {entry["outcome"]}):
         yield f"outcome {run.outcome}, not {entry['outcome']}: {run.diagnosis}"
@@ -41,7 +44,21 @@ def disagreements(entry, run):
         yield f"final loss {summary.metrics['final_loss']}"
 
 
-@pytest.mark.parametrize("part", ["public", "captured", "traps"])
+def unmet_expectations(entry, run):
+    first_bad = entry["facts"].get("first_bad_step")
+    if first_bad and entry["outcome"] == "diverged" and getattr(run.diagnosis, "step", None) != first_bad:
+        yield f"the first bad step is not that of {run.diagnosis}"
+    if entry["facts"].get("announced_steps", run.facts.get("steps")) != run.facts.get("steps"):
+        yield f"{run.facts.get('steps')} steps are announced"
+    for path, wanted in entry.get("expect", {}).items():
+        value = reduce(lambda found, key: (found or {}).get(key), path.split("."), run_to_json(run))
+        if value is None or not (
+            wanted in value if isinstance(wanted, str) else wanted[0] <= value <= wanted[1]
+        ):
+            yield f"{path} is {value!r}, not {wanted}"
+
+
+@pytest.mark.parametrize("part", ["public", "captured", "traps", "field"])
 def test_every_file_agrees_with_its_manifest(shared, part):
     folder = shared / "corpus" / part
     entries = json.loads((folder / "MANIFEST.json").read_text())
@@ -49,7 +66,8 @@ def test_every_file_agrees_with_its_manifest(shared, part):
     wrong = [
         f"{entry['file']}: {problem}"
         for entry in entries
-        for problem in disagreements(entry, analyze([str(folder / entry["file"])])[-1])
+        for run in analyze([str(folder / entry["file"])])[-1:]
+        for problem in (*disagreements(entry, run), *unmet_expectations(entry, run))
     ]
     assert entries
     assert not wrong, "\n".join(wrong)

@@ -12,6 +12,7 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."
 WATCHDOG = "[E520 ProcessGroupNCCL.cpp:757] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=3)"
 SLURM = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00{} ***"
 TORCHRUN = "E0330 06:18:42.1 14 api.py:874] failed (exitcode: {}) local_rank: 0 (pid: 1) of binary: python"
+INFINIBAND = "n1:7:9 [1] NCCL WARN NET/IB : Got completion from peer 192.0.2.1<1> with error 12, opcode 0"
 
 FATAL = {
     OOM: ("oom", "device-memory"),
@@ -53,6 +54,38 @@ FATAL = {
     "2026-05-06 17:13:28 KeyError: 'x'": ("failed", "exception"),
     "[rank3]: ZeroDivisionError: division by zero": ("failed", "exception"),
     "2026-05-06T17:13:28.1790755Z ##[error]Process completed with exit code 1.": ("failed", "exit-status"),
+    "ray.exceptions.OutOfMemoryError: 2 worker(s) were killed due to the node running low on memory.": (
+        "oom",
+        "host-memory",
+    ),
+    "[Rank 1] Process group watchdog thread terminated with exception: HIP error: invalid argument": (
+        "failed",
+        "device-fault",
+    ),
+    "torch.AcceleratorError: CUDA error: device-side assert triggered": ("failed", "device-fault"),
+    ":0:rocdevice.cpp :2991: Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: code: 0x1016": (
+        "failed",
+        "device-fault",
+    ),
+    "XlaRuntimeError: INTERNAL: CUDA_ERROR_NVLINK_UNCORRECTABLE": ("node_failure", "node-failure"),
+    "E0309 tpunetd_client.cc:311] Detected failure SLICE_FAILURE_WORKER_UNAVAILABLE": (
+        "node_failure",
+        "node-failure",
+    ),
+    "n1:7:9 [1] net_ib.cc:2 NCCL WARN NET/IB: Got completion from peer 192.0.2.1<1> with status=12": (
+        "failed",
+        "network",
+    ),
+    "E nccl_utils.cc:211] Aborting communicator: 0x7f due to async NCCL error: unhandled": (
+        "failed",
+        "lost-peer",
+    ),
+    "2026-03-09 10:13:27.1: F external/xla/xla/pjrt/a.cc:9] Invalid binary instruction": ("failed", "crash"),
+    "ERROR 2026-03-09T10:12:33.4Z [resource.labels.containerName: jax] KeyError: 'x'": (
+        "failed",
+        "exception",
+    ),
+    "(Worker pid=9) *** SIGTERM received at time=1773051247 on cpu 12 ***": ("cancelled", "cancelled"),
 }
 HARMLESS = [
     "E0000 00:00:17 cuda_dnn.cc:8310] Unable to register cuDNN factory: one has already been registered",
@@ -73,6 +106,10 @@ HARMLESS = [
     "Exception ignored in: <function Pool.__del__>\nTraceback (most recent call last):\nOSError: closed",
     "--- Logging error ---\nKeyError: 1\nDuring handling of the above exception, another:\nValueError: closed",
     "Exception in thread Thread-3:\nConnectionResetError: [Errno 104] by the tracker",
+    "n1:7:9 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB",
+    "n1:7:9 [0] NCCL WARN NET/IB : Got async event : client reregistration",
+    "W0309 10:00:00.1 9 convert_frame.py:1] Traceback (most recent call last):\n"
+    "W0309 10:00:00.1 9 convert_frame.py:1] AssertionError: falling back to eager",
 ]
 
 
@@ -111,12 +148,77 @@ def test_an_error_that_training_outlived_is_harmless():
         ([TORCHRUN.format(-9), "subprocess.CalledProcessError: Command '['python']' returned 1"], "killed"),
         (["Exception ignored in: <f>", "OSError: closed", "KeyError: 'x'"], "exception"),
         (["KeyError: 'x'", SLURM.format("")], "exception"),
+        (["KeyError: 'x'", INFINIBAND, WATCHDOG], "exception"),
+        ([INFINIBAND, "RuntimeError: NCCL error in: a.cpp:1, unhandled system error", WATCHDOG], "network"),
+        (["*** SIGTERM received at time=1 on cpu 2 ***", "Segmentation fault (core dumped)"], "cancelled"),
+        ([TORCHRUN.format(-9), f"5: {INFINIBAND}", f"5: {WATCHDOG}"], "killed"),
     ],
 )
 def test_the_cause_is_named_and_not_its_echo(ending, cause):
     found = run_of([*maxtext(), *ending]).diagnosis
     assert found.cause == cause
-    assert found.rank == (3 if cause == "device-memory" else None)
+    assert found.rank == {"device-memory": 3, "killed": 0}.get(cause)
+
+
+@pytest.mark.parametrize(
+    "prefix", ["{0}:00:0{0},5 - root - ERROR - ", "E0309 10:00:0{0}.1 9 main.py:3{0}] ", "web | job-{0} > "]
+)
+def test_an_exception_behind_any_prefix(prefix):
+    ending = ["Traceback (most recent call last):", '  File "a.py", line 1', "KeyError: 'x'"]
+    found = run_of([*maxtext(), *(prefix.format(n) + line for n, line in enumerate(ending))]).diagnosis
+    assert (found.cause, found.line_number) == ("exception", 23)
+
+
+@pytest.mark.parametrize(
+    "death", ["Killed", "Terminated", "Segmentation fault (core dumped)", "KeyError: 'x'"]
+)
+def test_a_death_glued_to_a_bar(death):
+    bar = f"Training:  5%|{'█' * 200}| 13/260 [00:54<16:10,  3.93s/it, loss=2.5]"
+    assert run_of([bar + death]).diagnosis.line == death
+
+
+@pytest.mark.parametrize(
+    ("line", "rank"),
+    [
+        (f"1: [rank13]: {OOM}", 13),
+        (f"[rank5]:[rank13]: {OOM}", 13),
+        (f"[PG ID 0 PG GUID 0(default_pg) Rank 13] {WATCHDOG}", 13),
+        (f"[PG ID 4 PG GUID 9 Rank 3] {WATCHDOG}", 1),
+        ("srun: error: n2: task 13: Killed", 13),
+    ],
+)
+def test_the_rank_is_the_one_that_the_line_names(line, rank):
+    write("job/node0.log", maxtext())
+    write("job/node1.log", [*maxtext(), line])
+    assert analyze(["job"])[0].diagnosis.rank == rank
+
+
+def logged(losses, norms):
+    fields = enumerate(zip(losses, norms, strict=True), 1)
+    lines = [
+        f'stepwatch: {{"step": {n}, "seconds": 1, "loss": {a}, "grad_norm": {b}}}' for n, (a, b) in fields
+    ]
+    return [f'stepwatch: {{"facts": {{"steps": {len(lines)}}}}}', *lines]
+
+
+@pytest.mark.parametrize(
+    ("losses", "norms", "expected"),
+    [
+        ([2, 2, 2, 0, 0], [1] * 5, ("zero-loss", 4)),
+        ([2, 2, 2, "nan", "nan"], [1, 1, "nan", "nan", "nan"], ("nan-loss", 3)),
+        ([2, 2, 2, "nan", "nan"], [1, "nan", 1, "nan", "nan"], ("nan-loss", 4)),
+        ([2] * 5, [1, 1, 1, "inf", "nan"], ("nan-gradient", 4)),
+        ([2] * 5, ["nan", "nan", 1, 1, "inf"], None),  # fp16 finds its loss scale, and skips a step
+        ([2, 0.1, 0.003, 0, 0], [1] * 5, None),  # learnt by heart
+        ([0, -0.2, 0.3, 0, 0], [1] * 5, None),  # a policy gradient
+    ],
+)
+def test_divergence_comes_with_its_first_step_and_line(losses, norms, expected):
+    lines = logged(losses, norms)
+    found = run_of(lines).diagnosis
+    assert (found and (found.cause, found.step)) == expected
+    if found:
+        assert (found.line, found.line_number) == (lines[found.step], found.step + 1)
 
 
 def test_the_cause_is_found_in_another_ranks_file():

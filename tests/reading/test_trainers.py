@@ -150,11 +150,6 @@ def test_real_tqdm_bars_give_the_true_step_time(usual, interval):
     assert run_of(screen.getvalue().encode()).summary.step_time.median == pytest.approx(usual, rel=0.02)
 
 
-def test_trainer_dictionaries_without_a_bar_are_steps_without_timing():
-    run = run_of([f"{{'loss': {loss}, 'grad_norm': 1.0, 'epoch': 0.1}}" for loss in (3, 2, 1)])
-    assert (run.summary.count, run.summary.metrics["final_loss"], codes(run)) == (3, 1, ["no-timing"])
-
-
 def test_mads_performance_line():
     run = run_of(["performance: 1 pass", "performance: 14164/s, samples_per_second"])
     assert (run.trainer, run.outcome, run.facts["performance"]) == ("mad", "ok", 14164)
@@ -226,7 +221,8 @@ TRAINED = [
         ([bar(300, 1), bar(100, 2, upto=8), DIED], [8]),
         ([bar(100, 2, upto=8), bar(7, 1, upto=3), DIED], [8]),
         ([*TRAINED, bar(500, 1)], [20]),
-        ([*TRAINED, bar(90, 3, upto=50), DIED], [20, 50]),
+        ([*TRAINED, bar(90, 3, upto=50), DIED], [20]),
+        ([*TRAINED, bar(90, 3, upto=50), LOSS, DIED], [20, 50]),
         ([*TRAINED, *TRAINED], [20, 20]),
         ([*TRAINED, bar(90, 3), LOSS, LOSS], [20, 90]),
         ([*TRAINED, *(f"iter {n}: loss 2.0, time 9.0ms" for n in range(7))], [20, 7]),

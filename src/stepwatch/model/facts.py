@@ -27,6 +27,7 @@ FACTS = {
     "parameters": Fact("count"),
     "seed": Fact("integer"),
     "flops_per_token": Fact("amount", "FLOP"),
+    "flop_rounding": Fact("amount"),
     "trainer_peak_flops": Fact("amount", "FLOP/s"),
     "peak_tflops": Fact("amount", "TFLOP/s"),
     "memory_bytes": Fact("amount", "bytes"),

@@ -12,12 +12,14 @@ class Depth(IntEnum):
     ROOT = 0
     EXCEPTION = 1
     CRASH = 2
-    PEER = 3
+    NETWORK = 3
+    """A transfer failed: the cause of the time-outs that follow, unless its peer had died."""
+    PEER = 4
     """A rank noticed that another had gone."""
-    LIMIT = 4
-    STOP = 5
+    LIMIT = 5
+    STOP = 6
     """Ended from outside, with no reason given."""
-    ECHO = 6
+    ECHO = 7
     """A wrapper reports that something below it failed."""
 
 
@@ -28,6 +30,16 @@ class Cause:
     depth: Depth
     message: str
     advice: str
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A line of a log, and where it stands."""
+
+    text: str
+    file: str
+    line: int
+    rank: int | None
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,11 @@ A step is read as numbers by name. These names have a meaning; any other is kept
     step, seconds, loss, time, memory_bytes   as in `Steps`
     tokens, flops, device_tokens, device_flops   the work of one step
     tokens_rate, device_tokens_rate, device_flops_rate   the same a second
+    grad_norm   like the loss, infinite where it was logged as NaN
     total    the number of steps that the line announces
     weight   the number of steps that the line stands for
+    _clock   seconds since the trainer began, where it logs no step time
+    _token_count   the tokens so far, where it logs none for a step
     _name    for the dialect's own hooks, and not kept
 """
 
@@ -23,10 +26,23 @@ from stepwatch.model.steps import Event, Floats, Mask
 
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))"
 
+FROM_CLOCK, ESTIMATED, COUNTED, UNCONFIRMED, UNFINISHED = (
+    "_from_clock",
+    "_estimated",
+    "_counted",
+    "_unconfirmed",
+    "_unfinished",
+)
+"""Columns by which a dialect tells how sure its steps are. Their times come from a clock, or are scaled up from part
+of a step; their numbers only count the lines; nothing shows that they are training; its closing line is missing."""
+PART = "_part"
+"""Marks a sample that is no step of its own, for `prepare` to use: a line of a block, or of a header."""
+
 Sample = dict[str, float]
 Rows = dict[str, Floats]
 """Samples by column; NaN where a sample lacks the name."""
-Kind = Literal["fact", "setting", "suspect", "start", "resume", "done", "result", Event]
+Kind = Literal["fact", "setting", "suspect", "banner", "start", "resume", "done", "result", Event]
+"""A `banner` shows which trainer this is. A `start` does too, and is printed just once by each rank at each start."""
 Observation = tuple[Kind, Mapping[str, Any]]
 
 
@@ -42,6 +58,7 @@ class LineFormat:
     read: Callable[[str], Iterable[Sample | Observation]]
     same_step: bytes | None = None
     """A pattern that, from the needle on, spans the step number: other ranks' copies then need no reading."""
+    gives_samples: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +67,10 @@ class Dialect:
 
     name: str
     lines: tuple[LineFormat, ...] = ()
+    trainer: str | None = None
+    """What to call it in a run, if not `name`: one trainer may need several dialects."""
+    block: tuple[LineFormat, ...] = ()
+    """Further lines of a step. They are looked for only where one of `lines` has shown."""
     document: tuple[str, Callable[[bytes], Iterable[Sample]]] | None = None
     """For a JSON file that is read whole: text near its beginning, and how to read it."""
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -61,6 +82,8 @@ class Dialect:
     unsettled: int = 1
     fallback: bool = False
     """Other trainers print such lines too, so beside those they count only with a loss or an end."""
+    last_resort: bool = False
+    """Its lines stand inside other trainers' logs, so they count only where no other trainer has steps."""
     prepare: Callable[[Rows], Rows] | None = None
     """Turns all that a file gave into samples with step numbers."""
     derive: Callable[[Rows, Facts], Rows] | None = None
@@ -96,17 +119,19 @@ def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> LineFormat
                     | fixed,
                 )
 
-    return LineFormat(needle, read)
+    return LineFormat(needle, read, gives_samples=False)
 
 
 def numbers(texts: Mapping[str, str | None], **scales: float) -> Sample:
-    """Texts as numbers. A loss of NaN becomes infinity, since NaN stands for "not logged"."""
+    """Texts as numbers. A loss or gradient norm of NaN becomes infinity, since NaN stands for "not logged"."""
     values = {key: float(text.replace(",", "")) for key, text in texts.items() if text is not None}
     for key in scales.keys() & values.keys():
         # Dividing by 1000 gives the float that the same time in seconds would read as; 0.001 times does not.
         values[key] = values[key] * scales[key] if scales[key] >= 1 else values[key] / round(1 / scales[key])
     if not math.isfinite(values.get("loss", 0)):
         values["loss"] = math.inf
+    if not math.isfinite(values.get("grad_norm", 0)):
+        values["grad_norm"] = math.inf
     return values
 
 
@@ -138,6 +163,12 @@ def select(rows: Rows, which: Mask | np.typing.NDArray[np.intp]) -> Rows:
 def number_in_order(rows: Rows) -> Rows:
     """A `prepare` for lines that have no step number."""
     return rows | {"step": np.arange(len(rows["step"]), dtype=float)}
+
+
+def spread_over(steps: Floats, count: int) -> Floats:
+    """At which of some rising steps so many lines were logged, if at a fixed interval up to the last."""
+    logged = np.arange(1, count + 1) * max(steps[-1] // count, 1)
+    return steps[np.minimum(np.searchsorted(steps, logged), len(steps) - 1)]
 
 
 def carried_forward(values: Floats) -> Floats:

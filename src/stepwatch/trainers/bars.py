@@ -2,45 +2,74 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from stepwatch.model.durations import seconds_in
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import Rows, Sample, column
-from stepwatch.readers.logs.reading import FROM_CLOCK
+from stepwatch.readers.dialect import FROM_CLOCK, NUMBER, Rows, Sample, column, numbers
 from stepwatch.readers.logs.timing import seconds_from_clock
 
 NEEDLES = ("it/s", "s/it")
+NOT_TRAINING = re.compile(r"(?i)eval|valid|\bval\b|\btest|predict|sanity|infer|generat|sampl(?:e|ing)\b")
+"""In the title of a bar."""
+EPOCH = re.compile(r"(?i)\bepoch[: \[(#]{0,3}(?P<epoch>\d+)(?: ?/ ?(?P<epochs>\d+))?(?!\d*$)")
+"""In what stands before a bar. The number that ends that is the percentage."""
 _BAR = re.compile(
-    r"%(?:\|[^|]{0,300}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
+    r"%(?:\|[^|]{0,900}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
     r"(?P<rate>[\d.]+)(?P<unit>it/s|s/it)(?P<postfix>[^\]]*)\]"
 )
-_OPENED = re.compile(r"%(?:\|[^|]{0,300}\|)? *0/(\d+) \[00:00<\?")
+_OPENED = re.compile(r"%(?:\|[^|]{0,900}\|)? *0/(\d+) \[00:00<\?")
 _PREFIX = re.compile(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
 _TITLE = re.compile(r"([^\W\d][^:\]]*):[ :]*\d+$")
+_LOSS_AFTER = re.compile(rf"(?<!val_)loss(?:_step)?=({NUMBER})")
+_LOSS_BEFORE = re.compile(rf"(?i)(?<!val.)\bloss(?:: ?| ?= ?| )(?:tensor\()?({NUMBER})(?!\d*$)")
+_LONGEST_HEADING = 160
 _SMOOTHING = 0.3
 """tqdm's default weight for the newest interval."""
 _LAST_DIGIT = 0.01
 
 
-def bars(text: str) -> Iterator[tuple[str, Sample, str]]:
-    """Each bar in a line that has advanced: its title, its numbers and what follows the rate."""
+class Bar(NamedTuple):
+    heading: str
+    """All that stands before it, up to its percentage."""
+    values: Sample
+    postfix: str
+    """What follows the rate."""
+
+    @property
+    def title(self) -> str:
+        return _title(self.heading)
+
+    @property
+    def loss(self) -> Sample:
+        found = _LOSS_AFTER.search(self.postfix) or _LOSS_BEFORE.search(self.heading)
+        return numbers({"loss": found[1]}) if found else {}
+
+
+@lru_cache(maxsize=1)
+def bars(text: str) -> list[Bar]:
+    """Each bar in a line that has advanced. Several dialects ask about the same line."""
+    found, start = [], 0
     for bar in _BAR.finditer(text):
+        heading, start = text[max(start, bar.start() - _LONGEST_HEADING) : bar.start()], bar.end()
         shown = float(bar["rate"])
-        if not shown or not int(bar["step"]):
-            continue
-        values = {
-            "step": float(bar["step"]),
-            "total": float(bar["total"]),
-            "_elapsed": elapsed_seconds(bar["elapsed"]),
-            "_shown": 1 / shown if bar["unit"] == "it/s" else shown,
-            "_error": _LAST_DIGIT / shown,
-        }
-        yield _title(text, bar.start()), values, bar["postfix"]
+        if shown and int(bar["step"]):
+            values = {
+                "step": float(bar["step"]),
+                "total": float(bar["total"]),
+                "_elapsed": elapsed_seconds(bar["elapsed"]),
+                "_shown": 1 / shown if bar["unit"] == "it/s" else shown,
+                "_error": _LAST_DIGIT / shown,
+            }
+            found.append(Bar(heading, values, bar["postfix"]))
+    return found
 
 
+@lru_cache(maxsize=64)
 def elapsed_seconds(shown: str) -> float:
     """tqdm leaves out the hours while there are none."""
     return seconds_in(f"0:{shown}" if shown.count(":") == 1 else shown)
@@ -49,11 +78,11 @@ def elapsed_seconds(shown: str) -> float:
 def opened(text: str) -> Iterator[tuple[str, float]]:
     """The title and total of each bar in a line that has yet to advance."""
     for bar in _OPENED.finditer(text):
-        yield _title(text, bar.start()), float(bar[1])
+        yield _title(text[: bar.start()]), float(bar[1])
 
 
-def _title(text: str, end: int) -> str:
-    title = _TITLE.search(_PREFIX.sub("", text[max(0, end - 80) : end], count=1))
+def _title(heading: str) -> str:
+    title = _TITLE.search(_PREFIX.sub("", heading[-80:], count=1))
     return title[1].strip() if title else ""
 
 

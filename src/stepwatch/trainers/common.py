@@ -1,10 +1,73 @@
 """What any trainer's log may tell, and the words that trainers share."""
 
-from stepwatch.readers.dialect import clue
+import re
+from collections.abc import Iterator
+
+from stepwatch.readers.accelerators import find_accelerator
+from stepwatch.readers.dialect import LineFormat, Observation, clue
 
 _PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "half": "fp16"}
 
+_VERSION = r"\d[\w.+-]*\w"
+_AMD_DEVICES = {
+    "740f": "MI210",
+    "74a0": "MI300A",
+    "74a1": "MI300X",
+    "74b5": "MI300X",
+    "74a2": "MI308X",
+    "74a5": "MI325X",
+    "74b9": "MI325X",
+    "75a0": "MI350X",
+    "75a3": "MI355X",
+}
+"""By PCI device id, which is all that `rocm-smi` shows of a card. MI250 and MI250X share theirs."""
+_FIRST_GPU = (
+    r"\| +0  ((?:NVIDIA|Tesla) .+?) +O(?:n|ff) +\|",  # nvidia-smi
+    r"GPU models and configuration: (?:GPU 0: )?(.+?)\s*$",  # torch.utils.collect_env
+    r"(?i:\b(?:device|gpu)(?: 0| name| type)?): +((?:NVIDIA|Tesla|AMD Instinct) [\w -]{2,40}?)\s*$",
+    r"You are using a CUDA device \('(.+?)'\)",  # Lightning
+    r"((?:NVIDIA|Tesla) [\w -]+)\. Num GPUs",  # Unsloth
+    r"(?:Card [Ss]eries:|MARKET_NAME:|\| [\da-f:.]{12})\s+(AMD Instinct [\w ]+?)(?:\s*$| +\|)",  # rocm-smi, amd-smi
+)
+
+
+def _gpu(text: str) -> Iterator[Observation]:
+    """A table may cut a name short, and if that leaves open which GPU it is, it cannot name a series."""
+    name = next((match[1] for pattern in _FIRST_GPU if (match := re.search(pattern, text))), None)
+    if name and name.endswith("...") and not find_accelerator(name):
+        yield "suspect", {"gpu": name}
+    elif name:
+        yield "fact", {"accelerator": name.removesuffix("...")}
+
+
+def _amd_device(text: str) -> Iterator[Observation]:
+    match = re.search(r"\b0 +\d+ +0x(\w{4}), +\d+ ", text)
+    if match and match[1] in _AMD_DEVICES:
+        yield "fact", {"accelerator": _AMD_DEVICES[match[1]]}
+
+
+def _version(name: str, needle: str, before: str) -> LineFormat:
+    return clue("suspect", needle, rf"{before}(?P<{name}>{_VERSION})")
+
+
 LINES = (
+    *(LineFormat(needle, _gpu) for needle in ("NVIDIA ", "Tesla ", "AMD Instinct")),
+    *(LineFormat(needle, _amd_device) for needle in ("  0x740", "  0x74a", "  0x74b", "  0x75a")),
+    _version(
+        "driver",
+        "ersion: ",
+        r"(?:NVIDIA-SMI .* Driver V|Nvidia driver v|amdgpu v|^(?:\d+: )?Driver v)ersion: +",
+    ),
+    _version("cuda", "ersion: ", r"NVIDIA-SMI .* CUDA Version: "),
+    _version("rocm", "ROCm version", r"ROCm version ?: "),
+    _version("nccl", "CCL version", r"\bNCCL version "),
+    _version("rccl", "CCL version", r"\bRCCL version :? ?"),
+    _version("torch", "orch version", r"\b(?:Py)?[Tt]orch version(?::| \.+)? "),
+    _version("torch", "Torch: ", r"\bTorch: "),
+    _version("torch", "- torch: ", r"- torch: "),
+    _version("transformers", "transformers_version", r'"transformers_version": "'),
+    _version("transformers", "ransformers: ", r"(?:- t|\. T)ransformers: "),
+    _version("deepspeed", "DeepSpeed info: ", r"DeepSpeed info: version="),
     clue("fact", "accelerator_type: ", r"accelerator_type: (?P<accelerator>(?:v\d|tpu)[\w-]+)"),
     clue("fact", " (UUID: GPU-", r"GPU \d+: (?P<accelerator>.+?) \(UUID"),
     clue("fact", "Backend: TFRT", r"Backend: TFRT (?P<accelerator>TPU ?\w+(?: lite)?)"),

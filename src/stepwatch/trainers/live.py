@@ -7,7 +7,8 @@ from time import time
 import numpy as np
 
 from stepwatch.readers.bytes.text import split_lines
-from stepwatch.readers.dialect import column
+from stepwatch.readers.dialect import PART, Rows, column, select
+from stepwatch.readers.logs.lanes import Lanes
 from stepwatch.readers.logs.log import LogReader
 from stepwatch.trainers.registry import dialects, from_other_packages
 
@@ -25,7 +26,7 @@ class Watcher:
 
     def __init__(self, pattern: str | None = None) -> None:
         self._dialects = [*dialects(pattern), *(from_other_packages() if pattern is None else ())]
-        self._reader = LogReader("", self._dialects, (), time())
+        self._reader = LogReader(Lanes(self._dialects, ()), "", time())
         self._rest = b""
         self._total: float | None = None
         self._step: float | None = None
@@ -36,20 +37,18 @@ class Watcher:
         """The newest step, if this piece completed one."""
         whole, self._rest = split_lines(self._rest, data)
         self._reader.feed(whole)
-        for mark in self._reader.take_marks():
+        samples, marks = self._reader.take()
+        for mark in marks:
             stated = str(mark.values.get("steps", "")) if mark.kind in ("fact", "setting") else ""
             self._total = int(stated) if stated.isdecimal() else self._total
-        samples = self._reader.take_samples()
         # Once a trainer has shown itself, the progress bars of its data loader are no steps.
         for place, dialect in enumerate(self._dialects[: self._best + 1]):
-            if dialect.name in samples:
+            if dialect.name in samples and (rows := _whole_steps(samples[dialect.name].rows())):
                 self._best = place
-                return self._progress(samples[dialect.name].rows(), dialect.origin)
+                return self._progress(rows, dialect.origin)
         return None
 
-    def _progress(
-        self, rows: dict[str, np.typing.NDArray[np.float64]], origin: int | None
-    ) -> Progress | None:
+    def _progress(self, rows: Rows, origin: int | None) -> Progress | None:
         numbered = np.flatnonzero(np.isfinite(rows["step"]))
         row = numbered[-1] if len(numbered) else -1
         step, seconds, total = (float(column(rows, name)[row]) for name in ("step", "seconds", "total"))
@@ -61,3 +60,9 @@ class Watcher:
         self._step, self._total = step, total if isfinite(total) else self._total
         remaining = None if self._total is None else max(0, int(self._total - step - 1 + (origin or 0)))
         return Progress(int(step), seconds if isfinite(seconds) else None, remaining)
+
+
+def _whole_steps(rows: Rows) -> Rows:
+    """Without the samples that only add to a step or announce something; nothing if that leaves none."""
+    whole = np.isnan(column(rows, PART)) | np.isfinite(rows["step"])
+    return select(rows, whole) if whole.any() else {}

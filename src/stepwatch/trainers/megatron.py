@@ -65,9 +65,9 @@ def _step_line(text: str) -> Iterator[Sample | Observation]:
 def _judge_loss(values: Sample) -> Sample:
     """Skipping steps while fp16 finds its loss scale is normal. Otherwise a vanished loss and a NaN norm diverged."""
     scaling = values.get("_skipped", 0) > 0 and values.get("_loss_scale", 1) > 1
-    if scaling and values.get("loss") == math.inf:
-        del values["loss"]
-    elif not scaling and "loss" not in values and not math.isfinite(values.get("grad_norm", 0)):
+    if scaling:
+        return {name: value for name, value in values.items() if value != math.inf}
+    if "loss" not in values and not math.isfinite(values.get("grad_norm", 0)):
         values["loss"] = math.inf
     return values
 
@@ -127,7 +127,7 @@ DIALECT = Dialect(
             r"utilization: (?P<_utilization>[\d.]+) ?(?:MODEL_)?TFLOP/s/GPU",
             _utilization=1e12,
         ),
-        LineFormat("max allocated: ", _peak_memory),
+        LineFormat("max allocated: ", _peak_memory, gives_samples=False),
         clue(
             "resume", "loaded checkpoint from", r"successfully loaded checkpoint from .* at iteration +[1-9]"
         ),

@@ -8,6 +8,7 @@ import numpy as np
 
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
+    FROM_CLOCK,
     Dialect,
     LineFormat,
     Observation,
@@ -19,7 +20,6 @@ from stepwatch.readers.dialect import (
     select,
 )
 from stepwatch.readers.logs.ranks import concatenate
-from stepwatch.readers.logs.reading import FROM_CLOCK
 
 _FACTS = {
     "global_batch_size": "global_batch_size",

@@ -33,6 +33,7 @@ NANOGPT = Dialect(
             seconds=1e-3,
         ),
         clue("fact", "tokens per iteration", r"will be: (?P<tokens_per_step>[\d,]+)"),
+        clue("banner", "tokens per iteration", "will be: "),
         clue("fact", "max_iters = ", r"max_iters = (?P<steps>\d+)"),
         clue("fact", "block_size = ", r"block_size = (?P<sequence_length>\d+)"),
         clue("evaluation", ", val loss "),

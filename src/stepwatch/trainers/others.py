@@ -1,29 +1,9 @@
-"""Trainers that one line each describes."""
+"""Lines that stand beside another trainer's, or in place of steps."""
 
 import re
 from collections.abc import Iterator
 
-from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Observation, number_in_order, sample
-
-NEURON = Dialect(
-    name="neuronx-distributed",
-    averaged=False,
-    lines=(
-        sample(
-            " step_time ",
-            rf"step (?P<step>\d+) step_time (?P<seconds>[\d.]+)s(?:.*? loss (?P<loss>{NUMBER}))?",
-        ),
-    ),
-)
-
-AXLEARN = Dialect(
-    name="axlearn",
-    lines=(
-        sample(
-            "Average step time: ", r"step +(?P<step>\d+)\] Average step time: (?P<seconds>[\d.]+) seconds"
-        ),
-    ),
-)
+from stepwatch.readers.dialect import Dialect, LineFormat, Observation, number_in_order, sample
 
 # Megatron-Bridge's first rank prints this, and its last the full line, so a log may have this one alone.
 BRIDGE = Dialect(

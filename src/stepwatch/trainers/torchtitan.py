@@ -62,6 +62,7 @@ def _work(rows: Rows, facts: Facts) -> Rows:
         return found | {"seconds": rows["seconds"] * usual / np.clip(gaps, 1, usual)}
     # Tokens a second are per device whatever the parallelism, so only the global batch gives the step time.
     tokens = facts.get("global_batch_size", np.nan) * facts.get("sequence_length", np.nan)
+    tokens = facts.get("tokens_per_step", tokens)
     seconds = tokens / (facts.get("devices") or np.nan) / column(rows, "device_tokens_rate")
     clock = column(rows, "time")
     coarse = resolution_of(clock) > 0 and np.isfinite(seconds).any()
@@ -78,7 +79,14 @@ DIALECT = Dialect(
             r"local batch size (?P<per_device_batch_size>\d+), global batch size (?P<global_batch_size>\d+), "
             r"(?:.*?, )?sequence length (?P<sequence_length>\d+), total steps (?P<steps>\d+)",
         ),
-        LineFormat("device mesh with ", _mesh),
+        clue(
+            "fact",
+            " tokens per train step, ",
+            r"(?P<tokens_per_step>\d+) tokens per train step, .*?maximum context length (?P<sequence_length>\d+), "
+            r"total steps (?P<steps>\d+)",
+        ),
+        clue("banner", "Trainer is initialized with"),
+        LineFormat("device mesh with ", _mesh, gives_samples=False),
         clue("fact", " capacity: ", r"[A-Z]+ capacity: (?P<accelerator>.+?) with [\d.]+GiB"),
         clue("fact", " total parameters", r"Model (?P<model>.+?) size: (?P<parameters>[\d,]+) total"),
         clue("fact", "computing MFU: ", r"Peak FLOPS used for computing MFU: (?P<trainer_peak_flops>\S+)"),

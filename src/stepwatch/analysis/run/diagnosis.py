@@ -1,15 +1,13 @@
 """Which of a run's symptoms ended it."""
 
 import signal
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from stepwatch.analysis.run.summary import last_attempts
+from stepwatch.analysis.run.divergence import divergence
 from stepwatch.model.run import Diagnosis, Ending, Outcome
 from stepwatch.model.steps import Steps
-from stepwatch.model.symptom import Depth, Symptom
+from stepwatch.model.symptom import Depth, Quote, Symptom
 
 _SURVIVED = 2
 """Buffered output and slower ranks may print this many steps after a fatal line."""
@@ -33,6 +31,12 @@ class Evidence:
     """The trainer said that it was done, or reached the last step that it announced."""
     short_of: int | None = None
     """The number of steps that it announced, if it did not get there."""
+    cut_short: bool = False
+    """The log lacks the lines with which this trainer always ends."""
+    counted: bool = False
+    """The step numbers only count the lines."""
+    quotes: Mapping[int, Quote] = field(default_factory=dict)
+    """By step number: the lines at which the loss or the gradient went bad."""
     ending: Ending | None = None
 
 
@@ -40,10 +44,14 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     """Why the run went wrong; None if there is no sign that it did."""
     steps, ending = evidence.steps, evidence.ending
     last = int(steps.number[-1]) if len(steps) else None
-    if diverged := _divergence(steps):
+    if diverged := divergence(steps, evidence.quotes, evidence.finished):
         return diverged
     symptom = _root(evidence)
-    if ending and ending.outcome not in (None, "ok") and not (symptom and symptom.cause.depth <= Depth.CRASH):
+    if (
+        ending
+        and ending.outcome not in (None, "ok")
+        and not (symptom and symptom.cause.depth <= Depth.NETWORK)
+    ):
         advice = _ADVICE.get(ending.outcome, _READ_THE_END)
         return Diagnosis(ending.outcome, "launcher", ending.reason or "The job was ended.", advice, step=last)
     if symptom:
@@ -53,11 +61,20 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     if ending and last is None and not evidence.finished:
         advice = "Have it print `stepwatch:` lines, or give the benchmark a `pattern`."
         return Diagnosis("failed", "no-steps", "The command ended without reporting a step.", advice)
-    if evidence.short_of and last is not None:
-        message = f"The log ends at step {last:,} of {evidence.short_of:,}, with no sign of why."
-        advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
-        return Diagnosis("incomplete", "ends-early", message, advice, step=last)
-    return None
+    return _early_end(evidence, last) if last is not None else None
+
+
+def _early_end(evidence: Evidence, last: int) -> Diagnosis | None:
+    if evidence.short_of and not evidence.counted:
+        where = f"at step {last:,} of {evidence.short_of:,}"
+    elif evidence.short_of or (evidence.cut_short and not evidence.ending):
+        where = "before the trainer's closing summary"
+    else:
+        return None
+    advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
+    return Diagnosis(
+        "incomplete", "ends-early", f"The log ends {where}, with no sign of why.", advice, step=last
+    )
 
 
 def from_symptom(symptom: Symptom) -> Diagnosis:
@@ -65,16 +82,6 @@ def from_symptom(symptom: Symptom) -> Diagnosis:
     cause = symptom.cause
     place = (symptom.text, symptom.file, symptom.line, symptom.rank)
     return Diagnosis(cause.outcome, cause.code, cause.message, cause.advice, *place)
-
-
-def _divergence(steps: Steps) -> Diagnosis | None:
-    bad = steps.number[np.isinf(steps.column("loss")) & last_attempts(steps)]
-    if not len(bad):
-        return None
-    advice = "Lower the learning rate, and suspect any change of precision, attention kernel or XLA flags."
-    return Diagnosis(
-        "diverged", "nan-loss", f"The loss is not finite at step {bad[0]}.", advice, step=int(bad[0])
-    )
 
 
 def _root(evidence: Evidence) -> Symptom | None:
@@ -102,10 +109,16 @@ def _is_stop(symptom: Symptom) -> bool:
 
 
 def _follows(symptom: Symptom, stop: Symptom) -> bool:
-    """What a process prints as it is being stopped is an effect. A time-out stops every rank."""
-    effect = symptom.cause.depth in (Depth.EXCEPTION, Depth.CRASH, Depth.PEER)
-    stopped = symptom.rank == stop.rank or stop.cause.depth != Depth.STOP
-    return effect and stopped and symptom.file == stop.file and symptom.line > stop.line
+    """What a process prints as it is being stopped is an effect, and so is what its peers notice.
+
+    A time-out stops every rank.
+    """
+    if symptom.file != stop.file or symptom.line <= stop.line:
+        return False
+    if symptom.cause.depth in (Depth.NETWORK, Depth.PEER):
+        return True
+    stopped = symptom.rank in (stop.rank, None) or stop.cause.depth != Depth.STOP
+    return stopped and symptom.cause.depth in (Depth.EXCEPTION, Depth.CRASH)
 
 
 def _exit_message(code: int) -> str:

@@ -84,7 +84,7 @@ def summarize(
     far = find_outliers(seconds)
     rates = efficiency(steps, rows, seconds, facts, accelerator)
     step_time = _step_time(seconds, steps.weight[rows]) if len(rows) else None
-    metrics = rates.metrics | _logged_metrics(steps, settled, own)
+    metrics = rates.metrics | _rates_without_times(steps, warmup) | _logged_metrics(steps, settled, own)
     metrics[PRECISE_STEP_TIME] = precise_step_time(steps, rows, from_clock)
     for name, value in stated(facts, metrics_with(own).values()).items():
         if name == STEP_TIME:
@@ -106,6 +106,18 @@ def summarize(
         metrics=metrics,
     )
     return Analysis(summary, rates.facts, (*_caveats(steps, settled, summary.step_time), *rates.notes))
+
+
+def _rates_without_times(steps: Steps, warmup: int | None) -> dict[str, float | None]:
+    """Rates that a trainer logs with no step time. Steps are taken to be equal work, so time goes as 1 / rate."""
+    found: dict[str, float | None] = {}
+    for name in steps.columns.keys() & {"tokens_per_second", "tokens_per_second_per_device"}:
+        rates = steps.columns[name]
+        if np.isnan(steps.seconds).all():
+            settled = settle(replace(steps, seconds=1 / np.where(rates > 0, rates, np.nan)), warmup)
+            weights = steps.weight[settled.rows]
+            found[name] = 1 / float(np.average(settled.seconds, weights=weights)) if len(weights) else None
+    return found
 
 
 def _logged_metrics(steps: Steps, settled: Settled, own: Sequence[DeclaredMetric]) -> dict[str, float | None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.read.assemble import run_of
-from stepwatch.flows.read.files import Found, TagFilter, read_group
+from stepwatch.flows.read.files import Found, TagFilter, read_groups
 from stepwatch.model.run import Declared, Note, Run
 from stepwatch.readers.bytes.grouping import grouped
 from stepwatch.readers.bytes.sources import sources
@@ -44,7 +44,7 @@ def analyze_each(
     with ExitStack() as stack:
         listed = {path: sources(path, stack) for path in paths if not kept[path]}
         groups = grouped(source for files in listed.values() for source in files)
-        found = [read_group(group, declared.pattern, tags) for group in groups]
+        found = read_groups(groups, declared.pattern, tags)
     runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
     used = {name: i for i, run in enumerate(runs) for name in run.sources}
     found_in = {source.name: each for each in found for source, _ in each.group.members}
@@ -57,7 +57,8 @@ def analyze_each(
             last = runs[max(read)]
             runs[max(read)] = replace(last, warnings=(*last.warnings, *map(_left_out, damaged)))
         else:
-            whole = next(iter(theirs if files and files[0].named else damaged), None)
+            telling = theirs if files and files[0].named else [*damaged, *(e for e in theirs if e.hint)]
+            whole = next(iter(telling), None)
             place = whole.group.members[0][0].name if whole else path
             problems.append(UserError(f"{place}: {_why_nothing(whole, declared)}"))
     return [*(_as_stored(folder) for folders in kept.values() for folder in folders), *runs], problems
@@ -88,6 +89,8 @@ def _why_nothing(found: Found | None, declared: Declared) -> str:
         return "the event file has no scalars to take steps from. Check the tag patterns, or name the log."
     if declared.pattern:
         return "no line matches the pattern, and nothing shows why the run died. Try it on one step line."
+    if found and found.hint:
+        return f"the trainer is not recognised. {found.hint}"
     return (
         "no training steps found, and no sign of why the run died. Check that both output streams were captured; "
         "for a trainer that is not recognised, give --pattern."
@@ -104,7 +107,17 @@ def _runs(found: Found, declared: Declared) -> list[Run]:
         run = run_of(run_id, replace(reading, began=reading.began or group.members[0][0].written), declared)
         if len(run.steps) or "performance" in run.facts or (run.diagnosis and reading.symptoms):
             runs.append(replace(run, sources=tuple(source.name for source, _ in group.members)))
-    return runs
+    if len(runs) < 2 or found.from_events:
+        return runs
+    return [
+        replace(run, warnings=(*run.warnings, _one_of_several(run, n, len(runs))))
+        for n, run in enumerate(runs, 1)
+    ]
+
+
+def _one_of_several(run: Run, number: int, count: int) -> Note:
+    message = f"{run.sources[0]} holds {count} runs, one after another, and this is number {number}."
+    return Note("several-runs", f"{message} If it should hold one, have each start write a file of its own.")
 
 
 def _one_view_of_each_job(found: list[Found]) -> list[Found]:

@@ -100,6 +100,9 @@ def _diagnose(
             symptoms=[each for each in reading.symptoms if each.cause is not CPU_FALLBACK],
             finished=done or reached is True,
             short_of=joined.facts["steps"] if reached is False and not done else None,
+            cut_short=reading.unfinished and not done,
+            counted=reading.counted,
+            quotes=reading.quotes,
             ending=ending,
         )
     )

@@ -2,24 +2,34 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import NamedTuple
 
 import google_crc32c
 
 from stepwatch.errors import UserError
+from stepwatch.flows.read.unrecognised import checked
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes import text
 from stepwatch.readers.bytes.grouping import Group, is_events
+from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.readers.bytes.sources import InputFile
 from stepwatch.readers.dialect import Dialect
+from stepwatch.readers.logs.attempts import Attempt, attempts_in
+from stepwatch.readers.logs.job_files import JobFiles
+from stepwatch.readers.logs.lanes import Lanes
 from stepwatch.readers.logs.log import LogReader
 from stepwatch.readers.logs.reading import Reading, readings
+from stepwatch.readers.logs.symptoms import CPU_FALLBACK
 from stepwatch.readers.logs.transcript import Samples, Transcript
 from stepwatch.readers.tensorboard.events import looks_like_events, read_events
 from stepwatch.readers.tensorboard.scalars import transcript_of
 from stepwatch.trainers import common, registry
 
+_WORTH_WORKERS = 4 << 20
+"""Files of fewer bytes in all are read before other processes would have started."""
 MAX_DOCUMENT = 256
 """MiB of a JSON file that is read whole."""
 
@@ -55,44 +65,96 @@ class Found:
     from_events: bool
     problem: str | None
     """Why a file could not be a log at all."""
+    hint: str | None = None
+    """Where no step was read: the line that looks most like one, and how to read it."""
+
+
+class _File(NamedTuple):
+    kind: str
+    attempts: list[Attempt]
+    notes: list[Note]
+    checksum: int
 
 
 def read_group(group: Group, pattern: str | None, tags: TagFilter, one_run: bool = False) -> Found:
     """The runs in the files of one job."""
-    found = _read_as(registry.dialects(pattern), group, tags, one_run)
-    unread = pattern is None and not found.problem and not any(len(each.steps) for each in found.readings)
-    if unread and (added := registry.from_other_packages()):
-        return _read_as([*added, *registry.DIALECTS], group, tags, one_run)
-    return found
+    return read_groups([group], pattern, tags, one_run)[0]
 
 
-def _read_as(dialects: Sequence[Dialect], group: Group, tags: TagFilter, one_run: bool) -> Found:
-    transcripts, kinds = [], set()
-    for source, rank in group.members:
-        kind, transcript = _transcribe(source, dialects, tags, launched=one_run)
-        transcript.rank = rank if len({each for _, each in group.members}) > 1 else None
-        transcripts.append(transcript)
-        kinds.add(kind)
-    checksums = [transcript.checksum for transcript in transcripts]
+def read_groups(
+    groups: Sequence[Group], pattern: str | None, tags: TagFilter, one_run: bool = False
+) -> list[Found]:
+    """The runs in the files of each job."""
+    dialects, results = registry.dialects(pattern), []
+    for found in _read_as(dialects, groups, tags, one_run):
+        if pattern is None and not found.problem and all(each.is_unrecognised for each in found.readings):
+            if added := registry.from_other_packages():
+                [found] = _read_as([*added, *dialects], [found.group], tags, one_run)
+            if not found.from_events:
+                kept, hint = checked(found.readings, [source for source, _ in found.group.members])
+                found = replace(found, readings=kept, hint=hint)
+        results.append(found)
+    return results
+
+
+def _read_as(
+    dialects: Sequence[Dialect], groups: Sequence[Group], tags: TagFilter, one_run: bool
+) -> list[Found]:
+    lanes = Lanes(dialects, common.LINES)
+
+    def read(member: tuple[InputFile, int | None]) -> _File:
+        kind, transcript = _transcribe(*member, lanes, tags, launched=one_run)
+        return _File(kind, attempts_in(transcript), transcript.notes, transcript.checksum)
+
+    members = [member for group in groups for member in _ranked(group)]
+    sizes = [source.size_on_disk for source, _ in members]
+    if None in sizes or sum(filter(None, sizes)) < _WORTH_WORKERS:
+        return [_job(group, map(read, _ranked(group)), one_run) for group in groups]
+    with closing(in_parallel(read, members, [*dialects, *registry.DIALECTS, CPU_FALLBACK])) as files:
+        return [_job(group, islice(files, len(group.members)), one_run) for group in groups]
+
+
+def _ranked(group: Group) -> list[tuple[InputFile, int | None]]:
+    """A number in the name of a lone file is no rank."""
+    if len({rank for _, rank in group.members}) > 1:
+        return group.members
+    return [(source, None) for source, _ in group.members]
+
+
+def _job(group: Group, files: Iterator[_File], one_run: bool) -> Found:
+    job, kinds, checksums, notes = JobFiles(), set(), [], []
+    in_turn: list[list[Attempt]] = []
+    unranked = _ranked(group)[:1] and _ranked(group)[0][1] is None
+    for file in files:
+        kinds.add(file.kind)
+        checksums.append(file.checksum)
+        notes += file.notes
+        if file.kind == "events" and unranked:  # each start of a trainer opens a new file
+            in_turn.append(file.attempts)
+        else:
+            job.add(file.attempts)
+    ordered = [
+        each for attempts in sorted(in_turn, key=lambda a: a[0].began or 0) for each in attempts if len(each)
+    ]
+    if not (ordered and kinds == {"events"}):
+        for attempts in in_turn:
+            job.add(attempts)
+        ordered = job.attempts()
+    runs = readings(ordered, list(dict.fromkeys(notes)), one_run)
     problem = None if kinds & {"log", "events"} else " or ".join(sorted(kinds))
-    if kinds == {"events"} and transcripts[0].rank is None:  # each start of a trainer opens a new file
-        ordered = sorted(transcripts, key=lambda each: each.began or 0)
-        return Found(group, readings(ordered, in_turn=True), checksums, True, problem)
-    return Found(group, readings(transcripts, one_run), checksums, kinds == {"events"}, problem)
+    return Found(group, runs, checksums, kinds == {"events"}, problem)
 
 
 def _transcribe(
-    source: InputFile, dialects: Sequence[Dialect], tags: TagFilter, launched: bool
+    source: InputFile, rank: int | None, lanes: Lanes, tags: TagFilter, launched: bool
 ) -> tuple[str, Transcript]:
     notes: list[Note] = []
     blocks = source.blocks(notes)
     head = next(blocks, b"")
     whole = chain([head], blocks)
     if looks_like_events(head) or (is_events(source.name) and text.is_binary(head)):
-        kind, transcript = (
-            "events",
-            transcript_of(source.name, read_events(source.name, whole, tags), registry.DIALECTS),
-        )
+        events = read_events(source.name, whole, tags)
+        kind, transcript = "events", transcript_of(source.name, events, registry.DIALECTS)
     elif not head.strip() and len(head) < text.CHUNK:
         kind, transcript = "damaged" if notes else "empty", Transcript(source.name)
     elif text.is_binary(head) and not launched:
@@ -100,22 +162,19 @@ def _transcribe(
     else:
         encoding = text.encoding_of_stream(head)
         notes += text.warnings_of_stream(source.name, head, encoding)
-        chunks = text.chunks(whole, encoding)
-        kind, transcript = "log", _read_text(source, chunks, text.encoding_of_chunks(encoding), dialects)
+        reader = LogReader(lanes, source.name, source.written, rank, text.encoding_of_chunks(encoding))
+        kind, transcript = "log", _read_text(source.name, text.chunks(whole, encoding), lanes, reader)
     transcript.notes += notes
+    transcript.rank = rank
     return kind, transcript
 
 
-def _read_text(
-    source: InputFile, chunks: Iterator[bytes], encoding: str, dialects: Sequence[Dialect]
-) -> Transcript:
+def _read_text(file: str, chunks: Iterator[bytes], lanes: Lanes, reader: LogReader) -> Transcript:
     first = next(chunks, b"")
-    for dialect in dialects:
+    for dialect in lanes.dialects.values():
         if dialect.document and first.lstrip()[:1] == b"{" and dialect.document[0].encode() in first[:4096]:
-            return _read_document(
-                source.name, first + b"".join(islice(chunks, (MAX_DOCUMENT << 20) // text.CHUNK)), dialect
-            )
-    reader = LogReader(source.name, dialects, common.LINES, source.written, encoding)
+            content = first + b"".join(islice(chunks, (MAX_DOCUMENT << 20) // text.CHUNK))
+            return _read_document(file, content, dialect)
     for chunk in chain([first], chunks):
         reader.feed(chunk)
     return reader.finish()
@@ -131,5 +190,10 @@ def _read_document(file: str, content: bytes, dialect: Dialect) -> Transcript:
             f"{file}: damaged or over {MAX_DOCUMENT} MiB ({error}). Name the training's log."
         ) from error
     rows = {dialect.name: samples.rows()} if samples else {}
-    dialects = {dialect.name: replace(dialect, prepare=None)}
-    return Transcript(file, dialects=dialects, rows=rows, checksum=google_crc32c.value(content))
+    return Transcript(
+        file,
+        dialects={dialect.name: dialect},
+        rows=rows,
+        prepared=True,
+        checksum=google_crc32c.value(content),
+    )

@@ -42,6 +42,8 @@ class InputFile:
     written: float
     named: bool = True
     """Whether the user named this very file, and so wants to hear if it is of no use."""
+    size_on_disk: int | None = None
+    """Set for a local file that any process can open for itself."""
 
     def blocks(self, notes: list[Note]) -> Iterator[bytes]:
         """The unpacked content. A file that is cut short or damaged gives what comes before, and a note."""
@@ -111,7 +113,12 @@ def _local(path: Path, stack: ExitStack) -> list[InputFile]:
     def source(file: Path, named: bool) -> InputFile:
         status = file.stat()
         return InputFile(
-            str(file), lambda: file.open("rb"), Allowance(str(file), status.st_size), status.st_mtime, named
+            str(file),
+            lambda: file.open("rb"),
+            Allowance(str(file), status.st_size),
+            status.st_mtime,
+            named,
+            status.st_size,
         )
 
     def walk() -> Iterator[InputFile]:

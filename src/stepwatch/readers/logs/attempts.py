@@ -1,7 +1,7 @@
 """Divides a transcript where training began again, and gives each part its own findings."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from math import isnan, nan
 from typing import Any
@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from stepwatch.model.steps import Event, Floats
-from stepwatch.model.symptom import Depth, Symptom
+from stepwatch.model.symptom import Depth, Quote, Symptom
 from stepwatch.readers.dialect import Dialect, Rows, column, select
+from stepwatch.readers.logs.recognition import announced_trainer, recognised
 from stepwatch.readers.logs.symptoms import CPU_FALLBACK
-from stepwatch.readers.logs.transcript import LAST_TIME, MAX_STEP, Mark, Transcript
+from stepwatch.readers.logs.transcript import Mark, Transcript
 
 _SAME_MOMENT = 5.0
 """Ranks print a step within so many seconds of one another; no job restarts that fast."""
-_AHEAD = 10_000
+_AHEAD, _MOST_HEIRS = 10_000, 100
 _CERTAIN = (Depth.ROOT, Depth.LIMIT, Depth.ECHO)
-_UNKNOWN = Dialect(name="")
 
 
 @dataclass
@@ -35,6 +35,10 @@ class Attempt:
     events: dict[float, Event] = field(default_factory=dict)
     """By step number."""
     symptoms: list[Symptom] = field(default_factory=list)
+    quotes: dict[int, Quote] = field(default_factory=dict)
+    """By step number: the lines at which the loss or the gradient went bad."""
+    other_ranks: list[Rows] = field(default_factory=list)
+    """The times of ranks that add nothing else to `rows`."""
 
     def __len__(self) -> int:
         return len(self.rows["step"])
@@ -43,7 +47,7 @@ class Attempt:
 def attempts_in(transcript: Transcript) -> list[Attempt]:
     """The attempts of a file, in order; at least one, if only to hold its symptoms."""
     attempts = []
-    for dialect, rows in _recognised(transcript):
+    for dialect, rows in recognised(transcript):
         marks = [mark for mark in transcript.marks if mark.dialect == dialect.name]
         for part in np.split(np.arange(len(rows["step"])), _restarts(rows, marks)):
             whole = len(part) == len(rows["step"])
@@ -52,30 +56,13 @@ def attempts_in(transcript: Transcript) -> list[Attempt]:
     attempts = _with_headers(attempts, transcript)
     attempts[0].line, attempts[0].began = 0, transcript.began
     _share_out(attempts, transcript)
+    for attempt in attempts:
+        quote = column(attempt.rows, "_quote")
+        for row in np.flatnonzero(np.isfinite(quote)):
+            attempt.quotes.setdefault(int(attempt.rows["step"][row]), transcript.quotes[int(quote[row])])
+        if transcript.rank is not None:
+            attempt.rows["_rank"] = np.full(len(attempt), float(transcript.rank))
     return attempts
-
-
-def _recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
-    """The trainers of a file. Where two describe the same stretch of it, the one registered first is read."""
-    chosen: list[tuple[Dialect, Rows]] = []
-    announced = any(mark.kind == "start" for mark in transcript.marks)
-    finished = {mark.dialect for mark in transcript.marks if mark.kind == "done"}
-    for dialect in transcript.dialects.values():
-        rows = transcript.rows.get(dialect.name)
-        if not rows:
-            continue
-        if dialect.fallback and (chosen or announced) and "loss" not in rows and dialect.name not in finished:
-            continue
-        with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
-            rows = dialect.prepare(rows) if dialect.prepare else rows
-        if "time" in rows:
-            rows["time"] = np.where((rows["time"] > 0) & (rows["time"] < LAST_TIME), rows["time"], np.nan)
-        valid = (rows["step"] >= 0) & (rows["step"] < MAX_STEP)
-        rows = rows if valid.all() else select(rows, valid)
-        lines = rows["_line"]
-        if len(lines) and all(lines[0] > r["_line"][-1] or lines[-1] < r["_line"][0] for _, r in chosen):
-            chosen.append((dialect, rows))
-    return chosen
 
 
 def _restarts(rows: Rows, marks: list[Mark]) -> list[int]:
@@ -177,10 +164,7 @@ def _with_headers(attempts: list[Attempt], transcript: Transcript) -> list[Attem
                 attempt.line, attempt.began = header[0].line, header[0].time
             whole.append(attempt)
             after = attempt.rows["_line"][-1]
-    telling = Counter(mark.dialect for mark in transcript.marks if mark.kind in ("start", "result"))
-    return whole or [
-        Attempt(transcript.dialects.get(max(telling, key=telling.__getitem__, default="") or "", _UNKNOWN))
-    ]
+    return whole or [Attempt(announced_trainer(transcript))]
 
 
 def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
@@ -195,6 +179,9 @@ def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
         ahead = mark.kind in ("fact", "setting", "suspect", "resume")
         index = min(bisect_left(ends, mark.line), len(ends) - 1) if ahead else _before(begins, mark.line)
         attempt = attempts[index]
+        if mark.dialect is None:  # the machine that a job describes once is that of its later trainings too
+            for later in attempts[index + 1 : index + _MOST_HEIRS]:
+                later.found[mark.kind].update(mark.values)
         if mark.dialect not in (None, attempt.dialect.name) and mark.kind != "result":
             continue
         if mark.kind == "evaluation" or mark.kind == "checkpoint" or mark.kind == "profile":
@@ -209,9 +196,8 @@ def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
     for symptom in transcript.symptoms:
         index = _before(begins, symptom.line)
         lines = attempts[index].rows["_line"][progress[index]]
-        rank = transcript.rank if transcript.rank is not None else symptom.rank
-        later = len(lines) - int(np.searchsorted(lines, symptom.line, "right"))
-        attempts[index].symptoms.append(replace(symptom, rank=rank, steps_after=later))
+        after = len(lines) - int(np.searchsorted(lines, symptom.line, "right"))
+        attempts[index].symptoms.append(replace(symptom, steps_after=after))
 
 
 def _before(begins: list[float], line: int) -> int:

@@ -1,111 +1,92 @@
 """Reads a text log in one pass.
 
-One search for all needles at once finds the few lines that matter; only those are decoded and parsed.
+A search for many needles at once finds the few lines that matter; only those are decoded and parsed.
 """
 
+from array import array
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from math import inf
 
 import google_crc32c
 import numpy as np
 
 from stepwatch.model.run import Note
-from stepwatch.model.symptom import Symptom
-from stepwatch.readers.dialect import Dialect, LineFormat, Observation, Sample
-from stepwatch.readers.logs import symptoms
-from stepwatch.readers.logs.prefixes import Clock, rank_of
-from stepwatch.readers.logs.search import NeedleSearch
+from stepwatch.model.steps import Mask
+from stepwatch.model.symptom import Quote, Symptom
+from stepwatch.readers.bytes.encoding import UTF_8, warnings_of
+from stepwatch.readers.dialect import LineFormat, Observation, Sample
+from stepwatch.readers.logs.lanes import Backlog, Lanes, Wanted
+from stepwatch.readers.logs.prefixes import Clock, rank_named, rank_of
+from stepwatch.readers.logs.symptoms import SignReader, quoted
 from stepwatch.readers.logs.transcript import Mark, Samples, Transcript
 
 _REACH = 8192
 """How far a line is read on each side of its needle."""
-_SYMPTOMS_A_STEP = 16
-_QUOTED = 300
+_SYMPTOMS_A_STEP, _MOST_QUOTES = 16, 10_000
 _NEWLINE = ord("\n")
 _NO_BREAK = "\xa0".encode()
 """The space of a log that was copied from a web page. To save time, it must show in the first chunk."""
 
 
 class LogReader:
-    """Takes a log chunk by chunk, as `text.chunks` gives it."""
+    """Takes a log chunk by chunk, as `text.chunks` gives it. `written` is when the file last changed."""
 
     def __init__(
-        self,
-        file: str,
-        dialects: Sequence[Dialect],
-        common: Sequence[LineFormat],
-        written: float,
-        encoding: str = "utf-8",
+        self, lanes: Lanes, file: str, written: float, rank: int | None = None, encoding: str = UTF_8
     ) -> None:
-        self._encoding = encoding
-        self._transcript = Transcript(file, dialects={dialect.name: dialect for dialect in dialects})
-        self._owners: dict[bytes, list[tuple[str | None, LineFormat | None]]] = defaultdict(list)
-        for name, lines in [*((dialect.name, dialect.lines) for dialect in dialects), (None, common)]:
-            for line in lines:
-                self._owners[line.needle.encode()].append((name, line))
-        for needle in symptoms.NEEDLES:
-            self._owners[needle.encode()].append((None, None))
-        self._clock = Clock(written)
-        self._causes = symptoms.Causes()
+        self._transcript = Transcript(file, rank, lanes.dialects)
+        self._lanes, self._backlog, self._encoding = lanes, Backlog(), encoding
+        self._followed: frozenset[str] = frozenset()
+        self._own = lanes.own(self._followed)
+        self._clock, self._signs = Clock(written), SignReader()
         self._samples: dict[str, Samples] = defaultdict(Samples)
-        self._line, self._pasted = 1, False
-        self._since_sample: Counter[str] = Counter()
-        self._said: set[tuple[object, ...]] = set()
+        self._sample_lines = array("q")
+        self._training: set[str] = set()
+        """The dialects whose samples are surely steps of a training, as those of a bare progress bar are not."""
+        self._health: dict[str, tuple[bool, bool, bool]] = {}
+        self._next_line, self._begun, self._pasted = 1, False, False
+        self._line, self._text = 1, ""
+        self._symptoms: tuple[int, Counter[str]] = (0, Counter())
+        """After how many samples the last symptom stood, and how many of each cause have stood there."""
+        self._said: dict[str | None, set[tuple[str, str]]] = defaultdict(set)
         self._damaged: dict[str | None, list[int]] = defaultdict(list)
-        repeated = {
-            line.needle.encode(): line.same_step for d in dialects for line in d.lines if line.same_step
-        }
-        self._search = NeedleSearch(list(self._owners), repeated)
 
     def feed(self, chunk: bytes) -> None:
         """Read the next chunk."""
-        transcript = self._transcript
-        transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
-        if self._line == 1 or self._pasted:
-            self._pasted |= _NO_BREAK in chunk
-            chunk = chunk.replace(_NO_BREAK, b" ")
-        if self._line == 1:
-            head = chunk[: 8 * _REACH].decode(errors="replace").splitlines()
+        transcript, first = self._transcript, self._next_line
+        if not self._begun:
+            self._begun, self._pasted = True, _NO_BREAK in chunk
+            head = chunk[: 8 * _REACH].replace(_NO_BREAK, b" ").decode(errors="replace").splitlines()
             transcript.began = next(filter(None, map(self._clock.read, head)), None)
-        newlines = np.frombuffer(chunk, np.uint8) == _NEWLINE
-        before, lines = self._line, int(np.count_nonzero(newlines))
-        hits = self._search.find(chunk, lines)
-        redrawn, end, counted, text, prefix = b"\r" in chunk, -1, 0, "", ""
-        done: set[object] = set()
-        for (at, needle, copies), following in zip(hits, [*hits[1:], (0, b"", 1)], strict=False):
-            self._line += int(np.count_nonzero(newlines[counted:at]))
-            counted = at
-            if copies > 1 and following[2] > 1:
-                # Amid many ranks' steps, ranks and timestamps are read only now and then.
-                name, line = self._owners[needle][0]
-                self._read(name, line, chunk[at : chunk.find(b"\n", at)].decode(errors="replace"), "", copies)
-                continue
-            if at >= end:
-                start, end = _line_around(chunk, at, redrawn)
-                text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
-                prefix = text[: at - start] if needle else text
-                done.clear()
-            for name, line in self._owners[needle]:
-                if (reader := line and line.read) not in done:
-                    done.add(reader)
-                    self._read(name, line, text, prefix, copies)
-        self._line = before + lines
+        transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
+        if self._pasted:
+            chunk = chunk.replace(_NO_BREAK, b" ")
+        newlines = _newlines(chunk)
+        self._next_line += int(np.count_nonzero(newlines))
+        self._read_lines(chunk, newlines, first, self._own.find(chunk))
+        self._backlog.add(chunk, first, self._followed)
+        if not self._training:
+            self._backlog.interrupt()
+        self._work_off()
 
-    def take_samples(self) -> dict[str, Samples]:
-        """The samples since the last call, by dialect, for a caller that keeps none."""
-        samples, self._samples = self._samples, defaultdict(Samples)
-        self._transcript.symptoms.clear()
-        return samples
-
-    def take_marks(self) -> list[Mark]:
-        """The marks since the last call."""
-        marks, self._transcript.marks = self._transcript.marks, []
-        return marks
+    def take(self) -> tuple[dict[str, Samples], list[Mark]]:
+        """The samples by dialect and the marks since the last call, for a caller that keeps none."""
+        self._backlog.interrupt()
+        self._work_off()
+        taken = self._samples, self._transcript.marks
+        self._samples, self._sample_lines = defaultdict(Samples), array("q")
+        self._transcript.marks, self._transcript.symptoms, self._transcript.quotes = [], [], []
+        self._damaged.clear()
+        return taken
 
     def finish(self) -> Transcript:
         """All that was read."""
+        self._backlog.interrupt()
+        self._work_off()
         transcript = self._transcript
         transcript.rows = {name: samples.rows() for name, samples in self._samples.items()}
+        transcript.marks.sort(key=lambda mark: mark.line)
         for name, lines in self._damaged.items():
             if name in transcript.rows:
                 more = f", as are {len(lines) - 1} more" if len(lines) > 1 else ""
@@ -115,12 +96,44 @@ class LogReader:
                 transcript.notes.append(Note("damaged-lines", message))
         return transcript
 
-    def _read(self, name: str | None, line: LineFormat | None, text: str, prefix: str, copies: int) -> None:
+    def _work_off(self) -> None:
+        """Search the chunks that are due for everything else, and follow any trainer that shows in them."""
+        for chunk, first, followed, _ in self._backlog.due():
+            if wanted := self._lanes.find_others(chunk, followed, self._samples):
+                self._read_lines(chunk, _newlines(chunk), first, wanted)
+            if not self._followed.issuperset(self._samples):
+                self._followed = self._followed.union(self._samples)
+                self._own = self._lanes.own(self._followed)
+                self._backlog.interrupt()
+
+    def _read_lines(self, chunk: bytes, newlines: Mask, first: int, wanted: list[Wanted]) -> None:
+        redrawn, end, counted, prefix = bool(wanted) and b"\r" in chunk, -1, 0, ""
+        done: set[object] = set()
+        self._line = first
+        for (at, owners, copies), following in zip(wanted, [*wanted[1:], (0, [], 1)], strict=False):
+            self._line += _count_newlines(chunk, newlines, counted, at)
+            counted = at
+            if copies > 1 and following[2] > 1:
+                # Amid many ranks' steps, ranks and timestamps are read only now and then.
+                self._text = chunk[at : chunk.find(b"\n", at)].decode(errors="replace")
+                self._read(*owners[0], "", copies)
+                continue
+            if at >= end:
+                start, end = _line_around(chunk, at, redrawn)
+                self._text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
+                prefix = self._text[: at - start]
+                done.clear()
+            for name, line in owners:
+                if (reader := line and (name, line.read)) not in done:
+                    done.add(reader)
+                    self._read(name, line, prefix if not line or line.needle else self._text, copies)
+
+    def _read(self, name: str | None, line: LineFormat | None, prefix: str, copies: int) -> None:
         if line is None:
-            self._note_symptom(text)
+            self._note_symptom()
             return
         try:
-            for found in line.read(text):
+            for found in line.read(self._text):
                 if isinstance(found, tuple):
                     self._mark(name, found, prefix)
                 elif name is not None:
@@ -135,30 +148,75 @@ class LogReader:
                 sample.setdefault("_rank", rank)
             if (time := self._clock.read(prefix)) is not None:
                 sample.setdefault("time", time)
+        loss, norm = sample.get("loss"), sample.get("grad_norm")
+        if loss == inf or loss == 0 or norm == inf or name in self._health:
+            self._quote_if_worse(name, sample)
+        if name not in self._training:
+            dialect = self._lanes.dialects[name]
+            if not dialect.last_resort and (loss is not None or not dialect.fallback):
+                self._training.add(name)
+        elif "step" in sample:
+            self._backlog.stepped(name, sample["step"])
         self._samples[name].add(sample)
-        if self._since_sample or self._said:
-            self._since_sample.clear()
+        self._sample_lines.append(self._line)
+        if self._said:
             self._said.clear()
+
+    def _quote_if_worse(self, name: str, sample: Sample) -> None:
+        """Keep the line at which the loss or the gradient norm goes bad, for a diagnosis to show."""
+        was_lost, was_zero, had_no_norm = before = self._health.get(name, (False, False, False))
+        health = (
+            sample["loss"] == inf if "loss" in sample else was_lost,
+            sample["loss"] == 0 if "loss" in sample else was_zero,
+            sample["grad_norm"] == inf if "grad_norm" in sample else had_no_norm,
+        )
+        self._health[name] = health
+        quotes = self._transcript.quotes
+        if health != before and any(health) and len(quotes) < _MOST_QUOTES:
+            sample["_quote"] = len(quotes)
+            rank = rank_named(self._text, self._transcript.rank)
+            quotes.append(Quote(quoted(self._text), self._transcript.file, self._line, rank))
 
     def _mark(self, name: str | None, finding: Observation, prefix: str) -> None:
         kind, values = finding
-        marks = self._transcript.marks
+        transcript = self._transcript
+        if kind in ("start", "banner", "resume", "done"):
+            self._backlog.interrupt()
         if kind == "start":
             self._said.clear()
-            marks.append(Mark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix)))
-        elif (said := (name, kind, repr(values))) not in self._said:  # every rank says the same
-            self._said.add(said)
-            marks.append(Mark(self._line, name, kind, values))
-
-    def _note_symptom(self, text: str) -> None:
-        cause = self._causes.of(text, self._line)
-        if cause and self._since_sample[cause.code] < _SYMPTOMS_A_STEP:
-            self._since_sample[cause.code] += 1
-            quoted = text.strip()
-            quoted = quoted if len(quoted) <= _QUOTED else f"{quoted[:_QUOTED]}…"
-            self._transcript.symptoms.append(
-                Symptom(cause, quoted, self._transcript.file, self._line, rank_of(text))
+            self._health.clear()
+            transcript.marks.append(
+                Mark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix))
             )
+        elif (said := (kind, repr(values))) not in self._said[name]:  # every rank says the same
+            self._said[name].add(said)
+            transcript.marks.append(Mark(self._line, name, kind, values))
+            transcript.notes += [
+                n for n in warnings_of(transcript.file, None, said[1]) if n not in transcript.notes
+            ]
+
+    def _note_symptom(self) -> None:
+        if not (sign := self._signs.read(self._text, self._line)):
+            return
+        if (place := bisect(self._sample_lines, self._line)) != self._symptoms[0]:
+            self._symptoms = place, Counter()
+        counts = self._symptoms[1]
+        if counts[sign.cause.code] < _SYMPTOMS_A_STEP:
+            counts[sign.cause.code] += 1
+            file, rank = self._transcript.file, rank_named(self._text, self._transcript.rank)
+            self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, self._line, rank))
+
+
+def _newlines(chunk: bytes) -> Mask:
+    found: Mask = np.frombuffer(chunk, np.uint8) == _NEWLINE
+    return found
+
+
+def _count_newlines(chunk: bytes, newlines: Mask, start: int, end: int) -> int:
+    """NumPy counts many times faster, but takes as long to call as a thousand bytes do to count."""
+    return (
+        chunk.count(b"\n", start, end) if end - start < 1000 else int(np.count_nonzero(newlines[start:end]))
+    )
 
 
 def _line_around(chunk: bytes, at: int, redrawn: bool) -> tuple[int, int]:

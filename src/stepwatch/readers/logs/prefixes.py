@@ -16,6 +16,12 @@ _RANK = re.compile(
     re.IGNORECASE,
 )
 _SRUN = re.compile(r"(?:\S+Z )? *(\d{1,7}): ")
+_OWN_RANK = re.compile(
+    r"\[rank(\d{1,7})\]:(?!\[rank)"  # torch.distributed. Of two, the first is torchrun's local one
+    r"|\[(?:PG (?:ID )?0 (?:PG GUID \S+ )?)?Rank (\d{1,7})\]"  # in other groups, ranks are counted anew
+)
+_TASK = re.compile(r"srun: error: \S+ task (\d{1,7}):")
+_REPORTED_RANK = re.compile(r"(?:\) local_rank:|process rank) (\d{1,7})\b")
 _CLOCK = re.compile(r":(\d\d):(\d\d([.,]\d+)?)(?: ?([+-]\d\d):?(\d\d)\b)?")
 _DATE = re.compile(r"(?:(\d{4})[-/]?(\d\d)[-/]?(\d\d)|[IWEF](\d\d)(\d\d))[ T_](\d\d)$")
 
@@ -24,6 +30,22 @@ def rank_of(line: str) -> int | None:
     """The rank that printed a line, where a prefix says so."""
     match = _SRUN.match(line) or (("[" in line or "rank" in line) and _RANK.search(line, 0, _PREFIX))
     return int(match[match.lastindex or 0]) if match else None
+
+
+def rank_named(line: str, file_rank: int | None) -> int | None:
+    """The rank that a message is about.
+
+    A launcher labels whole tasks or nodes, and a file is named after one. So a rank that the program itself gives
+    comes first. A number in a launcher's report counts within one node, and comes last.
+    """
+    if own := _OWN_RANK.search(line, 0, 2 * _PREFIX):
+        return int(own[own.lastindex or 0])
+    if task := _TASK.search(line):
+        return int(task[1])
+    if (label := file_rank if file_rank is not None else rank_of(line)) is not None:
+        return label
+    reported = _REPORTED_RANK.search(line)
+    return int(reported[1]) if reported else None
 
 
 class Clock:

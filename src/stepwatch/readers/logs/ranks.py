@@ -7,9 +7,11 @@ import numpy as np
 
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import Rows, column
+from stepwatch.readers.dialect import Rows, column, select
 
-_ENOUGH = 4
+_ENOUGH, _MOST_COMPARED = 4, 250_000
+_SAME, _DISAGREE = 0.001, 0.05
+"""By what share two values of a step differ at all, and by more than ranks do."""
 _SLOWER, _LATER, _MOSTLY = 0.02, 0.25, 0.2
 """A rank lags if, on all but a fifth of the steps, it takes 2% longer or reports a quarter of a step later."""
 
@@ -26,7 +28,7 @@ def one_row_a_step(rows: Rows) -> Rows:
     """Each value from the lowest rank that logged it.
 
     Staying with one rank keeps the total time true, where the fastest or slowest of each step would bias it.
-    Memory is the highest of all ranks, and a loss that is not finite on any rank stays so.
+    Memory is the highest of all ranks, and a loss or gradient norm that is not finite on any rank stays so.
     """
     if (np.diff(rows["step"]) > 0).all():
         return dict(rows)
@@ -37,16 +39,35 @@ def one_row_a_step(rows: Rows) -> Rows:
         values = np.append(unsorted[order], np.nan)
         known = np.where(np.isnan(values[:-1]), len(order), np.arange(len(order)))
         merged[name] = values[np.minimum.reduceat(known, starts)]
-        if name in ("loss", "memory_bytes"):
+        if name in ("loss", "grad_norm", "memory_bytes"):
             highest = np.fmax.reduceat(values[:-1], starts)
-            merged[name] = highest if name != "loss" else np.where(np.isinf(highest), highest, merged[name])
+            merged[name] = (
+                highest if name == "memory_bytes" else np.where(np.isinf(highest), highest, merged[name])
+            )
     return merged
 
 
-def compare_ranks(rows: Rows) -> tuple[dict[str, Any], list[Note]]:
+def times_alone(rows: Rows, lead: Rows) -> Rows | None:
+    """What is needed of a rank whose steps and figures a lower rank has too; None if it adds anything to them."""
+    count = len(rows["step"])
+    if not np.array_equal(rows["step"], lead["step"][:count]) or np.ptp(column(rows, "_rank")) != 0:
+        return None
+    for name, values in rows.items():
+        leading = column(lead, name)[:count]
+        worse = values > leading if name == "memory_bytes" else np.isinf(values) & ~np.isinf(leading)
+        if (worse | (np.isnan(leading) & ~np.isnan(values))).any():
+            return None
+    times: Rows = {name: rows[name].copy() for name in ("seconds", "time") if name in rows}
+    return {"step": lead["step"][:count], "_rank": np.broadcast_to(rows["_rank"][0], count), **times}
+
+
+def compare_ranks(parts: Sequence[Rows]) -> tuple[dict[str, Any], list[Note]]:
     """Facts about the ranks of an attempt, and a note on the one that lags, if one does."""
-    labelled = np.isfinite(column(rows, "_rank"))
-    ranks, rank_index = np.unique(column(rows, "_rank")[labelled], return_inverse=True)
+    if not any("_rank" in part for part in parts):
+        return {}, []
+    rows = _thinned(parts)
+    labelled = np.isfinite(rows["_rank"])
+    ranks, rank_index = np.unique(rows["_rank"][labelled], return_inverse=True)
     if len(ranks) < 2:
         return {}, []
     facts: dict[str, Any] = {"ranks": len(ranks)}
@@ -57,9 +78,7 @@ def compare_ranks(rows: Rows) -> tuple[dict[str, Any], list[Note]]:
     def by_rank(name: str) -> Floats:
         table = np.full((int(shared.sum()), len(ranks)), np.nan)
         keep = shared[step_index]
-        table[(np.cumsum(shared) - 1)[step_index[keep]], rank_index[keep]] = column(rows, name)[labelled][
-            keep
-        ]
+        table[(np.cumsum(shared) - 1)[step_index[keep]], rank_index[keep]] = rows[name][labelled][keep]
         return table[np.flatnonzero(np.isfinite(table).sum(axis=1) >= 2)]
 
     seconds, times = by_rank("seconds"), by_rank("time")
@@ -87,15 +106,64 @@ def compare_ranks(rows: Rows) -> tuple[dict[str, Any], list[Note]]:
     return facts, []
 
 
-def stopped_first(rows: Rows) -> int | None:
+def _thinned(parts: Sequence[Rows]) -> Rows:
+    """The times of all ranks; of a very large job, at evenly spaced steps."""
+    names = ("step", "_rank", "seconds", "time")
+    parts = [{name: column(part, name) for name in names} for part in parts[:1]] + [*parts[1:]]
+    stride = sum(len(part["step"]) for part in parts) // _MOST_COMPARED + 1
+    if stride > 1 and len(parts) > 1:
+        kept = np.unique(parts[0]["step"])[::stride]
+        parts = [select(part, np.isin(part["step"], kept)) for part in parts]
+    return concatenate(parts)
+
+
+def stopped_first(parts: Sequence[Rows]) -> int | None:
     """The one rank whose last step is earlier than every other's."""
-    rank = column(rows, "_rank")
-    if (column(rows, "_copies") > 1).any():
-        return None
-    ranks, index = np.unique(rank[np.isfinite(rank)], return_inverse=True)
-    last = np.zeros(len(ranks))
-    np.maximum.at(last, index, rows["step"][np.isfinite(rank)])
-    return int(ranks[last.argmin()]) if len(ranks) > 1 and (last == last.min()).sum() == 1 else None
+    last: dict[float, float] = {}
+    for rows in parts:
+        rank = column(rows, "_rank")
+        if (column(rows, "_copies") > 1).any():
+            return None
+        ranks, index = np.unique(rank[np.isfinite(rank)], return_inverse=True)
+        reached = np.zeros(len(ranks))
+        np.maximum.at(reached, index, rows["step"][np.isfinite(rank)])
+        for each, step in zip(ranks.tolist(), reached.tolist(), strict=True):
+            last[each] = max(step, last.get(each, 0))
+    earliest = min(last.values(), default=0)
+    first = [rank for rank, step in last.items() if step == earliest]
+    return int(first[0]) if len(last) > 1 and len(first) == 1 else None
+
+
+def conflicts(rows: Rows) -> list[Note]:
+    """A note if some step has two values that are not just two ranks' views of it.
+
+    Ranks without labels all print every step, and agree on it. A progress bar draws a step more than once.
+    """
+    if (np.diff(rows["step"]) > 0).all() or "_shown" in rows or (column(rows, "_copies") > 1).any():
+        return []
+    rank = np.nan_to_num(column(rows, "_rank"), nan=-1)
+    for name, words in (("seconds", "times"), ("loss", "losses")):
+        known = np.flatnonzero(np.isfinite(column(rows, name)))
+        if not len(known):
+            continue
+        order = known[np.lexsort((rank[known], rows["step"][known]))]
+        step, values = rows["step"][order], rows[name][order]
+        starts = np.flatnonzero((np.diff(step, prepend=-1) != 0) | (np.diff(rank[order], prepend=-2) != 0))
+        copies = np.diff(starts, append=len(order))
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        far = high - low > _DISAGREE * np.abs(high)
+        twice = (
+            far if far.mean() > 0.5 else (copies > np.median(copies)) & (high - low > _SAME * np.abs(high))
+        )
+        if twice.any():
+            at, others = int(twice.argmax()), int(twice.sum()) - 1
+            more = f", as {'does' if others == 1 else 'do'} {others:,} more" if others else ""
+            message = (
+                f"Step {step[starts[at]]:.0f} has two {words}, {low[at]:g} and {high[at]:g}{more}. "
+                "The first is used. Check that only one job wrote to this log."
+            )
+            return [Note("conflicting-steps", message)]
+    return []
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -1,26 +1,41 @@
-"""From the transcripts of a job's files to what they say of each run."""
+"""From the attempts in a job's files to what they say of each run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from stepwatch.model.run import Facts, Note
-from stepwatch.model.steps import Event, Floats, Steps
-from stepwatch.model.symptom import Symptom
-from stepwatch.readers.dialect import Dialect, Rows, column
-from stepwatch.readers.logs.attempts import Attempt, attempts_in
-from stepwatch.readers.logs.ranks import compare_ranks, concatenate, one_row_a_step, stopped_first
-from stepwatch.readers.logs.timing import resolution_of, seconds_from_clock
-from stepwatch.readers.logs.transcript import Transcript
+from stepwatch.model.steps import Event, Steps
+from stepwatch.model.symptom import Quote, Symptom
+from stepwatch.readers.dialect import COUNTED, ESTIMATED, FROM_CLOCK, UNCONFIRMED, UNFINISHED, Rows, column
+from stepwatch.readers.logs.attempts import Attempt
+from stepwatch.readers.logs.ranks import (
+    compare_ranks,
+    concatenate,
+    conflicts,
+    one_row_a_step,
+    stopped_first,
+)
+from stepwatch.readers.logs.timing import RATES, flop_rounding, timed
 
-FROM_CLOCK = "_from_clock"
-"""A column by which a dialect says that its times are derived from a clock."""
-_RATES = {"tokens_rate": "tokens", "device_tokens_rate": "device_tokens", "device_flops_rate": "device_flops"}
-_NOT_KEPT = ("step", "seconds", "weight", "total", "attempt", *_RATES)
-_LONGEST_STEP, _MOST_WORK = 1e7, 1e30
+_NOT_KEPT = ("step", "seconds", "weight", "total", "attempt", *RATES)
+_NOTABLE_ROUNDING = 0.002
+_CAVEATS = {
+    FROM_CLOCK: Note(
+        "derived-times", "The trainer logs no step time: these come from its timestamps or its progress bar."
+    ),
+    ESTIMATED: Note(
+        "estimated-times",
+        "Only some micro-batches of each step are timed. Step times take the others to be as long.",
+    ),
+    COUNTED: Note(
+        "counted-steps",
+        "The lines do not say which step they are, so they are numbered from 1, and each may stand for many steps. "
+        "Capture standard error too, or log at the level `info`.",
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,58 +51,33 @@ class Reading:
     symptoms: Sequence[Symptom] = ()
     done: bool = False
     """The trainer said that it had finished."""
+    unfinished: bool = False
+    """The trainer always says so, and did not."""
+    counted: bool = False
+    """The step numbers only count the lines."""
+    unconfirmed: bool = False
+    """The steps are those of a progress bar, and nothing read shows that it is a training's."""
+    quotes: Mapping[int, Quote] = field(default_factory=dict)
+    """By step number: the lines at which the loss or the gradient went bad."""
     notes: Sequence[Note] = ()
     began: float | None = None
     stopped_first: int | None = None
     """The rank whose steps end before the others'."""
 
+    @property
+    def is_unrecognised(self) -> bool:
+        return self.unconfirmed or not len(self.steps)
 
-def readings(
-    transcripts: Sequence[Transcript], one_run: bool = False, in_turn: bool = False
-) -> list[Reading]:
-    """The runs in the files of one job: its ranks and streams, or with `in_turn` one file after another.
 
-    A restart from a checkpoint continues its run, and a fresh start is a further run, unless `one_run`.
-    """
+def readings(attempts: Iterable[Attempt], notes: Sequence[Note], one_run: bool = False) -> list[Reading]:
+    """The runs of a job. A restart from a checkpoint continues its run; a fresh start is another, unless `one_run`."""
     runs: list[list[Attempt]] = []
-    one_by_one = (
-        [attempt for each in transcripts for attempt in attempts_in(each) if len(attempt)] if in_turn else []
-    )
-    for attempt in one_by_one or _across_files(transcripts):
+    for attempt in attempts:
         if runs and (one_run or _continues(attempt, runs[-1][-1])):
             runs[-1].append(attempt)
         else:
             runs.append([attempt])
-    notes = [note for transcript in transcripts for note in transcript.notes]
     return [_reading(attempts, notes) for attempts in runs]
-
-
-def _across_files(transcripts: Sequence[Transcript]) -> list[Attempt]:
-    stepping: list[list[Attempt]] = []
-    silent: list[list[Attempt]] = []
-    for transcript in transcripts:
-        attempts = attempts_in(transcript)
-        for attempt in attempts:
-            if transcript.rank is not None:
-                attempt.rows["_rank"] = np.full(len(attempt), float(transcript.rank))
-        (stepping if any(map(len, attempts)) or len(transcripts) == 1 else silent).append(attempts)
-    together = [[each for each in parts if each is not None] for parts in zip_longest(*stepping)] or [[]]
-    together[-1] += [attempt for attempts in silent for attempt in attempts]
-    return [_merge(parts) for parts in together]
-
-
-def _merge(parts: list[Attempt]) -> Attempt:
-    if len(parts) <= 1:
-        return parts[0] if parts else attempts_in(Transcript(""))[0]
-    lead = min(parts, key=lambda part: (not len(part), part.dialect.fallback, not part.dialect.name))
-    alike = [part for part in parts if part.dialect.name in (lead.dialect.name, "")]
-    merged = Attempt(lead.dialect, concatenate([part.rows for part in alike]), began=lead.began)
-    for part in reversed(alike):
-        merged.events |= part.events
-        for kind, values in part.found.items():
-            merged.found[kind].update(values)
-    merged.symptoms = [symptom for part in parts for symptom in part.symptoms]
-    return merged
 
 
 def _continues(attempt: Attempt, previous: Attempt) -> bool:
@@ -102,7 +92,7 @@ def _continues(attempt: Attempt, previous: Attempt) -> bool:
     return bool(steps[0] > (stride if stride > 1 else origin))
 
 
-def _reading(attempts: list[Attempt], notes: list[Note]) -> Reading:
+def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
     last = attempts[-1]
     dialect = last.dialect
     found: dict[str, dict[str, Any]] = {"fact": {}, "setting": {}, "suspect": {}, "result": {}}
@@ -111,61 +101,45 @@ def _reading(attempts: list[Attempt], notes: list[Note]) -> Reading:
             values.update(attempt.found.get(kind, {}))
     facts = found["fact"] | found["result"] | dict(dialect.facts(found["setting"]) if dialect.facts else {})
     stepping = [attempt for attempt in attempts if len(attempt)]
-    parts = [_timed(attempt, facts) for attempt in stepping]
+    parts = [timed(one_row_a_step(each.rows), each.dialect, facts, each.events) for each in stepping]
     steps = _steps(stepping, parts, found["setting"])
-    rank_facts, lag = compare_ranks(max(reversed(stepping), key=len).rows) if stepping else ({}, [])
+    rank_facts, lag = compare_ranks(_ranks(max(reversed(attempts), key=len)))
     totals = column(parts[-1], "total") if parts else np.empty(0)
     if np.isfinite(totals).any():
         facts["steps"] = int(totals[np.isfinite(totals)][-1])
     if len(stepping) > 1:
         facts["restarts"] = len(stepping) - 1
-    if any(FROM_CLOCK in part for part in parts) and np.isfinite(steps.seconds).any():
-        message = "The trainer logs no step time: these come from its timestamps or its progress bar."
-        notes = [*notes, Note("derived-times", message)]
+    if parts and (rounding := flop_rounding(parts[-1])) > _NOTABLE_ROUNDING:
+        facts["flop_rounding"] = float(f"{rounding:.2g}")
     times = steps.column("time")[np.isfinite(steps.column("time"))]
     began = attempts[0].began or (float(times[0]) if len(times) else None)
     return Reading(
         steps=steps,
-        trainer=facts.pop("trainer", dialect.name) or None,
+        trainer=facts.pop("trainer", dialect.trainer or dialect.name) or None,
         origin=dialect.origin,
         facts=_wall_clock(steps, began) | facts | rank_facts,
         suspects={f"setting.{key}": value for key, value in found["setting"].items()} | found["suspect"],
         symptoms=last.symptoms,
         done="done" in last.found,
-        notes=[*notes, *lag],
+        unfinished=UNFINISHED in last.rows and "steps" not in facts,
+        counted=COUNTED in last.rows,
+        unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
+        quotes={step: quote for attempt in attempts for step, quote in attempt.quotes.items()},
+        notes=[*notes, *_caveats(stepping, parts), *lag],
         began=began,
-        stopped_first=stopped_first(last.rows),
+        stopped_first=stopped_first(_ranks(last)),
     )
 
 
-def _timed(attempt: Attempt, facts: Facts) -> Rows:
-    """An attempt's steps, each with its time, weight and work."""
-    dialect = attempt.dialect
-    rows = one_row_a_step(attempt.rows)
-    with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged" below
-        rows = rows | dialect.derive(rows, facts) if dialect.derive else rows
-        if np.isnan(column(rows, "seconds")).all():
-            clock = column(rows, "time")
-            rows["seconds"] = rows[FROM_CLOCK] = seconds_from_clock(rows["step"], clock, resolution_of(clock))
-        seconds = rows["seconds"] = np.where(
-            (rows["seconds"] >= 0) & (rows["seconds"] < _LONGEST_STEP), rows["seconds"], np.nan
-        )
-        for rate, work in _RATES.items():
-            if rate in rows and work not in rows:
-                rows[work] = rows[rate] * seconds
-    for name in rows.keys() & {"flops", "memory_bytes", *_RATES.values()}:
-        rows[name] = np.where((rows[name] >= 0) & (rows[name] < _MOST_WORK), rows[name], np.nan)
-    if "weight" not in rows:
-        averaged = dialect.averaged or FROM_CLOCK in rows
-        rows["weight"] = _intervals(rows["step"], dialect) if averaged else np.ones(len(seconds))
-    return rows
+def _ranks(attempt: Attempt) -> list[Rows]:
+    return [attempt.rows, *attempt.other_ranks]
 
 
-def _intervals(step: Floats, dialect: Dialect) -> Floats:
-    """How many steps each line averages. A gap wider than the usual one is a lost line, not a longer mean."""
-    gaps = np.diff(step)
-    usual = float(np.ceil(np.median(gaps))) if len(gaps) else 1.0
-    return np.clip(np.append(step[0] + 1 - (dialect.origin or 0), gaps), 1, usual)
+def _caveats(attempts: list[Attempt], parts: list[Rows]) -> list[Note]:
+    notes = [
+        note for flag, note in _CAVEATS.items() if any(np.isfinite(column(p, flag)).any() for p in parts)
+    ]
+    return notes + [note for attempt in attempts for note in conflicts(attempt.rows)][:1]
 
 
 def _steps(attempts: list[Attempt], parts: list[Rows], settings: dict[str, str]) -> Steps:

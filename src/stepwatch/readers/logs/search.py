@@ -1,7 +1,7 @@
 """Finds many needles in a chunk of a log at once, at the speed of memory."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
@@ -19,37 +19,44 @@ _COPIES_READ, _SPACING = 1000, 1.25
 class NeedleSearch:
     """`repeated` holds the needles that every rank prints, each with a pattern that spans its step number."""
 
-    def __init__(self, needles: Sequence[bytes], repeated: Mapping[bytes, bytes]) -> None:
-        self._steps = [_StepLines(needle, re.compile(pattern)) for needle, pattern in repeated.items()]
-        others = sorted(set(needles) - set(repeated))
-        self._short = [needle for needle in others if len(needle) < _SHORTEST]
-        self._groups = _groups(tuple(needle for needle in others if len(needle) >= _SHORTEST))
+    def __init__(self, needles: Iterable[bytes], repeated: Mapping[bytes, bytes]) -> None:
+        self._needles = frozenset(needles)
+        self._steps = {
+            needle: _StepLines(needle, re.compile(pattern)) for needle, pattern in repeated.items()
+        }
 
-    def find(self, chunk: bytes, lines: int) -> list[Hit]:
-        """The hits in a chunk of so many lines, in order. An empty needle is found at the start of every line."""
-        hits = [hit for steps in self._steps for hit in steps.find(chunk)]
-        if len(hits) < lines == sum(copies for _, _, copies in hits) and chunk.endswith(b"\n"):
-            return sorted(hits)  # nothing but ranks' step lines: any other message would have added a line
-        for needle in self._short:
+    def find(self, chunk: bytes) -> list[Hit]:
+        """The hits in a chunk, in order. An empty needle is found at the start of every line."""
+        hopped = frozenset(needle for needle, steps in self._steps.items() if steps.are_repeated)
+        hits = [hit for needle in hopped for hit in self._steps[needle].find(chunk)]
+        short, groups = _groups(self._needles - hopped)
+        for needle in short:
             if needle[:1] in chunk:
                 hits += [
                     (m.start(), needle, 1) for m in re.finditer(re.escape(needle) or rb"[^\r\n]+", chunk)
                 ]
-        for group, search in self._groups:
+        for group, search in groups:
             hits += [(at, group[index], 1) for index, at, _ in search.find_matches_as_indexes(chunk)]
-        return sorted(hits)
+        hits.sort()
+        for needle in self._steps.keys() - hopped:
+            self._steps[needle].count(chunk, [at for at, found, _ in hits if found == needle])
+        return hits
 
 
 @lru_cache
-def _groups(needles: tuple[bytes, ...]) -> list[tuple[list[bytes], BytesAhoCorasick]]:
-    """A search finds no overlapping needles, so one that holds another goes into a different search."""
+def _groups(needles: frozenset[bytes]) -> tuple[list[bytes], list[tuple[list[bytes], BytesAhoCorasick]]]:
+    """The needles that are too short for a search, and the searches for the others.
+
+    A search finds no overlapping needles, so one that holds another goes into a different search.
+    """
+    short = [needle for needle in needles if len(needle) < _SHORTEST]
     groups: list[list[bytes]] = []
-    for needle in needles:
+    for needle in sorted(needles.difference(short)):
         fits = (g for g in groups if len(g) < _MOST and not any(n in needle or needle in n for n in g))
         if (group := next(fits, None)) is None:
             groups.append(group := [])
         group.append(needle)
-    return [(group, BytesAhoCorasick(group, matchkind=MatchKind.LeftmostFirst)) for group in groups]
+    return short, [(group, BytesAhoCorasick(group, matchkind=MatchKind.LeftmostFirst)) for group in groups]
 
 
 class _StepLines:
@@ -60,6 +67,16 @@ class _StepLines:
         self._step, self._hop = b"", False
         self._steps = self._copies = self._width = self._first = self._reach = 0
         self._next_whole = 0.0
+
+    @property
+    def are_repeated(self) -> bool:
+        return self._copies > _COPIES_READ
+
+    def count(self, chunk: bytes, offsets: list[int]) -> None:
+        """Take note of step lines that another search found."""
+        for at in offsets:
+            match = self._pattern.match(chunk, at)
+            self._count(match[0] if match else b"", at, may_hop=False)
 
     def find(self, chunk: bytes) -> Iterator[Hit]:
         at = chunk.find(self._needle)
@@ -74,7 +91,7 @@ class _StepLines:
             yield at, self._needle, copies
             at = chunk.find(self._needle, last + 1)
 
-    def _count(self, step: bytes, at: int) -> None:
+    def _count(self, step: bytes, at: int, may_hop: bool = True) -> None:
         if step and step == self._step:
             self._copies += 1
             if not self._hop:
@@ -82,6 +99,6 @@ class _StepLines:
                 self._reach = max(self._reach, min(at - self._first, _LONGEST * self._width) + _LONGEST)
             return
         self._step, self._steps, self._width, self._first = step, self._steps + 1, 1, at
-        self._hop = bool(step) and self._copies > _COPIES_READ and self._steps < self._next_whole
+        self._hop = may_hop and bool(step) and self._steps < self._next_whole
         if not self._hop:
             self._next_whole = self._steps * _SPACING

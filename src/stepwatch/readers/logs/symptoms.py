@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from configparser import ConfigParser
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from stepwatch.model.run import Outcome
 from stepwatch.model.symptom import Cause, Depth
@@ -16,10 +16,15 @@ _PREFIXES = (
     r"\[[^\]]*\]:? ?",
     r"\([^)]*\) ",
     r"<std\w+>:",
+    r"(?:ERROR|CRITICAL|FATAL|DEFAULT)(?:[ \t]+|:[\w.]*:)",  # Google Cloud Logging, Python's logging
+    r"\d\d-\d\d \d\d:\d\d:\d\d ",  # vLLM
 )
 _SHORTHANDS = {
     "<start>": rf"^(?:[^\t]*\t){{0,2}}(?:{'|'.join(_PREFIXES)})*(?:\w+\.)*",
     "<shell>": r"(?:^|: |Z |\] |line \d+: +\d+ )",
+    "<fatal>": r"\bF(?:\d{4})? [^\]]{1,200}\] ",
+    "<fault>": "(?:an illegal (?:memory access|instruction)|device-side assert|misaligned address"
+    "|unspecified launch failure|the launch timed out|hardware stack error|Invalid access of peer GPU memory)",
 }
 _QUOTING = re.compile(r"Config param |Warning: |\+ (?:echo|grep) ")
 _HARMLESS = re.compile(r"not a failure|[Rr]etrying|will retry|This is expected")
@@ -27,6 +32,10 @@ _SURVIVABLE = re.compile(r"Exception (?:ignored |in thread )|--- Logging error -
 _RAISED = re.compile(_SHORTHANDS["<start>"] + r"[A-Z]\w+(?:: |\s*$)")
 _CHAINED = "above exception"
 _TRACEBACK_LINES = 500
+_TRACEBACK = "Traceback (most recent call last)"
+_ONLY_LOGGED = re.compile(r"(?i:warn|debug)|\b[WIV]\d{4} ")
+_BAR_END = re.compile(r"(?:it/s|s/it)[^\]]{0,500}\] *")
+_QUOTED, _BEFORE_SIGN = 300, 100
 
 
 def _death_by(signals: list[int]) -> Iterator[tuple[str, str]]:
@@ -57,37 +66,74 @@ def _load() -> Iterator[tuple[str, str, Cause]]:
 
 
 _SIGNS = list(_load())
-NEEDLES = (*dict.fromkeys(needle for needle, _, _ in _SIGNS), "Logging error", _CHAINED)
+NEEDLES = (*dict.fromkeys(needle for needle, _, _ in _SIGNS), "Logging error", _CHAINED, _TRACEBACK)
 CPU_FALLBACK = next(cause for _, _, cause in _SIGNS if cause.code == "cpu-fallback")
 
 
-def cause_of(line: str) -> Cause | None:
-    """What a line is a sign of, if anything."""
+class Sign(NamedTuple):
+    cause: Cause
+    quote: str
+    """The line, or of a long one the part that tells."""
+
+
+def sign_in(line: str, prefix: int = 0) -> Sign | None:
+    """What a line is a sign of, if anything. So many of its first characters are known to be a prefix."""
+    message = line[prefix:]
     for needle, pattern, cause in _SIGNS:
-        if needle in line and (sign := re.search(pattern, line)):
-            harmless = _QUOTING.search(line, 0, sign.end()) or _HARMLESS.search(line)
-            return None if harmless and cause is not CPU_FALLBACK else cause
+        if needle in message and (found := re.search(pattern, message)):
+            harmless = _QUOTING.search(line, 0, prefix + found.end()) or _HARMLESS.search(line)
+            if harmless and cause is not CPU_FALLBACK:
+                return None
+            return Sign(cause, quoted(line, prefix + found.start()))
     return None
 
 
-class Causes:
-    """Follows a log's lines, to pass over the tracebacks that Python prints without stopping.
+def quoted(line: str, sign_at: int = 0) -> str:
+    """A line that is short enough to show, and still holds what begins at an offset."""
+    if len(line) > _QUOTED and sign_at > _QUOTED - _BEFORE_SIGN:
+        line = f"…{line[sign_at - _BEFORE_SIGN :]}"
+    line = line.strip()
+    return line if len(line) <= _QUOTED else f"{line[:_QUOTED]}…"
 
-    Those come from destructors, exit handlers, other threads and the logging module.
+
+class SignReader:
+    """Follows a log's lines, since a line's meaning can depend on the traceback that it ends.
+
+    Python prints some tracebacks without stopping: from destructors, exit handlers, other threads and the logging
+    module. And whatever prefix stands before a traceback's first line stands before its exception too.
     """
 
     def __init__(self) -> None:
         self._open, self._until, self._passed_over = 0, 0, False
+        self._prefix: re.Pattern[str] | None = None
 
-    def of(self, line: str, number: int) -> Cause | None:
+    def read(self, line: str, number: int) -> Sign | None:
         """What the line with this number is a sign of, if anything."""
         if number > self._until:
             self._open, self._passed_over = 0, False
         if _SURVIVABLE.search(line) or (self._passed_over and _CHAINED in line):
             self._open, self._until = self._open + 1, number + _TRACEBACK_LINES
             return None
-        cause = cause_of(line)
-        if cause is None or not _RAISED.match(line):
-            return cause
+        line = _after_bars(line)
+        if _TRACEBACK in line:
+            self._prefix = _shape_of(line.partition(_TRACEBACK)[0])
+        prefix = self._prefix.match(line) if self._prefix else None
+        skipped = prefix.end() if prefix else 0
+        sign = sign_in(line, skipped)
+        if sign is None or not _RAISED.match(line[skipped:]):
+            return sign
         self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
-        return None if self._passed_over and cause.depth is not Depth.ROOT else cause
+        return None if self._passed_over and sign.cause.depth is not Depth.ROOT else sign
+
+
+def _after_bars(line: str) -> str:
+    """A progress bar ends in no newline, so whatever is printed next lands on its line."""
+    rest = _BAR_END.split(line)[-1] if "%" in line else line
+    return rest if rest.strip() else line
+
+
+def _shape_of(prefix: str) -> re.Pattern[str] | None:
+    """A pattern for prefixes that differ from this one only in their numbers. A warning's traceback ends nothing."""
+    if not prefix.strip() or len(prefix) > _QUOTED or "^C" in prefix or _ONLY_LOGGED.search(prefix):
+        return None
+    return re.compile(r"\d+".join(map(re.escape, re.split(r"\d+", prefix))))

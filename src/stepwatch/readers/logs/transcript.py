@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stepwatch.model.run import Note
-from stepwatch.model.symptom import Symptom
+from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.dialect import Dialect, Kind, Rows, Sample
 
 MAX_COLUMNS = 100
@@ -70,6 +70,10 @@ class Transcript:
     rows: dict[str, Rows] = field(default_factory=dict)
     marks: list[Mark] = field(default_factory=list)
     symptoms: list[Symptom] = field(default_factory=list)
+    quotes: list[Quote] = field(default_factory=list)
+    """The lines at which the loss or the gradient went bad. A sample's `_quote` is its place here."""
+    prepared: bool = False
+    """Whether the rows need no `prepare`, as they were not read from the lines of a log."""
     notes: list[Note] = field(default_factory=list)
     began: float | None = None
     """The first timestamp."""

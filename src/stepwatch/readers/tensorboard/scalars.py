@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def transcript_of(file: str, events: Events, dialects: Sequence[Dialect]) -> Tra
     """The steps are those of the step time and the loss. Other tags become columns where their steps match."""
     dialect = _recognise(events, dialects)
     transcript = Transcript(
-        file, dialects={dialect.name: dialect}, notes=events.notes, checksum=events.checksum
+        file, dialects={dialect.name: dialect}, notes=events.notes, checksum=events.checksum, prepared=True
     )
     transcript.began = events.began if events.began and 0 < events.began < LAST_TIME else None
     transcript.marks = [Mark(0, dialect.name, "start", {}), Mark(0, dialect.name, "setting", events.texts)]
@@ -62,7 +61,7 @@ def _recognise(events: Events, dialects: Sequence[Dialect]) -> Dialect:
 
     best = max(dialects, key=known, default=None)
     if best and known(best):
-        return replace(best, prepare=None)
+        return best
     training = [tag for tag in events.scalars if not _HELD_OUT.search(tag)]
     guessed = {
         name: tag for name, guess in _GUESSES.items() for tag in reversed(training) if guess.fullmatch(tag)

@@ -1,0 +1,1 @@
+"""Trainers that a few lines of data describe."""

@@ -1,0 +1,1 @@
+"""Hugging Face's Trainer, and the trainers built on it: TRL, Axolotl, LLaMA-Factory and ms-swift."""
