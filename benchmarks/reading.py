@@ -30,7 +30,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 events = EventAccumulator(sys.argv[1], size_guidance={"scalars": 0}).Reload()
 print(numpy.median([each.value for each in events.Scalars("perf/step_time_seconds")]))
 """
-ONE_CORE = "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); os.execv(sys.argv[1], sys.argv[1:])"
+ONE_CORE = """
+import os, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 NOISE = (
     "I0813 17:24:{s:02}.{n:06} 8433 compiler.cc:{line}] fusion.{n} = bf16[8,{line},4096], calls=%fused_{n}\n",
     "node{s}:{line}:{n} [3] NCCL INFO Channel 0{s}/0 : 3[3] -> 4[4] via P2P/IPC comm 0x{n:x} nRanks 64 timeout 600\n",

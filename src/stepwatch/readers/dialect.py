@@ -17,6 +17,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -107,17 +108,16 @@ def sample(needle: str, pattern: str, **scales: float) -> LineFormat:
 def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> LineFormat:
     """A line that tells something. Its named groups are the values, or for a setting `key` and `value`."""
 
-    def read(text: str) -> Iterator[Observation]:
-        if match := re.search(pattern, text):
-            values = {key: value for key, value in match.groupdict().items() if value is not None}
-            if kind == "setting":
-                yield kind, {values["key"]: values["value"].strip()}
-            else:
-                yield (
-                    kind,
-                    {key: typed(value) if kind != "suspect" else value for key, value in values.items()}
-                    | fixed,
-                )
+    compiled = cache(lambda: re.compile(pattern))  # most are never needed
+
+    def read(text: str) -> list[Observation]:
+        if not (match := compiled().search(text)):
+            return []
+        if kind == "setting":
+            return [(kind, {match["key"]: match["value"].strip()})]
+        texts = {key: value for key, value in match.groupdict().items() if value is not None}
+        values = texts if kind == "suspect" else {key: typed(value) for key, value in texts.items()}
+        return [(kind, values | fixed)]
 
     return LineFormat(needle, read, gives_samples=False)
 

@@ -10,11 +10,9 @@ from typing import NamedTuple
 import google_crc32c
 
 from stepwatch.errors import UserError
-from stepwatch.flows.read.unrecognised import checked
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes import text
 from stepwatch.readers.bytes.grouping import Group, is_events
-from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.readers.bytes.sources import InputFile
 from stepwatch.readers.dialect import Dialect
 from stepwatch.readers.logs.attempts import Attempt, attempts_in
@@ -24,7 +22,8 @@ from stepwatch.readers.logs.log import LogReader
 from stepwatch.readers.logs.reading import Reading, readings
 from stepwatch.readers.logs.symptoms import CPU_FALLBACK
 from stepwatch.readers.logs.transcript import Samples, Transcript
-from stepwatch.readers.tensorboard.events import looks_like_events, read_events
+from stepwatch.readers.tensorboard.events import read_events
+from stepwatch.readers.tensorboard.records import looks_like_events
 from stepwatch.readers.tensorboard.scalars import transcript_of
 from stepwatch.trainers import common, registry
 
@@ -91,6 +90,8 @@ def read_groups(
             if added := registry.from_other_packages():
                 [found] = _read_as([*added, *dialects], [found.group], tags, one_run)
             if not found.from_events:
+                from stepwatch.flows.read.unrecognised import checked  # its patterns are slow to compile
+
                 kept, hint = checked(found.readings, [source for source, _ in found.group.members])
                 found = replace(found, readings=kept, hint=hint)
         results.append(found)
@@ -110,6 +111,8 @@ def _read_as(
     sizes = [source.size_on_disk for source, _ in members]
     if None in sizes or sum(filter(None, sizes)) < _WORTH_WORKERS:
         return [_job(group, map(read, _ranked(group)), one_run) for group in groups]
+    from stepwatch.readers.bytes.parallel import in_parallel
+
     with closing(in_parallel(read, members, [*dialects, *registry.DIALECTS, CPU_FALLBACK])) as files:
         return [_job(group, islice(files, len(group.members)), one_run) for group in groups]
 

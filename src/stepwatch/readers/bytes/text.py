@@ -5,7 +5,15 @@ import re
 from collections.abc import Iterable, Iterator
 
 from stepwatch.model.run import Note
-from stepwatch.readers.bytes.encoding import MARK, UTF_8, WIDE, encoding_of, warnings_of, whole_characters
+from stepwatch.readers.bytes.encoding import (
+    MARK,
+    UTF_8,
+    WIDE,
+    WINDOWS,
+    encoding_of,
+    warnings_of,
+    whole_characters,
+)
 
 CHUNK = 1 << 18
 """Small enough for a processor's cache, and the longest line that is kept in one piece."""
@@ -16,7 +24,9 @@ _TEXT = bytes(range(32, 256)) + b"\a\b\t\n\f\r\x1b"
 
 def is_binary(head: bytes) -> bool:
     """Whether a file that begins so is no text. Long runs of NUL are what a crash leaves in a log."""
-    text = re.sub(rb"\0{64,}", b"", head[:CHUNK])[:_HEAD]
+    text = head[:_HEAD]
+    if b"\0" in text:
+        text = re.sub(rb"\0{64,}", b"", head[:CHUNK])[:_HEAD]
     if not text:
         return 0 < len(head) < CHUNK
     controls = len(text.translate(None, _TEXT))
@@ -49,7 +59,7 @@ def chunks(blocks: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:
 
 def encoding_of_chunks(encoding: str | None) -> str:
     """What `chunks` gives for a file in this encoding."""
-    return UTF_8 if encoding is None or encoding in WIDE else encoding
+    return WINDOWS if encoding == WINDOWS else "utf-8"  # Python is quickest with this spelling
 
 
 def split_lines(rest: bytes, block: bytes) -> tuple[bytes, bytes]:

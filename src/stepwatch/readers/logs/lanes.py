@@ -15,8 +15,8 @@ from stepwatch.readers.logs.search import NeedleSearch
 
 Owner = tuple[str | None, LineFormat | None]
 """Who wants a line: a dialect by name, or None for any trainer; and how to read it, or None for a symptom."""
-Wanted = tuple[int, list[Owner], int]
-"""An offset, who wants the line there, and how many lines it stands for."""
+Wanted = tuple[int, int, list[Owner]]
+"""An offset, that of the last line that it stands for too, and who wants the line."""
 
 _OUTLIVED = 4
 """So many further steps show that training outlived a chunk. A diagnosis passes over what three have outlived."""
@@ -36,7 +36,7 @@ class Lane:
         self._search = NeedleSearch(self._owners, repeated)
 
     def find(self, chunk: bytes) -> list[Wanted]:
-        return [(at, self._owners[needle], copies) for at, needle, copies in self._search.find(chunk)]
+        return [(at, last, self._owners[needle]) for at, last, needle in self._search.find(chunk)]
 
 
 class Lanes:
@@ -61,7 +61,7 @@ class Lanes:
         if key not in self._others:
             self._others[key] = Lane(self._other_owners(*key))
         found = self._others[key].find(chunk)
-        shown = {*seen, *(name for _, owners, _ in found for name, _ in owners)}
+        shown = {*seen, *(name for _, _, owners in found for name, _ in owners)}
         for name in (self._blocks.keys() & shown) - followed:
             found = sorted([*found, *self._blocks[name].find(chunk)], key=lambda wanted: wanted[0])
         return found

@@ -12,9 +12,9 @@ import google_crc32c
 import numpy as np
 
 from stepwatch.model.run import Note
-from stepwatch.model.steps import Mask
+from stepwatch.model.steps import Ints
 from stepwatch.model.symptom import Quote, Symptom
-from stepwatch.readers.bytes.encoding import UTF_8, warnings_of
+from stepwatch.readers.bytes.encoding import warnings_of
 from stepwatch.readers.dialect import LineFormat, Observation, Sample
 from stepwatch.readers.logs.lanes import Backlog, Lanes, Wanted
 from stepwatch.readers.logs.prefixes import Clock, rank_named, rank_of
@@ -33,7 +33,7 @@ class LogReader:
     """Takes a log chunk by chunk, as `text.chunks` gives it. `written` is when the file last changed."""
 
     def __init__(
-        self, lanes: Lanes, file: str, written: float, rank: int | None = None, encoding: str = UTF_8
+        self, lanes: Lanes, file: str, written: float, rank: int | None = None, encoding: str = "utf-8"
     ) -> None:
         self._transcript = Transcript(file, rank, lanes.dialects)
         self._lanes, self._backlog, self._encoding = lanes, Backlog(), encoding
@@ -57,13 +57,13 @@ class LogReader:
         transcript, first = self._transcript, self._next_line
         if not self._begun:
             self._begun, self._pasted = True, _NO_BREAK in chunk
-            head = chunk[: 8 * _REACH].replace(_NO_BREAK, b" ").decode(errors="replace").splitlines()
-            transcript.began = next(filter(None, map(self._clock.read, head)), None)
+            head = chunk[: 8 * _REACH].replace(_NO_BREAK, b" ").decode(errors="replace")
+            transcript.began = self._clock.first_in(head)
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
         if self._pasted:
             chunk = chunk.replace(_NO_BREAK, b" ")
         newlines = _newlines(chunk)
-        self._next_line += int(np.count_nonzero(newlines))
+        self._next_line += len(newlines)
         self._read_lines(chunk, newlines, first, self._own.find(chunk))
         self._backlog.add(chunk, first, self._followed)
         if not self._training:
@@ -106,26 +106,29 @@ class LogReader:
                 self._own = self._lanes.own(self._followed)
                 self._backlog.interrupt()
 
-    def _read_lines(self, chunk: bytes, newlines: Mask, first: int, wanted: list[Wanted]) -> None:
-        redrawn, end, counted, prefix = bool(wanted) and b"\r" in chunk, -1, 0, ""
-        done: set[object] = set()
-        self._line = first
-        for (at, owners, copies), following in zip(wanted, [*wanted[1:], (0, [], 1)], strict=False):
-            self._line += _count_newlines(chunk, newlines, counted, at)
-            counted = at
-            if copies > 1 and following[2] > 1:
+    def _read_lines(self, chunk: bytes, newlines: Ints, first: int, wanted: list[Wanted]) -> None:
+        if not wanted:
+            return
+        offsets, lasts, owners = zip(*wanted, strict=True)
+        lines = np.searchsorted(newlines, offsets)
+        spans = (np.searchsorted(newlines, lasts) - lines + 1).tolist()
+        redrawn, end, prefix = b"\r" in chunk, -1, ""
+        done: list[tuple[str | None, object]] = []
+        hits = zip(offsets, owners, (lines + first).tolist(), spans, [*spans[1:], 1], strict=True)
+        for at, wanting, number, copies, following in hits:
+            self._line = number
+            if copies > 1 and following > 1:
                 # Amid many ranks' steps, ranks and timestamps are read only now and then.
-                self._text = chunk[at : chunk.find(b"\n", at)].decode(errors="replace")
-                self._read(*owners[0], "", copies)
+                self._text = chunk[at : chunk.find(b"\n", at)].decode(self._encoding, "replace")
+                self._read(wanting[0][0], wanting[0][1], "", copies)
                 continue
             if at >= end:
                 start, end = _line_around(chunk, at, redrawn)
-                self._text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
-                prefix = self._text[: at - start]
-                done.clear()
-            for name, line in owners:
-                if (reader := line and (name, line.read)) not in done:
-                    done.add(reader)
+                self._text = text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
+                prefix, done = text[: at - start], []
+            for name, line in wanting:
+                if (reader := (name, line and line.read)) not in done:
+                    done.append(reader)
                     self._read(name, line, prefix if not line or line.needle else self._text, copies)
 
     def _read(self, name: str | None, line: LineFormat | None, prefix: str, copies: int) -> None:
@@ -144,9 +147,10 @@ class LogReader:
 
     def _add(self, name: str, sample: Sample, prefix: str) -> None:
         if prefix:
-            if (rank := rank_of(prefix)) is not None:
+            rank, time = self._clock.rank_and_time(prefix)
+            if rank is not None:
                 sample.setdefault("_rank", rank)
-            if (time := self._clock.read(prefix)) is not None:
+            if time is not None:
                 sample.setdefault("time", time)
         loss, norm = sample.get("loss"), sample.get("grad_norm")
         if loss == inf or loss == 0 or norm == inf or name in self._health:
@@ -191,9 +195,8 @@ class LogReader:
         elif (said := (kind, repr(values))) not in self._said[name]:  # every rank says the same
             self._said[name].add(said)
             transcript.marks.append(Mark(self._line, name, kind, values))
-            transcript.notes += [
-                n for n in warnings_of(transcript.file, None, said[1]) if n not in transcript.notes
-            ]
+            if "\ufffd" in said[1] and not any(note.code == "not-unicode" for note in transcript.notes):
+                transcript.notes += warnings_of(transcript.file, None, said[1])
 
     def _note_symptom(self) -> None:
         if not (sign := self._signs.read(self._text, self._line)):
@@ -207,15 +210,11 @@ class LogReader:
             self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, self._line, rank))
 
 
-def _newlines(chunk: bytes) -> Mask:
-    found: Mask = np.frombuffer(chunk, np.uint8) == _NEWLINE
-    return found
-
-
-def _count_newlines(chunk: bytes, newlines: Mask, start: int, end: int) -> int:
-    """NumPy counts many times faster, but takes as long to call as a thousand bytes do to count."""
+def _newlines(chunk: bytes) -> Ints:
     return (
-        chunk.count(b"\n", start, end) if end - start < 1000 else int(np.count_nonzero(newlines[start:end]))
+        np.flatnonzero(np.frombuffer(chunk, np.uint8) == _NEWLINE)
+        if b"\n" in chunk
+        else np.empty(0, np.int64)
     )
 
 

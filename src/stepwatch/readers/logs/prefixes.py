@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from stepwatch.readers.documents.spelling import parse_time
 
-_PREFIX = 200
+_PREFIX, _MOST_PREFIXES = 200, 10_000
 _DAY = 86400
 _RANK = re.compile(
     r"\[(?:rank|default) ?(\d{1,7})\]"  # torchrun
@@ -23,6 +23,7 @@ _OWN_RANK = re.compile(
 _TASK = re.compile(r"srun: error: \S+ task (\d{1,7}):")
 _REPORTED_RANK = re.compile(r"(?:\) local_rank:|process rank) (\d{1,7})\b")
 _CLOCK = re.compile(r":(\d\d):(\d\d([.,]\d+)?)(?: ?([+-]\d\d):?(\d\d)\b)?")
+_SECONDS = re.compile(r"\d\d(?:[.,]\d+)?")
 _DATE = re.compile(r"(?:(\d{4})[-/]?(\d\d)[-/]?(\d\d)|[IWEF](\d\d)(\d\d))[ T_](\d\d)$")
 
 
@@ -59,6 +60,32 @@ class Clock:
         self._near = written + 2 * _DAY - 366 * _DAY / 2
         self._date = ""
         self._hour: float | None = None
+        self._seconds = slice(0, 0)
+        """Where the seconds stood in the last timestamp."""
+        self._minutes: dict[tuple[str, str], tuple[int | None, float]] = {}
+        """By what stands before and after its seconds: the rank of a prefix, and the start of its minute."""
+
+    def rank_and_time(self, prefix: str) -> tuple[int | None, float | None]:
+        """Most prefixes differ from an earlier one only in their seconds, and then only those are read."""
+        place = self._seconds
+        known = self._minutes.get((prefix[: place.start], prefix[place.stop :]))
+        if known and _SECONDS.fullmatch(prefix, place.start, place.stop):
+            return known[0], known[1] + float(prefix[place].replace(",", "."))
+        rank, time = rank_of(prefix), self.read(prefix)
+        if time is not None:
+            if self._seconds != place or len(self._minutes) > _MOST_PREFIXES:
+                self._minutes.clear()
+            place = self._seconds
+            minute = round(time - float(prefix[place].replace(",", ".")))
+            self._minutes[prefix[: place.start], prefix[place.stop :]] = rank, minute
+        return rank, time
+
+    def first_in(self, text: str) -> float | None:
+        """The time of the first line that has one."""
+        if not (clock := _CLOCK.search(text)):
+            return None
+        lines = text[text.rfind("\n", 0, clock.start()) + 1 :].splitlines()
+        return next(filter(None, map(self.read, lines)), None)
 
     def read(self, line: str) -> float | None:
         """The time of a line. Of several, the innermost with a fraction: it is the trainer's own."""
@@ -77,7 +104,7 @@ class Clock:
                 found = hour + int(minute) * 60 + float(second.replace(",", "."))
                 if zone_hours:
                     found -= int(zone_hours) * 3600 + int(zone_hours[0] + zone_minutes) * 60
-                exact = bool(fraction)
+                exact, self._seconds = bool(fraction), slice(*clock.span(2))
         if found is not None:
             self._near = found
         return found

@@ -6,8 +6,8 @@ from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-Hit = tuple[int, bytes, int]
-"""An offset, the needle there, and how many lines it stands for."""
+Hit = tuple[int, int, bytes]
+"""An offset, that of the last line that it stands for too, and the needle there."""
 
 _MOST, _SHORTEST = 44, 4
 """A search is vectorised, and ten times as fast, only with a few dozen needles of at least four bytes."""
@@ -33,13 +33,14 @@ class NeedleSearch:
         for needle in short:
             if needle[:1] in chunk:
                 hits += [
-                    (m.start(), needle, 1) for m in re.finditer(re.escape(needle) or rb"[^\r\n]+", chunk)
+                    (m.start(), m.start(), needle)
+                    for m in re.finditer(re.escape(needle) or rb"[^\r\n]+", chunk)
                 ]
         for group, search in groups:
-            hits += [(at, group[index], 1) for index, at, _ in search.find_matches_as_indexes(chunk)]
+            hits += [(at, at, group[index]) for index, at, _ in search.find_matches_as_indexes(chunk)]
         hits.sort()
         for needle in self._steps.keys() - hopped:
-            self._steps[needle].count(chunk, [at for at, found, _ in hits if found == needle])
+            self._steps[needle].count(chunk, [at for at, _, found in hits if found == needle])
         return hits
 
 
@@ -74,21 +75,22 @@ class _StepLines:
 
     def count(self, chunk: bytes, offsets: list[int]) -> None:
         """Take note of step lines that another search found."""
-        for at in offsets:
-            match = self._pattern.match(chunk, at)
-            self._count(match[0] if match else b"", at, may_hop=False)
+        matches = (self._pattern.match(chunk, at) for at in offsets)
+        steps = [match[0] if match else b"" for match in matches]
+        if len(set(steps)) < len(steps):
+            for step, at in zip(steps, offsets, strict=True):
+                self._count(step, at, may_hop=False)
 
     def find(self, chunk: bytes) -> Iterator[Hit]:
         at = chunk.find(self._needle)
         while at >= 0:
             match = self._pattern.match(chunk, at)
             self._count(match[0] if match else b"", at)
-            last, copies = at, 1
+            last = at
             if self._hop:
                 # Whatever else lies between two ranks' lines for this step, the later rank has yet to print.
                 last = chunk.rfind(self._step, at, at + self._reach)
-                copies += chunk.count(self._needle, at, last)
-            yield at, self._needle, copies
+            yield at, last, self._needle
             at = chunk.find(self._needle, last + 1)
 
     def _count(self, step: bytes, at: int, may_hop: bool = True) -> None:

@@ -4,25 +4,26 @@ import struct
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import chain, compress, pairwise
-from typing import Any
+from itertools import pairwise
 
 import google_crc32c
 import numpy as np
 
 from stepwatch.model.run import Note
+from stepwatch.model.steps import Ints
 from stepwatch.readers.bytes.protobuf import by_number, fields, varint
+from stepwatch.readers.tensorboard.records import Batch, Octets, picked, sound_records
 
-MAX_RECORD = 256 << 20
-_HEADER = struct.Struct("<QI")
 _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
 """How `tensor_content` holds a number, by the tensor's `dtype`."""
-_STRING, _MASK = 7, 0xA282EAD8
+_STRING = 7
 _TEXT_SUFFIX = "/text_summary"
 _TIME_FIELD, _STEP_FIELD = 0x09, 0x10
-_MAX_LAYOUTS = 20_000
+_MAX_LAYOUTS, _MAX_TAILS = 20_000, 4
+_PADDING = 32
+"""So far past its block the head of a short record is looked at."""
+_VALUE = np.dtype([("record", "i8"), ("series", "i8"), ("step", "i8"), ("time", "f8"), ("value", "f8")])
 
 
 @dataclass
@@ -41,77 +42,126 @@ class Events:
     checksum: int = 0
 
 
-def looks_like_events(head: bytes) -> bool:
-    """Whether a file begins with a record: a length and its checksum."""
-    return _size(head[: _HEADER.size]) > 0
-
-
 def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool] = bool) -> Events:
     """All that can be read of a file. Records that are cut or fail their checksum become notes."""
     events = Events()
-    # Most records differ from an earlier one only in time, step and value. What is left of them, once those
-    # are cut out, is their layout, and finding it here saves parsing the message again.
-    layouts: dict[bytes, Scalars] = {}
-    tails = [0]
-    last_step, step, at = b"\xff", 0, 0
-    as_double, as_float = _DOUBLE.unpack_from, _FLOAT.unpack_from
-    for record in chain.from_iterable(_records(file, blocks, events)):
-        try:
-            if record[0] == _TIME_FIELD and len(record) > 9:
-                if not record.startswith(last_step, 9):
-                    step, at = varint(record, 10) if record[9] == _STEP_FIELD else (0, 9)
-                    last_step = record[9:at] or b"\xff"
-                for tail in tails:
-                    layout = record[at : -tail - 4] + record[-tail:] if tail else record[at:-4]
-                    if scalars := layouts.get(layout):
-                        scalars.step.append(step)
-                        scalars.time.append(as_double(record, 1)[0])
-                        scalars.value.append(as_float(record, -tail - 4)[0])
-                        break
-                else:
-                    _learn(record, at, _parse(record, events, wanted), layouts, tails)
-            else:
-                _parse(record, events, wanted)
-        except (ValueError, IndexError, OverflowError, struct.error):
-            if not any(note.code == "bad-event" for note in events.notes):
-                events.notes.append(Note("bad-event", f"{file}: records that are not events were skipped."))
+    reader = _EventReader(file, events, wanted)
+    for batch in sound_records(file, _summed(blocks, events), events.notes):
+        reader.take(batch)
     return events
 
 
-def _learn(
-    record: bytes,
-    at: int,
-    floats: list[tuple[Scalars, int] | None],
-    layouts: dict[bytes, Scalars],
-    tails: list[int],
-) -> None:
-    if len(floats) == 1 and floats[0] and floats[0][1] > at and len(layouts) < _MAX_LAYOUTS:
-        scalars, place = floats[0]
-        layouts[record[at:place] + record[place + 4 :]] = scalars
-        if (tail := len(record) - place - 4) not in tails and len(tails) < 4:
-            tails.append(tail)
+def _summed(blocks: Iterable[bytes], events: Events) -> Iterator[bytes]:
+    for block in blocks:
+        events.checksum = google_crc32c.extend(events.checksum, block)
+        yield block
 
 
-def _parse(record: bytes, events: Events, wanted: Callable[[str], bool]) -> list[tuple[Scalars, int] | None]:
-    """Take in an event. For each of its values: if it is a 32-bit float, its series and where it stands."""
-    event = by_number(record, 0, len(record))
-    time = _DOUBLE.unpack_from(record, event[1][0])[0] if 1 in event else 0.0
-    events.began = events.began or time
-    floats: list[tuple[Scalars, int] | None] = []
-    for _, *span in fields(record, *event[5]):
-        value = by_number(record, *span)
-        tag = record[slice(*value[1])].decode(errors="replace")
-        found, place = _number(record, _FLOAT, *value[2]) if 2 in value else _tensor(record, *value[8])
-        floats.append(None)
-        if isinstance(found, str):
-            events.texts[tag.removesuffix(_TEXT_SUFFIX)] = found
-        elif found is not None and wanted(tag):
-            scalars = events.scalars.setdefault(tag, Scalars())
-            scalars.step.append(event[2][0])
-            scalars.time.append(time)
-            scalars.value.append(found)
-            floats[-1] = (scalars, place) if place else None
-    return floats
+class _EventReader:
+    """Most records differ from an earlier one only in time, step and value.
+
+    What is left of them, once those are cut out, is their layout. A record whose layout is known needs no parsing,
+    and the three numbers of all such records in a batch are picked out at once.
+    """
+
+    def __init__(self, file: str, events: Events, wanted: Callable[[str], bool]) -> None:
+        self._file, self._events, self._wanted = file, events, wanted
+        self._series: list[Scalars] = []
+        self._numbers: dict[str, int] = {}
+        """The place of each tag in `_series`."""
+        self._layouts: dict[int, dict[bytes, int]] = {}
+        """By how many bytes follow the value: the series of each layout."""
+
+    def take(self, batch: Batch) -> None:
+        data, starts, stops = batch
+        octets = np.frombuffer(data + bytes(_PADDING), np.uint8)
+        steps, after = _steps(octets, starts)
+        series, places = np.full(len(starts), -1), np.zeros_like(starts)
+        for tail, known in self._layouts.items():
+            rows = np.flatnonzero((series < 0) & (after > 0) & (stops - tail - 4 > after))
+            places[rows] = stops[rows] - tail - 4
+            spans = zip(after[rows].tolist(), places[rows].tolist(), strict=True)
+            layouts = (data[begin:place] + data[place + 4 : place + 4 + tail] for begin, place in spans)
+            series[rows] = [known.get(layout, -1) for layout in layouts]
+        quick = np.flatnonzero(series >= 0)
+        found = np.empty(len(quick), _VALUE)
+        found["record"], found["series"], found["step"] = quick, series[quick], steps[quick]
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            found["time"] = picked(octets, starts[quick] + 1, "<f8")
+            found["value"] = picked(octets, places[quick], "<f4")
+        parsed = [
+            (row, *value)
+            for row in np.flatnonzero(series < 0).tolist()
+            for value in self._parse(data[starts[row] : stops[row]], int(after[row] - starts[row]))
+        ]
+        self._append(np.append(found, np.array(parsed, _VALUE)))
+
+    def _append(self, values: np.typing.NDArray[np.void]) -> None:
+        values = values[np.lexsort((values["record"], values["series"]))]
+        steps, times, numbers = (values[name].copy() for name in ("step", "time", "value"))
+        firsts = np.flatnonzero(np.diff(values["series"], prepend=-1)).tolist()
+        for first, end in pairwise([*firsts, len(values)]):
+            scalars = self._series[values["series"][first]]
+            scalars.step.frombytes(steps[first:end].tobytes())
+            scalars.time.frombytes(times[first:end].tobytes())
+            scalars.value.frombytes(numbers[first:end].tobytes())
+
+    def _parse(self, record: bytes, after_step: int) -> list[tuple[int, int, float, float]]:
+        """The series, step, time and value of each scalar of an event. Its layout is kept if it is one 32-bit float."""
+        try:
+            event = by_number(record, 0, len(record))
+            step, time = event[2][0], _DOUBLE.unpack_from(record, event[1][0])[0] if 1 in event else 0.0
+            values = [_value(record, *span) for _, *span in fields(record, *event[5])]
+            if step >= 2**63:
+                raise OverflowError(step)
+        except (ValueError, IndexError, OverflowError, struct.error):
+            if not any(note.code == "bad-event" for note in self._events.notes):
+                self._events.notes.append(
+                    Note("bad-event", f"{self._file}: records that are not events were skipped.")
+                )
+            return []
+        self._events.began = self._events.began or time
+        found = []
+        for tag, value, place in values:
+            if isinstance(value, str):
+                self._events.texts[tag.removesuffix(_TEXT_SUFFIX)] = value
+            elif value is not None and self._wanted(tag):
+                found.append((self._number_of(tag), step, time, value))
+                if len(values) == 1 and 0 < after_step < place:
+                    self._learn(record[after_step:place], record[place + 4 :], self._number_of(tag))
+        return found
+
+    def _number_of(self, tag: str) -> int:
+        if tag not in self._numbers:
+            self._numbers[tag] = len(self._series)
+            self._series.append(self._events.scalars.setdefault(tag, Scalars()))
+        return self._numbers[tag]
+
+    def _learn(self, head: bytes, tail: bytes, series: int) -> None:
+        if len(tail) in self._layouts or len(self._layouts) < _MAX_TAILS:
+            known = self._layouts.setdefault(len(tail), {})
+            if len(known) < _MAX_LAYOUTS:
+                known[head + tail] = series
+
+
+def _steps(octets: Octets, starts: Ints) -> tuple[Ints, Ints]:
+    """The step of each record that begins with its time, and the offset after that step; for any other record, 0."""
+    more = octets[starts + 9] == _STEP_FIELD
+    steps, after = np.zeros_like(starts), starts + 9 + more
+    for shift in range(0, 56, 7):
+        octet = octets[after].astype(np.int64)
+        steps |= np.where(more, (octet & 0x7F) << shift, 0)
+        after = after + more
+        if not (more := more & (octet >= 0x80)).any():
+            break
+    return steps, np.where((octets[starts] == _TIME_FIELD) & ~more, after, 0)
+
+
+def _value(record: bytes, start: int, end: int) -> tuple[str, float | str | None, int]:
+    """The tag and the content of a summary's value; and if it is a 32-bit float, where that stands."""
+    value = by_number(record, start, end)
+    tag = record[slice(*value[1])].decode(errors="replace")
+    return tag, *(_number(record, _FLOAT, *value[2]) if 2 in value else _tensor(record, *value[8]))
 
 
 def _tensor(record: bytes, start: int, end: int) -> tuple[float | str | None, int]:
@@ -132,65 +182,3 @@ def _number(record: bytes, packing: struct.Struct, start: int, end: int) -> tupl
     if end - start != packing.size:
         return None, 0
     return float(packing.unpack_from(record, start)[0]), start if packing is _FLOAT else 0
-
-
-def _masked(crc: Any) -> Any:
-    """A checksum, or an array of them, as records hold it."""
-    return ((crc >> 15 | crc << 17) + _MASK) & 0xFFFFFFFF
-
-
-@lru_cache(maxsize=4096)
-def _size(header: bytes) -> int:
-    """The whole size of the record that begins so, or 0 if none does."""
-    if len(header) < _HEADER.size:
-        return 0
-    length, checksum = _HEADER.unpack(header)
-    sound = length <= MAX_RECORD and checksum == _masked(google_crc32c.value(header[:8]))
-    return _HEADER.size + length + 4 if sound else 0
-
-
-def _whole_records(data: bytes, at: int) -> tuple[list[int], list[bytes], list[bool]]:
-    """The records that follow one another from an offset: their bounds, their contents, and which are sound."""
-    bounds, end = [at], len(data)
-    while (size := _size(data[at : at + 12])) and (at := at + size) <= end:
-        bounds.append(at)
-    records = [data[start + 12 : stop - 4] for start, stop in pairwise(bounds)]
-    computed = np.fromiter(map(google_crc32c.value, records), np.int64, len(records))
-    footers = np.frombuffer(data, np.uint8)[np.array(bounds[1:], np.intp)[:, None] + np.arange(-4, 0)]
-    return bounds, records, (footers.view("<u4").ravel() == _masked(computed)).tolist()
-
-
-def _records(file: str, blocks: Iterable[bytes], events: Events) -> Iterator[Iterable[bytes]]:
-    """Batches of the sound records."""
-    waiting: list[bytes] = []
-    damaged = missing = 0
-    in_step = True
-    for block in blocks:
-        events.checksum = google_crc32c.extend(events.checksum, block)
-        waiting.append(block)
-        if (missing := missing - len(block)) > 0:
-            continue
-        data, at = b"".join(waiting), 0
-        while at + 12 <= len(data):
-            if size := _size(data[at : at + 12]):
-                in_step = True
-                if (missing := at + size - len(data)) > 0:
-                    break
-                bounds, records, sound = _whole_records(data, at)
-                yield compress(records, sound)
-                # A last one that is damaged may have been cut short, with other records written after it.
-                damaged, in_step = damaged + sound.count(False), sound[-1]
-                at = bounds[-1] if in_step else bounds[-2] + 12
-            else:  # look for the next record: a length ends in four zero bytes
-                damaged, in_step = damaged + in_step, False
-                zeros = data.find(b"\0\0\0\0", at + 5)
-                at = zeros - 4 if zeros >= 0 else len(data) - 7
-        waiting = [data[at:]]
-    if damaged:
-        events.notes.append(
-            Note("bad-checksum", f"{file}: skipped {damaged} damaged place(s); the rest was read.")
-        )
-    if in_step and any(waiting):
-        events.notes.append(
-            Note("truncated", f"{file}: the last record is cut short; those before it were read.")
-        )
