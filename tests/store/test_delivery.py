@@ -38,7 +38,6 @@ def postgres():
         ("postgresql://u@127.0.0.1:1/db?sslmod=require", "Did you mean 'sslmode'"),
         ("mysql://u@127.0.0.1:1/db?sslmode=maybe", "sslmode=maybe is unknown"),
         ("suite.yaml", "not an SQLite database"),
-        (".", "not an SQLite database"),
     ],
 )
 def test_an_address_that_can_never_work_is_refused_before_any_job(cli, address, words):

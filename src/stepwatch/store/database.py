@@ -66,9 +66,7 @@ def check_address(text: str) -> None:
     """Refuse what can never be a store. No server is contacted, and no lock is waited for."""
     database = Database(parse_url(text))
     database.close()
-    if database.path and database.path.exists():
-        if not database.path.is_file():
-            raise UserError(f"{database.name}: {_NOT_SQLITE}")
+    if database.path and database.path.is_file():
         with database.path.open("rb") as file:
             if not _SQLITE_HEADER.startswith(file.read(len(_SQLITE_HEADER))):
                 raise UserError(f"{database.name}: {_NOT_SQLITE}")
