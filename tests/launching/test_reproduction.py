@@ -31,6 +31,7 @@ BENCHMARK = {
 def inherited(monkeypatch):
     monkeypatch.setenv("NCCL_DEBUG", "INFO")
     monkeypatch.setenv("TOKEN", "s3cret-value")
+    monkeypatch.setenv("TF_VAR_database", "s3cret of Terraform's, which is no variable of TensorFlow")
 
 
 def pasted(run, path="/usr/bin:/bin", **env):

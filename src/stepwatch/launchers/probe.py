@@ -11,7 +11,9 @@ import sys
 from pathlib import Path
 
 _TUNING = re.compile(r"(XLA|JAX|LIBTPU|NCCL|RCCL|NVTE|HSA|HIP|GPU|CUDA|CUDNN|MIOPEN|TORCH|PYTORCH|OMP)_")
-_PATHS = re.compile(r"(PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|ROCM_PATH|HF_HOME)$|(M|TF|TPU|ROCR|GLOO)_")
+_PATHS = re.compile(
+    r"(PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|ROCM_PATH|HF_HOME)$|(M|TF_CPP|TF_GPU|TPU|ROCR|GLOO)_"
+)
 """What else it takes to repeat a run, though a change of it is no suspect."""
 _NOT_TUNING = re.compile(r"TOKEN|KEY|SECRET|PASS|CREDENTIAL|COORDINATOR")
 
