@@ -44,6 +44,7 @@ from stepwatch.readers import accelerators
 from stepwatch.readers.bytes.grouping import grouped
 from stepwatch.readers.bytes.sources import InputFile, sources
 from stepwatch.readers.documents import spelling
+from stepwatch.readers.logs.survey import survey
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
 from stepwatch.reports.terminal.runs import runs_table
@@ -57,8 +58,13 @@ from tests.builders import FIRST_NIGHT
 from tests.doctor.cards import rocm_smi
 from tests.exchange.samples import MAD, maxtext_run
 from tests.profiles.traces import ROCPD, ROCPROF_JSON, torch_trace, tpu_trace, xplane
+from tests.reading.bars import Screen
 from tests.reading.logs import header, maxtext, stamped, tarred, write, zipped
+from tests.reading.test_described import FOLD, MINE, TIMED_BY_STAMPS, litgpt
+from tests.reading.test_described import STEPS as DESCRIBED
 from tests.reading.test_events import ENCODINGS, packed, training
+from tests.reading.test_steps_and_totals import SUMMARY, dicts
+from tests.reading.test_steps_and_totals import header as announced
 from tests.reading.test_trainers import LINES
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -111,6 +117,33 @@ def logs():
         "\n".join(MLLOG.format(n=n, end=("art", "op")[n % 2]) for n in range(6)),
         '{"log_history": [{"step": 1, "loss": 2.5}, {"step": 2, "loss": 2.4}]}',
     ]
+
+
+def described_logs():
+    steps = [*DESCRIBED.values(), *TIMED_BY_STAMPS.values()]
+    return [
+        *("\n".join(stamped([step.format(n=n) for n in (1, 2, 3)], [2] * 3)) for step in steps),
+        "\n".join(litgpt(every=2)),
+        "\n".join(f"Progress on:train {n}it/1.00kit rate:2.0s/it elapsed:0{n}:00" for n in (1, 2, "3k")),
+        "\n".join(f"[token={n}/9]:\n Train time/batch: {n}\n Train time/sample: {n}" for n in (1, 2, 3)),
+    ]
+
+
+def bars_and_dictionaries():
+    titles = ("Epoch 1/2", "Epoch 0", "Training", "1|2|Loss: 2.5")
+    return [
+        *(bytes(Screen().fill(3, 2, title).fill(3, 2, title)) for title in titles),
+        "\n".join(
+            [*announced(), *dicts(range(50, 201, 50), more=lambda n: {"num_tokens": n, "train_runtime": n})]
+        ),
+        "\n".join([*dicts(range(150, 601, 150)), SUMMARY]),
+    ]
+
+
+def unrecognised(data):
+    """Whatever pattern is suggested must be one."""
+    found = survey([data])
+    return [re.compile(each.pattern) for each in (found.steps, found.bar) if each]
 
 
 def live(data):
@@ -256,6 +289,15 @@ def figures(data):
 
 TARGETS = {
     "log": Target(log, logs, ("public/*/*.log", "traps/*.log", "captured/*eval/metrics.jsonl")),
+    "described": Target(log, described_logs, ("field/*.log",)),
+    "bars": Target(log, bars_and_dictionaries, ("field/*bar*.log",)),
+    "unrecognised": Target(
+        unrecognised,
+        lambda: ["".join(f"it [{n}/9] loss=2.5 took 5ms\n 5%|#| {n}/9 [00:01<\n" for n in range(4))],
+    ),
+    "trainers_file": Target(
+        table_in("STEPWATCH_TRAINERS", lambda: log("\n".join(FOLD[:14]).encode())), lambda: [MINE]
+    ),
     "live": Target(live, logs, ("traps/*.log",)),
     "pattern": Target(pattern, lambda: ["1/9 500ms 8\n2/9 510ms 8\n", "1/9 at 1.5 8\n2/9 at 2.5 8\n"]),
     "event_file": Target(log, lambda: [training(steps="20")[:900]], ("public/tensorboard/*/*",)),

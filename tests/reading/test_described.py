@@ -112,6 +112,25 @@ def test_composer_in_epochs_and_in_tokens(head, last, total):
     assert (run.summary.last, run.facts["steps"], run.outcome) == (last, total, "incomplete")
 
 
+def test_composers_long_steps_are_timed_by_their_samples():
+    block = "[batch={}/9]:\n Train time/batch: {}\n Train time/sample: {}\n Train throughput/batches_per_sec: 0.0027"
+    rate = " Train throughput/samples_per_sec: 2.7307"
+    run = run_of(line for n in range(9) for line in (block.format(n + 1, n, n * 1024), rate))
+    assert run.summary.step_time.median == pytest.approx(375, rel=1e-4)
+
+
+def test_llama_factorys_file_of_a_training_and_of_a_prediction():
+    record = '{{"current_steps": {}, "total_steps": 90, {}"elapsed_time": "0:0{}:00", "total_tokens": 0}}'
+    run = run_of(record.format(n * 10, '"loss": 2.5, ', n) for n in range(1, 10))
+    assert (run.outcome, run.summary.step_time.median, run.summary.metrics["tokens_per_second"]) == (
+        "ok",
+        6,
+        None,
+    )
+    with pytest.raises(UserError, match="not recognised"):
+        run_of(record.format(n * 10, "", n) for n in range(1, 10))
+
+
 def test_levanter_past_the_steps_that_it_counts_exactly():
     line = (
         "INFO :: Progress on:train {}it/10.0kit rate:2.0s/it remaining:5:00:00 elapsed:{}:00 postfix:loss=2.5"

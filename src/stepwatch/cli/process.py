@@ -15,6 +15,8 @@ from stepwatch.errors import Exit
 def prepare() -> None:
     # We make few cycles, and looking for them as often as Python would takes a tenth of the time.
     gc.set_threshold(50_000)
+    # Once glibc has seen a block this large freed, it stops returning each chunk of a log to the kernel.
+    bytes(16 << 20)
     # A standard stream that was closed must not become the next file that is opened.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)

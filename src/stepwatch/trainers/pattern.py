@@ -18,7 +18,10 @@ from stepwatch.readers.dialect import (
 from stepwatch.readers.logs.timing import resolution_of, seconds_from_clock
 from stepwatch.trainers.described.steps import NAMES, sample_of
 
-_ONLY_DESCRIBED = ("epoch", "epochs", "steps_before", "progress", "goal", "micro_batches", "micro_batch_ms")
+_ONLY_DESCRIBED = (
+    *("epoch", "epochs", "steps_before", "samples_before"),
+    *("progress", "goal", "micro_batches", "micro_batch_ms"),
+)
 GROUPS = {name: meaning for name, meaning in NAMES.items() if name not in _ONLY_DESCRIBED}
 _EXAMPLE = r"iter (?P<step>\d+) took (?P<ms>[\d.]+)ms"
 

@@ -44,7 +44,7 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     """Why the run went wrong; None if there is no sign that it did."""
     steps, ending = evidence.steps, evidence.ending
     last = int(steps.number[-1]) if len(steps) else None
-    if diverged := divergence(steps, evidence.quotes, evidence.finished):
+    if diverged := divergence(steps, evidence.quotes, evidence.finished or bool(_root(evidence))):
         return diverged
     symptom = _root(evidence)
     if (

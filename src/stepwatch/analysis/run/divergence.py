@@ -17,8 +17,11 @@ _FAR_FROM_ZERO, _USUALLY = 0.02, 0.1
 """A loss that is learnt away passes below the first on its way to 0, and has been below the second for a while."""
 
 
-def divergence(steps: Steps, quotes: Mapping[int, Quote], finished: bool) -> Diagnosis | None:
-    """A loss that is not finite or has collapsed to 0, or a gradient norm that is not finite and stays so."""
+def divergence(steps: Steps, quotes: Mapping[int, Quote], explained: bool) -> Diagnosis | None:
+    """A loss that is not finite or has collapsed to 0, or a gradient norm that is not finite and stays so.
+
+    `explained` says that the run finished, or that something else is known to have ended it.
+    """
     current = last_attempts(steps)
     number, loss, norm = (
         steps.number[current],
@@ -34,7 +37,7 @@ def divergence(steps: Steps, quotes: Mapping[int, Quote], finished: bool) -> Dia
             "zero-loss",
             "The loss drops to exactly 0 at step {} and stays there, as it does to hide a NaN.",
         )
-    elif _norm_is_lost(number, norm, finished):
+    elif _norm_is_lost(number, norm, explained):
         row, cause, message = len(norm) - 1, "nan-gradient", ""
     else:
         return None
@@ -70,11 +73,11 @@ def _collapse(loss: Floats) -> int | None:
     return first if before[-1] >= _FAR_FROM_ZERO and np.median(before[-3:]) >= _USUALLY else None
 
 
-def _norm_is_lost(number: Ints, norm: Floats, finished: bool) -> bool:
+def _norm_is_lost(number: Ints, norm: Floats, explained: bool) -> bool:
     """fp16 training skips a step now and then, and recovers. So one such step ends only a run that stopped there."""
     first = _last_streak(norm, np.inf)
     if first is None:
         return False
     if np.isnan(norm[:first]).all():
         return bool(number[-1] - number[first] >= _FINDING_THE_SCALE)
-    return not finished or int(np.isinf(norm[first:]).sum()) > 1
+    return not explained or int(np.isinf(norm[first:]).sum()) > 1

@@ -6,13 +6,13 @@ A search for many needles at once finds the few lines that matter; only those ar
 from array import array
 from bisect import bisect
 from collections import Counter, defaultdict
+from itertools import accumulate, pairwise
 from math import inf
 
 import google_crc32c
 import numpy as np
 
 from stepwatch.model.run import Note
-from stepwatch.model.steps import Ints
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.bytes.encoding import warnings_of
 from stepwatch.readers.dialect import LineFormat, Observation, Sample
@@ -24,6 +24,7 @@ from stepwatch.readers.logs.transcript import Mark, Samples, Transcript
 _REACH = 8192
 """How far a line is read on each side of its needle."""
 _SYMPTOMS_A_STEP, _MOST_QUOTES = 16, 10_000
+_FEW_HITS = 100
 _NEWLINE = ord("\n")
 _NO_BREAK = "\xa0".encode()
 """The space of a log that was copied from a web page. To save time, it must show in the first chunk."""
@@ -62,9 +63,7 @@ class LogReader:
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
         if self._pasted:
             chunk = chunk.replace(_NO_BREAK, b" ")
-        newlines = _newlines(chunk)
-        self._next_line += len(newlines)
-        self._read_lines(chunk, newlines, first, self._own.find(chunk))
+        self._next_line = self._read_lines(chunk, first, self._own.find(chunk))
         self._backlog.add(chunk, first, self._followed)
         if not self._training:
             self._backlog.interrupt()
@@ -100,22 +99,25 @@ class LogReader:
         """Search the chunks that are due for everything else, and follow any trainer that shows in them."""
         for chunk, first, followed, _ in self._backlog.due():
             if wanted := self._lanes.find_others(chunk, followed, self._samples):
-                self._read_lines(chunk, _newlines(chunk), first, wanted)
+                self._read_lines(chunk, first, wanted)
             if not self._followed.issuperset(self._samples):
                 self._followed = self._followed.union(self._samples)
                 self._own = self._lanes.own(self._followed)
                 self._backlog.interrupt()
 
-    def _read_lines(self, chunk: bytes, newlines: Ints, first: int, wanted: list[Wanted]) -> None:
-        if not wanted:
-            return
-        offsets, lasts, owners = zip(*wanted, strict=True)
-        lines = np.searchsorted(newlines, offsets)
-        spans = (np.searchsorted(newlines, lasts) - lines + 1).tolist()
-        redrawn, end, prefix = b"\r" in chunk, -1, ""
+    def _read_lines(self, chunk: bytes, first: int, wanted: list[Wanted]) -> int:
+        """Returns the number of the line that follows the chunk."""
+        lines = _line_numbers(chunk, first, [at for at, _, _ in wanted])
+        # A hit that stands for other ranks' copies is taken to stand for every line up to the next hit.
+        spans = [
+            max(following - line, 1) if last > at else 1
+            for (at, last, _), (line, following) in zip(wanted, pairwise(lines), strict=True)
+        ]
+        redrawn, end, prefix = bool(wanted) and b"\r" in chunk, -1, ""
         done: list[tuple[str | None, object]] = []
-        hits = zip(offsets, owners, (lines + first).tolist(), spans, [*spans[1:], 1], strict=True)
-        for at, wanting, number, copies, following in hits:
+        for (at, _, wanting), number, copies, following in zip(
+            wanted, lines, spans, [*spans[1:], 1], strict=False
+        ):
             self._line = number
             if copies > 1 and following > 1:
                 # Amid many ranks' steps, ranks and timestamps are read only now and then.
@@ -130,6 +132,7 @@ class LogReader:
                 if (reader := (name, line and line.read)) not in done:
                     done.append(reader)
                     self._read(name, line, prefix if not line or line.needle else self._text, copies)
+        return lines[-1]
 
     def _read(self, name: str | None, line: LineFormat | None, prefix: str, copies: int) -> None:
         if line is None:
@@ -210,12 +213,20 @@ class LogReader:
             self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, self._line, rank))
 
 
-def _newlines(chunk: bytes) -> Ints:
-    return (
-        np.flatnonzero(np.frombuffer(chunk, np.uint8) == _NEWLINE)
-        if b"\n" in chunk
-        else np.empty(0, np.int64)
+def _line_numbers(chunk: bytes, first: int, offsets: list[int]) -> list[int]:
+    """The number of the line at each offset, and then at the chunk's end."""
+    if b"\n" not in chunk:
+        return [first] * (len(offsets) + 1)
+    newlines = np.frombuffer(chunk, np.uint8) == _NEWLINE
+    if len(offsets) > _FEW_HITS:
+        numbers: list[int] = (
+            np.searchsorted(np.flatnonzero(newlines), [*offsets, len(chunk)]) + first
+        ).tolist()
+        return numbers
+    counts = (
+        int(np.count_nonzero(newlines[start:end])) for start, end in pairwise([0, *offsets, len(chunk)])
     )
+    return list(accumulate(counts, initial=first))[1:]
 
 
 def _line_around(chunk: bytes, at: int, redrawn: bool) -> tuple[int, int]:

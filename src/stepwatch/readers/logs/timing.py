@@ -77,6 +77,7 @@ def _per_step(counter: Floats, step: Floats) -> Floats:
     read = np.flatnonzero(np.isfinite(counter))
     fresh = len(step) < 2 or step[0] <= step[1] - step[0]
     added = np.diff(counter[read], prepend=0 if fresh else np.nan) / np.diff(step[read], prepend=0)
+    added[~(added > 0)] = np.nan  # a trainer that does not count logs 0
     return np.append(added, np.nan)[np.searchsorted(read, np.arange(len(step)))]
 
 

@@ -4,7 +4,7 @@ import struct
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import google_crc32c
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Ints
 from stepwatch.readers.bytes.protobuf import by_number, fields, varint
-from stepwatch.readers.tensorboard.records import Batch, Octets, picked, sound_records
+from stepwatch.readers.tensorboard.records import Batch, Octets, picked, pieces, sound_records
 
 _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
@@ -20,7 +20,7 @@ _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q")
 _STRING = 7
 _TEXT_SUFFIX = "/text_summary"
 _TIME_FIELD, _STEP_FIELD = 0x09, 0x10
-_MAX_LAYOUTS, _MAX_TAILS = 20_000, 4
+_MAX_LAYOUTS, _MAX_TAILS, _FIRST_RECORDS = 20_000, 4, 256
 _PADDING = 32
 """So far past its block the head of a short record is looked at."""
 _VALUE = np.dtype([("record", "i8"), ("series", "i8"), ("step", "i8"), ("time", "f8"), ("value", "f8")])
@@ -74,15 +74,22 @@ class _EventReader:
 
     def take(self, batch: Batch) -> None:
         data, starts, stops = batch
+        if not self._series and len(starts) > _FIRST_RECORDS:  # learn from a few, before parsing them all
+            self._take(data, starts[:_FIRST_RECORDS], stops[:_FIRST_RECORDS])
+            starts, stops = starts[_FIRST_RECORDS:], stops[_FIRST_RECORDS:]
+        self._take(data, starts, stops)
+
+    def _take(self, data: bytes, starts: Ints, stops: Ints) -> None:
         octets = np.frombuffer(data + bytes(_PADDING), np.uint8)
         steps, after = _steps(octets, starts)
         series, places = np.full(len(starts), -1), np.zeros_like(starts)
         for tail, known in self._layouts.items():
             rows = np.flatnonzero((series < 0) & (after > 0) & (stops - tail - 4 > after))
             places[rows] = stops[rows] - tail - 4
-            spans = zip(after[rows].tolist(), places[rows].tolist(), strict=True)
-            layouts = (data[begin:place] + data[place + 4 : place + 4 + tail] for begin, place in spans)
-            series[rows] = [known.get(layout, -1) for layout in layouts]
+            layouts = pieces(data, after[rows], places[rows])
+            if tail:
+                layouts = list(map(bytes.__add__, layouts, pieces(data, places[rows] + 4, stops[rows])))
+            series[rows] = np.fromiter(map(known.get, layouts, repeat(-1)), np.int64, len(rows))
         quick = np.flatnonzero(series >= 0)
         found = np.empty(len(quick), _VALUE)
         found["record"], found["series"], found["step"] = quick, series[quick], steps[quick]

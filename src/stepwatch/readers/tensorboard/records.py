@@ -32,6 +32,14 @@ def picked(octets: Octets, offsets: Ints, packing: str) -> np.typing.NDArray[Any
     return np.ndarray((len(octets) - size + 1,), packing, octets, strides=(1,))[offsets]
 
 
+def pieces(data: bytes, starts: Ints, stops: Ints) -> list[bytes]:
+    """Some spans of a block, none of which overlaps the next, cut out in one call."""
+    sizes = np.column_stack([starts - np.append(0, stops[:-1]), stops - starts])
+    kinds, order = np.unique(sizes[:, 0] << 32 | sizes[:, 1], return_inverse=True)
+    codes = np.array([f"{kind >> 32}x{kind & 0xFFFFFFFF}s" for kind in kinds.tolist()], object)
+    return list(struct.Struct("".join(codes[order].tolist())).unpack_from(data))
+
+
 def looks_like_events(head: bytes) -> bool:
     """Whether a file begins with a record: a length and its checksum."""
     return _size(head[: _HEADER.size]) > 0
@@ -54,13 +62,13 @@ def _size(header: bytes) -> int:
 
 def _whole_records(data: bytes, at: int) -> tuple[Ints, Mask]:
     """The bounds of the records that follow one another from an offset, and which of them are sound."""
-    ends, computed, end = [at], [], len(data)
-    while (size := _size(data[at : at + 12])) and at + size <= end:
-        computed.append(google_crc32c.value(data[at + 12 : (at := at + size) - 4]))
-        ends.append(at)
-    bounds = np.array(ends, np.int64)
-    footers = picked(np.frombuffer(data, np.uint8), bounds[1:] - 4, "<u4")
-    return bounds, footers == _masked(np.array(computed, np.int64))
+    ends = [at]
+    while size := _size(data[at : at + 12]):
+        ends.append(at := at + size)
+    bounds = np.array(ends if at <= len(data) else ends[:-1], np.int64)
+    contents = pieces(data, bounds[:-1] + 12, bounds[1:] - 4)
+    computed = np.fromiter(map(google_crc32c.value, contents), np.int64, len(bounds) - 1)
+    return bounds, picked(np.frombuffer(data, np.uint8), bounds[1:] - 4, "<u4") == _masked(computed)
 
 
 def sound_records(file: str, blocks: Iterable[bytes], notes: list[Note]) -> Iterator[Batch]:

@@ -28,6 +28,7 @@ NAMES: dict[str, tuple[str, float]] = {
     "epoch": ("_epoch", 1),
     "epochs": ("_epochs", 1),
     "steps_before": ("_steps_before", 1),
+    "samples_before": ("_samples_before", 1),
     "progress": ("_progress", 1),
     "goal": ("_goal", 1),
     "loss": ("loss", 1),
@@ -59,6 +60,7 @@ WRITTEN_NUMBER = rf"(?:\d{{1,3}}(?:,\d{{3}})+(?![\d])(?:\.\d+)?|{NUMBER})(?:[kKM
 """A number that may have thousands marks, or a letter such as K for its size."""
 _SIZES = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "B": "e9", "T": "e12"}
 _AFTER_LABEL = rf"""["']?(?: ?[:=] ?| )["']?(?:[\w.]+\()?({WRITTEN_NUMBER})"""
+_HALF_A_DIGIT = 0.00005
 _BLOCK_LINES = 2000
 """How far from its step a line of a block may stand."""
 
@@ -152,6 +154,10 @@ def step_times(rows: Rows, facts: Facts) -> Rows:
     """Each step's time from the best that its lines give. With none of these, their timestamps are used."""
     seconds, found = column(rows, "seconds"), {}
     seconds = np.where(np.isnan(seconds), 1 / column(rows, "_steps_rate"), seconds)
+    if "_samples_before" in rows:
+        # A rate of long steps has few digits, and their rate of samples has more.
+        finer = rows["_samples_before"] / column(rows, "_steps_before") / column(rows, "samples_per_second")
+        seconds = np.where(np.abs(1 / finer - 1 / seconds) <= _HALF_A_DIGIT, finer, seconds)
     if "_micro_seconds" in rows:
         micro_batches = np.round(column(rows, "_micro_batches") / rows["step"])
         seconds = rows["_micro_seconds"] * micro_batches

@@ -117,6 +117,7 @@ def _derive(rows: Rows, facts: Facts) -> Rows:
     """Tokens seen count from the very first step, so unlike the stated rates they are right after a resume."""
     found = bars.times(rows, facts)
     seen = column(rows, "_tokens_seen") / rows["step"]
+    seen[seen == 0] = np.nan
     if np.isfinite(seen).any() and COUNTED not in rows:
         found["tokens"] = np.full(len(seen), seen[np.isfinite(seen)][-1])
     return found
