@@ -12,7 +12,7 @@ import pytest
 import stepwatch
 from stepwatch import rundir
 from tests.manual.pages import EXTENDING, blocks
-from tests.reading.logs import write
+from tests.reading.logs import run_of, write
 
 TRAIN = """
 import os, sys
@@ -54,3 +54,14 @@ def test_the_page_can_be_followed():
     (back,) = stepwatch.open_store("other.db").runs()
     assert (back.name, back.time, back.summary.rule) == ("small", run.time, "timings")
     assert back.summary.step_time.median == pytest.approx(0.512)
+
+
+def test_the_description_on_the_page_reads_its_log(monkeypatch):
+    [description] = blocks(EXTENDING, "ini")
+    monkeypatch.setenv("STEPWATCH_TRAINERS", write("trainers.ini", [description]))
+    steps = (
+        f"cycle {n} of 100\n  wall_ms = 1,512\n  train/fape = 2.31\n  lddt-ca = 0.71" for n in range(1, 13)
+    )
+    run = run_of(["crop size 256", *steps])
+    assert (run.trainer, run.outcome, run.summary.step_time.median) == ("fold", "incomplete", 1.512)
+    assert (run.facts["sequence_length"], run.steps.column("lddt")[0]) == (256, 0.71)

@@ -30,7 +30,13 @@ def timed(rows: Rows, dialect: Dialect, facts: Facts, event_steps: Iterable[floa
             rows["seconds"] = rows[FROM_CLOCK] = _from_any_clock(rows)
         rows["seconds"] = _within(rows["seconds"], _LONGEST_STEP)
         rows |= _work(rows)
-    for name in rows.keys() & {"flops", "memory_bytes", *(work for work, _ in RATES.values())}:
+    for name in rows.keys() & {
+        "flops",
+        "samples",
+        "samples_per_second",
+        "memory_bytes",
+        *(work for work, _ in RATES.values()),
+    }:
         rows[name] = _within(rows[name], _MOST_WORK)
     if "weight" not in rows:
         rows["weight"] = _weights(rows, dialect, event_steps)
@@ -66,7 +72,7 @@ def _work(rows: Rows) -> Rows:
         found["tokens"] = _per_step(rows["_token_count"], rows["step"])
     for rate, (work, as_logged) in RATES.items():
         if rate in rows and untimed and as_logged:
-            found[as_logged] = _within(rows[rate], _MOST_WORK)
+            found[as_logged] = np.where(rows[rate] > 1 / _MOST_WORK, _within(rows[rate], _MOST_WORK), np.nan)
         elif rate in rows and work not in rows:
             found[work] = rows[rate] * rows["seconds"]
     return found
