@@ -101,12 +101,13 @@ def write_events(path, count):
 
 
 def measure(argv):
-    """Seconds, peak megabytes and output of one process. It runs as installed code does, with cached bytecode."""
+    """Seconds, processor seconds, peak megabytes and output of a process that has its bytecode cached."""
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     # A child's peak memory starts at its parent's, so a small process starts it and reports on it.
     timer = (
         "import os, sys, time; t = time.perf_counter(); pid = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); "
-        "_, status, used = os.wait4(pid, 0); print(time.perf_counter() - t, used.ru_maxrss / 1024); sys.exit(status)"
+        "_, status, used = os.wait4(pid, 0); "
+        "print(time.perf_counter() - t, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024); sys.exit(status)"
     )
     done = subprocess.run(
         [sys.executable, "-c", timer, *map(str, argv)], env=env, capture_output=True, check=True
@@ -118,13 +119,16 @@ def measure(argv):
 def side_by_side(title, ours, theirs, rounds):
     """The best of several alternating rounds: other load on the machine only ever adds time."""
     pairs = [(measure(ours), measure(theirs)) for _ in range(rounds)]
-    (seconds, megabytes, output), (other, _, answer) = (min(side) for side in zip(*pairs, strict=True))
+    sides = list(zip(*pairs, strict=True))
+    (seconds, _, megabytes, output), (other, _, _, answer) = map(min, sides)
+    processor, other_processor = (min(each[1] for each in side) for side in sides)
     if "--json" in ours and answer:
         median = json.loads(output)["runs"][0]["step_time"]["median"]
         expected = json.loads(answer)["runs"][0]["step_time"]["median"] if answer[0] == "{" else float(answer)
         assert abs(median / expected - 1) < 0.002, (median, expected)
     print(
         f"{title:28} {seconds:7.3f} s {megabytes:5.0f} MB   other {other:7.3f} s   ratio {other / seconds:6.2f}"
+        f"   by processor time {other_processor / processor:6.2f}"
     )
 
 
@@ -136,7 +140,7 @@ def main():
     )
     options = parser.parse_args()
     scale = options.scale
-    rounds = 3 if scale <= 1 else 1
+    rounds = 3 if scale <= 5 else 1
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "input")
         analyze, python = [STEPWATCH, "analyze", file, "--json"], [sys.executable, "-c"]
@@ -148,7 +152,7 @@ def main():
             side_by_side(title, analyze, [*python, PER_LINE, file], rounds)
         file.write_text("x" * 10**8 + "\n" + "".join(step_line(random.Random(n), n, 0) for n in range(999)))
         side_by_side("100 MB line / re.search", analyze, [*python, PER_LINE, file], rounds)
-        write_ranks(ranks := Path(folder, "ranks"), 1024, int(1000 * scale))
+        write_ranks(ranks := Path(folder, "ranks"), 1024, 1000)
         analyze[2] = ranks
         side_by_side("1,024 ranks / on one core", analyze, [*python, ONE_CORE, *analyze], 1)
         if options.other:

@@ -173,7 +173,7 @@ def test_deepspeeds_lines_are_no_run_beside_megatrons():
 MINE = """
 [fold]
 step = recycle => cycle (?P<step>\\d+) of (?P<total>\\d+)
-block = after
+block = "After"  # as people type it
 fields =
     ms: wall_ms
     lddt: lddt-ca
@@ -201,7 +201,7 @@ def test_a_user_describes_a_trainer_in_the_same_form(monkeypatch, encoding):
         ("[fold]\n", "", "mine.ini:2: this line cannot be read"),
         ("block =", "done =", "mine.ini:9: 'done' stands twice"),
         ("fields", "feilds", "Did you mean 'fields'"),
-        ("after", "below", "one of: before, after"),
+        ("After", "below", "one of: before, after"),
         ("recycle => ", "", "TEXT => PATTERN"),
         ("of (", "of ((", "not a regular expression"),
         ("P<step>", "P<cycle>", "nothing gives the step's number"),

@@ -73,9 +73,19 @@ def from_file(path: str) -> list[Dialect]:
 
 
 def _sections(text: str) -> dict[str, dict[str, str]]:
-    parser = ConfigParser(interpolation=None, delimiters=["="], comment_prefixes=["#"])
+    parser = ConfigParser(interpolation=None, delimiters=["="], inline_comment_prefixes=["# ", "; "])
     parser.read_string(text)
-    return {name: dict(parser.items(name, raw=True)) for name in parser.sections()}
+    return {
+        name: {key: _tidy(key, value) for key, value in parser.items(name, raw=True)}
+        for name in parser.sections()
+    }
+
+
+def _tidy(key: str, value: str) -> str:
+    """Without quotes around the whole of it, and a choice in one spelling."""
+    if value[:1] in ("'", '"') and value[1:].find(value[0]) == len(value) - 2:
+        value = value[1:-1]
+    return {"true": "yes", "false": "no"}.get(value.lower(), value.lower()) if key in _CHOICES else value
 
 
 def _signs(value: str) -> Iterator[tuple[str, str]]:
