@@ -92,7 +92,6 @@ def _logs():
     for n in range(3):
         write(f"old/run{n}.log", log(1 + n / 500))
         write(f"new/run{n}.log", log(1.05 + n / 500))
-    write("mine.log", (f"update {n} | loss 2.{9 - n} | took 512ms" for n in range(10)))
     write("other.log", (f"iter {n} took 512.{n}" for n in range(10)))
     write("out/tensorboard/events.out.tfevents.1", training(model_name="llama3-8b"))
     _trace("before/trace.json", 6e5)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stepwatch.errors import UserError
 from stepwatch.flows.read import files
 from stepwatch.flows.read.analyze import analyze
-from stepwatch.model.wire import run_to_json
+from stepwatch.model.wire import run_to_json, steps_to_json
 from stepwatch.readers.bytes import text
 from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.readers.logs.attempts import attempts_in
@@ -63,6 +63,15 @@ def test_where_chunks_end_changes_nothing(seed, most):
     whole = read_in_chunks(iter([len(JOBS)]))
     assert [len(symptoms) for *_, symptoms in whole] == [1, 1, 1, 1]
     assert read_in_chunks(iter(lambda: rng.randint(1, most), 0)) == whole
+
+
+@given(st.lists(st.sampled_from(["", ", lr: 1e-3", "x", " completed step: 7, seconds: 9.000"]), max_size=3))
+def test_usual_lines_read_in_bulk_as_they_do_one_by_one(endings):
+    lines = [f"{n % 2}: {line}" for n, line in enumerate(stamped(maxtext()))]
+    lines[10 : 10 + len(endings)] = map(str.__add__, lines[10:], endings)
+    bulk, each = (run_of(end.join([*lines, ""]).encode()) for end in ("\n", "\r\n"))
+    assert steps_to_json(bulk.steps) == steps_to_json(each.steps)
+    assert (bulk.facts, bulk.warnings) == (each.facts, each.warnings)
 
 
 def test_steps_are_found_in_the_middle_of_a_huge_line():

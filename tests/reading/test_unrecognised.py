@@ -1,6 +1,7 @@
 """A log whose trainer is not known is refused with a pattern that reads it, and a bar needs evidence."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -33,6 +34,11 @@ def test_the_suggested_pattern_reads_the_log(line):
     lines += [line.format(n=n, elapsed=n / 4) for n in range(1, 31)]
     summary = run_of(lines, pattern=suggested(lines)).summary
     assert (summary.count, summary.step_time.median, summary.metrics["final_loss"]) == (30, 0.25, 2.5)
+
+
+def test_the_manual_shows_the_real_refusal(cli):
+    log = write("mine.log", (f"update {n} | loss 2.{9 - n} | took 512ms" for n in range(10)))
+    assert cli("analyze", log, status=2).stderr in (Path(__file__).parents[2] / "docs/analyze.md").read_text()
 
 
 def test_a_time_with_no_unit_is_left_to_the_timestamps():

@@ -60,6 +60,11 @@ class LineFormat:
     same_step: bytes | None = None
     """A pattern that, from the needle on, spans the step number: other ranks' copies then need no reading."""
     gives_samples: bool = True
+    usual: bytes | None = None
+    """A pattern, from the needle through the newline, for the usual form of a step line that comes by the million.
+
+    Its named groups are all the sample's numbers, and are finite. Many such lines in a row are read without `read`.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

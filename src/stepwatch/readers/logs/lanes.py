@@ -6,6 +6,7 @@ If the steps then go on rising, nothing in that chunk ended the run or began ano
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from math import nan
 from typing import NamedTuple
 
 from stepwatch.readers.bytes.text import CHUNK
@@ -98,13 +99,15 @@ class Backlog:
         self._last: dict[str, float] = {}
         self._rises, self._interrupted = 0, False
 
-    def stepped(self, dialect: str, step: float) -> None:
-        last = self._last.get(dialect, step)
-        if step > last:
-            self._rises += 1
-        elif step < last:
-            self._interrupted = True
-        self._last[dialect] = step
+    def stepped(self, dialect: str, steps: Iterable[float]) -> None:
+        last = self._last.get(dialect, nan)
+        for step in steps:
+            if step > last:
+                self._rises += 1
+            elif step < last:
+                self._interrupted = True
+            last = step
+        self._last[dialect] = last
 
     def interrupt(self) -> None:
         """Training began or ended, so all that waits may matter."""

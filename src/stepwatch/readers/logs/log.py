@@ -6,26 +6,24 @@ A search for many needles at once finds the few lines that matter; only those ar
 from array import array
 from bisect import bisect
 from collections import Counter, defaultdict
-from itertools import accumulate, pairwise
-from math import inf
+from itertools import groupby
+from math import inf, nan
+from operator import attrgetter
 
 import google_crc32c
-import numpy as np
 
 from stepwatch.model.run import Note
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.bytes.encoding import warnings_of
 from stepwatch.readers.dialect import LineFormat, Observation, Sample
-from stepwatch.readers.logs.lanes import Backlog, Lanes, Wanted
+from stepwatch.readers.logs.hits import REACH, Hit, hits_in, line_around, prefix_of, usual_columns
+from stepwatch.readers.logs.lanes import Backlog, Lanes, Owner, Wanted
 from stepwatch.readers.logs.prefixes import Clock, rank_named, rank_of
 from stepwatch.readers.logs.symptoms import SignReader, quoted
 from stepwatch.readers.logs.transcript import Mark, Samples, Transcript
 
-_REACH = 8192
-"""How far a line is read on each side of its needle."""
 _SYMPTOMS_A_STEP, _MOST_QUOTES = 16, 10_000
-_FEW_HITS = 100
-_NEWLINE = ord("\n")
+_WORTH_BULK = 8
 _NO_BREAK = "\xa0".encode()
 """The space of a log that was copied from a web page. To save time, it must show in the first chunk."""
 
@@ -47,10 +45,13 @@ class LogReader:
         """The dialects whose samples are surely steps of a training, as those of a bare progress bar are not."""
         self._health: dict[str, tuple[bool, bool, bool]] = {}
         self._next_line, self._begun, self._pasted = 1, False, False
-        self._line, self._text = 1, ""
+        self._line, self._line_end, self._text, self._prefix = 1, -1, "", ""
+        self._done: list[tuple[str | None, object]] = []
+        """Who has read the current line."""
         self._symptoms: tuple[int, Counter[str]] = (0, Counter())
         """After how many samples the last symptom stood, and how many of each cause have stood there."""
         self._said: dict[str | None, set[tuple[str, str]]] = defaultdict(set)
+        self._settings: dict[str | None, dict[str, str]] = {}
         self._damaged: dict[str | None, list[int]] = defaultdict(list)
 
     def feed(self, chunk: bytes) -> None:
@@ -58,7 +59,7 @@ class LogReader:
         transcript, first = self._transcript, self._next_line
         if not self._begun:
             self._begun, self._pasted = True, _NO_BREAK in chunk
-            head = chunk[: 8 * _REACH].replace(_NO_BREAK, b" ").decode(errors="replace")
+            head = chunk[: 8 * REACH].replace(_NO_BREAK, b" ").decode(errors="replace")
             transcript.began = self._clock.first_in(head)
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
         if self._pasted:
@@ -107,32 +108,48 @@ class LogReader:
 
     def _read_lines(self, chunk: bytes, first: int, wanted: list[Wanted]) -> int:
         """Returns the number of the line that follows the chunk."""
-        lines = _line_numbers(chunk, first, [at for at, _, _ in wanted])
-        # A hit that stands for other ranks' copies is taken to stand for every line up to the next hit.
-        spans = [
-            max(following - line, 1) if last > at else 1
-            for (at, last, _), (line, following) in zip(wanted, pairwise(lines), strict=True)
-        ]
-        redrawn, end, prefix = bool(wanted) and b"\r" in chunk, -1, ""
-        done: list[tuple[str | None, object]] = []
-        for (at, _, wanting), number, copies, following in zip(
-            wanted, lines, spans, [*spans[1:], 1], strict=False
-        ):
+        hits, following = hits_in(chunk, first, wanted)
+        redrawn = bool(hits) and b"\r" in chunk
+        self._line_end = -1
+        for owners, alike in groupby(hits, key=attrgetter("owners")):
+            stretch = list(alike)
+            if redrawn or not self._read_usual(chunk, stretch, owners):
+                self._read_each(chunk, stretch, redrawn)
+        return following
+
+    def _read_each(self, chunk: bytes, hits: list[Hit], redrawn: bool) -> None:
+        for at, owners, number, copies, amid_copies in hits:
             self._line = number
-            if copies > 1 and following > 1:
-                # Amid many ranks' steps, ranks and timestamps are read only now and then.
-                self._text = chunk[at : chunk.find(b"\n", at)].decode(self._encoding, "replace")
-                self._read(wanting[0][0], wanting[0][1], "", copies)
-                continue
-            if at >= end:
-                start, end = _line_around(chunk, at, redrawn)
-                self._text = text = chunk[start:end].decode(self._encoding, "replace").rstrip("\r\n")
-                prefix, done = text[: at - start], []
-            for name, line in wanting:
-                if (reader := (name, line and line.read)) not in done:
-                    done.append(reader)
-                    self._read(name, line, prefix if not line or line.needle else self._text, copies)
-        return lines[-1]
+            if at >= self._line_end:
+                start, self._line_end = line_around(chunk, at, redrawn)
+                self._text = chunk[start : self._line_end].decode(self._encoding, "replace").rstrip("\r\n")
+                self._prefix, self._done = "" if amid_copies else self._text[: at - start], []
+            for name, line in owners:
+                if (reader := (name, line and line.read)) not in self._done:
+                    self._done.append(reader)
+                    self._read(name, line, self._prefix if not line or line.needle else self._text, copies)
+
+    def _read_usual(self, chunk: bytes, hits: list[Hit], owners: list[Owner]) -> bool:
+        """Read a stretch of sound step lines at once, if that is what they are."""
+        name, line = owners[0]
+        if len(hits) < _WORTH_BULK or len(owners) > 1 or not (name and line and line.usual):
+            return False
+        columns = usual_columns(chunk, hits, line.usual) if hits[0].at >= self._line_end else None
+        if not columns or 0 in columns.get("loss", ()) or name in self._health:
+            return False
+        stamps = [
+            (None, None) if hit.amid_copies else self._clock.rank_and_time(prefix_of(chunk, hit.at))
+            for hit in hits
+        ]
+        for column, values in zip(("_rank", "time"), zip(*stamps, strict=True), strict=True):
+            if values.count(None) < len(values):
+                columns[column] = [nan if value is None else value for value in values]
+        self._samples[name].add_columns(columns)
+        self._sample_lines.extend(hit.line for hit in hits)
+        self._training.add(name)
+        self._backlog.stepped(name, columns["step"])
+        self._forget_marks()
+        return True
 
     def _read(self, name: str | None, line: LineFormat | None, prefix: str, copies: int) -> None:
         if line is None:
@@ -163,11 +180,15 @@ class LogReader:
             if not dialect.last_resort and (loss is not None or not dialect.fallback):
                 self._training.add(name)
         elif "step" in sample:
-            self._backlog.stepped(name, sample["step"])
+            self._backlog.stepped(name, (sample["step"],))
         self._samples[name].add(sample)
         self._sample_lines.append(self._line)
-        if self._said:
-            self._said.clear()
+        if self._said or self._settings:
+            self._forget_marks()
+
+    def _forget_marks(self) -> None:
+        self._said.clear()
+        self._settings.clear()
 
     def _quote_if_worse(self, name: str, sample: Sample) -> None:
         """Keep the line at which the loss or the gradient norm goes bad, for a diagnosis to show."""
@@ -189,8 +210,14 @@ class LogReader:
         transcript = self._transcript
         if kind in ("start", "banner", "resume", "done"):
             self._backlog.interrupt()
-        if kind == "start":
-            self._said.clear()
+        if "\ufffd" in self._text and not any(note.code == "not-unicode" for note in transcript.notes):
+            transcript.notes += warnings_of(transcript.file, None, repr(values))
+        if kind == "setting":  # they come by the hundred, and share a mark
+            if name not in self._settings:
+                transcript.marks.append(Mark(self._line, name, kind, self._settings.setdefault(name, {})))
+            self._settings[name].update(values)
+        elif kind == "start":
+            self._forget_marks()
             self._health.clear()
             transcript.marks.append(
                 Mark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix))
@@ -198,8 +225,6 @@ class LogReader:
         elif (said := (kind, repr(values))) not in self._said[name]:  # every rank says the same
             self._said[name].add(said)
             transcript.marks.append(Mark(self._line, name, kind, values))
-            if "\ufffd" in said[1] and not any(note.code == "not-unicode" for note in transcript.notes):
-                transcript.notes += warnings_of(transcript.file, None, said[1])
 
     def _note_symptom(self) -> None:
         if not (sign := self._signs.read(self._text, self._line)):
@@ -211,29 +236,3 @@ class LogReader:
             counts[sign.cause.code] += 1
             file, rank = self._transcript.file, rank_named(self._text, self._transcript.rank)
             self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, self._line, rank))
-
-
-def _line_numbers(chunk: bytes, first: int, offsets: list[int]) -> list[int]:
-    """The number of the line at each offset, and then at the chunk's end."""
-    if b"\n" not in chunk:
-        return [first] * (len(offsets) + 1)
-    newlines = np.frombuffer(chunk, np.uint8) == _NEWLINE
-    if len(offsets) > _FEW_HITS:
-        numbers: list[int] = (
-            np.searchsorted(np.flatnonzero(newlines), [*offsets, len(chunk)]) + first
-        ).tolist()
-        return numbers
-    counts = (
-        int(np.count_nonzero(newlines[start:end])) for start, end in pairwise([0, *offsets, len(chunk)])
-    )
-    return list(accumulate(counts, initial=first))[1:]
-
-
-def _line_around(chunk: bytes, at: int, redrawn: bool) -> tuple[int, int]:
-    """The line that holds an offset. A carriage return ends a line too: progress bars redraw with it."""
-    start = at - _REACH if at > _REACH else 0
-    start = chunk.rfind(b"\n", start, at) + 1 or start
-    end = chunk.find(b"\n", at, at + _REACH) + 1 or at + _REACH
-    if redrawn:
-        start, end = chunk.rfind(b"\r", start, at) + 1 or start, chunk.find(b"\r", at, end) + 1 or end
-    return start, end

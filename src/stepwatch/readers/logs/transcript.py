@@ -1,7 +1,7 @@
 """What one file says, in the order that it says it, before that is divided into runs."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,6 +48,14 @@ class Samples:
             packed = self._shapes.setdefault(tuple(values), array("d"))
         packed.fromlist([self._count, *values.values()])
         self._count += 1
+
+    def add_columns(self, columns: Mapping[str, Sequence[float]]) -> None:
+        """Many samples that have the same names."""
+        count = len(columns["step"])
+        self._names |= dict.fromkeys(columns)
+        table = np.array([range(self._count, self._count + count), *columns.values()], np.float64)
+        self._shapes.setdefault(tuple(columns), array("d")).frombytes(table.T.tobytes())
+        self._count += count
 
     def rows(self) -> Rows:
         """The samples by column. They are given away, not kept."""

@@ -29,6 +29,10 @@ _STEP = re.compile(
     rf"(?:, Tokens/s/device: ([0-9.e+]+)(?=,|\s*$))?(?:{_OTHER_FIELDS}, loss: ({NUMBER})(?![\d.]*:))?"
 )
 """Each version has other fields. A number counts only if it ends as a field does, not in another rank's text."""
+_USUAL_STEP = (
+    rb"completed step: (?P<step>\d+), seconds: (?P<seconds>\d+\.\d+), TFLOP/s/device: (?P<_tflops_rate>\d+\.\d+), "
+    rb"Tokens/s/device: (?P<device_tokens_rate>\d+\.\d+), total_weights: \d+, loss: (?P<loss>\d{1,9}\.\d+)(?:, .*)?\n"
+)
 _TAGS = {
     "seconds": "perf/step_time_seconds",
     "loss": "learning/loss",
@@ -117,7 +121,7 @@ DIALECT = Dialect(
     averaged=False,
     unsettled=3,
     lines=(
-        LineFormat("completed step: ", _step_line, same_step=rb"completed step: \d+,"),
+        LineFormat("completed step: ", _step_line, same_step=rb"completed step: \d+,", usual=_USUAL_STEP),
         LineFormat('"perf/step_time_seconds"', _metrics_line),
         sample("deactivation step: ", rf"deactivation step: (?P<step>\d+)(?:.*? loss: (?P<loss>{NUMBER}))?"),
         clue("setting", "Config param ", r"Config param (?P<key>\w+): ?(?P<value>.*)"),
