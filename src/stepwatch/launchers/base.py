@@ -1,7 +1,7 @@
 """What a launcher does. It knows no trainer."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 from stepwatch.model.job import Job, Status
 
@@ -38,3 +38,11 @@ class Launcher(Protocol):
 
     def release(self, handle: str, job: Job) -> None:
         """Remove whatever an ended job has left outside its run directory."""
+
+
+@runtime_checkable
+class Allocator(Protocol):
+    """A launcher that can keep its nodes for several jobs. With any other, such jobs are submitted one by one."""
+
+    def submit_together(self, jobs: Sequence[Job], after: str | None = None) -> list[str]:
+        """Queue jobs to run in turn in one allocation. Returns the handles of as many of the first as can share it."""

@@ -19,7 +19,7 @@ _ERRORS = "errors.txt"
 class LocalLauncher:
     """A handle names the process of `node.py`."""
 
-    interval = 0.1
+    interval = 0.0
 
     def __init__(self) -> None:
         self._nodes = processes.Children()

@@ -3,13 +3,14 @@
 import os
 import shlex
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.launchers import processes, staging
+from stepwatch.launchers import processes, slurm_turns, staging
 from stepwatch.launchers.node import OWN_SECRETS
 from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
+from stepwatch.launchers.slurm_turns import Turn
 from stepwatch.model.job import LOCAL_DEVICES, Job, Status
 from stepwatch.model.run import Outcome
 from stepwatch.services.programs import call, require
@@ -31,7 +32,10 @@ _FORGOTTEN = "forgotten"
 
 
 class SlurmLauncher:
-    """A handle is what `sbatch --parsable` prints or, inside an allocation, names the process of `srun`."""
+    """A handle is what `sbatch --parsable` prints or, inside an allocation, names the process of `srun`.
+
+    That of a job which shares its allocation ends in `#` and the job's id.
+    """
 
     interval = 10.0
 
@@ -42,7 +46,7 @@ class SlurmLauncher:
         return not _inside(job)
 
     def describe(self, job: Job) -> str:
-        start = ["bash", staging.script(job, LAUNCH)] if _inside(job) else sbatch_argv(job)
+        start = ["bash", staging.script(job, LAUNCH)] if _inside(job) else sbatch_argv([job])
         where = "On each node"
         if staging.counts_its_gpus(job):
             where += f", with {LOCAL_DEVICES} set to all its GPUs"
@@ -59,33 +63,52 @@ class SlurmLauncher:
         return []
 
     def submit(self, job: Job, after: str | None = None) -> str:
-        spec = staging.node_spec(job, rank_variable="SLURM_PROCID", host_variable="SLURMD_NODENAME")
-        staging.stage(job, staging.scripts_of(job, spec) | {LAUNCH: launch_script(job)})
-        # Slurm keeps a job's environment, so it is given no secret that the job does not need.
-        needed = {*job.secrets, *(step.get("secret") for step in spec["steps"])}
-        withheld = {*job.withheld, *OWN_SECRETS} - needed
-        env = {name: value for name, value in os.environ.items() if name not in withheld}
+        env = _stage(job, {})
         if _inside(job):
             return self._steps.start(["bash", staging.script(job, LAUNCH)], job.folder / OUTPUT, env)
-        env = {name: value for name, value in env.items() if not _of_allocation(name)}
-        earlier = after.partition(";")[0] if after else None
-        return call(sbatch_argv(job, earlier), env=env).split()[-1]
+        return _sbatch([job], LAUNCH, after, env)
+
+    def submit_together(self, jobs: Sequence[Job], after: str | None = None) -> list[str]:
+        jobs = slurm_turns.sharing(jobs)
+        if len(jobs) == 1 or _inside(jobs[0]):
+            return [self.submit(jobs[0], after)]
+        env = _stage(jobs[0], {slurm_turns.SCRIPT: slurm_turns.script(jobs)})
+        for job in jobs[1:]:
+            _stage(job, {})
+        slurm_turns.note_order(jobs)
+        allocation = _sbatch(jobs, slurm_turns.SCRIPT, after, env)
+        return [f"{allocation}#{job.id}" for job in jobs]
 
     def find(self, job: Job) -> str | None:
-        if (
-            step := processes.find(staging.script(job, staging.SPEC), program="srun")
-            if _inside(job)
-            else None
-        ):
+        if _inside(job) and (step := processes.find(staging.script(job, staging.SPEC), program="srun")):
             return step
+        order = slurm_turns.order_of(job)
+        first, own = (order[0], f"#{job.id}") if order else (job.id, "")
         for number, state, _, name in _queue(""):
-            if name == job_name(job) and state not in _ENDED:
-                return number
-        return _FORGOTTEN if any(staging.read_records(job)) else None
+            if name == job_name(replace(job, id=first)) and state not in _ENDED:
+                return number + own
+        return _FORGOTTEN + own if any(staging.read_records(job)) else None
 
     def poll(self, jobs: Mapping[str, Job]) -> dict[str, Status]:
-        batch = [handle for handle in jobs if handle[0].isdecimal() and "@" not in handle]
-        states: dict[str, tuple[str, str]] = {}
+        # Turns are read first: one that is over by then did not end with an allocation that is then still running.
+        turns = {handle: Turn.of(job.folder) for handle, job in jobs.items() if "#" in handle}
+        states = self._states({_allocation(handle) for handle in jobs})
+        statuses = {}
+        for handle, job in jobs.items():
+            state, reason = states.get(_allocation(handle), ("", ""))
+            if handle not in turns:
+                statuses[handle] = _status(job, state, reason)
+            else:
+                turn = turns[handle] if state == "RUNNING" else Turn.of(job.folder)
+                statuses[handle] = _turn_status(job, turn, state, reason)
+        return statuses
+
+    def _states(self, handles: set[str]) -> dict[str, tuple[str, str]]:
+        """Slurm's state and reason for each handle that it knows."""
+        batch = [handle for handle in handles if handle[0].isdecimal() and "@" not in handle]
+        states = {
+            handle: ("RUNNING", "") for handle in handles if "@" in handle and self._steps.running(handle)
+        }
         for cluster in {handle.partition(";")[2] for handle in batch}:
             numbers = {
                 handle.partition(";")[0]: handle for handle in batch if handle.partition(";")[2] == cluster
@@ -93,21 +116,21 @@ class SlurmLauncher:
             found = {number: (state, reason) for number, state, reason, _ in _queue(cluster)}
             found |= _accounted([number for number in numbers if number not in found], cluster)
             states |= {handle: found[number] for number, handle in numbers.items() if number in found}
-        states |= {
-            handle: ("RUNNING", "") for handle in jobs if "@" in handle and self._steps.running(handle)
-        }
-        return {handle: _status(job, *states.get(handle, ("", ""))) for handle, job in jobs.items()}
+        return states
 
     def cancel(self, handle: str, job: Job) -> None:
-        if "@" in handle:
-            # On SIGTERM, srun would kill its tasks before they could clean up. SIGUSR1 it passes on.
-            if step := staging.read_records(job)[0].get("slurm_step"):
-                call(["scancel", "--quiet", "--signal=TERM", step], env=_plain_environment())
-            else:
-                processes.send(handle, signal.SIGUSR1)
-        elif handle != _FORGOTTEN:
-            number, _, cluster = handle.partition(";")
+        number, _, cluster = _allocation(handle).partition(";")
+        if number == _FORGOTTEN:
+            return
+        others_go_on = "@" in handle or ("#" in handle and slurm_turns.skip(job))
+        record = staging.read_records(job)[0]
+        if not others_go_on:
             call(["scancel", *_on(cluster), number], env=_plain_environment())
+        elif step := record.get("slurm_step"):
+            call(["scancel", *_on(cluster), "--quiet", "--signal=TERM", step], env=_plain_environment())
+        elif "@" in handle:
+            # On SIGTERM, srun would kill its tasks before they could clean up. SIGUSR1 it passes on.
+            processes.send(handle, signal.SIGUSR1)
 
     def release(self, handle: str, job: Job) -> None:
         pass
@@ -115,6 +138,25 @@ class SlurmLauncher:
 
 def _inside(job: Job) -> bool:
     return job.target.slurm.use_allocation and "SLURM_JOB_ID" in os.environ
+
+
+def _allocation(handle: str) -> str:
+    return handle.partition("#")[0]
+
+
+def _stage(job: Job, further_scripts: Mapping[str, str]) -> dict[str, str]:
+    """Returns the job's environment. Slurm keeps that, so it is given no secret that the job does not need."""
+    spec = staging.node_spec(job, rank_variable="SLURM_PROCID", host_variable="SLURMD_NODENAME")
+    staging.stage(job, {**staging.scripts_of(job, spec), LAUNCH: launch_script(job), **further_scripts})
+    needed = {*job.secrets, *(step.get("secret") for step in spec["steps"])}
+    withheld = {*job.withheld, *OWN_SECRETS} - needed
+    return {name: value for name, value in os.environ.items() if name not in withheld}
+
+
+def _sbatch(jobs: Sequence[Job], script: str, after: str | None, env: Mapping[str, str]) -> str:
+    env = {name: value for name, value in env.items() if not _of_allocation(name)}
+    earlier = _allocation(after).partition(";")[0] if after else None
+    return call(sbatch_argv(jobs, script, earlier), env=env).split()[-1]
 
 
 def _of_allocation(name: str) -> bool:
@@ -155,6 +197,25 @@ def _accounted(numbers: list[str], cluster: str) -> dict[str, tuple[str, str]]:
         return {}
     states = {number: state.partition(" ")[0] for number, _, state in (line.partition("|") for line in lines)}
     return {number: (state, "") for number, state in states.items() if state in _ENDED}
+
+
+def _turn_status(job: Job, turn: Turn, state: str, reason: str) -> Status:
+    """Of a job that shares its allocation, given the state of that."""
+    is_alive = bool(state) and state not in _ENDED
+    is_first = slurm_turns.order_of(job)[:1] == [job.id]
+    reported = staging.reported_status(job)
+    if turn.skipped and not reported and (not turn.begun or turn.exit_status is not None):
+        return Status("ended", None, "cancelled", "it was cancelled before its turn")
+    # A turn is also over when Slurm ends the allocation, and then only Slurm can say why.
+    if turn.exit_status is not None and (
+        state == "RUNNING" or (reported and reported.outcome != "cancelled")
+    ):
+        return _status(job, "FAILED" if turn.exit_status else "COMPLETED", "")
+    if is_alive and state in _RUNNING and not turn.begun:
+        return Status("queued", reason="(for its turn in the allocation)")
+    if not is_alive and not is_first and (state == "TIMEOUT" or (not turn.begun and state != "CANCELLED")):
+        return Status("ended", None, "preempted", "its allocation ended too soon", lost_its_turn=True)
+    return _status(job, state, reason)
 
 
 def _status(job: Job, state: str, reason: str) -> Status:

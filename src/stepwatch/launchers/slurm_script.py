@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 
 from stepwatch import containers, rundir
 from stepwatch.launchers import staging
@@ -21,12 +22,14 @@ def job_name(job: Job) -> str:
     return f"stepwatch-{job.id}"
 
 
-def sbatch_argv(job: Job, after: str | None = None) -> list[str]:
-    """Retries are stepwatch's, so Slurm must not requeue."""
+def sbatch_argv(jobs: Sequence[Job], script: str = LAUNCH, after: str | None = None) -> list[str]:
+    """For a script of the first job that runs them all. Retries are stepwatch's, so Slurm must not requeue."""
+    job = jobs[0]
     return [
         "sbatch",
         "--parsable",
         *_resources(job),
+        *_time(jobs),
         *_placement(job),
         *([f"--dependency=afterany:{after}"] if after else []),
         "--no-requeue",
@@ -34,19 +37,25 @@ def sbatch_argv(job: Job, after: str | None = None) -> list[str]:
         f"--output={OUTPUT}",
         "--open-mode=append",
         *job.target.slurm.options,
-        staging.script(job, LAUNCH),
+        staging.script(job, script),
     ]
 
 
 def allocation_flags(job: Job) -> list[str]:
     """What asks `salloc` for the same nodes."""
     resources = [flag for flag in _resources(job) if flag != "--export=ALL"]
-    return [*resources, *_placement(job), *job.target.slurm.options]
+    return [*resources, *_time([job]), *_placement(job), *job.target.slurm.options]
 
 
 def step_flags(job: Job) -> list[str]:
     """One task a node. If one fails the others are ended, since they would wait for it for ever."""
-    return [*_resources(job), "--cpu-bind=none", "--kill-on-bad-exit=1", f"--chdir={job.folder}"]
+    return [
+        *_resources(job),
+        *_time([job]),
+        "--cpu-bind=none",
+        "--kill-on-bad-exit=1",
+        f"--chdir={job.folder}",
+    ]
 
 
 def _resources(job: Job) -> list[str]:
@@ -54,9 +63,17 @@ def _resources(job: Job) -> list[str]:
     flags += ["--ntasks-per-node=1", "--export=ALL"]
     if job.target.devices_per_node and job.vendor not in ("cpu", "google"):
         flags.append(f"--gpus-per-node={job.target.devices_per_node}")
-    if job.timeout:
-        flags.append(f"--time={math.ceil(job.timeout / 60) + _MARGIN_MINUTES}")
     return flags
+
+
+def _time(jobs: Sequence[Job]) -> list[str]:
+    """Where a partition does not allow the sum, Slurm gives as much as it can, and at least enough for the first."""
+    minutes = [math.ceil(job.timeout / 60) + _MARGIN_MINUTES for job in jobs if job.timeout]
+    if len(minutes) < len(jobs):
+        return []
+    has_own = any(re.match("--time=|--time$|-t", option) for option in jobs[0].target.slurm.options)
+    least = [] if len(jobs) == 1 or has_own else [f"--time-min={minutes[0]}"]
+    return [f"--time={sum(minutes)}", *least]
 
 
 def _placement(job: Job) -> list[str]:

@@ -90,3 +90,5 @@ class Status:
     outcome: Outcome | None = None
     """Set where the launcher knows why the job ended."""
     reason: str = ""
+    lost_its_turn: bool = False
+    """Whether it ended because the jobs before it in its allocation left it no time."""

@@ -21,6 +21,8 @@ Outcome = Literal[
     "failed",
     "incomplete",
 ]
+NOT_ITS_FAULT = ("preempted", "node_failure", "cancelled")
+"""The outcomes that say nothing about the code."""
 
 
 @dataclass(frozen=True)

@@ -46,12 +46,10 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
     last = int(steps.number[-1]) if len(steps) else None
     if diverged := divergence(steps, evidence.quotes, evidence.finished or bool(_root(evidence))):
         return diverged
+    if ending and ending.outcome == "ok":  # it was stopped once it had told enough
+        return None
     symptom = _root(evidence)
-    if (
-        ending
-        and ending.outcome not in (None, "ok")
-        and not (symptom and symptom.cause.depth <= Depth.NETWORK)
-    ):
+    if ending and ending.outcome and not (symptom and symptom.cause.depth <= Depth.NETWORK):
         advice = _ADVICE.get(ending.outcome, _READ_THE_END)
         return Diagnosis(ending.outcome, "launcher", ending.reason or "The job was ended.", advice, step=last)
     if symptom:

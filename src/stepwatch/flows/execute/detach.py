@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from stepwatch.errors import UserError
-from stepwatch.flows.execute.flight import Flight
+from stepwatch.flows.execute.driver import allocations
+from stepwatch.flows.execute.flight import Flight, submit
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.launchers.registry import launcher_of, parallel_of
 from stepwatch.model.job import Job
@@ -18,16 +19,17 @@ def require_scheduler(job: Job) -> None:
 
 
 def submit_all(launches: Sequence[Launch], display: Display, interrupt: Interrupt) -> None:
-    """Submit every job, each to wait for the one `parallel` places before it. One that is refused is a run."""
+    """Submit every allocation, each to wait for the one `parallel` places before it. A refused job is a run."""
     launcher, parallel = launcher_of(launches[0].job), parallel_of(launches[0].job)
     handles: list[str] = []
-    for launch in launches:
-        if interrupt:
-            return
-        flight = Flight(launch, launcher, display)
-        flight.submit(after=handles[-parallel] if len(handles) >= parallel else None)
-        if flight.record.handle:
-            handles.append(flight.record.handle)
-            display.say(f"{launch.job.name}: submitted as {flight.record.handle}")
-        else:
-            flight.finish()
+    for together in allocations(launches):
+        flights = [Flight(launch, launcher, display) for launch in together]
+        while flights and not interrupt:
+            submitted = submit(flights, after=handles[-parallel] if len(handles) >= parallel else None)
+            del flights[: len(submitted)]
+            if handle := submitted[0].record.handle:
+                handles.append(handle)
+                for flight in submitted:
+                    display.say(f"{flight.job.name}: submitted as {flight.record.handle}")
+            else:
+                submitted[0].finish()

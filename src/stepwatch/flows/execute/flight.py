@@ -4,18 +4,22 @@ import contextlib
 import json
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError
 from stepwatch.flows.execute.collect import collect
 from stepwatch.flows.execute.host import observed
+from stepwatch.flows.execute.referee import Referee
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.launchers import staging
-from stepwatch.launchers.base import Launcher
+from stepwatch.launchers.base import Allocator, Launcher
 from stepwatch.model.job import WORK, Status
 from stepwatch.model.run import Ending, Outcome, Run
+from stepwatch.model.stopping import STOPPED_EARLY, EarlyStop
 from stepwatch.reports.terminal.progress import Display
 from stepwatch.trainers.live import Watcher
 
@@ -31,8 +35,10 @@ class LaunchRecord:
     handle: str | None = None
     retries: int = 0
     stopped: Outcome | None = None
-    """Why stepwatch asked for the job to end."""
+    """Why stepwatch asked for the job to end. `ok` is for a run that had told enough."""
     reason: str = ""
+    follows: bool = False
+    """Whether it waits for another job in its allocation, and so not in the queue."""
 
 
 def read_launch_record(folder: Path) -> LaunchRecord | None:
@@ -41,6 +47,12 @@ def read_launch_record(folder: Path) -> LaunchRecord | None:
         return LaunchRecord(**json.loads((folder / RECORD).read_bytes()))
     except FileNotFoundError:
         return None
+
+
+def was_interrupted(folder: Path) -> bool:
+    """Whether a finished run was cancelled by stepwatch itself, and so is no result."""
+    record = read_launch_record(folder)
+    return bool(record and record.stopped == "cancelled" and rundir.read(folder).outcome == "cancelled")
 
 
 def _sentence(reason: str) -> str:
@@ -65,6 +77,7 @@ class Flight:
         self._stepped = False
         self._quiet_since: float | None = None
         self._first_step_seconds: float | None = None
+        self._referee = Referee(self.launch.early_stop or EarlyStop())
 
     def _note(self, record: LaunchRecord) -> None:
         self.record = record
@@ -77,30 +90,28 @@ class Flight:
             self._note(replace(self.record, handle=self.launcher.find(self.job)))
         return self.record.handle is not None
 
-    def submit(self, after: str | None = None) -> None:
-        """Start an attempt. One that the launcher refuses has ended."""
+    def prepare(self) -> None:
+        """Begin an attempt, which is on record before the launcher hears of it."""
         self._begin_attempt(watched=True)
         self._note(LaunchRecord(time.time(), retries=self.record.retries))
-        refusal = self.launch.refusal
-        try:
-            if not refusal:
-                self._note(replace(self.record, handle=self.launcher.submit(self.job, after)))
-        except ServiceError as error:
-            # A busy scheduler may take a job and still fail to say so.
-            with contextlib.suppress(ServiceError):
-                self._note(replace(self.record, handle=self.launcher.find(self.job)))
-            refusal = None if self.record.handle else str(error)
-        self.status = Status("ended", None, "failed", refusal) if refusal else Status("queued")
+        self.status = Status("queued")
+
+    def accept(self, handle: str, follows: bool) -> None:
+        self._note(replace(self.record, handle=handle, follows=follows))
+
+    def refuse(self, reason: str) -> None:
+        self.status = Status("ended", None, "failed", reason)
 
     @property
     def may_retry(self) -> bool:
         """Only what is no fault of the job's is worth another try."""
-        blameless = self.status.outcome in ("preempted", "node_failure") and not self.record.stopped
-        return blameless and self.record.retries < self.job.target.retries
+        if self.record.stopped or self.status.outcome not in ("preempted", "node_failure"):
+            return False
+        return self.status.lost_its_turn or self.record.retries < self.job.target.retries
 
-    def retry(self) -> None:
-        self.record = replace(self.record, retries=self.record.retries + 1)
-        self.submit()
+    def count_retry(self) -> None:
+        if not self.status.lost_its_turn:
+            self.record = replace(self.record, retries=self.record.retries + 1)
 
     def stop(self, outcome: Outcome, reason: str) -> None:
         """Have the job ended, keeping its steps. The first reason stands."""
@@ -126,6 +137,8 @@ class Flight:
                         self._first_step_seconds = now - self._ready
                     self._stepped, self._quiet_since = True, now
                     self.display.step(self.job, progress.step, progress.seconds, progress.remaining)
+                    if rank == 0 and (why := self._referee.call(progress)) and self.status.state == "running":
+                        self.stop("ok", why)
         limit, since = self.launch.hang_timeout, self._quiet_since
         if self.status.state == "queued" and since:
             self._quiet_since = now  # a suspended job has not hung
@@ -161,6 +174,8 @@ class Flight:
         ended = [record["ended"] for record in records if "exit_code" in record and "ended" in record]
         # A job that finished by itself just as it was asked to stop is a good run.
         stopped = self.record.stopped if self.status.exit_code != 0 or self.status.outcome else None
+        if stopped == "ok" and self.status.outcome != "cancelled":  # and one that failed by itself is not
+            stopped = None
         ending = Ending(
             exit_code=self.status.exit_code,
             seconds=max(max(ended, default=time.time()) - min(started), 0) if started else 0,
@@ -168,7 +183,10 @@ class Flight:
             reason=_sentence(self.record.reason if stopped else self.status.reason),
             first_step_seconds=self._first_step_seconds,
         )
-        declared = observed(self.launch.declared, self.job, records, self.record.submitted)
+        queued = min(started) if self.record.follows and started else self.record.submitted
+        declared = observed(self.launch.declared, self.job, records, queued)
+        if stopped == "ok":
+            declared = replace(declared, facts={**declared.facts, STOPPED_EARLY: self.record.reason})
         if self.record.retries:
             declared = replace(declared, facts={**declared.facts, "retries": self.record.retries})
         (self.job.folder / rundir.LOGS).mkdir(parents=True, exist_ok=True)
@@ -183,3 +201,43 @@ class Flight:
     def _clear_work(self) -> None:
         if not self.launch.keep_work:
             shutil.rmtree(self.job.folder / WORK, ignore_errors=True)
+
+
+def submit(flights: Sequence[Flight], after: str | None = None) -> list[Flight]:
+    """Start an attempt of the first flight, and of those after it that can share its allocation, and return them.
+
+    One that the launcher refuses has ended.
+    """
+    first, launcher = flights[0], flights[0].launcher
+    if first.launch.refusal:
+        first.prepare()
+        first.refuse(first.launch.refusal)
+        return [first]
+    shares = isinstance(launcher, Allocator) and launcher.holds(first.job)
+    offered = list(takewhile(lambda flight: not flight.launch.refusal, flights)) if shares else [first]
+    for flight in offered:
+        flight.prepare()
+    try:
+        if isinstance(launcher, Allocator):
+            handles = launcher.submit_together([flight.job for flight in offered], after)
+        else:
+            handles = [launcher.submit(first.job, after)]
+    except ServiceError as error:
+        handles = _found(offered)
+        if not handles:
+            first.refuse(str(error))
+            return [first]
+    for position, (flight, handle) in enumerate(zip(offered, handles, strict=False)):
+        flight.accept(handle, follows=position > 0)
+    return offered[: len(handles)]
+
+
+def _found(flights: Sequence[Flight]) -> list[str]:
+    """A busy scheduler may take jobs and still fail to say so."""
+    handles = []
+    with contextlib.suppress(ServiceError):
+        for flight in flights:
+            if not (handle := flight.launcher.find(flight.job)):
+                break
+            handles.append(handle)
+    return handles

@@ -4,7 +4,7 @@ from stepwatch import rundir
 from stepwatch.flows.execute import batches
 from stepwatch.flows.execute.batches import Batch
 from stepwatch.flows.execute.driver import drive
-from stepwatch.flows.execute.flight import read_launch_record
+from stepwatch.flows.execute.flight import read_launch_record, was_interrupted
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch
@@ -18,9 +18,7 @@ from stepwatch.text import count
 def reopened(batch: Batch, display: Display) -> Batch:
     """A claimed batch, ready to go on. A case that stepwatch cancelled has no result, so it runs again."""
     for launch in batch.launches:
-        record = read_launch_record(launch.job.folder)
-        cancelled = record and record.stopped == "cancelled" and rundir.is_finished(launch.job.folder)
-        if cancelled and rundir.read(launch.job.folder).outcome == "cancelled":
+        if rundir.is_finished(launch.job.folder) and was_interrupted(launch.job.folder):
             batch = batch.again(launch)
     new = [launch for launch in batch.unfinished if not _submitted(launch)]
     for warning in preflight(new) if new else ():
@@ -38,17 +36,23 @@ def clear_abandoned(suite: str | None, workspace: Workspace, display: Display) -
     for found in batches.abandoned():
         left = _under_way(found)
         given_up = found.suite == suite or not found.resumable
-        if left and found.resumable and left[0].job.target.launcher != "local":
-            display.say(f"{count(len(left), 'earlier job')} of {found.suite} await `stepwatch run --resume`")
+        if left and (found.resumable or found.experiment) and left[0].job.target.launcher != "local":
+            how = "their experiment's --resume" if found.experiment else "`stepwatch run --resume`"
+            display.say(f"{count(len(left), 'earlier job')} of {found.suite} await {how}")
         elif (left or given_up) and (not found.driver or processes.is_here(found.driver)):
             with batches.claimed(found) as batch:
                 if batch and (left := _under_way(batch)):
                     display.say(f"ending {count(len(left), 'job')} that a killed stepwatch left")
                     if suite is not None and batch.resumable:
                         outbox.promise((launch.job.id for launch in left), workspace)
-                    drive(left, Display(quiet=True), Interrupt(at=0), lambda _: None)
+                    cancel(batch)
                 if batch and given_up:
                     batch.close()
+
+
+def cancel(batch: Batch) -> None:
+    """End those jobs of a claimed batch that are under way, and keep their steps."""
+    drive(_under_way(batch), Display(quiet=True), Interrupt(at=0), lambda _: None)
 
 
 def _under_way(batch: Batch) -> list[Launch]:

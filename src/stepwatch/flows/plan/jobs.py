@@ -12,6 +12,7 @@ from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of,
 from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import Job
 from stepwatch.model.run import Context, Control, Declared
+from stepwatch.model.stopping import EarlyStop
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case
 from stepwatch.suite.metrics import declared_metrics
@@ -38,6 +39,9 @@ class Launch:
     configured: bool = False
     """Whether the trainer is given a configuration file."""
     template: JobTemplate | None = None
+    allocation: str | None = None
+    """Launches that have the same one run in turn, on the same nodes where the launcher can keep those."""
+    early_stop: EarlyStop | None = None
 
     def again(self) -> "Launch":
         """The same launch for a new run, with an id and a run directory of its own."""
