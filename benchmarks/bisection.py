@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from stepwatch.analysis.stats.search import NoisySearch
-from stepwatch.flows.experiments.trials import Budget
+from stepwatch.flows.experiments.questions import Budget
 from stepwatch.model.policy import Policy
 
 SEARCHES, POINTS, NOISE = 1000, 16, 0.01
@@ -15,11 +15,16 @@ SEARCHES, POINTS, NOISE = 1000, 16, 0.01
 def search(change: float, seed: int) -> tuple[str, int]:
     rng, first, runs = np.random.default_rng(seed), 1 + seed % (POINTS - 1), []
 
-    def measure(point: int) -> float:
+    def figure(point: int) -> float:
         runs.append(point)
         return float((1 + change * (point >= first)) * np.exp(rng.normal(0, NOISE)))
 
-    found = NoisySearch(list(range(POINTS)), measure, Policy.min_change, Budget.pairs)
+    found = NoisySearch(
+        points=list(range(POINTS)),
+        measure=lambda allocations: [list(map(figure, points)) for points in allocations],
+        min_change=Policy.min_change,
+        max_pairs=Budget().most_pairs,
+    )
     if found.run() != "found":
         return "none", len(runs)
     return "right" if change and found.high == first else "wrong", len(runs)

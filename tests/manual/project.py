@@ -40,6 +40,28 @@ TARGETS = """targets:
   mi300x: {accelerator: MI300X}
   cluster: {launcher: slurm, nodes: 2, accelerator: cpu, python: %s}
 """
+TUNING = """
+name: tuning
+checks: {ignore: [compilation]}
+targets: {here: {accelerator: cpu}}
+benchmarks:
+  - name: llama2_7b
+    python: "true"
+    settings: {batch: 2, remat: full, fast_math: false}
+    command: sh tuned.sh ${{ settings.batch }} ${{ settings.remat }} ${{ settings.fast_math }}
+"""
+TUNED = r"""
+echo >> "$COUNT"
+awk -v n="$(wc -l < "$COUNT")" -v batch="$1" -v remat="$2" -v fast="$3" 'BEGIN {
+  if (batch > (remat == "full" ? 16 : 8)) { print "RESOURCE_EXHAUSTED: Out of memory"; exit 1 }
+  seconds = (1.1 + batch * (remat == "full" ? 0.43 : 0.32)) * (fast == "true" ? 0.9 : 1) * (1 + (n * n % 11) / 2000)
+  for (i = 0; i < 12; i++) {
+    printf "stepwatch: {\"step\": %d, \"seconds\": %f, \"tokens\": %d, ", i, i ? seconds : 9, batch * 4096
+    printf "\"loss\": %f}\n", 9 - i * sqrt(batch) / 10 + (fast == "true") * i / 30
+  }
+}'
+"""
+"""A trainer with something to tune: less rematerialisation is faster and fits less, and `fast_math` spoils the loss."""
 IMAGES = {"jax:0301": 1, "jax:0302": 1, "jax:0303": 1.1}
 """Each with the seconds that a step takes in it."""
 IN_IMAGES = """
@@ -64,6 +86,8 @@ def build():
 def _suites():
     write("suite.yaml", [SUITE])
     write("nightly.yaml", [SUITE, TARGETS % sys.executable])
+    write("tuning.yaml", [TUNING])
+    write("tuned.sh", [TUNED])
     write("images.yaml", [IN_IMAGES])
     write("nightlies.txt", IMAGES)
     write("train.sh", [SCRIPT])

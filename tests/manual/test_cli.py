@@ -31,12 +31,16 @@ def test_a_command_explains_itself(name, cli):
     assert "selection" not in names or options.SELECTION in command.epilog
 
 
+OF_THEIR_OWN = {("import", "suite"), ("tune", "over"), ("tune", "metric")}
+"""`import --suite` is a name, not a file. `tune` takes a key with its values, and the metric to go by."""
+
+
 def test_an_option_means_the_same_everywhere():
-    """A command may add to the help's first sentence. `import --suite` was released as a name, not a file."""
+    """A command may add to the help's first sentence."""
     forms = defaultdict(set)
     for name, command in COMMANDS.items():
         for param in command.params:
-            if isinstance(param, click.Option) and (name, param.name) != ("import", "suite"):
+            if isinstance(param, click.Option) and (name, param.name) not in OF_THEIR_OWN:
                 forms[param.opts[-1]].add(
                     (*param.opts, param.metavar, param.help.partition(". ")[0].rstrip("."))
                 )

@@ -23,9 +23,9 @@ from tests.launching.test_slurm import cluster, slurm
 from tests.manual import project
 from tests.manual.pages import DOCS, EXTENDING, README, ROOT, blocks, commands, help_examples, steps_of
 from tests.store import servers
-from tests.verdicts.trainer import SCRIPT, unsupervised
+from tests.verdicts.trainer import SCRIPT
 
-__all__ = ["cluster", "emulator", "engine", "podman", "slurm", "unsupervised"]
+__all__ = ["cluster", "emulator", "engine", "podman", "slurm"]
 
 FIRST_STEP = ("stepwatch init", "stepwatch demo")
 NOT_RUN = {
@@ -146,8 +146,6 @@ def place(template, databases, request, monkeypatch):
             config = re.sub(r"Port=\d+", lambda _: f"Port={servers.free_port()}", test_slurm.CONFIG)
             monkeypatch.setattr(test_slurm, "CONFIG", config)
             need("slurm")
-        elif "images.yaml" not in text:
-            need("unsupervised")
         return databases(text)
 
     return prepare

@@ -56,16 +56,16 @@ def test_a_slow_commit_among_16_is_found_across_an_interruption(cli):
     found = cli.json(*words)["bisection"]
     assert (found["result"], found["candidates"]) == ("found", [f"{commits[11][:12]} change 11"])
     assert found["causes"] == [{"key": "commit", "before": commits[10], "after": commits[11], "link": None}]
+    assert found["commits"] == [{"id": commits[11], "author": "t <t@example.com>", "subject": "change 11"}]
     assert found["step"]["change"] == pytest.approx(0.1, abs=0.01)
     assert [each["point"][13:] for each in found["skipped"]] == ["change 7"]
     assert launched() == len(found["runs"]) + 1
     assert files("repo") == before
     assert {run.trial for run in Workspace().load([])} == {"bisect"}
     assert "only trials" in cli("check", status=2).stderr
-    assert not list(rundir.home().glob("bisections/*"))
+    assert not list(rundir.home().glob("experiments/*"))
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_a_stored_regression_gives_the_ends_and_a_broken_build_leaves_a_range(cli):
     commits = repository("lib", [1, "broken", 1.3])
     build = {"command": "grep -v broken ${{ sources.lib }}/speed > ${{ build.output }}/speed"}
@@ -74,11 +74,13 @@ def test_a_stored_regression_gives_the_ends_and_a_broken_build_leaves_a_range(cl
     assert "open regression" in cli("bisect", status=2).stderr
     cli("run")
     shown = cli("bisect").stdout
-    assert f"could not be measured\n  {commits[1][:12]} change 1\n  {commits[2][:12]} change 2\n" in shown
+    assert (
+        f"could not be measured\n  {commits[1][:12]} change 1, by t <t@example.com>\n  {commits[2][:12]} change 2, by"
+        in shown
+    )
     assert "change 1: it does not build" in shown
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_of_several_suspects_a_commit_is_searched_further(cli):
     suite("$(cat speed) ${{ settings.size }}", "repo", benchmark={"settings": {"size": 1}})
     commits = repository("repo", [1, 1, 1.3, 1.3])
@@ -89,7 +91,6 @@ def test_of_several_suspects_a_commit_is_searched_further(cli):
     assert cli.json("bisect", "repo")["bisection"]["causes"][0]["after"] == commits[2]
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_flags_that_do_harm_only_together_are_both_named(cli):
     suite("""$(case "$XLA_FLAGS" in *--old*) echo 1;; *--b=2*) echo 1.2;; *) echo 1;; esac)""",
           benchmark={"env": {"XLA_FLAGS": "--old --b=1"}})  # fmt: skip
@@ -100,7 +101,6 @@ def test_flags_that_do_harm_only_together_are_both_named(cli):
     ]
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_a_list_is_searched_for_a_failure_and_its_ends_are_verified(cli):
     suite("${{ matrix.speed }}", benchmark={"matrix": {"speed": [1, 2]}})
     words = ("bisect", "--over", "speed", "--values")
@@ -137,6 +137,9 @@ def test_variants_reach_the_image_and_single_flags():
         ("--over image --values a,b", "no container"),
         ("--over source.lib --good HEAD~1", "does not use"),
         ("--over env.A --good 1", "are commits"),
+        ("--good HEAD~1 --figure step_tme", "Did you mean 'step_time'"),
+        ("--good HEAD~1 --detach", "needs a scheduler"),
+        ("--resume", "nothing to resume"),
     ],
 )
 def test_a_bad_question_is_refused_before_anything_runs(cli, words, message):

@@ -18,7 +18,6 @@ def traces(*speeds):
         torch_trace(f"{speed}.json", [("gemm", 0, 0, speed * 1e6)], steps=1)
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_ab_alternates_stops_once_settled_and_explains(cli):
     suite(SPEED, benchmark=DEFAULT)
     traces(1, 1.2)
@@ -34,7 +33,6 @@ def test_ab_alternates_stops_once_settled_and_explains(cli):
     ]
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_ab_says_why_it_is_not_settled(cli):
     suite(SPEED, benchmark=DEFAULT)
     [verdict] = cli.json(
@@ -91,7 +89,6 @@ def test_a_rerun_of_something_else_clears_nothing(cli):
     cli("check", "--confirm", "--set", "size=2")
 
 
-@pytest.mark.usefixtures("unsupervised")
 def test_one_slow_run_of_a_pull_request_is_repeated_on_its_branch(cli, monkeypatch):
     suite("$(cat speed)")
     Path("speed").write_text("1")

@@ -1,19 +1,9 @@
 """A trainer that takes no time, for the tests of reruns. Its noise is seeded by how often it has been run."""
 
-import os
 import subprocess
-import time
 from pathlib import Path
 
-import pytest
 import yaml
-
-from stepwatch import rundir
-from stepwatch.flows.build.builds import Builder
-from stepwatch.flows.execute.collect import collect
-from stepwatch.flows.execute.host import observed
-from stepwatch.flows.execute.run import RunOptions, launches_of
-from stepwatch.model.run import Ending
 
 SCRIPT = r"""
 echo >> "$COUNT"; n=$(wc -l < "$COUNT")
@@ -36,23 +26,6 @@ def suite(argument, folder=".", benchmark=(), **keys):
     Path(folder).mkdir(parents=True, exist_ok=True)
     keys["checks"] = {"ignore": ["compilation"]}  # the one figure here that a busy machine moves
     Path(folder, "suite.yaml").write_text(yaml.safe_dump({"name": "s", "benchmarks": [own], **keys}))
-
-
-@pytest.fixture
-def unsupervised(monkeypatch):
-    """Start each trial's command directly: a launcher's polling would take most of these tests' time."""
-
-    def run_case(case, *, trial, display):
-        [launch] = launches_of([case], RunOptions(trial=trial), Builder(display))
-        job, status = launch.job, 1
-        (job.folder / rundir.LOGS).mkdir(parents=True)
-        with (job.folder / rundir.LOGS / "rank0.log").open("w") as log:
-            if not launch.refusal:
-                status = subprocess.call(job.argv, cwd=job.workdir, env=os.environ | job.env, stdout=log)
-        declared = observed(launch.declared, job, [{}], time.time())
-        return collect(job.id, declared, Ending(exit_code=status, seconds=1))
-
-    monkeypatch.setattr("stepwatch.flows.experiments.trials.run_case", run_case)
 
 
 def launched():

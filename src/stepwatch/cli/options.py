@@ -134,3 +134,14 @@ max_pairs = click.option(
     help="The most pairs of runs in one comparison. By default 30.",
 )
 budget = click.option("--budget", metavar="TIME", callback=duration, help="Stop starting runs after so long.")
+leaving = together(
+    dry_run,
+    click.option(
+        "--detach", is_flag=True, help="Submit to Slurm or Kubernetes, and leave the rest to --resume."
+    ),
+    click.option(
+        "--resume", is_flag=True, help="Carry on after an interruption: nothing that finished runs again."
+    ),
+)
+"""What every command that launches runs takes."""
+restart = click.option("--restart", is_flag=True, help="Do not use the runs of an unfinished search.")

@@ -12,8 +12,6 @@ from stepwatch.cli.output import tell_notes
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from stepwatch.flows.experiments.trials import Trials
-    from stepwatch.flows.keep.workspace import Workspace
     from stepwatch.suite.cases import Case, CaseFilter
     from stepwatch.suite.schema import Suite
 
@@ -49,19 +47,3 @@ def judged(selection: Sequence[str], suite: str | None) -> tuple[list[str], Path
     files = [word for word in selection if word.endswith((".yaml", ".yml")) and Path(word).is_file()]
     words = [word for word in selection if word not in files]
     return words, Path(suite or files[0]) if suite or files else None
-
-
-def trials(
-    trial: str,
-    workspace: Workspace,
-    live_output: bool,
-    pairs: int | None = None,
-    seconds: float | None = None,
-) -> Trials:
-    """What makes the runs that answer one question, within a budget."""
-    from stepwatch.flows.experiments.trials import Budget, Trials
-    from stepwatch.reports.terminal.progress import Display
-
-    return Trials(
-        trial, workspace, Display(raw=live_output), Budget(pairs=pairs or Budget.pairs, seconds=seconds)
-    )

@@ -9,10 +9,20 @@ from stepwatch.model.verdict import Suspect
 
 @dataclass(frozen=True)
 class Size:
-    """A relative change in a cost: +0.05 is 5% worse."""
+    """A relative change in a cost: +0.05 is 5% worse. From a figure of zero there is none."""
 
-    change: float
+    change: float | None
     interval: tuple[float, float] | None
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    author: str
+    """A name and an address, as git prints them."""
+    subject: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,11 +31,14 @@ class Bisection:
 
     name: str
     figure: str
+    unit: str = ""
     result: Literal["found", "range", "no-difference", "inconclusive"]
     causes: tuple[Suspect, ...] = ()
     """What differs across the change. For `found`, several are needed together; otherwise it is among them."""
     candidates: tuple[str, ...] = ()
     """The points that may be the first changed one, as people know them."""
+    commits: tuple[Commit, ...] = ()
+    """The same points, where they are commits."""
     whole: Size | None = None
     """Between the two ends."""
     step: Size | None = None

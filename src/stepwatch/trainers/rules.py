@@ -46,3 +46,7 @@ class Rules:
     def profile_folder(self, run: RunInfo) -> Path | None:
         """Where it has written `plugins/profile`, if that may be outside the run directory."""
         return None
+
+    def tuning_space(self, accelerator: Accelerator | None) -> Mapping[str, str]:
+        """What `tune` varies where it is not told: the values of each key, as `--over` takes them."""
+        return {}

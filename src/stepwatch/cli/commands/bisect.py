@@ -3,16 +3,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stepwatch.cli import options, suites
+from stepwatch.cli import experiments, options
 from stepwatch.cli.output import print_json
 
 if TYPE_CHECKING:
     from stepwatch.flows.keep.workspace import Workspace
-
-_FIGURES = (
-    *("step_time", "mean_step_time", "max_step_time", "tokens_per_second_per_device"),
-    *("time_to_first_step", "peak_memory_bytes", "outcome"),
-)
 
 
 @click.command("bisect", epilog=options.SUITE)
@@ -26,15 +21,16 @@ _FIGURES = (
 @options.key_values("--change", "changes", help="One of a set of changes to search. Repeatable.")
 @click.option(
     "--figure",
-    type=click.Choice(_FIGURES),
-    help="What changed. By default step_time, or what the failed check watches.",
+    metavar="NAME",
+    help="What changed: any metric, or outcome. By default step_time, or what the failed check watches.",
 )
 @options.min_change
 @options.max_pairs
 @options.budget
 @options.time_limits
 @options.live_output
-@click.option("--restart", is_flag=True, help="Do not use the runs of an unfinished search.")
+@options.leaving
+@options.restart
 @options.store
 @options.as_json
 def command(
@@ -48,6 +44,9 @@ def command(
     max_pairs: int | None,
     budget: float | None,
     live_output: bool,
+    dry_run: bool,
+    detach: bool,
+    resume: bool,
     restart: bool,
     workspace: "Workspace",
     as_json: bool,
@@ -56,7 +55,7 @@ def command(
     """Find the commit, image or flag that caused a change.
 
     With no --good, --values or --change, it searches what changed in the worst open regression. After an
-    interruption, the same command carries on. Your checkout is only read.
+    interruption, the same command or --resume carries on. Your checkout is only read.
 
     \b
     Examples:
@@ -66,8 +65,9 @@ def command(
       stepwatch bisect images.yaml --over image --values jax:0301,jax:0302,jax:0303
       stepwatch bisect --change remat_policy=full --change 'env.XLA_FLAGS=--xla_a=1 --xla_b=2'
     """
-    from stepwatch.flows.experiments.bisect import bisect
-    from stepwatch.flows.experiments.bisect_points import Question
+    from stepwatch.flows.experiments.bisect import bisect, preview_bisection
+    from stepwatch.flows.experiments.bisect_points import BisectQuestion
+    from stepwatch.flows.experiments.runner import Detached
     from stepwatch.model.bisection import bisection_to_json
     from stepwatch.reports.terminal.bisection import bisection_text
 
@@ -80,10 +80,22 @@ def command(
     if len(values) == 1:  # a list of lines keeps its commas
         words = re.split("\n" if "\n" in values[0].strip() else ",", values[0].lstrip("\ufeff"))
         values = tuple(filter(None, map(str.strip, words))) or values
-    asked = Question(over=over, good=good, bad=bad, values=values, changes=changes, figure=figure)
-    trials = suites.trials("bisect", workspace, live_output, max_pairs, budget)
-    found = bisect(*suites.selected(**chosen), asked, trials, min_change=min_change, restart=restart)
-    if as_json:
-        print_json(bisection=bisection_to_json(found))
+    how = {"dry_run": dry_run, "detach": detach, "resume": resume, "restart": restart}
+    controls = experiments.controls(workspace, live_output, **how, pairs=max_pairs, seconds=budget)
+    if not resume or any((over, good, values, changes, figure, min_change is not None)):
+        own = {"over": over, "good": good, "bad": bad, "figure": figure}
+        subject = experiments.subject(**chosen)
+        asked = BisectQuestion(subject=subject, **own, values=values, changes=changes, min_change=min_change)
     else:
+        asked = experiments.to_resume(BisectQuestion, **chosen)
+    if dry_run:
+        experiments.print_preview(preview_bisection(asked, controls), as_json)
+        return
+    try:
+        found = bisect(asked, controls)
+    except Detached:
+        found = None
+    if as_json:
+        print_json(bisection=found and bisection_to_json(found))
+    elif found:
         click.echo(bisection_text(found))

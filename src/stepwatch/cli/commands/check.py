@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from stepwatch.cli import options, suites
+from stepwatch.cli import experiments, options, suites
 from stepwatch.cli.output import tell, warn
 from stepwatch.cli.results import finish_verdicts
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 @options.overrides
 @options.live_output
 @options.profile
+@options.budget
+@options.leaving
 @options.store
 @options.as_json
 def command(
@@ -32,6 +34,10 @@ def command(
     overrides: dict[str, str],
     live_output: bool,
     profile: str | None,
+    budget: float | None,
+    dry_run: bool,
+    detach: bool,
+    resume: bool,
     workspace: "Workspace",
     as_json: bool,
 ) -> None:
@@ -40,7 +46,8 @@ def command(
     A pull request is judged against its base branch. A regression fails every check until it is fixed or
     accepted. SELECTION narrows the series, by name, label, suite, workload, hardware or branch.
 
-    --set, --live-output and --profile are for the runs that --confirm makes. Give --set what `run` was given.
+    --set, --live-output, --profile, --budget, --dry-run, --detach and --resume are for the runs that --confirm
+    makes. Give --set what `run` was given.
 
     \b
     Examples:
@@ -48,14 +55,15 @@ def command(
       stepwatch check --confirm --profile jax
       stepwatch check 'llama*' --accept "larger vocabulary"
     """
-    from functools import partial
-
     from stepwatch.flows.judge.check import accept, check
 
-    if (profile or overrides or live_output) and not confirm:
+    if any((profile, overrides, live_output, budget, dry_run, detach, resume)) and not confirm:
         raise click.UsageError(
-            "--live-output, --profile and --set are for the runs that --confirm makes: give that too."
+            "--live-output, --profile, --set, --budget, --dry-run, --detach and --resume are for the runs that "
+            "--confirm makes: give that too."
         )
+    if dry_run and reason is not None:
+        raise click.UsageError("--accept has no dry run: give it by itself.")
     words, path = suites.judged(selection, suite)
     if reason is not None:
         accepted = accept(reason, words, suite=path, min_change=min_change, workspace=workspace)
@@ -63,14 +71,22 @@ def command(
             f"accepted: {verdict.name} ({', '.join(verdict.failed) or 'silence'})" for verdict in accepted
         ]
         tell(*lines or ["there was no regression to accept"])
-    judge = partial(check, words, suite=path, min_change=min_change, workspace=workspace)
     if confirm:
         from stepwatch.flows.experiments import confirm as confirming
-        from stepwatch.suite.cases import CaseFilter
+        from stepwatch.flows.experiments.questions import Subject
 
-        trials = suites.trials("confirm", workspace, live_output)
-        found = confirming.confirm(judge, path, CaseFilter(overrides=overrides), trials, profile)
+        subject = Subject(suite=str(path.absolute()) if path else None, overrides=overrides)
+        asked = confirming.ConfirmQuestion(
+            subject=subject, selection=tuple(words), min_change=min_change, profile=profile
+        )
+        controls = experiments.controls(
+            workspace, live_output, dry_run=dry_run, detach=detach, resume=resume, seconds=budget
+        )
+        if dry_run:
+            experiments.print_preview(confirming.preview_confirm(asked, controls), as_json)
+            return
+        found = confirming.confirm(asked, controls)
     else:
-        found = judge()
+        found = check(words, suite=path, min_change=min_change, workspace=workspace)
     warn(found.warnings)
     finish_verdicts(found.verdicts, as_json, ("baseline", "latest"))

@@ -1,32 +1,35 @@
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stepwatch.cli import options, suites
+from stepwatch.cli import experiments, options, suites
 from stepwatch.cli.output import print_json
 from stepwatch.cli.results import finish_comparison, finish_runs
 from stepwatch.cli.values import pairs
-from stepwatch.text import inert, printable
 
 if TYPE_CHECKING:
-    from stepwatch.flows.execute.run import DryRun
+    from stepwatch.flows.experiments.ab import AbQuestion
+    from stepwatch.flows.experiments.runner import Controls
     from stepwatch.flows.keep.workspace import Workspace
 
 
-def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[dict[str, str]]:
-    """The callback of `--ab`: nothing, or A and B. A key that is given twice has its value in each."""
-    a: dict[str, str] = {}
-    b: dict[str, str] = {}
+def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> tuple[dict[str, str], ...]:
+    """The callback of `--ab`: nothing, or A and the others.
+
+    A key that is repeated has a value for each variant. One that is given once is in all but A.
+    """
+    values: dict[str, list[str]] = {}
     for text in texts:
         [(key, value)] = pairs(ctx, param, [text]).items()
-        if key in a:
-            raise click.BadParameter(f"{key} is given three times, and there are two variants")
-        if key in b:
-            a[key] = b[key]
-        b[key] = value
-    return [a, b] if b else []
+        values.setdefault(key, []).append(value)
+    repeated = {key: each for key, each in values.items() if len(each) > 1}
+    counts = {len(each) for each in repeated.values()} or {2}
+    if len(counts) > 1:
+        raise click.BadParameter(f"{' and '.join(repeated)} need as many values each: one for every variant")
+    once = {key: each[0] for key, each in values.items() if key not in repeated}
+    first, *others = ({key: each[n] for key, each in repeated.items()} for n in range(counts.pop()))
+    return (first, *(once | other for other in others)) if values else ()
 
 
 @click.command("run", epilog=options.SUITE)
@@ -35,15 +38,15 @@ def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) 
 @options.time_limits
 @options.live_output
 @click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
-@options.dry_run
-@click.option("--detach", is_flag=True, help="Submit to Slurm or Kubernetes, and leave the rest to --resume.")
-@click.option("--resume", is_flag=True, help="Carry on after an interruption: no finished case runs again.")
+@click.option("--trial", is_flag=True, help="These runs are an experiment, and enter no history.")
+@options.leaving
 @click.option(
     "--ab",
     metavar="KEY=VALUE",
     multiple=True,
     callback=_variants,
-    help="Run the suite (A) and the suite with this change (B) in turn, until they can be judged. Repeatable.",
+    help="Run the suite (A) and the suite with this change (B) in turn, until they can be judged. "
+    "Repeat a key to give A's value, and then each that is to be compared with it.",
 )
 @options.max_pairs
 @options.budget
@@ -56,10 +59,11 @@ def command(
     repeat: int,
     live_output: bool,
     keep_model_dir: bool,
+    trial: bool,
     dry_run: bool,
     detach: bool,
     resume: bool,
-    ab: list[dict[str, str]],
+    ab: tuple[dict[str, str], ...],
     max_pairs: int | None,
     budget: float | None,
     min_change: float | None,
@@ -79,70 +83,85 @@ def command(
       stepwatch run nightly.yaml --tags llama --target mi300x --set steps=50 --repeat 3
       stepwatch run --tags llama --ab remat_policy=full --budget 2h
     """
-    from pathlib import Path
-
     from stepwatch.flows.execute import run as flow
     from stepwatch.reports.terminal.progress import Display
-    from stepwatch.suite.load import load_suite
 
-    if resume and (dry_run or detach):
-        raise click.UsageError("--resume waits for jobs that are already planned: no --dry-run or --detach.")
-    if ab and (resume or detach or keep_model_dir or repeat > 1):
-        raise click.UsageError(
-            "--ab takes --max-pairs, and no --repeat, --resume, --detach or --keep-model-dir."
-        )
-    if not ab and (max_pairs or budget or per_token or min_change is not None):
+    asked = _ab_question(ab, min_change, per_token, profile, resume, chosen)
+    if asked and (keep_model_dir or repeat > 1):
+        raise click.UsageError("--ab takes --max-pairs, and no --repeat or --keep-model-dir.")
+    if not asked and (max_pairs or budget or per_token or min_change is not None):
         raise click.UsageError("--max-pairs, --budget, --min-change and --per-token need --ab.")
-    how = flow.RunOptions(repeat=repeat, workspace=workspace, keep_work=keep_model_dir, detach=detach)
-    if resume:
-        name = load_suite(Path(chosen["suite"])).name if chosen["suite"] else None
-        finish_runs(flow.resume(name, workspace, Display(raw=live_output)), as_json)
-    elif ab:
-        from stepwatch.flows.experiments.ab import run_ab, sides
-
-        both = sides(*suites.selected(**chosen), *ab)
-        if dry_run:
-            _print_dry_run(flow.dry_run([case for pair in both for case in pair], how), as_json)
-        else:
-            trials = suites.trials("ab", workspace, live_output, max_pairs, budget)
-            compared = run_ab(both, trials, min_change=min_change, per_token=per_token, profile=profile)
-            finish_comparison(compared.verdicts, as_json, compared.interrupted)
+    if asked:
+        how = {"dry_run": dry_run, "detach": detach, "resume": resume}
+        _compare(
+            asked,
+            experiments.controls(workspace, live_output, **how, pairs=max_pairs, seconds=budget),
+            dry_run,
+            as_json,
+        )
+    elif resume and (dry_run or detach):
+        raise click.UsageError("--resume waits for jobs that are already planned: no --dry-run or --detach.")
+    elif resume:
+        finish_runs(flow.resume(_suite_name(chosen["suite"]), workspace, Display(raw=live_output)), as_json)
     else:
         cases = [
             case.changed(profile=profile) if profile else case for case in suites.selected_cases(**chosen)
         ]
-        if dry_run:
-            _print_dry_run(flow.dry_run(cases, how), as_json)
-        else:
-            finish_runs(flow.run_cases(cases, how, Display(raw=live_output)), as_json)
-
-
-def _print_dry_run(planned: "DryRun", as_json: bool) -> None:
-    """Print the commands of each build and job."""
-    for warning in planned.warnings:
-        click.echo(f"stepwatch: {printable(warning)}", err=True)
-    if as_json:
-        jobs = [
-            {
-                "name": launch.declared.name,
-                "labels": dict(launch.declared.labels),
-                "argv": launch.job.argv,
-                "env": dict(launch.job.env),
-                "secrets": launch.job.secrets,
-                "workdir": launch.job.workdir,
-                "nodes": launch.job.nodes,
-                "timeout": launch.job.timeout,
-                "launch": text,
-            }
-            for launch, text in planned.jobs
-        ]
-        print_json(
-            runs=[], builds=[{"name": name, "launch": text} for name, text in planned.builds], jobs=jobs
+        run_options = flow.RunOptions(
+            repeat=repeat,
+            workspace=workspace,
+            keep_work=keep_model_dir,
+            trial=flow.MANUAL if trial else None,
+            detach=detach,
+            overridden=() if trial or profile else flow.overridden(cases, chosen["overrides"]),
         )
+        if dry_run:
+            experiments.print_dry_run(flow.dry_run(cases, run_options), as_json)
+        else:
+            finish_runs(flow.run_cases(cases, run_options, Display(raw=live_output)), as_json)
+
+
+def _suite_name(suite: str | None) -> str | None:
+    from stepwatch.flows.plan.selecting import suite_at
+
+    return suite_at(suite, or_catalogue=False).name if suite else None
+
+
+def _ab_question(
+    variants: tuple[dict[str, str], ...],
+    min_change: float | None,
+    per_token: bool,
+    profile: str | None,
+    resume: bool,
+    chosen: dict[str, Any],
+) -> "AbQuestion | None":
+    """The one that `--ab` asks, or else the one to resume. Plain runs that are unfinished go first."""
+    if not (variants or resume):
+        return None
+    from stepwatch.flows.execute.run import resumable
+    from stepwatch.flows.experiments.ab import AbQuestion
+
+    if not variants:
+        return (
+            None if resumable(_suite_name(chosen["suite"])) else experiments.unfinished(AbQuestion, **chosen)
+        )
+    subject = experiments.subject(**chosen)
+    return AbQuestion(
+        subject=subject, variants=variants, min_change=min_change, per_token=per_token, profile=profile
+    )
+
+
+def _compare(asked: "AbQuestion", controls: "Controls", dry_run: bool, as_json: bool) -> None:
+    from stepwatch.flows.experiments.ab import preview_ab, run_ab
+    from stepwatch.flows.experiments.runner import Detached
+
+    if dry_run:
+        experiments.print_preview(preview_ab(asked, controls), as_json)
         return
-    shown = inert if os.environ.get("GITHUB_ACTIONS") else str  # elsewhere a command must be exact
-    for name, text in planned.builds:
-        click.echo(f"# {printable(name)}\n{shown(text)}\n")
-    for launch, text in planned.jobs:
-        secrets = f" (secrets: {', '.join(launch.job.secrets)})" if launch.job.secrets else ""
-        click.echo(f"# {printable(launch.job.name)}{secrets}\n{shown(text)}\n")
+    try:
+        compared = run_ab(asked, controls)
+    except Detached:
+        if as_json:
+            print_json(verdicts=[])
+    else:
+        finish_comparison(compared.verdicts, as_json, compared.interrupted)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.build.sources import Checkout, check_out
+from stepwatch.model.bisection import Commit
 from stepwatch.services.git import ask, commit_of, git
 from stepwatch.suite.builds import Source
 from stepwatch.suite.cases import Case
@@ -29,8 +30,8 @@ def at_commit(case: Case, ref: str) -> Case:
     return replace(case, folder=folder, sources=sources)
 
 
-def between(case: Case, key: str, good: str, bad: str) -> dict[str, str]:
-    """Each commit's subject by its id, from `good` to `bad` along first parents.
+def between(case: Case, key: str, good: str, bad: str) -> list[Commit]:
+    """The commits from `good` to `bad` along first parents.
 
     Where `good` is on another branch, the list begins at the commit that the two have in common.
     """
@@ -42,10 +43,10 @@ def between(case: Case, key: str, good: str, bad: str) -> dict[str, str]:
         raise UserError(f"{good} and {bad} have no history in common. Is the clone shallow?")
     if base == last.commit:
         raise UserError(f"{bad} is older than {good}. Give the older commit as --good, even if it is slower.")
-    log = ("log", "--no-show-signature", "--format=%H %s")
+    log = ("log", "--no-show-signature", "--format=%H%x00%aN <%aE>%x00%s%x00")
     lines = git(last.folder, *log, "-1", base).split("\n")
     lines += git(last.folder, *log, "--first-parent", "--reverse", f"{base}..{last.commit}").split("\n")
-    return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines)}
+    return [Commit(*line.split("\0")[:3]) for line in lines]
 
 
 def _checkout(case: Case, key: str, ref: str) -> Checkout:

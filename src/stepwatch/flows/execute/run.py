@@ -1,6 +1,7 @@
 """Run cases: plan, launch, read and store."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from stepwatch import rundir
@@ -25,6 +26,9 @@ from stepwatch.services.interrupts import interrupts
 from stepwatch.suite.cases import Case
 from stepwatch.text import count
 
+MANUAL = "manual"
+"""The trial of runs that a person marks as an experiment."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
@@ -36,6 +40,8 @@ class RunOptions:
     trial: str | None = None
     detach: bool = False
     """Submit the jobs and return, leaving them to `resume`."""
+    overridden: tuple[str, ...] = ()
+    """The keys in which the runs differ from the suite. The user is told that they count all the same."""
 
 
 @dataclass
@@ -46,6 +52,12 @@ class SuiteResult:
     interrupted: bool = False
     error: StepwatchError | None = None
     """Why the runs could not all be stored or exported."""
+
+
+def overridden(cases: Sequence[Case], overrides: Iterable[str]) -> tuple[str, ...]:
+    """Those keys of `--set` that change cases. One of the matrix only chooses them, or begins a series of its own."""
+    labels = {key for case in cases for key in case.labels if key not in case.benchmark.settings}
+    return tuple(key for key in overrides if not key.startswith("matrix.") and key not in labels)
 
 
 def launches_of(cases: Sequence[Case], options: RunOptions, builder: Builder) -> list[Launch]:
@@ -103,9 +115,19 @@ def run_cases(
     options, suite = options or RunOptions(), cases[0].suite
     with display or Display() as shown:
         launches = _ready(cases, options, shown, clear=suite.name)
-        batch = Batch(suite=suite.name, launches=tuple(launches), exports=tuple(suite.exports))
+        batch = Batch(
+            suite=suite.name,
+            launches=tuple(launches),
+            exports=tuple(suite.exports),
+            overridden=options.overridden,
+        )
         batch.save()
         return _detach(batch, shown) if options.detach else _carry_out(batch, options.workspace, shown)
+
+
+def resumable(suite: str | None) -> list[Batch]:
+    """What earlier commands left of one suite, or of any."""
+    return [batch for batch in batches.abandoned() if batch.resumable and suite in (None, batch.suite)]
 
 
 def resume(suite: str | None, workspace: Workspace, display: Display) -> SuiteResult:
@@ -115,7 +137,7 @@ def resume(suite: str | None, workspace: Workspace, display: Display) -> SuiteRe
     workspace.check_store_address()
     total = SuiteResult()
     with display:
-        left = [batch for batch in batches.abandoned() if batch.resumable and suite in (None, batch.suite)]
+        left = resumable(suite)
         if not left:
             display.say("nothing to resume: every run has finished, or another stepwatch is seeing to it")
         for found in left:
@@ -165,6 +187,7 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
         result.interrupted = bool(interrupt)
     if earlier := set(delivery.added).difference(ids):
         display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
+    _warn_of_overrides(batch.overridden, result.runs, display)
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
@@ -176,3 +199,15 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
     except StepwatchError as error:
         result.error = StepwatchError(f"{result.error}\n{error}") if result.error else error
     return result
+
+
+def _warn_of_overrides(keys: Sequence[str], runs: Sequence[Run], display: Display) -> None:
+    """A hand run with other settings would otherwise move a baseline in silence."""
+    ids = [run.id for run in runs if run.trial is None]
+    if keys and ids:
+        undo = ["stepwatch", "invalidate", *ids, "--reason", f"hand run with --set {', '.join(keys)}"]
+        these, them = ("this run counts", "it") if len(ids) == 1 else ("these runs count", "them")
+        display.say(
+            f"{these} in the history, though --set changed {', '.join(keys)}; --trial avoids that. "
+            f"To set {them} aside: {shlex.join(undo)}"
+        )

@@ -3,20 +3,38 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from stepwatch.analysis.stats.estimates import Estimate
-from stepwatch.analysis.stats.search import NoisySearch, Result, Unusable
+from stepwatch.analysis.stats.estimates import last_digit
+from stepwatch.analysis.stats.search import (
+    ATTEMPTS,
+    Comparison,
+    NoisySearch,
+    Result,
+    Unusable,
+    points_at_once,
+    rounds_to_narrow,
+)
+from stepwatch.analysis.tuning.objective import min_change_of
 from stepwatch.errors import Exit, StepwatchError
 from stepwatch.flows.build.commits import is_git
-from stepwatch.flows.experiments.bisect_points import Question, Space, cumulative, of_commits, space_of
-from stepwatch.flows.experiments.bisect_runs import OUTCOME, Measurer, OutOfTime, Point
-from stepwatch.flows.experiments.trials import Trials
+from stepwatch.flows.experiments.bisect_points import (
+    BisectQuestion,
+    Point,
+    Space,
+    cumulative,
+    of_commits,
+    space_of,
+)
+from stepwatch.flows.experiments.bisect_runs import Measurer, OutOfTime, RunFailed
+from stepwatch.flows.experiments.preview import Preview, preview
+from stepwatch.flows.experiments.runner import Controls, Runner, experiment, pace_of
 from stepwatch.flows.plan.jobs import check_case
-from stepwatch.flows.plan.variants import Variant, policy_of, spelled, varied
+from stepwatch.flows.plan.variants import Variant, spelled, varied
 from stepwatch.model.bisection import Bisection, Size
+from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Note
+from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Suspect
-from stepwatch.suite.cases import CaseFilter
-from stepwatch.suite.schema import Suite
+from stepwatch.suite.cases import Case
 from stepwatch.text import count
 
 _MOST_OF_IT = 0.7
@@ -29,44 +47,54 @@ class BrokenEndError(StepwatchError):
     status = Exit.RUN_FAILED
 
 
-def bisect(
-    suite: Suite,
-    selection: CaseFilter,
-    asked: Question,
-    trials: Trials,
-    *,
-    min_change: float | None = None,
-    restart: bool = False,
-) -> Bisection:
+def preview_bisection(asked: BisectQuestion, controls: Controls) -> Preview:
+    """Its jobs are those of the two ends."""
+    space = space_of(asked, controls.workspace)
+    ends = _ends(space)
+    pace, stretches, most = pace_of(ends[0]), len(space.points) - 1, controls.budget.most_pairs
+    at_once = points_at_once(stretches, pace.parallel)
+    middles = min(at_once * rounds_to_narrow(stretches, at_once), stretches - 1)
+    confirmations = 1 if middles else 0
+    fewest_pairs = pace.fewest_pairs * (1 + confirmations) + middles
+    most_pairs = most * (1 + ATTEMPTS * (middles + confirmations))
+    controls.display.say(f"{space.case.title}: {len(space.points)} points, by {space.figure}")
+    return preview(ends, (2 * fewest_pairs, 2 * most_pairs), controls.workspace)
+
+
+def bisect(asked: BisectQuestion, controls: Controls) -> Bisection:
     """Search one case. Until a search has an answer, asking the same again carries it on."""
-    space = space_of(suite, selection, asked, trials.workspace)
-    for end in (space.points[0], space.points[-1]):
-        check_case(varied(space.case, space.selection, end.variant))
-    measure = Measurer(space.case, space.selection, space.figure, trials, [p.variant for p in space.points])
-    if restart:
-        measure.forget()
-    measure.resume()
-    trials.display.say(f"{space.case.title}: do the two ends of {len(space.points)} points differ?")
-    try:
-        found = _Bisector(space, measure, policy_of(space.case, min_change).min_change).run()
-    except Unusable as error:
-        measure.forget()
-        assert isinstance(error.point, Point)
-        hint = " To find where it began to fail, give --figure outcome." * ("ended in" in str(error))
-        raise BrokenEndError(f"The end {error.point.label!r} cannot be measured: {error}.{hint}") from None
-    except KeyboardInterrupt:
-        trials.display.say("the same command carries on from here")
-        raise
-    if found.result != "inconclusive":
-        measure.forget()
-    return replace(found, runs=tuple(measure.used))
+    space = space_of(asked, controls.workspace)
+    _ends(space)
+    with experiment(asked, controls) as runner:
+        runner.display.say(f"{space.case.title}: do the two ends of {len(space.points)} points differ?")
+        try:
+            found = _Bisector(space, Measurer(space, runner), runner).run()
+        except Unusable as error:
+            runner.finish()
+            assert isinstance(error.point, Point)
+            message = f"The end {error.point.label!r} cannot be measured: {error}."
+            if isinstance(error, RunFailed) and space.metric:
+                message += " To find where it began to fail, give --figure outcome."
+            raise BrokenEndError(message) from None
+        if found.result != "inconclusive":
+            runner.finish()
+    return replace(found, runs=tuple(runner.used))
+
+
+def _ends(space: Space) -> list[Case]:
+    """It raises what is wrong with them or with the figure, before anything runs."""
+    ends = [varied(space.case, space.selection, end.variant) for end in (space.points[0], space.points[-1])]
+    for end in ends:
+        check_case(end)
+    _ = space.metric
+    return ends
 
 
 @dataclass(frozen=True)
 class _Bisector:
     space: Space
     measure: Measurer
-    min_change: float
+    runner: Runner
 
     def run(self) -> Bisection:
         search, found = self._search(self.space.points)
@@ -100,8 +128,16 @@ class _Bisector:
             found = replace(found, causes=partner.causes + found.causes)
 
     def _search(self, points: Sequence[Point]) -> tuple[NoisySearch[Point], Bisection]:
+        metric, policy = self.space.metric, self.space.policy
         search = NoisySearch(
-            points, self.measure, self.min_change, self.measure.trials.budget.pairs, self._narrowed
+            points=points,
+            measure=self.measure,
+            min_change=min_change_of(metric, policy) if metric else policy.min_change,
+            max_pairs=self.runner.budget.most_pairs,
+            pace=pace_of(self.space.case),
+            higher_is_better=metric is not None and metric.better == "higher",
+            resolution=self._resolution,
+            narrowed=self._narrowed,
         )
         try:
             result = search.run()
@@ -113,25 +149,40 @@ class _Bisector:
             )
         old, new = points[search.low].variant, points[search.high].variant
         causes = tuple(Suspect(key, old.get(key), new[key]) for key in new if old.get(key, 0) != new[key])
-        candidates = tuple(point.label for point in points[search.low + 1 : search.high + 1])
+        candidates = () if result == "no-difference" else points[search.low + 1 : search.high + 1]
+        objective = self.measure.objective
         return search, Bisection(
             name=self.space.case.title,
-            figure=self.space.figure,
+            figure=objective.metric.name if objective else self.space.figure,
+            unit=metric.unit if metric else "",
             result=result,
             causes=() if result == "no-difference" else causes,
-            candidates=() if result == "no-difference" else candidates,
-            whole=self._size(search.whole),
-            step=self._size(search.step),
+            candidates=tuple(point.label for point in candidates),
+            commits=tuple(point.commit for point in candidates if point.commit),
+            whole=self._size(search, search.whole),
+            step=self._size(search, search.step),
             skipped=tuple((points[i].label, why) for i, why in sorted(search.skipped.items())),
             notes=notes,
         )
 
+    def _resolution(self, figures: Floats) -> float:
+        objective = self.measure.objective
+        return last_digit(figures) if objective and objective.metric.name == STEP_TIME else 0.0
+
     def _narrowed(self, low: Point, high: Point, left: int) -> None:
         what = "confirming the step" if left == 1 else f"{count(left, 'point')} left"
-        self.measure.trials.display.say(f"{what} from {low.label} to {high.label}")
+        self.runner.display.say(f"{what} from {low.label} to {high.label}")
 
-    def _size(self, found: Estimate | None) -> Size | None:
-        return Size(found.change, found.interval) if found and self.space.figure != OUTCOME else None
+    def _size(self, search: NoisySearch[Point], comparison: Comparison[Point] | None) -> Size | None:
+        if not (comparison and comparison.pairs and self.space.metric):
+            return None
+        scale, found = search.scale, search.estimate(comparison)
+        before, after = search.costs(comparison).mean(axis=1).tolist()
+        low, change, high = (
+            scale.change(before, found.difference + sign * found.radius) for sign in (-1, 0, 1)
+        )
+        interval = None if low is None or high is None else (low, high)
+        return Size(change, interval, scale.value(before), scale.value(after))
 
     def _notes(self, search: NoisySearch[Point], result: Result) -> Iterator[Note]:
         whole, step = search.whole, search.step
@@ -140,12 +191,19 @@ class _Bisector:
                 "beyond", f"these changed too, and were not varied: {', '.join(self.space.beyond[:20])}"
             )
         elif result == "inconclusive" and whole:
-            if whole.kind(self.min_change) == "inconclusive":
-                what = f"{count(search.max_pairs, 'pair')} did not show whether the ends differ"
-            else:
-                what = "the ends differ, but no single step held up: the change is gradual, or near the noise"
-            yield Note("unsettled", f"{what}; a higher --max-pairs carries on")
-        elif whole and step and abs(step.difference) < _MOST_OF_IT * abs(whole.difference):
-            yield Note(
-                "partial", "this accounts for only a part of the change: search either side for the rest"
-            )
+            yield _unsettled(search, whole)
+        elif whole and step:
+            part, all_of_it = (abs(search.estimate(each).difference) for each in (step, whole))
+            if part < _MOST_OF_IT * all_of_it:
+                message = "this accounts for only a part of the change: search either side for the rest"
+                yield Note("partial", message)
+
+
+def _unsettled(search: NoisySearch[Point], whole: Comparison[Point]) -> Note:
+    if search.kind(whole) != "inconclusive":
+        what = "the ends differ, but no single step held up: the change is gradual, or near the noise"
+    elif search.is_too_coarse(whole):
+        return Note("rounded", "step times are logged too coarsely to show whether the ends differ")
+    else:
+        what = f"{count(search.max_pairs, 'pair')} did not show whether the ends differ"
+    return Note("unsettled", f"{what}; a higher --max-pairs carries on")

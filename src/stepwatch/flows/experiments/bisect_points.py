@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from stepwatch.analysis.tuning.objective import find_metric
 from stepwatch.errors import UserError
 from stepwatch.flows.build import commits
 from stepwatch.flows.build.builds import Builder
-from stepwatch.flows.experiments.bisect_runs import OUTCOME, Point
+from stepwatch.flows.experiments.questions import Question, only_case
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.variants import (
@@ -14,35 +16,50 @@ from stepwatch.flows.plan.variants import (
     case_of_run,
     cases_of,
     one_by_one,
+    policy_of,
     selecting,
     settable,
     spelled,
 )
+from stepwatch.model.bisection import Commit
+from stepwatch.model.metrics import STEP_TIME, Metric
+from stepwatch.model.policy import CHECKS, SPEED, Policy
 from stepwatch.model.verdict import Verdict
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, CaseFilter
 from stepwatch.suite.schema import Suite
 
+OUTCOME = "outcome"
 _FIGURES = {
     "outcome": OUTCOME,
-    "speed": "step_time",
+    "speed": STEP_TIME,
     "stalls": "mean_step_time",
     "compilation": "time_to_first_step",
     "memory": "peak_memory_bytes",
 }
-"""What shows the failure of each check, in the order of preference."""
+"""What shows the failure of each built-in check, in the order of preference."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
-    """As the command line gives it. With no `good`, `values` or `changes`, the stored regression gives them."""
+class BisectQuestion(Question):
+    """With no `good`, `values` or `changes`, the stored regression gives them."""
+
+    trial, command, carries_on = "bisect", "bisect", True
 
     over: str | None = None
     good: str | None = None
     bad: str | None = None
-    values: Sequence[str] = ()
+    values: tuple[str, ...] = ()
     changes: Mapping[str, str] = field(default_factory=dict)
     figure: str | None = None
+    min_change: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    label: str
+    variant: Variant
+    commit: Commit | None = None
 
 
 @dataclass(frozen=True)
@@ -50,18 +67,29 @@ class Space:
     case: Case
     selection: CaseFilter
     points: Sequence[Point]
-    figure: str = "step_time"
+    figure: str = STEP_TIME
     changes: Variant | None = None
     """For a set: point N has the first N of them."""
     beyond: Sequence[str] = ()
     """The suspects of a stored regression that are not varied."""
+    min_change: float | None = None
+
+    @cached_property
+    def policy(self) -> Policy:
+        return policy_of(self.case, self.min_change)
+
+    @cached_property
+    def metric(self) -> Metric | None:
+        """None for a search by outcome."""
+        return None if self.figure == OUTCOME else find_metric(self.figure, self.policy, "--figure")
 
 
-def space_of(suite: Suite, selection: CaseFilter, asked: Question, workspace: Workspace) -> Space:
+def space_of(asked: BisectQuestion, workspace: Workspace) -> Space:
+    suite, selection = asked.subject.load(), asked.subject.selection
     if not (asked.good or asked.values or asked.changes):
         space = _of_regression(suite, selection, asked, workspace)
     elif asked.changes:
-        case = _only(cases_of(suite, selection))
+        case = only_case(cases_of(suite, selection), "bisect")
         if not (changes := one_by_one(case, asked.changes)):
             raise UserError("--change: the suite has all of these flags already.")
         space = Space(case, selection, cumulative({}, changes), changes=changes)
@@ -69,13 +97,13 @@ def space_of(suite: Suite, selection: CaseFilter, asked: Question, workspace: Wo
         key = str(asked.over)
         if len(set(asked.values)) != len(asked.values) or len(asked.values) < 2:
             raise UserError("--values needs two or more different values, in order: --values 1,2,3.")
-        case = _only(cases_of(suite, selecting(selection, {key: asked.values[0]})))
+        case = only_case(cases_of(suite, selecting(selection, {key: asked.values[0]})), "bisect")
         space = Space(case, selection, [Point(f"{key}={value}", {key: value}) for value in asked.values])
     else:
-        case = _only(cases_of(suite, selection))
+        case = only_case(cases_of(suite, selection), "bisect")
         points = of_commits(case, {}, asked.over or commits.COMMIT, str(asked.good), asked.bad)
         space = Space(case, selection, points)
-    return replace(space, figure=asked.figure or space.figure)
+    return replace(space, figure=asked.figure or space.figure, min_change=asked.min_change)
 
 
 def of_commits(case: Case, base: Variant, key: str, good: str, bad: str | None) -> list[Point]:
@@ -92,7 +120,7 @@ def of_commits(case: Case, base: Variant, key: str, good: str, bad: str | None) 
             )
         bad = bad or case.sources[name].ref
     found = commits.between(case, key, good, bad or "HEAD")
-    return [Point(f"{commit[:12]} {subject}", {**base, key: commit}) for commit, subject in found.items()]
+    return [Point(f"{commit.id[:12]} {commit.subject}", {**base, key: commit.id}, commit) for commit in found]
 
 
 def cumulative(base: Variant, changes: Variant, first: str = "with no change") -> list[Point]:
@@ -102,20 +130,22 @@ def cumulative(base: Variant, changes: Variant, first: str = "with no change") -
     return [Point(first, base), *later]
 
 
-def _only(cases: Sequence[Case]) -> Case:
-    if len(cases) != 1:
-        names = ", ".join(case.title for case in cases[:5]) + ", …" * (len(cases) > 5)
-        raise UserError(
-            f"bisect takes one case, and {len(cases)} are selected ({names}). "
-            "Choose with --tags NAME and --set matrix.KEY=VALUE."
-        )
-    return cases[0]
+def _figure_of(verdict: Verdict) -> str | None:
+    """What shows the failure of a verdict: of a built-in check by preference, or else of a user's own metric."""
+    figures = {
+        each.check: each.figure for each in verdict.findings if each.kind == "regressed" and each.before
+    }
+    built_in = [check for check in _FIGURES if check in verdict.failed]
+    own = [check for check in verdict.failed if check not in CHECKS]
+    if not (failed := next(iter([*built_in, *own]), None)):
+        return None
+    return figures.get(failed) or (verdict.figure if failed == SPEED else _FIGURES.get(failed, failed))
 
 
-def _of_regression(suite: Suite, selection: CaseFilter, asked: Question, workspace: Workspace) -> Space:
+def _of_regression(suite: Suite, selection: CaseFilter, asked: BisectQuestion, workspace: Workspace) -> Space:
     verdict, case, selection = _regression(suite, selection, workspace)
     before, after = settable(case, verdict.suspects)
-    figure = next(name for failed, name in _FIGURES.items() if failed in verdict.failed)
+    figure = str(_figure_of(verdict))
     named = ", ".join(suspect.key for suspect in verdict.suspects) or "nothing"
     if not after or (asked.over and not (asked.over in after and commits.is_git(asked.over))):
         raise UserError(
@@ -139,7 +169,7 @@ def _regression(
     fixed = {key.removeprefix("matrix."): value for key, value in selection.overrides.items()}
     path = None if catalogue.is_catalogue(suite) else suite.document.path
     for verdict in check(suite=path, workspace=workspace).verdicts:
-        if verdict.first_bad and _FIGURES.keys() & {*verdict.failed}:
+        if verdict.first_bad and _figure_of(verdict):
             with workspace.open_store() as store:
                 [run] = store.infos([verdict.first_bad])
             if (

@@ -1,7 +1,7 @@
 """Run the suspect cases again before the gate raises an alarm."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stepwatch import rundir
@@ -9,12 +9,15 @@ from stepwatch.analysis.verdicts.comparison import unlike
 from stepwatch.analysis.verdicts.suspects import suspects_of
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.build.commits import COMMIT
-from stepwatch.flows.experiments.trials import Trials
-from stepwatch.flows.judge.check import Checked
+from stepwatch.flows.experiments.preview import Preview, preview
+from stepwatch.flows.experiments.questions import Question
+from stepwatch.flows.experiments.runner import Controls, Detached, Request, Runner, experiment
+from stepwatch.flows.judge.check import Checked, check
 from stepwatch.flows.judge.profiles import profiled, sides_of
+from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.selecting import suite_at
 from stepwatch.flows.plan.variants import case_of_run, settable, varied
-from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.verdict import Verdict
 from stepwatch.services.context import current_context
 from stepwatch.suite import catalogue
@@ -24,101 +27,168 @@ from stepwatch.suite.schema import Suite
 _RERUNS = 3
 
 
-def confirm(
-    check: Callable[[], Checked],
-    suite: Path | None,
-    selection: CaseFilter,
-    trials: Trials,
-    profile: str | None = None,
-) -> Checked:
+@dataclass(frozen=True, kw_only=True)
+class ConfirmQuestion(Question):
+    """Its runs are launched as an A/B run's, which count for nothing, and become `confirm` once they prove alike."""
+
+    trial, command = "ab", "check --confirm"
+
+    selection: tuple[str, ...] = ()
+    min_change: float | None = None
+    profile: str | None = None
+
+    def check(self, workspace: Workspace) -> Checked:
+        suite = Path(self.subject.suite) if self.subject.suite else None
+        return check(self.selection, suite=suite, min_change=self.min_change, workspace=workspace)
+
+
+def preview_confirm(asked: ConfirmQuestion, controls: Controls) -> Preview:
+    found, planner = asked.check(controls.workspace), _Planner(asked, controls.workspace)
+    reruns = [planner.repeat(verdict) for verdict in found.verdicts if verdict.series in found.to_confirm]
+    cases = [rerun.case for rerun in reruns if rerun]
+    for note in planner.notes:
+        controls.display.say(note.message)
+    profiles = 2 * len(_slower(found)) if asked.profile else 0
+    return preview(cases, (len(cases), _RERUNS * len(cases) + profiles), controls.workspace)
+
+
+def confirm(asked: ConfirmQuestion, controls: Controls) -> Checked:
     """Check, rerun each case whose verdict rests on one run or a first sign, and check again.
 
-    With `profile`, each case that is then regressed is profiled. A case that cannot be run here as it ran
-    keeps its verdict, with a warning.
+    With a profiler, each case that is then regressed is profiled. A case that cannot be run here as it ran
+    keeps its verdict, with a warning, and so does one whose rerun is still under way.
     """
-    found, reruns = check(), _Reruns(suite, selection, trials)
-    suspect = {verdict.series: verdict for verdict in found.verdicts if verdict.series in found.to_confirm}
-    for _ in range(_RERUNS):
-        suspect = {key: v for key, v in suspect.items() if key in found.to_confirm and reruns.repeat(v)}
-        if not suspect:
-            break
-        found = check()
-    slower = [v for v in found.verdicts if v.failed and v.first_bad and "outcome" not in v.failed]
-    if profile and slower:
-        for verdict in slower:
-            reruns.profile(verdict, profile)
-        found = check()
-    return replace(found, warnings=[*found.warnings, *dict.fromkeys(reruns.notes)])
+    workspace = controls.workspace
+    found, planner = asked.check(workspace), _Planner(asked, workspace)
+    try:
+        with experiment(asked, controls, stores=False) as runner:
+            suspect = list(found.verdicts)
+            for _ in range(_RERUNS):
+                reruns = [
+                    planner.repeat(verdict) for verdict in suspect if verdict.series in found.to_confirm
+                ]
+                suspect = [rerun.likeness.verdict for rerun in _carry_out(reruns, runner, planner.notes)]
+                if not suspect:
+                    break
+                found = asked.check(workspace)
+            if asked.profile and (slower := _slower(found)):
+                profiles = [each for verdict in slower for each in planner.profiles(verdict, asked.profile)]
+                _carry_out(profiles, runner, planner.notes)
+                found = asked.check(workspace)
+            runner.finish()
+    except Detached:
+        planner.notes.append(
+            Note("not-confirmed", "the reruns are under way, and these verdicts are without them")
+        )
+    return replace(found, warnings=[*found.warnings, *dict.fromkeys(planner.notes)])
 
 
-class _Reruns:
-    def __init__(self, path: Path | None, selection: CaseFilter, trials: Trials) -> None:
-        self.path, self.selection, self.trials = path, selection, trials
-        self.notes: list[Note] = []
+def _slower(found: Checked) -> list[Verdict]:
+    return [
+        each for each in found.verdicts if each.failed and each.first_bad and "outcome" not in each.failed
+    ]
 
-    def suite(self, run: RunInfo) -> Suite:
-        return suite_at(str(self.path) if self.path else None, or_catalogue=run.suite == catalogue.NAME)
 
-    def repeat(self, verdict: Verdict) -> bool:
-        """Whether one more run now counts towards the verdict."""
-        self.trials.display.say(f"running {verdict.name} again")
+@dataclass(frozen=True)
+class _Rerun:
+    likeness: "_Likeness"
+    case: Case
+    label: str
+    is_profile: bool
+
+
+def _carry_out(planned: Iterable[_Rerun | None], runner: Runner, notes: list[Note]) -> list[_Rerun]:
+    """Run and store reruns, a round for each target. Returns those that count."""
+    by_target: dict[tuple[str, str], list[_Rerun]] = {}
+    for rerun in filter(None, planned):
+        try:
+            runner.check(rerun.case)
+        except (UserError, ServiceError) as error:
+            notes.append(_could_not_run(rerun.likeness.verdict, error))
+        else:
+            by_target.setdefault((rerun.case.suite.name, rerun.case.target_name), []).append(rerun)
+    counted = []
+    for reruns in by_target.values():
+        results = runner.run([[Request(rerun.case, rerun.label)] for rerun in reruns])
+        for rerun, [run] in zip(reruns, results, strict=True):
+            if run is None:
+                notes.append(_could_not_run(rerun.likeness.verdict, "--budget is spent"))
+            elif problem := _keep(rerun, run, runner.workspace):
+                name = rerun.likeness.verdict.name
+                notes.append(Note("not-confirmed", f"a rerun of {name} does not count: it {problem}"))
+            else:
+                counted.append(rerun)
+    return counted
+
+
+def _keep(rerun: _Rerun, run: Run, workspace: Workspace) -> str | None:
+    """Store a rerun on the branch of the run that it repeats. Returns why it does not count, if it does not."""
+    problem, model = None, rerun.likeness.model
+    if run.outcome != "ok":
+        problem = f"ended in {run.outcome}; see `stepwatch show {run.id}`"
+    elif not rerun.is_profile and (keys := ", ".join(rerun.likeness.differences(run))):
+        problem = f"differs from the suspect run in {keys}; give --set as that run had it"
+    context = replace(run.context, branch=model.context.branch, base_branch=model.context.base_branch)
+    counts = not problem and run.trial != "profile"
+    run = replace(run, context=context, trial="confirm" if counts else run.trial)
+    rundir.write(run)
+    workspace.save([run])
+    return problem
+
+
+def _could_not_run(verdict: Verdict, why: object) -> Note:
+    return Note("not-confirmed", f"{verdict.name} could not be run again: {why}")
+
+
+@dataclass(frozen=True)
+class _Planner:
+    """Makes the cases that repeat stored runs, and notes why where it cannot."""
+
+    asked: ConfirmQuestion
+    workspace: Workspace
+    notes: list[Note] = field(default_factory=list)
+
+    def repeat(self, verdict: Verdict) -> _Rerun | None:
         good, newest = self._ends(verdict)
-        return self._again(verdict, newest, good, None)
+        return self._rerun(_Likeness(verdict, newest, good), "again")
 
-    def profile(self, verdict: Verdict, profiler: str) -> None:
-        """Make each side's profile where it is missing, and where that side's state can be brought back."""
-        with self.trials.workspace.open_store() as store:
+    def profiles(self, verdict: Verdict, profiler: str) -> Iterator[_Rerun | None]:
+        """Each side's profile where it is missing, and where that side's state can be brought back."""
+        with self.workspace.open_store() as store:
             before, after = sides_of(verdict, store)
         good, newest = self._ends(verdict)
-        if not profiled(before):
-            causes = [suspect for suspect in verdict.suspects if suspect.key != "hosts"]
-            try:
-                case, _ = case_of_run(self.suite(good), self.selection, good)
-                possible = 0 < len(causes) == len(settable(case, causes)[0])
-            except UserError:
-                possible = False
-            if possible:
-                self.trials.display.say(f"profiling {verdict.name} as it was before")
-                self._again(verdict, good, newest, profiler)
-            else:
-                message = (
-                    f"{verdict.name} has no profile from before, and that state cannot be run again here"
-                )
-                self.notes.append(
-                    Note("no-profile", f"{message}; keep one with `run --profile` now and then")
-                )
+        if not profiled(before) and self._can_set_back(verdict, good):
+            yield self._rerun(_Likeness(verdict, good, newest), "profile, as it was before", profiler)
+        elif not profiled(before):
+            message = f"{verdict.name} has no profile from before, and that state cannot be run again here"
+            self.notes.append(Note("no-profile", f"{message}; keep one with `run --profile` now and then"))
         if not profiled(after):
-            self.trials.display.say(f"profiling {verdict.name}")
-            self._again(verdict, newest, good, profiler)
+            yield self._rerun(_Likeness(verdict, newest, good), "profile", profiler)
+
+    def _can_set_back(self, verdict: Verdict, good: RunInfo) -> bool:
+        causes = [suspect for suspect in verdict.suspects if suspect.key != "hosts"]
+        try:
+            case, _ = case_of_run(self._suite(good), self.asked.subject.selection, good)
+        except UserError:
+            return False
+        return 0 < len(causes) == len(settable(case, causes)[0])
+
+    def _suite(self, run: RunInfo) -> Suite:
+        return suite_at(self.asked.subject.suite, or_catalogue=run.suite == catalogue.NAME)
 
     def _ends(self, verdict: Verdict) -> tuple[RunInfo, RunInfo]:
-        with self.trials.workspace.open_store() as store:
+        with self.workspace.open_store() as store:
             [newest] = store.infos([str(verdict.run)])
             return [*store.infos([str(verdict.last_good)]), newest][0], newest
 
-    def _again(self, verdict: Verdict, model: RunInfo, other: RunInfo, profiler: str | None) -> bool:
-        suite = self.suite(model)
+    def _rerun(self, likeness: "_Likeness", label: str, profiler: str | None = None) -> _Rerun | None:
+        suite = self._suite(likeness.model)
         try:
-            case = _Likeness(verdict, model, other).case(suite, self.selection)
-            run = self.trials.run(case.changed(profile=profiler) if profiler else case)
+            case = likeness.case(suite, self.asked.subject.selection)
         except (UserError, ServiceError) as error:
-            self.notes.append(Note("not-confirmed", f"{verdict.name} could not be run again: {error}"))
-            return False
-        if run.outcome != "ok":
-            problem = f"ended in {run.outcome}; see `stepwatch show {run.id}`"
-        elif not profiler and (keys := ", ".join(_Likeness(verdict, model, other).differences(run))):
-            problem = f"differs from the suspect run in {keys}; give --set as that run had it"
-        else:
-            problem = None
-        context = replace(run.context, branch=model.context.branch, base_branch=model.context.base_branch)
-        run = replace(run, context=context, trial="ab" if problem and not profiler else run.trial)
-        rundir.write(run)
-        self.trials.workspace.save([run])
-        if problem:
-            self.notes.append(
-                Note("not-confirmed", f"a rerun of {verdict.name} does not count: it {problem}")
-            )
-        return not problem
+            self.notes.append(_could_not_run(likeness.verdict, error))
+            return None
+        return _Rerun(likeness, case.changed(profile=profiler) if profiler else case, label, bool(profiler))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from stepwatch.suite.policies import Policies
 from stepwatch.text import count
 
 _FACTS = ("trainer", *WORKLOAD, *HARDWARE)
-_EXPERIMENTS = ("ab", "bisect")
+_EXPERIMENTS = ("ab", "bisect", "tune", "manual")
 _SLOWED = ("speed", "stalls", "compilation")
 """The checks whose figures a profiler changes."""
 _WITH_STEPS = 12

@@ -11,8 +11,10 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import TYPE_CHECKING
 
+from stepwatch.model.cost import Cost
 from stepwatch.model.job import Job
 from stepwatch.model.run import RunInfo
+from stepwatch.model.stopping import STOPPED_EARLY
 from stepwatch.text import count, number, printable
 
 if TYPE_CHECKING:
@@ -32,6 +34,21 @@ def duration(seconds: float) -> str:
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
+def cost_text(cost: Cost) -> str:
+    """`6 to 60 runs, 1.2 to 12 GPU hours: …`."""
+    runs = (
+        count(cost.runs[1], "run")
+        if cost.runs[0] == cost.runs[1]
+        else f"{cost.runs[0]:,} to {cost.runs[1]:,} runs"
+    )
+    if not cost.runs[1]:
+        return runs
+    if not (cost.gpu_hours and cost.seconds_per_run and cost.devices):
+        return f"{runs}; the GPU hours are unknown until this case has run once, or has a `timeout`"
+    each = f"a run takes {duration(cost.seconds_per_run)} on {count(cost.devices, 'device')}, going by {cost.basis}"
+    return f"{runs}, {number(cost.gpu_hours[0], 2)} to {number(cost.gpu_hours[1], 2)} GPU hours: {each}"
+
+
 @dataclass
 class _Line:
     title: str
@@ -49,7 +66,7 @@ class Display:
         self._lines: dict[str, _Line] = {}
         self._begun = self._total = 0
         self._live: Live | None = None
-        self._token = ""
+        self._token = self._headline = ""
         self._decoders: dict[tuple[str, int], codecs.IncrementalDecoder] = {}
 
     def __enter__(self) -> "Display":
@@ -81,6 +98,10 @@ class Display:
 
     def say(self, message: str) -> None:
         self._print(f"stepwatch: {message}")
+
+    def headline(self, text: str) -> None:
+        """A line that stays above those of the jobs, where they can be redrawn."""
+        self._headline = text
 
     def begin(self, job: Job, state: str) -> None:
         self._begun += 1
@@ -122,7 +143,10 @@ class Display:
         line = self._lines.pop(job.id)
         took = duration(time.monotonic() - line.began)
         where = "" if run.outcome == "ok" else f"; see {job.folder / 'logs'}"
-        self._print(f"{line.title}: {run.outcome}, {count(run.summary.count, 'step')} in {took}{where}")
+        outcome = (
+            f"stopped early as {run.facts[STOPPED_EARLY]}" if STOPPED_EARLY in run.facts else run.outcome
+        )
+        self._print(f"{line.title}: {outcome}, {count(run.summary.count, 'step')} in {took}{where}")
 
     def _draw(self) -> "Text":
         from rich.text import Text
@@ -131,7 +155,11 @@ class Display:
         lines = [
             f"{line.title}: {line.state} ({duration(now - line.began)})" for line in [*self._lines.values()]
         ]
-        return Text("\n".join(map(printable, lines)), no_wrap=True, overflow="ellipsis")
+        return Text(
+            "\n".join(map(printable, filter(None, [self._headline, *lines]))),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
 
     def _print(self, line: str) -> None:
         if self._live:

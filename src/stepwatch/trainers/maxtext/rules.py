@@ -1,9 +1,11 @@
 """MaxText's answers to the questions of `trainers.rules`."""
 
 from collections.abc import Iterator, Mapping
+from configparser import ConfigParser
 from pathlib import Path
 
 from stepwatch.containers import GPU_VENDORS
+from stepwatch.model.accelerator import Accelerator
 from stepwatch.model.run import RunInfo
 from stepwatch.trainers.maxtext import recipes
 from stepwatch.trainers.rules import Planned, Rules
@@ -39,6 +41,12 @@ class MaxTextRules(Rules):
     def profile_folder(self, run: RunInfo) -> Path | None:
         folder = run.suspects.get("setting.tensorboard_dir")
         return Path(folder) if folder else None
+
+    def tuning_space(self, accelerator: Accelerator | None) -> Mapping[str, str]:
+        spaces = ConfigParser()
+        spaces.read(Path(__file__).with_name("tuning.ini"), "utf-8")
+        kind = accelerator and (accelerator.vendor or accelerator.name)
+        return {**spaces.defaults(), **spaces[kind]} if kind and kind in spaces else {}
 
 
 def _settings(planned: Planned) -> dict[str, str]:

@@ -1,3 +1,0 @@
-from tests.verdicts.trainer import unsupervised
-
-__all__ = ["unsupervised"]
