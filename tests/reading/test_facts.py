@@ -65,6 +65,14 @@ def test_runs_on_different_gpus_are_not_called_a_regression(cli):
     assert "H200" in output
 
 
+@pytest.mark.parametrize(("tflops", "changed"), [(0.0234, False), (0.03, True)])
+def test_rounding_alone_is_no_change_of_the_flop_formula(cli, tflops, changed):
+    line = "completed step: {}, seconds: {:.3f}, TFLOP/s/device: {:.3f}, Tokens/s/device: {:.3f}, loss: 2.000"
+    for name, seconds, work in (("a.log", 1.0, 0.0234), ("b.log", 1.04, tflops)):
+        write(name, [line.format(n, seconds, work / seconds + 1e-5, 8192 / seconds) for n in range(20)])
+    assert ("FLOP formula" in cli("compare", "a.log", "b.log", status=None).output) == changed
+
+
 def test_one_header_describes_every_training_of_a_job():
     runs = runs_of([*nvidia_smi("NVIDIA H200"), *maxtext(), *maxtext()])
     assert [(run.facts["accelerator"], codes(run)) for run in runs] == [("H200", ["several-runs"])] * 2

@@ -3,6 +3,7 @@
 Python and click would also end with 1 on a closed pipe and on a bug, and a gate would raise a false alarm.
 """
 
+import atexit
 import gc
 import io
 import os
@@ -15,6 +16,7 @@ from stepwatch.errors import Exit
 def prepare() -> None:
     # We make few cycles, and looking for them as often as Python would takes a tenth of the time.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # nor are they worth looking for as the process ends
     # Once glibc has seen a block this large freed, it stops returning each chunk of a log to the kernel.
     bytes(16 << 20)
     # A standard stream that was closed must not become the next file that is opened.

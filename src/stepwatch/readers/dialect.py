@@ -17,13 +17,13 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Event, Floats, Mask
+from stepwatch.readers.patterns import lazy_pattern
 
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))"
 
@@ -113,10 +113,10 @@ def sample(needle: str, pattern: str, **scales: float) -> LineFormat:
 def clue(kind: Kind, needle: str, pattern: str = "", **fixed: Any) -> LineFormat:
     """A line that tells something. Its named groups are the values, or for a setting `key` and `value`."""
 
-    compiled = cache(lambda: re.compile(pattern))  # most are never needed
+    compiled = lazy_pattern(pattern)
 
     def read(text: str) -> list[Observation]:
-        if not (match := compiled().search(text)):
+        if not (match := compiled.search(text)):
             return []
         if kind == "setting":
             return [(kind, {match["key"]: match["value"].strip()})]

@@ -1,6 +1,5 @@
 """Progress bars, which are all the timing that Hugging Face's Trainer and Lightning print."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,21 +11,22 @@ from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import FROM_CLOCK, NUMBER, Rows, Sample, column, numbers
 from stepwatch.readers.logs.timing import seconds_from_clock
+from stepwatch.readers.patterns import lazy_pattern
 
 NEEDLES = ("it/s", "s/it")
-NOT_TRAINING = re.compile(r"(?i)eval|valid|\bval\b|\btest|predict|sanity|infer|generat|sampl(?:e|ing)\b")
+NOT_TRAINING = lazy_pattern(r"(?i)eval|valid|\bval\b|\btest|predict|sanity|infer|generat|sampl(?:e|ing)\b")
 """In the title of a bar."""
-EPOCH = re.compile(r"(?i)\bepoch[: \[(#]{0,3}(?P<epoch>\d+)(?: ?/ ?(?P<epochs>\d+))?(?!\d*$)")
+EPOCH = lazy_pattern(r"(?i)\bepoch[: \[(#]{0,3}(?P<epoch>\d+)(?: ?/ ?(?P<epochs>\d+))?(?!\d*$)")
 """In what stands before a bar. The number that ends that is the percentage."""
-_BAR = re.compile(
+_BAR = lazy_pattern(
     r"%(?:\|[^|]{0,900}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
     r"(?P<rate>[\d.]+)(?P<unit>it/s|s/it)(?P<postfix>[^\]]*)\]"
 )
-_OPENED = re.compile(r"%(?:\|[^|]{0,900}\|)? *0/(\d+) \[00:00<\?")
-_PREFIX = re.compile(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
-_TITLE = re.compile(r"([^\W\d][^:\]]*):[ :]*\d+$")
-_LOSS_AFTER = re.compile(rf"(?<!val_)loss(?:_step)?=({NUMBER})")
-_LOSS_BEFORE = re.compile(rf"(?i)(?<!val.)\bloss(?:: ?| ?= ?| )(?:tensor\()?({NUMBER})(?!\d*$)")
+_OPENED = lazy_pattern(r"%(?:\|[^|]{0,900}\|)? *0/(\d+) \[00:00<\?")
+_PREFIX = lazy_pattern(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
+_TITLE = lazy_pattern(r"([^\W\d][^:\]]*):[ :]*\d+$")
+_LOSS_AFTER = lazy_pattern(rf"(?<!val_)loss(?:_step)?=({NUMBER})")
+_LOSS_BEFORE = lazy_pattern(rf"(?i)(?<!val.)\bloss(?:: ?| ?= ?| )(?:tensor\()?({NUMBER})(?!\d*$)")
 _LONGEST_HEADING = 160
 _SMOOTHING = 0.3
 """tqdm's default weight for the newest interval."""

@@ -1,14 +1,14 @@
 """Trainers that draw a progress bar an epoch: PyTorch Lightning, and loops that name the epoch in the bar's title."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from stepwatch.readers.dialect import PART, Dialect, LineFormat, Rows, Sample, clue, column, numbers, select
+from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import bars
 
-_LIGHTNING_TITLE = re.compile(r"Epoch \d+(?:/\d+)?$")
+_LIGHTNING_TITLE = lazy_pattern(r"Epoch \d+(?:/\d+)?$")
 
 
 def across_epochs(rows: Rows, first_epoch: int) -> Rows:

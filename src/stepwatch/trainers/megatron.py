@@ -20,9 +20,10 @@ from stepwatch.readers.dialect import (
     numeric_settings,
     sample,
 )
+from stepwatch.readers.patterns import lazy_pattern
 
-_HEAD = re.compile(r"iteration +(\d+)/ *(\d+) \|")
-_FIELD = re.compile(rf"\| *([^|:]+): *({NUMBER})(?:/[\d.]+| ?\(avg ?[\d.]+\)|([KMGTP])FLOPS)? *(?=\|)")
+_HEAD = lazy_pattern(r"iteration +(\d+)/ *(\d+) \|")
+_FIELD = lazy_pattern(rf"\| *([^|:]+): *({NUMBER})(?:/[\d.]+| ?\(avg ?[\d.]+\)|([KMGTP])FLOPS)? *(?=\|)")
 _FIELDS = {
     "elapsed time per iteration (ms)": ("seconds", 1e-3),
     "elapsed time per iteration (s)": ("seconds", 1),

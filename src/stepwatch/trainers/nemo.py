@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Observation, Sample, clue, numbers
+from stepwatch.readers.patterns import lazy_pattern
 
-_FIELD = re.compile(
+_FIELD = lazy_pattern(
     rf"\b(global_step|reduced_train_loss|train_step_timing(?: in s)?|TFLOPS_per_GPU)(?: ?: |=)({NUMBER})"
 )
 _NAMES = {"global_step": "step", "reduced_train_loss": "loss", "TFLOPS_per_GPU": "device_flops_rate"}
-_IN_THE_BAR = re.compile(r"(\d+)/(\d+) \[")
-_ROUNDED = re.compile(r"global_step=[\d.]+e")
+_IN_THE_BAR = lazy_pattern(r"(\d+)/(\d+) \[")
+_ROUNDED = lazy_pattern(r"global_step=[\d.]+e")
 """A bar rounds a value to three digits where that is shorter. In the first epoch its own count stands in."""
 
 

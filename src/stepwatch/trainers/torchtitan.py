@@ -19,8 +19,9 @@ from stepwatch.readers.dialect import (
     numbers,
 )
 from stepwatch.readers.logs.timing import resolution_of
+from stepwatch.readers.patterns import lazy_pattern
 
-_STEP = re.compile(
+_STEP = lazy_pattern(
     rf"(?<!validate )step: *(?P<step>\d+) +loss: *(?P<loss>{NUMBER})(?: +grad_norm: *(?P<grad_norm>{NUMBER}))?"
     r"(?: +\w+: *\S+)*? +memory: *(?P<_gib>[\d.]+)GiB\S* +[tw]ps: (?P<device_tokens_rate>[\d,]+) "
     r"(?: *tflops: (?P<_tflops_rate>[\d,.]+) )?"

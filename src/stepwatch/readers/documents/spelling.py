@@ -7,15 +7,17 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
 from typing import Literal
 
+from stepwatch.readers.patterns import lazy_pattern
+
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
 
 MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 """In lower case, what stands for no value."""
 
-_GAPS = re.compile("(?<=[0-9])[ '\u2019\u00a0\u202f\u2009_](?=[0-9]{3}(?![0-9]))")
+_GAPS = lazy_pattern("(?<=[0-9])[ '\u2019\u00a0\u202f\u2009_](?=[0-9]{3}(?![0-9]))")
 _NUMBER = {
-    mark: re.compile(
+    mark: lazy_pattern(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{2,3}})*[{other}][0-9]{{3}})(?:[{mark}][0-9]*)?"
         rf"|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     )
@@ -23,7 +25,7 @@ _NUMBER = {
 }
 _ASCII = {ord("−"): "-"} | {0xFF00 + n: chr(0x20 + n) for n in range(0x0B, 0x1A)}  # with full-width digits
 _MAX_LENGTH = 100
-_SHORT_DATE = re.compile(r"([0-9]{1,2})([./-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9])(.*)")
+_SHORT_DATE = lazy_pattern(r"([0-9]{1,2})([./-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9])(.*)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
 _YEARS = range(1971, 2200)
 

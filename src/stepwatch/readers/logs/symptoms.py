@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 from stepwatch.model.run import Outcome
 from stepwatch.model.symptom import Cause, Depth
+from stepwatch.readers.patterns import lazy_pattern
 
 _PREFIXES = (
     r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:[\d.,:+-]+Z? ",
@@ -26,15 +27,15 @@ _SHORTHANDS = {
     "<fault>": "(?:an illegal (?:memory access|instruction)|device-side assert|misaligned address"
     "|unspecified launch failure|the launch timed out|hardware stack error|Invalid access of peer GPU memory)",
 }
-_QUOTING = re.compile(r"Config param |Warning: |\+ (?:echo|grep) ")
-_HARMLESS = re.compile(r"not a failure|[Rr]etrying|will retry|This is expected")
-_SURVIVABLE = re.compile(r"Exception (?:ignored |in thread )|--- Logging error ---")
-_RAISED = re.compile(_SHORTHANDS["<start>"] + r"[A-Z]\w+(?:: |\s*$)")
+_QUOTING = lazy_pattern(r"Config param |Warning: |\+ (?:echo|grep) ")
+_HARMLESS = lazy_pattern(r"not a failure|[Rr]etrying|will retry|This is expected")
+_SURVIVABLE = lazy_pattern(r"Exception (?:ignored |in thread )|--- Logging error ---")
+_RAISED = lazy_pattern(_SHORTHANDS["<start>"] + r"[A-Z]\w+(?:: |\s*$)")
 _CHAINED = "above exception"
 _TRACEBACK_LINES = 500
 _TRACEBACK = "Traceback (most recent call last)"
-_ONLY_LOGGED = re.compile(r"(?i:warn|debug)|\b[WIV]\d{4} ")
-_BAR_END = re.compile(r"(?:it/s|s/it)[^\]]{0,500}\] *")
+_ONLY_LOGGED = lazy_pattern(r"(?i:warn|debug)|\b[WIV]\d{4} ")
+_BAR_END = lazy_pattern(r"(?:it/s|s/it)[^\]]{0,500}\] *")
 _QUOTED, _BEFORE_SIGN = 300, 100
 
 

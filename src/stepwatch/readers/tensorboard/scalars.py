@@ -8,14 +8,17 @@ import numpy as np
 from stepwatch.model.steps import Floats, Ints
 from stepwatch.readers.dialect import Dialect, Rows, select
 from stepwatch.readers.logs.transcript import LAST_TIME, MAX_COLUMNS, Mark, Transcript
+from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.readers.tensorboard.events import Events, Scalars
 
-_HELD_OUT = re.compile(r"(?:^|[/_ -])(?:eval|val|valid|validation|test)(?:$|[/_ -])| vs ", re.IGNORECASE)
+_HELD_OUT = lazy_pattern(r"(?:^|[/_ -])(?:eval|val|valid|validation|test)(?:$|[/_ -])| vs ", re.IGNORECASE)
 _GUESSES = {
-    "seconds": re.compile(
+    "seconds": lazy_pattern(
         r"(?:.*/)?(?:train_)?(?:step|iter|iteration)[-_ ]time(?:[-_ ](?:s|secs?|seconds))?", re.I
     ),
-    "loss": re.compile(r"(?:.*/)?(?:(?:train|training|total|lm)[-_ ])?loss(?:_step|/train)?", re.IGNORECASE),
+    "loss": lazy_pattern(
+        r"(?:.*/)?(?:(?:train|training|total|lm)[-_ ])?loss(?:_step|/train)?", re.IGNORECASE
+    ),
 }
 
 

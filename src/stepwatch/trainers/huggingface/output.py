@@ -21,12 +21,13 @@ from stepwatch.readers.dialect import (
     column,
     numbers,
 )
+from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import bars
 from stepwatch.trainers.huggingface.with_bar import steps_of_bar
 from stepwatch.trainers.huggingface.without_bar import steps_of_dictionaries
 
-_TRAINING = re.compile(r"(?i:train(?:ing)?(?: (?:progress|steps?|loop))?|steps?|iterations?|epoch ?)")
-_UNTITLED = re.compile(r"|[\w.-]*\d[\w.-]*")
+_TRAINING = lazy_pattern(r"(?i:train(?:ing)?(?: (?:progress|steps?|loop))?|steps?|iterations?|epoch ?)")
+_UNTITLED = lazy_pattern(r"|[\w.-]*\d[\w.-]*")
 """No title, or only a host name before the bar."""
 _GIB = 2**30
 _FIELDS = {
@@ -40,8 +41,8 @@ _FIELDS = {
     "memory/max_allocated (GiB)": ("memory_bytes", _GIB),  # Axolotl
     "memory(GiB)": ("memory_bytes", _GIB),  # ms-swift
 }
-_FIELD = re.compile(rf"'({'|'.join(map(re.escape, _FIELDS))})': '?(?:tensor\()?({NUMBER})")
-_OWN_RATE = re.compile(rf"'tokens(?:_per_second|/train_per_sec)_per_gpu': '?({NUMBER})")
+_FIELD = lazy_pattern(rf"'({'|'.join(map(re.escape, _FIELDS))})': '?(?:tensor\()?({NUMBER})")
+_OWN_RATE = lazy_pattern(rf"'tokens(?:_per_second|/train_per_sec)_per_gpu': '?({NUMBER})")
 """Axolotl's. It counts only the tokens that are trained on."""
 _HEADER = {
     "Num examples": "_examples",
@@ -50,8 +51,8 @@ _HEADER = {
     "Total train batch size": "_batch",
     "Total optimization steps": "_announced",
 }
-_ANNOUNCEMENT = re.compile(rf"({'|'.join(_HEADER)})(?: \(.*\))? = (\d[\d,]*)")
-_UNSLOTH = re.compile(r"Total steps = (\d[\d,]*)")
+_ANNOUNCEMENT = lazy_pattern(rf"({'|'.join(_HEADER)})(?: \(.*\))? = (\d[\d,]*)")
+_UNSLOTH = lazy_pattern(r"Total steps = (\d[\d,]*)")
 
 
 def _bar(text: str) -> Iterator[Sample]:
