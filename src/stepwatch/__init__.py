@@ -6,6 +6,7 @@ The names in `__all__` are the whole Python API. Every module below this package
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Incident",
     "Results",
     "Run",
     "RunInfo",
@@ -14,12 +15,27 @@ __all__ = [
     "analyze",
     "check",
     "compare",
+    "decide",
+    "incidents",
+    "invalidate",
+    "mute",
     "open_store",
 ]
 
 if TYPE_CHECKING:
     from stepwatch.errors import StepwatchError
-    from stepwatch.flows.api import Results, analyze, check, compare, open_store
+    from stepwatch.flows.api import (
+        Results,
+        analyze,
+        check,
+        compare,
+        decide,
+        incidents,
+        invalidate,
+        mute,
+        open_store,
+    )
+    from stepwatch.model.incident import Incident
     from stepwatch.model.run import Run, RunInfo
     from stepwatch.model.verdict import Verdict
 

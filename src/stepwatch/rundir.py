@@ -25,6 +25,8 @@ FORMAT = 1
 """History: 1 is the first."""
 
 RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
+DECISIONS = "decisions"
+"""The one folder among the run directories that is none."""
 _ID_LENGTH = 16
 _DAMAGE = (
     OSError,
@@ -54,6 +56,10 @@ def hide_from_git() -> None:
 def batches_folder() -> Path:
     """Where each `stepwatch run` keeps its plan until all of it has become runs."""
     return home() / "batches"
+
+
+def decisions_folder() -> Path:
+    return home() / "runs" / DECISIONS
 
 
 def new_id() -> str:

@@ -79,3 +79,8 @@ def count(n: int, noun: str) -> str:
 def shortened(text: str, length: int) -> str:
     """No longer than `length`, with a sign where it was cut."""
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def percent(share: float) -> str:
+    """A signed change, with a second decimal where the first would hide it."""
+    return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"

@@ -49,7 +49,7 @@ REGRESSES = {
 }
 """These find what is slow in the project, and end with 1. All else ends with 0."""
 SERVER = re.compile(r"(mysql|postgresql)://\w+@db\.example\.com/perf")
-ELSEWHERE = re.compile(r"(?<!bigquery)://(?!(\S*@)?127\.0\.0\.1\b)")
+ELSEWHERE = re.compile(r"(?<!bigquery)://(?!(\S*@)?127\.0\.0\.1\b|tracker\.example\.com)")
 
 
 def examples():
@@ -171,8 +171,12 @@ def run(line, status, cli, monkeypatch):
 
 
 def steady(output):
-    """Without what differs from day to day: dates, and the ids of runs and commits."""
-    return re.sub(r"\b(\d{4}-\d\d-\d\d|[0-9a-f]{12,})\b", "…", output).strip()
+    """Without what differs from day to day: dates, and the ids of runs, commits and incidents."""
+    return re.sub(
+        r"\b(\d{4}-\d\d-\d\d|[0-9a-f]{12,}|(?<=incident )[0-9a-f]{7}|(?<=id )[0-9a-f]{7}|(?<=\n)[0-9a-f]{7})\b",
+        "…",
+        output,
+    ).strip()
 
 
 @pytest.mark.parametrize("name", [name for name, steps in EXAMPLES.items() if {*dict(steps)} - {*NOT_RUN}])

@@ -9,11 +9,12 @@ import numpy as np
 from stepwatch import rundir
 from stepwatch.analysis.run.summary import summarize
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.model.decision import Decision, Mark
 from stepwatch.model.run import Context, Diagnosis, Note, Summary
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
 from stepwatch.readers.accelerators import find_accelerator
-from stepwatch.store.store import Acceptance
+from stepwatch.store.decisions import add_decisions
 from tests.builders import FACTS, FIRST_NIGHT, make_run
 from tests.verdicts.nights import nights, store
 from tests.verdicts.test_breakdown import profiled
@@ -110,9 +111,9 @@ def fleet(length, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
         opened.add(runs)
         when = FIRST_NIGHT + timedelta(length * 2 // 3 + 2)
         for accepted in (run for run in runs if run.name == "llama3_8b" and run.time == when):
-            opened.accept(
-                Acceptance(series_key(accepted), accepted.id, "speed", "full remat saves memory", None, when)
-            )
+            marks = (Mark(series_key(accepted), "speed", accepted.id, when.timestamp()),)
+            said = {"who": None, "action": "accept", "text": "full remat saves memory", "marks": marks}
+            add_decisions(opened, [Decision(id=accepted.id, time=when, **said)])
     return runs
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree as ET
 
@@ -10,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from stepwatch.analysis.gate.incidents import regressions_in
 from stepwatch.model.run import Note
-from stepwatch.model.verdict import Suspect, Verdict
+from stepwatch.model.verdict import Finding, Suspect, verdict_of
 from stepwatch.reports.ci.alerts import verdict_annotations
 from stepwatch.reports.ci.junit import junit
 from stepwatch.reports.ci.markdown import verdicts_markdown
@@ -33,16 +35,14 @@ TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join)
 GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
-def regression(text, incident=1):
-    return Verdict(
-        name=text,
-        verdict="regressed",
-        change=0.05,
-        failed=("speed",),
-        reasons=(Note("speed", f"so {text}"),),
-        suspects=(Suspect(text, None, text, "https://git.example/a)b c"),),
-        incident=incident,
-    )
+def regression(text):
+    finding = Finding(check="speed", kind="regressed", change=0.05, reasons=(Note("speed", f"so {text}"),))
+    suspects = (Suspect(text, None, text, "https://git.example/a)b c"),)
+    return replace(verdict_of(text, [finding]), suspects=suspects)
+
+
+def with_incidents(*verdicts):
+    return verdicts, regressions_in(verdicts)
 
 
 def spans(markdown):
@@ -82,7 +82,7 @@ def test_too_little_evidence_is_not_shown_as_a_pass(cli):
 
 @given(TEXTS)
 def test_any_text_stays_text_in_markdown(text):
-    markdown, plain = (verdicts_markdown([regression(each)]) for each in (text, "a"))
+    markdown, plain = (verdicts_markdown(*with_incidents(regression(each))) for each in (text, "a"))
     assert [token.type for token in GFM.parse(markdown)] == [token.type for token in GFM.parse(plain)]
     found = spans(markdown)
     assert [span.type for span in found if span.type not in ("text", "code_inline")] == [
@@ -97,13 +97,13 @@ def test_any_text_stays_text_in_markdown(text):
 
 
 def test_thousands_of_cases_fit_a_comment_and_the_worst_stay():
-    verdicts = [regression(f"{n} {'語' * 300}", incident=n + 1) for n in range(3000)]
-    text = verdicts_markdown(verdicts)
+    verdicts = [regression(f"{n} {'語' * 300}") for n in range(3000)]
+    text = verdicts_markdown(*with_incidents(*verdicts))
     assert 30_000 < len(text.encode()) <= 65_000
     assert "`0 語" in text.splitlines()[0]
     assert text.count("<details>") == text.count("</details>")
     assert re.search(r"And 2,9\d\d more cases", text)
-    lines = list(verdict_annotations(verdicts))
+    lines = list(verdict_annotations(*with_incidents(*verdicts)))
     assert len(lines) == 10
     assert "and 2%2C991 more" in lines[-1]
 
@@ -121,11 +121,11 @@ def test_junit_tells_regressions_from_broken_and_unjudged_cases(cli):
 
 @given(TEXTS)
 def test_any_text_stays_text_in_junit_and_in_logs(text):
-    (case,) = ET.fromstring(junit([regression(text)]).encode()).iter("testcase")
+    (case,) = ET.fromstring(junit([regression(text)], []).encode()).iter("testcase")
     assert case.get("name") == printable(text).replace("\uffff", "\ufffd")
     assert not commands(printable(text))
     assert not commands(inert(text))
-    (line,) = verdict_annotations([regression(text)])
+    (line,) = verdict_annotations(*with_incidents(regression(text)))
     assert re.fullmatch(r"::error title=[^:,\r\n]+::[^\r\n]+", line)
 
 

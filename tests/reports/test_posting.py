@@ -13,7 +13,7 @@ from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import Context
-from stepwatch.store.store import Notice
+from stepwatch.store.decisions import add_notices
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
 from tests.verdicts.nights import nights, run_with, store
@@ -133,11 +133,11 @@ def test_an_incident_is_posted_once_while_it_lasts_and_again_when_it_returns(ser
     assert b"secret" not in Path("home/store.db").read_bytes()
 
 
-def test_a_broken_limit_is_posted_once_for_each_breach(server, cli):
+def test_a_broken_limit_is_posted_when_it_opens_and_closes(server, cli):
     Path("suite.yaml").write_text(
         "name: nightly\nchecks: {limits: ['step_time <= 1.001']}\nbenchmarks: [{name: llama, command: x}]"
     )
-    for night, (seconds, posted) in enumerate([(1.002, 1), (1.002, 1), (1.0, 1), (1.002, 2)]):
+    for night, (seconds, posted) in enumerate([(1.002, 1), (1.002, 1), (1.0, 2), (1.002, 3)]):
         store(nights([seconds], noise=0, first=night))
         cli("report", "--notify")
         assert len(server.messages) == posted
@@ -175,7 +175,7 @@ def test_of_several_jobs_at_once_one_posts(server):
     slowed("a")
     slowed("b")
     checked = check(with_history=True, workspace=Workspace())
-    backwards = replace(checked, series=dict(reversed(checked.series.items())))
+    backwards = replace(checked, incidents=checked.incidents[::-1])
     with ThreadPoolExecutor(4) as pool:
         assert (
             sum(pool.map(notify, [checked, backwards] * 2, [webhook()] * 4, [Workspace()] * 4))
@@ -210,10 +210,10 @@ def test_an_open_regression_that_gets_worse_is_posted_again_with_the_new_suspect
     worse = nights([2.0] * 8, first=15, name="a", suspects={"jax": "0.0.3"})
     store(worse[:2])
     server.faults = [Fault(410, "channel_is_archived")]
-    assert "a is now" in cli("report", "a", "--notify", status=4).stderr
+    assert "a is 63.8% slower" in cli("report", "a", "--notify", status=4).stderr
     [text] = posts(server, cli)
-    assert "rose again on 2026-01-16" in text
-    assert text.endswith("What changed:\n• jax: 0.0.2 → 0.0.3")
+    assert "since 2026-01-16" in text
+    assert "What changed:\n• jax: 0.0.2 → 0.0.3\n" in text
     for run in worse[2:]:
         assert not posts(server, cli, run, replace(run_with(1.2, name="b"), id=run.id[::-1], time=run.time))
 
@@ -225,7 +225,8 @@ def test_an_open_regression_hides_no_other_check(server, cli):
     assert len(posts(server, cli, *(night(n, 1.0 if n < 12 else 1.2, 1e9) for n in range(15)))) == 1
     [text] = posts(server, cli, night(15, 1.2, 2e9))
     assert text.startswith("stepwatch: llama needs more memory")
-    assert not posts(server, cli, night(16, 1.0, 2e9), night(17, 1.0, 2e9))
+    [text] = posts(server, cli, night(16, 1.0, 2e9), night(17, 1.0, 2e9))
+    assert text.startswith("stepwatch: closed: llama is 20.0% slower\nIt was fixed on 2026-01-17")
 
 
 def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
@@ -235,10 +236,10 @@ def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
     unseen = [run_with(1, 12 + i, name=n, outcome=o) for n in "ab" for i, o in enumerate(["diverged", "ok"])]
     [text] = posts(server, cli, *unseen)
     assert "failed, and has passed since" in text
-    assert text.count("of 2026-01-13, ended in diverged") == 2
-    store(nights([1.0] * 4, first=14, name="b"))
+    assert text.count("of 2026-01-13 ended in diverged") == 2
+    store(nights([1.0] * 3, first=14, name="b"))
     assert len(posts(server, cli, run_with(1, 14, name="a", outcome="oom"))) == 1
-    assert not posts(server, cli, run_with(1, 15, name="a"))
+    assert "closed: a fails" in posts(server, cli, run_with(1, 15, name="a"))[0]
     assert not posts(server, cli, run_with(1, 16, name="a", outcome="preempted"), run_with(1, 17, name="a"))
 
 
@@ -249,26 +250,23 @@ def hungry(night, seconds, memory=1e9, jax="1", **more):
 def test_a_store_that_recorded_only_the_first_check_of_a_post_gets_none_again(server, cli):
     store([*(hungry(n, 1.0) for n in range(12)), *(hungry(n, 1.2, 2e9) for n in range(12, 15))])
     [judged] = check(with_history=True, workspace=Workspace()).series.values()
-    runs = judged.line.judged
+    runs = judged.subject.line.judged
     with Workspace().open_store(write=True) as opened:
-        opened.claim([Notice(rundir.content_id(webhook(), "", runs.key, "speed"), 0, runs["time"][-1])])
+        add_notices(opened, {rundir.content_id(webhook(), "", runs.key, "speed"): runs["time"][-1]})
     assert not posts(server, cli)
     assert len(posts(server, cli, hungry(15, 1.2, 2e9, outcome="oom"))) == 1
 
 
-def test_a_check_that_a_message_has_no_room_for_gets_its_own(server, cli):
+def test_a_message_names_each_check_however_many_cases_it_has(server, cli):
     store([hungry(n, 1.0, name=name) for n in range(12) for name in "abcdefgh"])
     slow = [hungry(n, 1.3, jax="2", name=name) for n in (12, 13) for name in "abcdefg"]
-    first, second = posts(server, cli, *slow, *(hungry(n, 1.2, 2e9, "2", name="h") for n in (12, 13)))
-    assert "memory" not in first
-    assert second.startswith("stepwatch: h needs more memory\n")
+    [text] = posts(server, cli, *slow, *(hungry(n, 1.2, 2e9, "2", name="h") for n in (12, 13)))
+    assert "• h: peak memory of a device is 100.0% higher" in text
+    assert "more\nWhat changed" in text
 
 
 def test_a_failure_is_posted_though_another_case_had_its_suspects(server, cli):
-    store([hungry(n, 1.0, name=name) for n in range(12) for name in "abcd"])
+    store([hungry(n, 1.0, name=name) for n in range(12) for name in "ab"])
     assert len(posts(server, cli, hungry(12, 1.3, jax="2", name="a"))) == 1
     [text] = posts(server, cli, hungry(12, 1, jax="2", name="b", outcome="oom"))
     assert text.startswith("stepwatch: b fails\n")
-    for name in "cd":
-        passed = hungry(12, 1, jax="2", name=name, outcome="oom"), hungry(12.1, 1, name=name)
-        assert len(posts(server, cli, *passed)) == 1

@@ -17,13 +17,14 @@ from alembic.migration import MigrationContext
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.model.decision import Decision, Mark
 from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
 from stepwatch.model.wire import run_to_json, steps_to_bytes
 from stepwatch.store import schema
 from stepwatch.store.database import Database, parse_url
-from stepwatch.store.store import Acceptance, Notice
+from stepwatch.store.decisions import Post, add_decisions, claim, read_decisions, read_posts, release
 from tests.builders import FIRST_NIGHT, make_run
 from tests.store import servers, writer
 
@@ -131,21 +132,19 @@ def test_reading_writes_nothing_and_needs_only_read_rights(url, any_server):
     assert any_server or Path(url).read_bytes() == before
 
 
-def test_copying_carries_runs_and_acceptances_there_and_back(url, cli):
+def test_copying_carries_runs_and_decisions_there_and_back(url, cli):
     runs = [make_run(night=night) for night in range(3)]
-    accepted = Acceptance(
-        series_key(runs[1]), runs[1].id, "step_time", "a larger vocabulary", None, FIRST_NIGHT
-    )
+    mark = Mark(series_key(runs[1]), "speed", runs[1].id, runs[1].time.timestamp())
+    accepted = Decision(id="d1", time=FIRST_NIGHT, who=None, action="accept", text="meant", marks=(mark,))
     with Workspace().open_store(write=True) as store:
         store.add(runs)
-        store.accept(replace(accepted, reason="at first"))
-        store.accept(accepted)
+        add_decisions(store, [accepted, accepted])
     assert "3 runs" in cli("store", "copy", url).stderr
     assert "0 runs" in cli("store", "copy", url).stderr
     cli("store", "copy", "back.db", "--store", url)
     assert whole(Workspace("back.db").load([])) == whole(runs)
     with Workspace("back.db").open_store() as store:
-        assert store.acceptances() == [accepted]
+        assert read_decisions(store) == [accepted]
 
 
 def test_sixteen_writers_lose_and_duplicate_nothing(url):
@@ -177,15 +176,15 @@ def test_run_directories_travel_to_a_machine_with_the_database(url, cli, monkeyp
         assert (rundir.path_of(run.id) / "logs" / "0.log").read_text() == "what it printed"
 
 
-def test_of_several_writers_one_claims_the_notices(url):
-    def claim(onset):
+def test_of_several_writers_one_claims_the_posts(url):
+    def claimed(event):
         with Workspace(url).open_store(write=True) as store:
-            return len(store.claim([Notice(key, onset, onset + 5) for key in "ba"]))
+            return len(claim(store, [Post("chat", incident, event) for incident in "ba"]))
 
     Workspace(url).open_store(write=True).close()
     with ThreadPoolExecutor(4) as pool:
-        for onset, claimed in ((10, 2), (15, 0), (16, 2)):
-            assert sorted(pool.map(claim, [onset] * 4)) == [0, 0, 0, claimed]
+        for event, number in (("open", 2), ("open", 0), ("closed", 2)):
+            assert sorted(pool.map(claimed, [event] * 4)) == [0, 0, 0, number]
     with Workspace(url).open_store(write=True) as store:
-        store.release([Notice("a", 16, 21), Notice("b", 10, 15)])
-        assert [notice.id for notice in store.notices()] == ["b"]
+        release(store, [Post("chat", "a", "open"), Post("chat", "b", "open"), Post("chat", "a", "closed")])
+        assert read_posts(store) == [Post("chat", "b", "closed")]

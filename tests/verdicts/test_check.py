@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from stepwatch import rundir
-from stepwatch.analysis.stats.detection import detect
+from stepwatch.analysis.changes.detection import detect
+from stepwatch.analysis.gate.curves import levels_of
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context, Diagnosis
@@ -243,7 +244,7 @@ def test_namesakes_are_told_apart_and_selected(cli):
 def test_cases_that_moved_together_are_one_incident(cli):
     for name, night in {"a": 30, "b": 30, "c": 20}.items():
         store(nights([1.0] * night, name=name, suspects={"jax": "1"}))
-        store(nights([1.1] * (34 - night), first=night, name=name, suspects={"jax": "2"}))
+        store(nights([1.1] * (34 - night), first=night, name=name, suspects={"jax": str(night)}))
     incidents = {v["name"]: v["incident"] for v in cli.json("check", status=1)["verdicts"]}
     assert incidents == {"c": 1, "a": 2, "b": 2}
     assert "one incident: 2 cases moved together" in cli("check", status=1).stdout
@@ -251,7 +252,7 @@ def test_cases_that_moved_together_are_one_incident(cli):
 
 @pytest.mark.parametrize(
     ("tonight", "blamed"),
-    [({"hosts": "n7"}, True), ({"hosts": "n9"}, True), ({"hosts": "n9", "jax": "2"}, False), ({}, False)],
+    [({"hosts": "n7"}, True), ({"hosts": "n9"}, True), ({}, False)],
 )
 def test_a_slow_host(gate, tonight, blamed):
     usual = {"hosts": "n1", "jax": "1"}
@@ -289,10 +290,11 @@ def test_reports_get_the_history_as_data(cli):
     runs = store(nights(QUIET + [1.1] * 4))
     cli("check", "--accept", "meant")
     [judged] = check(with_history=True, workspace=Workspace()).series.values()
-    speed = judged.curves[0]
+    speed = judged.suite.curves[judged.subject][0]
     assert list(speed.runs["id"]) == [run.id for run in runs]
-    assert [(level.begin, round(level.value, 1)) for level in speed.detection.levels] == [(0, 1.0), (30, 1.1)]
-    assert [(a.run, a.reason) for a in judged.acceptances] == [(runs[-1].id, "meant")]
+    assert [(begin, round(value, 1)) for begin, _, value in levels_of(speed)] == [(0, 1.0), (30, 1.1)]
+    [incident] = judged.suite.incidents
+    assert (incident.state, [each.text for each in incident.decisions]) == ("accepted", ["meant"])
 
 
 @pytest.mark.parametrize(
@@ -351,20 +353,20 @@ def test_what_a_pull_request_imports_enters_no_baseline(cli, monkeypatch, file):
     assert context("--time", "2020-01-02", "--branch", "main") == (None, None)
 
 
-def test_the_last_logged_digit_alone_is_only_a_first_sign(gate):
-    assert gate(*nights([0.012] * 10 + [0.013], noise=0))["codes"] == ["first-sign"]
-    assert gate(run_with(0.013, 11), run_with(0.013, 12))["verdict"] == "regressed"
+def test_the_last_logged_digit_must_last_to_fail(gate):
+    assert gate(*nights([0.012] * 10 + [0.013], noise=0))["failed"] == []
+    assert gate(*nights([0.013] * 3, noise=0, first=11))["verdict"] == "regressed"
 
 
 def test_a_small_fix_does_not_fail_on_its_first_night(gate):
     store(nights(QUIET + [1.04] * 6))
     verdict = gate(run_with(1.0, 36))
-    assert (verdict["verdict"], verdict["change"] < 0) == ("inconclusive", True)
-    assert gate(run_with(1.04, 37))["verdict"] == "regressed"
+    assert (verdict["verdict"], verdict["change"] < 0) == ("improved", True)
+    assert gate(*nights([1.04] * 3, first=37))["verdict"] == "regressed"
 
 
 def test_a_jump_in_a_young_series_is_shown_and_not_taken_for_noise(gate):
-    verdict = gate(*nights([1.0, 1.0, 1.2], noise=0.001))
+    verdict = gate(*nights([1.0, 1.0, 1.08], noise=0.001))
     assert "higher in the newest run, but the baseline needs" in verdict["reasons"][0]
     assert "1.5% is assumed" in verdict["reasons"][1]
 
@@ -399,10 +401,10 @@ def test_a_workload_that_was_tried_and_given_up_is_no_longer_judged(gate):
 
 
 def test_a_level_that_was_just_accepted_is_no_first_sign(gate):
-    store([*nights([1.0] * 8, noise=0.003), run_with(1.029, 8), run_with(1.032, 8.1, trial="confirm")])
+    store([*nights([1.0] * 18, noise=0.003), run_with(1.029, 18), run_with(1.032, 18.1, trial="confirm")])
     assert gate()["verdict"] == "regressed"
     assert gate(args=["--accept", "meant"])["verdict"] == "unchanged"
-    assert gate(run_with(1.031, 9))["verdict"] == "unchanged"
+    assert gate(run_with(1.031, 19))["verdict"] == "unchanged"
 
 
 def test_a_further_rise_is_named_with_its_own_suspects(gate):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwatch.analysis.stats.detection import detect
+from stepwatch.analysis.changes.detection import detect
 
 
 def noisy(rows=100, sd=0.01, seed=0):
@@ -68,11 +68,11 @@ def test_a_regression_that_was_fixed_does_not_dull_the_next_alarm(nights):
     assert sum(each.alarms == (30, 60) for each in found) >= 48
 
 
-def test_a_far_row_is_a_first_sign_where_slow_nights_are_known():
+def test_a_far_row_raises_no_alarm_where_slow_nights_are_known():
     values = noisy(61)
     values[[12, 30, 44]] *= 1.12
     found = one(stepped(values, (60, 0.2)))
-    assert (found.alarms, found.changes, found.first_sign) == ((), (), True)
+    assert (found.alarms, found.changes) == ((), ())
 
 
 def noise_of(kind, rng, rows=200):
@@ -109,7 +109,7 @@ def test_constant_and_short_series():
     flat, step, flip, single, empty = detect(
         [[3.0] * 50, [3.0] * 30 + [3.06] * 3, [0.15] * 30 + [0.151], [1], []]
     )
-    assert (flat.changes, flat.alarms, flip.alarms, single.alarms, empty.levels) == ((), (), (), (), ())
+    assert (flat.changes, flat.alarms, flip.alarms, single.alarms, empty.changes) == ((), (), (), (), ())
     assert (step.alarms, step.changes[0].index) == ((31,), 30)
 
 
@@ -142,8 +142,8 @@ _ROUGH = st.lists(
 def test_alarms_depend_on_no_later_row_and_no_other_series(first, later):
     cut, whole = one(first), detect([later, first + later])[1]
     assert cut.alarms == tuple(row for row in whole.alarms if row < len(first))
-    assert [level.begin for level in whole.levels[1:]] == [level.end for level in whole.levels[:-1]]
-    assert all(len(level) > 0 for level in whole.levels)
+    starts = [change.index for change in whole.changes]
+    assert starts == sorted(set(starts) - {0})
 
 
 @settings(max_examples=15)

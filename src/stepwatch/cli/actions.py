@@ -9,19 +9,27 @@ import click
 from stepwatch.cli.output import tell
 
 if TYPE_CHECKING:
-    from stepwatch.model.run import RunInfo
+    from stepwatch.model.incident import Incident
+    from stepwatch.model.run import Note, RunInfo
     from stepwatch.model.verdict import Verdict
 
 _SUMMARY_BYTES = 1 << 20
 """The runner drops the whole of a step's summary that is larger."""
 
 
-def publish_verdicts(verdicts: "Sequence[Verdict]", sides: tuple[str, str]) -> None:
+def publish_verdicts(
+    verdicts: "Sequence[Verdict]",
+    sides: tuple[str, str],
+    incidents: "Sequence[Incident]",
+    warnings: "Sequence[Note]" = (),
+) -> None:
     if verdicts and os.environ.get("GITHUB_ACTIONS") == "true":
+        from stepwatch.analysis.gate.incidents import regressions_in
         from stepwatch.reports.ci.alerts import verdict_annotations
         from stepwatch.reports.ci.markdown import verdicts_markdown
 
-        _publish(verdicts_markdown(verdicts, sides), verdict_annotations(verdicts))
+        every = [*incidents, *regressions_in(verdicts)]
+        _publish(verdicts_markdown(verdicts, every, sides, warnings), verdict_annotations(verdicts, every))
 
 
 def publish_runs(runs: "Sequence[RunInfo]") -> None:

@@ -94,6 +94,10 @@ per_token = click.option(
     "--per-token", is_flag=True, help="Go by tokens/s per device, even across workloads or hardware."
 )
 
+reason = click.option(
+    "--reason", metavar="WHY", default="", help="Why. It is kept with who said it and when."
+)
+
 # Launching.
 overrides = key_values(
     "--set",

@@ -15,6 +15,7 @@ from stepwatch.text import inert
 
 if TYPE_CHECKING:
     from stepwatch.flows.execute.run import SuiteResult
+    from stepwatch.flows.judge.check import Checked
     from stepwatch.model.run import RunInfo
     from stepwatch.model.verdict import Verdict
 
@@ -66,16 +67,21 @@ def finish_runs(result: SuiteResult, as_json: bool) -> None:
     exit_unless_ok(result.runs)
 
 
-def finish_verdicts(verdicts: Sequence[Verdict], as_json: bool, sides: tuple[str, str]) -> None:
-    """Print verdicts, and end with the status of a regression if there is one."""
+def finish_verdicts(
+    verdicts: Sequence[Verdict], as_json: bool, sides: tuple[str, str], checked: Checked | None = None
+) -> None:
+    """Print verdicts, with the gate's open incidents if they are its, and end with the status of a regression."""
+    from stepwatch.model.incident import incident_to_json
     from stepwatch.model.verdict import verdict_to_json
     from stepwatch.reports.terminal.verdicts import verdicts_table
 
+    incidents = checked.open_incidents if checked else []
     if as_json:
-        print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts])
+        more = {"incidents": [incident_to_json(incident) for incident in incidents]} if checked else {}
+        print_json(verdicts=[verdict_to_json(verdict) for verdict in verdicts], **more)
     else:
-        click.echo(verdicts_table(verdicts, sides))
-    publish_verdicts(verdicts, sides)
+        click.echo(verdicts_table(verdicts, sides, incidents))
+    publish_verdicts(verdicts, sides, incidents, checked.warnings if checked else ())
     if any(verdict.verdict == "regressed" for verdict in verdicts):
         sys.exit(Exit.REGRESSION)
 

@@ -2,18 +2,21 @@
 
 import os
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-from stepwatch.analysis.verdicts.lines import join
+from stepwatch.analysis.gate.lines import joined
 from stepwatch.errors import StepwatchError as StepwatchError
+from stepwatch.errors import UserError
 from stepwatch.flows.judge.check import check as _check
 from stepwatch.flows.judge.compare import compare as _compare
+from stepwatch.flows.judge.decide import Triage, end_of_mute, said
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read.analyze import analyze as _analyze
 from stepwatch.flows.read.own_metrics import with_own_metrics
-from stepwatch.model.history import History
+from stepwatch.model.incident import Incident
 from stepwatch.model.run import Declared, Run, RunInfo
-from stepwatch.model.series import case_of, identity, series_key
+from stepwatch.model.series import identity, series_key
 from stepwatch.model.verdict import Verdict
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.store.history import read_histories
@@ -57,6 +60,53 @@ def check(
     return list(found.verdicts)
 
 
+def incidents(
+    *selection: str, closed: bool = False, suite: Place | None = None, store: Place | None = None
+) -> list[Incident]:
+    """The open incidents of the selected series, oldest first; with `closed`, all that there have been."""
+    return [
+        each for each in _triage(suite, store).judged(selection).incidents if closed or each.state == "open"
+    ]
+
+
+def decide(
+    *which: str,
+    owner: str | None = None,
+    ticket: str | None = None,
+    note: str | None = None,
+    accept: str | None = None,
+    invalid: str | None = None,
+    reopen: bool = False,
+    suite: Place | None = None,
+    store: Place | None = None,
+) -> list[Incident]:
+    """Record what is said of some incidents, named by their ids or by a selection, and return them."""
+    texts = said(owner=owner, ticket=ticket, note=note, accept=accept, invalid=invalid, reopen=reopen)
+    return _triage(suite, store).incidents(which, texts)
+
+
+def invalidate(
+    *selection: str, reason: str = "", undo: bool = False, store: Place | None = None
+) -> list[RunInfo]:
+    """Set the selected runs aside, or with `undo` bring them back. Returns those for which that changed anything."""
+    return _triage(None, store).invalidate(selection, reason, undo=undo)
+
+
+def mute(
+    *selection: str,
+    until: str | datetime | None = None,
+    reason: str = "",
+    undo: bool = False,
+    suite: Place | None = None,
+    store: Place | None = None,
+) -> list[str]:
+    """Mute the selected cases until a time, or for a length such as `14d`; `undo` ends that. Returns their names."""
+    if undo == (until is not None):
+        raise UserError("Give `until`, such as '14d', or else undo=True.")
+    end = None if until is None else end_of_mute(until.isoformat() if isinstance(until, datetime) else until)
+    return [verdict.name for verdict in _triage(suite, store).mute(selection, end, reason)]
+
+
 def open_store(url: Place | None = None) -> "Results":
     """The store at a URL or path; by default the one that the command line would use."""
     _workspace(url).open_store().close()
@@ -80,16 +130,15 @@ class Results:
     def series(self, *selection: str) -> list[list[RunInfo]]:
         """The selected runs, grouped into those that may be compared."""
         runs = {run.id: run for run in self.runs(*selection)}
-        cases: dict[str, list[History]] = {}
         with self._workspace.open_store() as store:
-            for history in read_histories(store, {series_key(run): identity(run) for run in runs.values()}):
-                cases.setdefault(case_of(history.identity), []).append(history)
-        joined = (
-            [runs[each] for each in line["id"] if each in runs]
-            for case in cases.values()
-            for line in join(case)
-        )
-        return list(filter(None, joined))
+            histories = read_histories(store, {series_key(run): identity(run) for run in runs.values()})
+        renames = {(run.suite, old): run.name for run in runs.values() for old in run.control.earlier_names}
+        series = ([runs[each] for each in line["id"] if each in runs] for line in joined(histories, renames))
+        return list(filter(None, series))
+
+
+def _triage(suite: Place | None, store: Place | None) -> Triage:
+    return Triage(_workspace(store), Path(suite) if suite else None)
 
 
 def _workspace(url: Place | None) -> Workspace:

@@ -27,6 +27,8 @@ class History:
     """`TEXT_COLUMNS` and `NUMBER_COLUMNS`."""
     metrics: Mapping[str, Floats]
     """By name. One that no run has may be absent."""
+    other_keys: tuple[str, ...] = ()
+    """Of the stored series that were joined to it."""
 
     @classmethod
     def of(cls, runs: Sequence[RunInfo]) -> "History":
@@ -39,6 +41,10 @@ class History:
         names = {*METRICS, *(name for run in runs for name in run.summary.metrics)}
         metrics = {name: np.array([run.summary.value_of(name) for run in runs], np.float64) for name in names}
         return cls(series_key(runs[-1]), identity(runs[-1]), columns, metrics)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (self.key, *self.other_keys)
 
     @property
     def title(self) -> str:
@@ -74,7 +80,10 @@ def merged(parts: Sequence[History], shared: Identity) -> History:
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
     names = {name for part in parts for name in part.metrics}
     metrics = {name: np.concatenate([part.values(name) for part in parts]) for name in names}
-    return History(parts[0].key, shared, columns, metrics).take(np.argsort(columns["time"], kind="stable"))
+    others = tuple(key for part in parts for key in part.keys)[1:]
+    return History(parts[0].key, shared, columns, metrics, others).take(
+        np.argsort(columns["time"], kind="stable")
+    )
 
 
 def columns_of(run: RunInfo) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
 from typing import Any, Literal
 
 from stepwatch.model.profile import Difference, TimeChange
@@ -81,20 +80,13 @@ class Verdict:
     """Shared by regressions that began together. Counts from 1."""
     profile: Difference | None = None
     """Which kernels account for a change, where both sides have a profile."""
+    incidents: tuple[str, ...] = ()
+    """The ids of its open incidents."""
+    branch: str | None = None
+    """The branch that was judged."""
+    muted: bool = False
     findings: tuple[Finding, ...] = ()
     """What each check found, worst first. The lesser checks are here only where they got worse."""
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """From `run` on, the level of `metric` in `series` is the one to judge against."""
-
-    series: str
-    run: str
-    metric: str
-    reason: str
-    who: str | None
-    time: datetime
 
 
 def verdict_of(name: str, findings: Sequence[Finding], notes: Iterable[Note] = ()) -> Verdict:
@@ -137,9 +129,13 @@ def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
     return asdict(replace(verdict, profile=None, findings=())) | {
         "reasons": [r.message for r in reasons],
         "codes": [r.code for r in reasons],
-        "findings": [asdict(f) | {"reasons": [r.message for r in f.reasons]} for f in verdict.findings],
+        "findings": [finding_to_json(finding) for finding in verdict.findings],
         "profile": verdict.profile and difference_to_json(verdict.profile),
     }
+
+
+def finding_to_json(finding: Finding) -> dict[str, Any]:
+    return asdict(finding) | {"reasons": [reason.message for reason in finding.reasons]}
 
 
 def difference_to_json(difference: Difference) -> dict[str, Any]:

@@ -1,13 +1,13 @@
-"""Regressions as every report groups them."""
+"""The words in which every report tells of an incident."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from datetime import timedelta
 
+from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.policy import SPEED
 from stepwatch.model.profile import Difference
-from stepwatch.model.verdict import Suspect, Verdict
-from stepwatch.reports.terminal.verdicts import percent
-from stepwatch.text import count
+from stepwatch.model.verdict import Finding, Verdict
+from stepwatch.text import count, percent
 
 _WORDS = {
     "outcome": "fails",
@@ -20,50 +20,73 @@ _WORDS = {
 }
 
 
-@dataclass(frozen=True)
-class Incident:
-    """Regressions that began together, worst first."""
-
-    verdicts: Sequence[Verdict]
-
-    @property
-    def headline(self) -> str:
-        """What follows the worst case's name: `is 5.2% slower, and 2 more cases regressed with it`."""
-        others = len({verdict.name for verdict in self.verdicts}) - 1
-        more = f", and {count(others, 'more case')} regressed with it" if others else ""
-        return what_happened(self.verdicts[0]) + more
-
-    @property
-    def suspects(self) -> list[tuple[Suspect, int]]:
-        """Each with the number of cases that have it, commonest first."""
-        return Counter(suspect for verdict in self.verdicts for suspect in verdict.suspects).most_common()
-
-    @property
-    def profiled(self) -> tuple[str, Difference] | None:
-        """The worst case that has profiles of both sides, and their difference."""
-        return next(((v.name, v.profile) for v in self.verdicts if v.profile), None)
+def subject_of(incident: Incident) -> str:
+    """Its worst case, or its host."""
+    return incident.host or incident.hits[0].case
 
 
-def incidents_of(verdicts: Sequence[Verdict]) -> list[Incident]:
-    """Every regression, in the order given. Those with no known onset go together where their suspects agree."""
-    groups: dict[object, list[Verdict]] = {}
-    for position, verdict in enumerate(verdicts):
-        if verdict.verdict == "regressed":
-            groups.setdefault(verdict.incident or verdict.suspects or -position, []).append(verdict)
-    return [Incident(group) for group in groups.values()]
+def predicate(incident: Incident) -> str:
+    """What follows its subject: `is 5.2% slower, and 2 more cases regressed with it`."""
+    if incident.host:
+        return f"is a slow host: runs on it take {percent(incident.change or 0).lstrip('+')} longer"
+    others = len({hit.series or hit.case for hit in incident.hits}) - 1
+    verb = {"failure": "failed", "silence": "stopped"}.get(incident.kind, "regressed")
+    more = f", and {count(others, 'more case')} {verb} with it" if others else ""
+    return what_happened(incident.hits[0].finding) + more
+
+
+def headline(incident: Incident) -> str:
+    return f"{subject_of(incident)} {predicate(incident)}"
+
+
+def what_happened(finding: Finding) -> str:
+    """A regression in a few words, to follow its case's name."""
+    size = "" if finding.change is None else f"{percent(finding.change).lstrip('+')} "
+    if finding.check == SPEED:
+        return f"is {size}slower"
+    return _WORDS.get(finding.check, f"is {size}worse in {finding.check}")
+
+
+def how_it_ended(incident: Incident) -> str:
+    """`fixed on 2026-03-04`, or `accepted by NAME on 2026-03-04: larger vocabulary`."""
+    closing = [each for each in incident.decisions if each.action in ("accept", "invalid")]
+    if incident.closed is None:
+        return f"muted until {incident.muted_until:%Y-%m-%d}" if incident.muted_until else "open"
+    if incident.state == "fixed" or not closing:
+        return f"{incident.state} on {incident.closed:%Y-%m-%d}"
+    verb = "accepted" if incident.state == "accepted" else "called invalid"
+    who = f" by {closing[-1].who}" if closing[-1].who else ""
+    return f"{verb}{who} on {incident.closed:%Y-%m-%d}: {closing[-1].text}"
+
+
+def reasons_of(hit: Hit) -> str:
+    return "; ".join(note.message for note in hit.finding.reasons) or what_happened(hit.finding)
+
+
+def profiled(incident: Incident) -> tuple[str, Difference] | None:
+    """The worst case that has profiles of both sides, and their difference."""
+    return next(((hit.case, hit.profile) for hit in incident.hits if hit.profile), None)
+
+
+def commands_for(incident: Incident) -> Iterator[tuple[str, str]]:
+    """What can be decided of it, each with its command."""
+    start = f"stepwatch incident {incident.id}"
+    yield "own it", f"{start} --owner NAME"
+    yield "link a ticket", f"{start} --ticket URL"
+    yield "add a note", f'{start} --note "TEXT"'
+    if incident.state == "open":
+        yield "accept it", f'{start} --accept "REASON"'
+        yield "call it a false alarm", f'{start} --invalid "REASON"'
+    elif incident.state != "fixed":
+        yield "reopen it", f"{start} --reopen"
+
+
+def duration(span: timedelta) -> str:
+    """In whole hours, or in days from two on."""
+    hours = round(span.total_seconds() / 3600)
+    return count(hours, "hour") if hours < 48 else count(round(hours / 24), "day")
 
 
 def went_wrong(verdict: Verdict) -> bool:
     """Whether the run that was to be judged failed."""
     return any(note.code in ("outcome", "no-good-run") for note in verdict.reasons)
-
-
-def what_happened(verdict: Verdict) -> str:
-    """A regression in a few words, to follow its name."""
-    check = verdict.failed[0] if verdict.failed else "speed"
-    first = verdict.reasons[0].code if verdict.reasons else None
-    if first == "passed-failure":
-        return "failed, and has passed since"
-    if check == "speed" and verdict.change is not None:
-        return f"is {'now ' * (first == 'rose-again')}{percent(verdict.change).lstrip('+')} slower"
-    return _WORDS.get(check, "regressed")

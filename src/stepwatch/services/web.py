@@ -90,7 +90,7 @@ def send(method: str, address: str, body: object = None, headers: Mapping[str, s
         raise Refusal(f"no answer ({type(error).__name__})", wait=0, unsure=True) from None
 
 
-def patiently(work: Callable[[], T]) -> T:
+def with_retries(work: Callable[[], T]) -> T:
     """Try again while that may help, waiting as long as the server asks, and longer each time."""
 
     def worth_it(error: BaseException) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import sqlalchemy as sa
@@ -35,6 +36,7 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
             for name, values in zip((*TEXT_COLUMNS, *numbers), cells, strict=True)
         }
         metrics = {name: columns.pop(column) for name, column in schema.METRIC_COLUMNS.items()}
+        metrics = {name: values for name, values in metrics.items() if not np.isnan(values).all()}
         owners = np.array(owner, object)
         begins = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]
         for begin, end in zip(begins, [*begins[1:], len(rows)], strict=True):
@@ -87,9 +89,8 @@ def is_base(store: Store, branch: str) -> bool:
     return bool(store.query(sa.select(_RUNS.id).where(_RUNS.base_branch == branch).limit(1)))
 
 
-def newest_time(store: Store, suite: str | None, until: float | None = None) -> float:
-    """The Unix time of a suite's newest run that is neither a trial nor of a pull request; 0 if it has none."""
-    of_suite = sa.exists().where(schema.series.c.id == _RUNS.series, schema.series.c.suite == suite)
-    ordinary = sa.select(_RUNS.time).where(of_suite, _RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
-    ordinary = ordinary.where(sa.true() if until is None else _RUNS.time <= until)
+def newest_time(store: Store, until: datetime | None) -> float:
+    """The Unix time of the newest run that is neither a trial nor of a pull request; 0 if there is none."""
+    ordinary = sa.select(_RUNS.time).where(_RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
+    ordinary = ordinary.where(sa.true() if until is None else _RUNS.time <= until.timestamp())
     return max((row.time for row in store.query(ordinary.order_by(_RUNS.time.desc()).limit(1))), default=0.0)

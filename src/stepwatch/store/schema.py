@@ -106,6 +106,16 @@ decisions = sa.Table(
     sa.Column("data", _LONG_TEXT, nullable=False),  # `model.decision.Decision` as JSON
 )
 
+posts = sa.Table(
+    "stepwatch_posts",
+    metadata,
+    _key("channel"),
+    _key("incident"),
+    _key("event"),
+    sa.Column("scope", sa.String(64), nullable=False),
+    sa.Column("title", PlainText, nullable=False),
+)
+
 acceptances = sa.Table(
     "stepwatch_acceptances",
     metadata,
@@ -117,7 +127,7 @@ acceptances = sa.Table(
     sa.Column("time", sa.Double, nullable=False),
 )
 
-# Regressions that a webhook has been told of.
+# What format 1 told a webhook. It is only read, so that an upgrade posts nothing again.
 notices = sa.Table(
     "stepwatch_notices",
     metadata,

@@ -1,12 +1,10 @@
-"""The store: every run with its steps, and the changes that people have accepted."""
+"""The store: every run with its steps."""
 
 import json
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import datetime, timezone
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -16,7 +14,6 @@ import sqlalchemy as sa
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of
-from stepwatch.model.verdict import Acceptance
 from stepwatch.model.wire import steps_from_bytes
 from stepwatch.store import rows, schema
 from stepwatch.store.database import Database, parse_url
@@ -27,15 +24,6 @@ T = TypeVar("T")
 
 _BATCH = 200
 """Runs in one transaction or one query."""
-
-
-@dataclass(frozen=True, order=True)
-class Notice:
-    """That a regression was told of. Times are Unix seconds: of its first run, and of its newest."""
-
-    id: str
-    onset: float
-    time: float
 
 
 class Store:
@@ -79,6 +67,10 @@ class Store:
             return []
         with self._database.reading() as connection:
             return connection.execute(statement).all()
+
+    def write(self, work: Callable[[sa.Connection], T]) -> T:
+        """Do some work in one transaction, and again if another writer got to the same keys first."""
+        return self._database.write(work)
 
     def add(self, runs: Iterable[Run]) -> list[str]:
         """Store runs, each whole or not at all, and return the ids of those that were not there yet."""
@@ -149,44 +141,6 @@ class Store:
                     case = cases.get(keys[info.id])
                     kept.update({case, case and (None, case[1])})  # older results with no suite are of it too
                     yield info
-
-    def accept(self, acceptance: Acceptance) -> None:
-        """Record an acceptance, in place of any for the same series, run and metric."""
-        table = schema.acceptances
-
-        def replace(connection: sa.Connection) -> None:
-            key = {column.name: getattr(acceptance, column.name) for column in table.primary_key}
-            connection.execute(table.delete().filter_by(**key))
-            connection.execute(table.insert(), vars(acceptance) | {"time": acceptance.time.timestamp()})
-
-        self._database.write(replace)
-
-    def acceptances(self) -> list[Acceptance]:
-        """Every acceptance, oldest first."""
-        return [
-            Acceptance(**row._asdict() | {"time": datetime.fromtimestamp(row.time, timezone.utc)})
-            for row in self.query(sa.select(schema.acceptances).order_by(schema.acceptances.c.time))
-        ]
-
-    def claim(self, notices: Iterable[Notice]) -> list[Notice]:
-        """Record and return those that are new: nothing of their id was told since their onset.
-
-        Of several callers with the same notices, one gets them all.
-        """
-        return self._database.write(partial(_claim, sorted(notices)))
-
-    def release(self, notices: Iterable[Notice]) -> None:
-        """Forget notices, unless they were claimed for a later run."""
-        table, keys = schema.notices, [{"key": each.id, "newest": each.time} for each in sorted(notices)]
-        forget = table.delete().where(
-            table.c.id == sa.bindparam("key"), table.c.time <= sa.bindparam("newest")
-        )
-        if keys:
-            self._database.write(lambda connection: connection.execute(forget, keys))
-
-    def notices(self) -> list[Notice]:
-        """All that was told, in a form that another store can claim."""
-        return [Notice(row.id, row.time, row.time) for row in self.query(sa.select(schema.notices))]
 
     def _candidates(
         self, selection: Selection, series: dict[str, Identity], page: int | None
@@ -272,16 +226,6 @@ def _insert(runs: dict[str, Run], connection: sa.Connection) -> list[str]:
     for table in tables[0]:
         if new_rows := [row for of_run in tables for row in of_run[table]]:
             connection.execute(table.insert(), new_rows)
-    return new
-
-
-def _claim(notices: list[Notice], connection: sa.Connection) -> list[Notice]:
-    table, new = schema.notices, []
-    for notice in notices:
-        connection.execute(table.delete().where(table.c.id == notice.id, table.c.time < notice.onset))
-        if connection.scalar(_ids_among(table, [notice.id])) is None:
-            connection.execute(table.insert(), {"id": notice.id, "time": notice.time})
-            new.append(notice)
     return new
 
 

@@ -59,7 +59,9 @@ def _stems(names: Collection[str]) -> dict[str, str]:
     counted = {name: match for name in names if (match := _COUNTED.fullmatch(name))}
     begun = {match[1] for match in counted.values() if match[2].lstrip("0") in ("", "1")}
     stems = {name: re.sub(r"[-_. ]+$", "", _REPEAT_NUMBER.sub("", name)) for name in names}
-    return stems | {name: match[1] for name, match in counted.items() if match[1] in begun}
+    return stems | {
+        name: match[1] for name, match in counted.items() if match[1] in begun and stems[name] == name
+    }
 
 
 def _numbered_cases(

@@ -6,6 +6,7 @@ from typing import Any
 
 from stepwatch.analysis.stats.clocks import Clock, is_lower
 from stepwatch.model.run import Note, RunInfo
+from stepwatch.model.series import WORKLOAD
 from stepwatch.model.verdict import Suspect
 
 _COMMIT = re.compile("[0-9a-f]{7,64}")
@@ -43,7 +44,20 @@ def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Susp
         ):
             found.append(Suspect(key, old, new, _link(key, old, new, bad[0])))
     found.sort(key=lambda suspect: (_order(suspect.key), suspect.key))
-    return (*found, *_slower_gpus(good, bad))
+    return (*_other_series(good[-1], bad[0], found), *found, *_slower_gpus(good, bad))
+
+
+def is_deliberate(key: str) -> bool:
+    """Whether a suspect is a version or a setting, which somebody changed, and not code or a machine."""
+    return not key.startswith(("commit", "source.", "hosts", "gpu."))
+
+
+def _other_series(good: RunInfo, bad: RunInfo, found: Sequence[Suspect]) -> Iterator[Suspect]:
+    """The labels and the workload, where two runs are of different series."""
+    before, after = ({key: run.facts.get(key) for key in WORKLOAD} | dict(run.labels) for run in (good, bad))
+    for key, old in before.items():
+        if None not in (old, after.get(key)) and old != after[key] and all(each.key != key for each in found):
+            yield Suspect(key, str(old), str(after[key]))
 
 
 def _slower_gpus(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> Iterator[Suspect]:

@@ -17,7 +17,7 @@ from stepwatch.cli.results import exit_unless_ok, print_runs
     "--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out. Repeatable."
 )
 @options.file(
-    "--suite", help="The suite whose own metrics to read. By default suite.yaml here, if there is one."
+    "--suite", help="The suite whose checks apply. Its own metrics are read. By default suite.yaml here."
 )
 @options.per_step
 @options.file("--summary-json", help="Also write the ROCm JAX workflow's summary.json.")

@@ -55,7 +55,8 @@ def command(
       stepwatch check --confirm --profile jax
       stepwatch check 'llama*' --accept "larger vocabulary"
     """
-    from stepwatch.flows.judge.check import accept, check
+    from stepwatch.flows.judge.check import check
+    from stepwatch.flows.judge.decide import Triage
 
     if any((profile, overrides, live_output, budget, dry_run, detach, resume)) and not confirm:
         raise click.UsageError(
@@ -66,7 +67,7 @@ def command(
         raise click.UsageError("--accept has no dry run: give it by itself.")
     words, path = suites.judged(selection, suite)
     if reason is not None:
-        accepted = accept(reason, words, suite=path, min_change=min_change, workspace=workspace)
+        accepted = Triage(workspace, path, min_change).accept(words, reason)
         lines = [
             f"accepted: {verdict.name} ({', '.join(verdict.failed) or 'silence'})" for verdict in accepted
         ]
@@ -89,4 +90,4 @@ def command(
     else:
         found = check(words, suite=path, min_change=min_change, workspace=workspace)
     warn(found.warnings)
-    finish_verdicts(found.verdicts, as_json, ("baseline", "latest"))
+    finish_verdicts(found.verdicts, as_json, ("baseline", "latest"), found)

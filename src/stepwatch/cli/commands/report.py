@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 @click.option(
     "--comment", is_flag=True, help="In GitHub Actions, keep the summary in one pull-request comment."
 )
-@click.option("--notify", is_flag=True, help="Post each new incident once to $STEPWATCH_WEBHOOK.")
+@click.option(
+    "--notify", is_flag=True, help="Post to $STEPWATCH_WEBHOOK when an incident opens, worsens or closes."
+)
+@click.option("--issues", is_flag=True, help="In GitHub Actions, keep one issue for each incident.")
 @options.checks
 @options.min_change
 @options.store
@@ -41,7 +44,7 @@ def command(
     """
     if not any(outputs.values()):
         raise click.UsageError(
-            "Say what to write: --html DIR, --markdown FILE, --junit FILE, --comment or --notify."
+            "Say what to write: --html DIR, --markdown FILE, --junit FILE, --comment, --notify or --issues."
         )
     if [outputs["markdown"], outputs["junit"], "-" * as_json].count("-") > 1:
         raise click.UsageError("Only one of --markdown -, --junit - and --json can have standard output.")

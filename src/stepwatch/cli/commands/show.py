@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 @click.command("show", short_help="Show all that is known of one stored run.", epilog=options.SELECTION)
 @options.needed_selection
 @options.per_step
-@click.option("--all", "everything", is_flag=True, help="Include every setting and package.")
+@click.option(
+    "--all", "everything", is_flag=True, help="Leave nothing out. Every setting and package is shown."
+)
 @options.store
 @options.as_json
 def command(

@@ -1,48 +1,81 @@
-"""The gate: judge the newest runs of each series against their history."""
+"""The gate: the verdicts and the incidents of the selected series."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from stepwatch import rundir
-from stepwatch.analysis.verdicts.findings import Finding, day, of_disuse, of_silence
-from stepwatch.analysis.verdicts.incidents import number_incidents
-from stepwatch.analysis.verdicts.lines import Lineage, join, line_of
+from stepwatch.analysis.gate.proposals import LEVEL
+from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.gate.succession import on_other_hardware
+from stepwatch.analysis.gate.suites import JudgedSuite, judge_suites
+from stepwatch.analysis.gate.verdicts import Setting, VerdictMaker
 from stepwatch.errors import UserError
-from stepwatch.flows.judge.check_series import Conclusion, Judge, Judged, Subject
+from stepwatch.flows.judge import warnings
+from stepwatch.flows.judge.archive import StoreArchive
+from stepwatch.flows.judge.loading import LoadedSuite, Loader, asked_branch
 from stepwatch.flows.judge.profiles import explained, sides_of
-from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep import decisions as kept
 from stepwatch.flows.keep.workspace import Workspace, why_none
-from stepwatch.model.history import History
-from stepwatch.model.run import Context, Note
-from stepwatch.model.series import HARDWARE, Identity, case_of, differences
-from stepwatch.model.verdict import Acceptance, Verdict, rank
-from stepwatch.services.context import current_context
-from stepwatch.store.history import has_runs_on, is_base, newest_time, read_histories
+from stepwatch.model.decision import Decision, set_aside
+from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.run import Note
+from stepwatch.model.series import Identity, differences
+from stepwatch.model.verdict import Verdict, rank
+from stepwatch.store.history import newest_time
 from stepwatch.store.selection import Selection, parse
-from stepwatch.store.store import Store, batches
+from stepwatch.store.store import Store
 from stepwatch.suite.policies import Policies
-from stepwatch.text import count
 
-_CASES_AT_ONCE = 500
-_STALE, _AHEAD = 7 * 86400, 86400
-_OF_THE_LINE = ("branch", "base_branch")
+_PROFILED_HITS = 3
+"""Of one incident: reading a profile takes seconds."""
+
+
+@dataclass(frozen=True)
+class JudgedSeries:
+    """A verdict with all that it rests on."""
+
+    verdict: Verdict
+    subject: Subject
+    suite: JudgedSuite
+    distinctions: Mapping[str, Any]
+    """What tells it from the other series of its name."""
+    first_sign: bool
+    """Whether its verdict rests on a single run or a first sign."""
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What the gate found. The mappings are keyed by `Verdict.series`."""
+    """What the gate found."""
 
-    verdicts: Sequence[Verdict]
-    """Worst first."""
+    series: Mapping[str, JudgedSeries]
+    """By `Verdict.series`, worst first."""
+    incidents: Sequence[Incident]
+    """All that the selected series have had on the branches that were judged, oldest first."""
     warnings: Sequence[Note]
-    to_confirm: Mapping[str, Identity]
-    """The series whose verdict rests on a single run or a first sign. Reruns stored with the trial `confirm`
-    and the same branch count towards the next verdict."""
-    series: Mapping[str, Judged]
-    """Empty unless the history was asked for."""
+    suites: Sequence[tuple[LoadedSuite, JudgedSuite]]
+    decisions: Sequence[Decision]
+    as_of: datetime | None
+    """The time up to which runs and decisions count, if one was selected."""
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [each.verdict for each in self.series.values()]
+
+    @property
+    def open_incidents(self) -> list[Incident]:
+        """Those that fail the gate first, and the largest first."""
+        still_open = [incident for incident in self.incidents if incident.state == "open"]
+        return sorted(still_open, key=lambda incident: (not incident.fails, -(incident.change or 0)))
+
+    @property
+    def to_confirm(self) -> dict[str, Identity]:
+        """The series that are worth running again. Reruns with the trial `confirm` count towards the next verdict."""
+        return {
+            key: each.subject.line.judged.identity for key, each in self.series.items() if each.first_sign
+        }
 
 
 def check(
@@ -52,237 +85,152 @@ def check(
     min_change: float | None = None,
     workspace: Workspace,
     with_history: bool = False,
+    every_branch: bool = False,
 ) -> Checked:
-    """Judge the selected series. Nothing is written."""
+    """Judge the selected series. Nothing is written.
+
+    `with_history` follows every figure, and reads the profiles of closed incidents too, as the dashboard needs.
+    With `every_branch`, the incidents are those of all branches, unless one is selected.
+    """
+    selection, here = parse(*words), workspace.context
+    now = (selection.until or rundir.now()).timestamp()
+    every_branch = every_branch and "branch" not in selection.wanted
     with workspace.open_store() as store:
-        gate = _Gate(store, parse(*words), Policies.at(suite, min_change))
-        conclusions, details = [], {}
-        for conclusion, judged in gate.judge(with_history):
-            verdict = conclusion.verdict
-            if verdict.first_bad and "outcome" not in verdict.failed:
-                verdict = explained(verdict, *sides_of(verdict, store))
-            conclusions.append(replace(conclusion, verdict=verdict))
-            if with_history:
-                details[judged.line.judged.key] = judged
-        owed = store.missing(outbox.owed(workspace))
-    onsets = {i: conclusion.onset for i, conclusion in enumerate(conclusions) if conclusion.onset}
-    verdicts = sorted(number_incidents(_told_apart(conclusions), onsets), key=rank)
+        archive, decisions = StoreArchive(store), kept.known(store, workspace)
+        loader = Loader(store, archive, selection, Policies.at(suite, min_change), set_aside(decisions))
+        decisions = [each for each in decisions if selection.until is None or each.counts_from <= now]
+        branch, histories = asked_branch(store, selection, here), loader.histories()
+        in_ci = bool(here.run_id or here.base_branch)
+        loaded = list(loader.suites(histories, branch, in_ci=in_ci, every_branch=every_branch))
+        if not any(each.selected if every_branch else each.asked for each in loaded):
+            raise UserError(_why_nothing(store, selection))
+        judged = judge_suites([each.subjects for each in loaded], archive, decisions, now, with_history)
+        suites = list(zip(loaded, judged, strict=True))
+        cases = sum(len(each.asked) for each in loaded)
+        setting = Setting(
+            archive, decisions, now, min(newest_time(store, selection.until), now), LEVEL / max(cases, 1)
+        )
+        series = [each for pair in suites for each in _verdicts(*pair, setting, selection)]
+        incidents = _incidents(suites, selection, every_branch)
+        incidents = [
+            _with_profiles(each, store) if with_history or each.state == "open" else each
+            for each in incidents
+        ]
+        series = sorted(
+            _told_apart(_with_incidents(series, incidents, store)), key=lambda each: rank(each.verdict)
+        )
+        notes = warnings.of_check(suites, incidents, branch, now, store, workspace)
     return Checked(
-        verdicts,
-        [*gate.warnings(), *_undelivered(len(owed)), *_unfinished()],
-        {str(o.verdict.series): o.identity for o in conclusions if o.first_sign},
-        {str(v.series): replace(details[v.series], verdict=v) for v in verdicts if v.series in details},
+        {str(each.verdict.series): each for each in series},
+        incidents,
+        notes,
+        suites,
+        decisions,
+        selection.until,
     )
 
 
-def accept(
-    reason: str,
-    words: Sequence[str] = (),
-    *,
-    suite: Path | None = None,
-    min_change: float | None = None,
-    workspace: Workspace,
-) -> list[Verdict]:
-    """Make the present state of the selected regressed series their reference, and return those verdicts.
-
-    A limit cannot be accepted: it is changed in the suite.
-    """
-    if not reason.strip():
-        raise UserError('--accept needs a reason, as in --accept "larger vocabulary".')
-    with workspace.open_store() as store:
-        gate = _Gate(store, parse(*words), Policies.at(suite, min_change))
-        conclusions = [conclusion for conclusion, _ in gate.judge() if conclusion.accept_at]
-    who = current_context(Path()).actor
-    with workspace.open_store(write=bool(conclusions)) as store:
-        for conclusion in conclusions:
-            for name, run in conclusion.accept_at.items():
-                store.accept(Acceptance(str(conclusion.verdict.series), run, name, reason, who, rundir.now()))
-    return _told_apart(conclusions)
-
-
-class _Gate:
-    """Finds the lines that a selection asks for, a batch of cases at a time."""
-
-    def __init__(self, store: Store, selection: Selection, policies: Policies) -> None:
-        self.store, self.selection, self.policies = store, selection, policies
-        self.until = selection.until.timestamp() if selection.until else None
-        self.now = self.until or rundir.now().timestamp()
-        self.series = store.series()
-        self.suite_times: dict[str | None, float] = {}
-        self.here = current_context(Path())
-        self.branch = _branch(store, selection, self.here)
-        self.notes: list[Note] = []
-
-    @cached_property
-    def store_time(self) -> float:
-        """When the newest ordinary run of any suite began."""
-        suites = {identity["suite"] for identity in self.series.values()}
-        return min(max(newest_time(self.store, suite, self.until) for suite in suites), self.now)
-
-    def judge(self, with_history: bool = False) -> Iterator[tuple[Conclusion, Judged]]:
-        cases = _cases(self.series, self.selection)
-        judge, found = Judge(self.store, len(cases)), False
-        in_ci = bool(self.here.run_id or self.here.base_branch)
-        own_line = partial(line_of, branch=self.branch[0], base_branch=self.branch[1], proposals=not in_ci)
-        for batch in batches(cases, _CASES_AT_ONCE):
-            series = {key: identity for case in batch for key, identity in case.items()}
-            histories = {history.key: history for history in read_histories(self.store, series, self.until)}
-            joined = [join([histories[key] for key in case if key in histories]) for case in batch]
-            lines = [list(filter(None, map(own_line, case))) for case in joined]
-            subjects = list(self._subjects(lines, joined))
-            found |= bool(subjects)
-            retired = judge.accepted.get("silence", ())
-            yield from judge.judge([s for s in subjects if not _is_retired(s, retired)], with_history)
-        if not found and cases and not self.selection.text:
-            raise UserError(
-                f"{self.store.name} holds only trials and other pull requests' runs, which are not judged. "
-                "Add runs with `stepwatch run`."
-            )
-        if not found:
-            raise UserError(why_none(self.store, self.selection))
-
-    def warnings(self) -> Iterator[Note]:
-        yield from dict.fromkeys(self.notes)
-        if self.here.base_branch and self.branch[0] is None:
-            message = "this pull request has no stored run, so the verdicts say nothing about it"
-            yield Note("no-own-runs", message)
-        newest = max(self.suite_times.values()) or self.now
-        if newest - self.now > _AHEAD:
-            message = (
-                f"a run is dated {day(newest)}, in the future, and hides those made before then; "
-                "`stepwatch runs` lists it and `stepwatch store remove` removes it"
-            )
-            yield Note("future", message)
-        if self.now - newest > _STALE:
-            message = f"the newest run is from {day(newest)}; `silence` in the suite's checks makes that fail"
-            yield Note("stale", message)
-
-    def _subjects(
-        self, cases: Sequence[Sequence[Lineage]], series: Sequence[Sequence[History]]
-    ) -> Iterator[Subject]:
-        newest = {run.id: run for run in self.store.infos(line.judged["id"][-1] for c in cases for line in c)}
-        for lines, histories in zip(cases, series, strict=True):
-            for line in lines:
-                history, run = line.judged, newest[line.judged["id"][-1]]
-                policy = self.policies.of_run(run)
-                watched = line.proposed is None and "silence" not in policy.ignore
-                if run.suite not in self.suite_times:
-                    self.suite_times[run.suite] = newest_time(self.store, run.suite, self.until)
-                suite_time = self.suite_times[run.suite]
-                silence = of_silence(history, policy.silence, self.now, suite_time) if watched else None
-                if not _superseded(line, lines, silence) and self._selected(line):
-                    if watched and not silence and policy.silence is None:
-                        silence = of_disuse(history, self.store_time)
-                    if line.proposed is not None and self.branch[0] is None:
-                        self.notes.append(_unasked_proposal(run.context))
-                    earlier = [other for other in histories if other["time"][-1] < history["time"][0]]
-                    before = max(earlier, key=lambda other: other["time"][-1], default=None)
-                    yield Subject(line, run, policy, silence, before.identity if before else None)
-
-    def _selected(self, line: Lineage) -> bool:
-        since = self.selection.since
-        recent = since is None or line.judged["time"][-1] >= since.timestamp()
-        return recent and self.selection.may_hold(line.judged.key, line.judged.identity)
-
-
-def _undelivered(runs: int) -> Iterator[Note]:
-    if runs:
-        message = (
-            f"the store lacks {count(runs, 'run')} of this machine; `stepwatch store sync` delivers them"
+def _why_nothing(store: Store, selection: Selection) -> str:
+    if store.series() and not selection.text:
+        return (
+            f"{store.name} holds only trials, other pull requests' runs and runs that were set aside, which are not "
+            "judged. Add runs with `stepwatch run`."
         )
-        yield Note("undelivered", message)
+    return why_none(store, selection)
 
 
-def _unfinished() -> Iterator[Note]:
-    """The verdicts on the cases that a killed `run` did not reach are those of the night before."""
-    if not any(rundir.batches_folder().glob("*.json")):
-        return
-    from stepwatch.flows.execute.batches import abandoned  # it brings in the launchers and trainers
-
-    with suppress(UserError):  # a damaged record is for `run` to name
-        for batch in abandoned():
-            if batch.resumable and (left := len(batch.unfinished)):
-                message = (
-                    f"`stepwatch run` ended with {count(left, 'run')} of {batch.suite} unfinished, so some "
-                    "verdicts rest on older runs; `stepwatch run --resume` carries on"
-                )
-                yield Note("unfinished", message)
+def _verdicts(
+    loaded: LoadedSuite, suite: JudgedSuite, setting: Setting, selection: Selection
+) -> Iterator[JudgedSeries]:
+    """A series that its case has left has a verdict only while it has an open incident."""
+    for subject in loaded.asked:
+        maker = VerdictMaker(subject, suite, setting)
+        is_recent = selection.since is None or subject.line.judged["time"][-1] >= selection.since.timestamp()
+        is_base_only = loaded.branch[1] and subject.line.proposed is None
+        was_left = subject.line.proposed is None and _was_left(subject)
+        if is_recent and not is_base_only and (maker.has_open_incident or not (was_left or maker.is_retired)):
+            verdict = maker.verdict()
+            yield JudgedSeries(verdict, subject, suite, {}, maker.first_sign)
 
 
-def _is_retired(subject: Subject, accepted: Collection[str]) -> bool:
-    runs = subject.line.judged
-    return subject.silence is not None and runs["id"][runs["trial"] == ""][-1] in accepted
+def _was_left(subject: Subject) -> bool:
+    """A case that has begun on other hardware may well go on here too, until it is overdue."""
+    if subject.successor is None:
+        return False
+    overdue = subject.successor.history["time"][-1] - subject.history["time"][-1] > 2 * 86400
+    return overdue or not on_other_hardware(subject, subject.successor)
 
 
-def _unasked_proposal(context: Context) -> Note:
-    message = (
-        f"the newest runs are of the pull request from {context.branch}, so that is judged; "
-        f"for its base, give branch={context.base_branch}"
+def _incidents(
+    suites: Sequence[tuple[LoadedSuite, JudgedSuite]], selection: Selection, every_branch: bool
+) -> list[Incident]:
+    """A branch inherits the incidents of the one that it began from. Each is listed once, as the first shows it."""
+    found: dict[str, Incident] = {}
+    for loaded, judged in suites:
+        keys = {subject.history.key for subject in (loaded.selected if every_branch else loaded.asked)}
+        for incident in judged.incidents if not loaded.branch[1] else ():
+            is_recent = (
+                selection.since is None or incident.closed is None or incident.closed >= selection.since
+            )
+            is_own = not every_branch or loaded.is_trunk or incident.branch == loaded.branch[0]
+            if is_recent and is_own and any(hit.series in keys for hit in incident.hits):
+                found.setdefault(incident.id, incident)
+    return sorted(found.values(), key=lambda incident: (incident.opened, incident.id))
+
+
+def with_profile(hit: Hit, store: Store) -> Hit:
+    """With the difference between the profiles of its two sides, where this machine has them."""
+    if not hit.first_bad or hit.finding.check == "outcome":
+        return hit
+    sides = Verdict(
+        name=hit.case,
+        verdict="regressed",
+        suspects=hit.suspects,
+        last_good=hit.last_good,
+        first_bad=hit.first_bad,
     )
-    return Note("pull-request", message)
+    found = explained(sides, *sides_of(sides, store, until=hit.closed if hit.state == "fixed" else None))
+    finding = replace(hit.finding, reasons=(*hit.finding.reasons, *found.reasons))
+    return replace(hit, profile=found.profile, finding=finding)
 
 
-def _cases(series: Mapping[str, Identity], selection: Selection) -> list[dict[str, Identity]]:
-    """All series of each case that has a selected one."""
-    known = {"series", *_OF_THE_LINE}
-    cases: dict[str, dict[str, Identity]] = {}
-    for key, identity in series.items():
-        cases.setdefault(case_of(identity), {})[key] = identity
-        known |= {*identity, *identity["labels"], *(f"label.{label}" for label in identity["labels"])}
-    if series and (unknown := sorted({*selection.wanted, *selection.unwanted} - known)):
-        raise UserError(
-            f"No series has the key {unknown[0]!r}. Select whole series by name, label, suite, workload, "
-            "hardware or branch. To judge single runs, use `stepwatch compare`."
-        )
-
-    def selected(key: str, identity: Identity) -> bool:
-        return (not selection.words or selection.names(identity)) and selection.may_hold(key, identity)
-
-    return [case for case in cases.values() if any(selected(*item) for item in case.items())]
+def _with_profiles(incident: Incident, store: Store) -> Incident:
+    hits: list[Hit] = []
+    for hit in incident.hits:
+        has_room = sum(each.profile is not None for each in hits) < _PROFILED_HITS
+        hits.append(with_profile(hit, store) if has_room and incident.kind == "regression" else hit)
+    return replace(incident, hits=tuple(hits))
 
 
-def _branch(store: Store, selection: Selection, here: Context) -> tuple[str | None, str | None]:
-    """The branch and base branch that are asked for, or else this checkout's if it has runs.
-
-    With neither, each series goes by its newest run.
-    """
-    branch, base = (selection.wanted.get(key, (None,))[-1] for key in _OF_THE_LINE)
-    if branch is not None:
-        if branch and not (has_runs_on(store, branch, base or None) or (not base and is_base(store, branch))):
-            hint = "" if base else " For a pull request, give base_branch=NAME too."
-            raise UserError(f"{store.name} has no run of the branch {branch!r}.{hint}")
-        return branch, base
-    if base:
-        raise UserError("Name the pull request's own branch too, as in branch=faster,base_branch=main.")
-    if here.branch and has_runs_on(store, here.branch, here.base_branch):
-        return here.branch, here.base_branch
-    return None, None
-
-
-def _superseded(line: Lineage, lines: Sequence[Lineage], silence: Finding | None) -> bool:
-    """Whether its case has gone on or back to another workload, or has moved to other hardware."""
-    own = line.judged
-
-    def follows(other: History) -> bool:
-        since = other["time"][other["time"] >= own["time"][0]]
-        return len(since) > 0 and bool(since[0] > own["time"][-1])
-
-    later = [other.judged.identity for other in lines if other is not line and follows(other.judged)]
-    changes = [differences(own.identity, other).keys() for other in later]
-    return any(
-        "suite" not in keys and (silence or keys.isdisjoint((*HARDWARE, "architecture"))) for keys in changes
+def _with_incidents(
+    series: Sequence[JudgedSeries], incidents: Sequence[Incident], store: Store
+) -> Iterator[JudgedSeries]:
+    """With the number of its first open incident, and the profiles of its change."""
+    still_open = sorted(
+        (each for each in incidents if each.state == "open" and each.kind != "machine"),
+        key=lambda each: each.began,
     )
+    numbers = {incident.id: number for number, incident in enumerate(still_open, 1)}
+    profiles = {(hit.series, hit.first_bad): hit.profile for incident in still_open for hit in incident.hits}
+    for each in series:
+        verdict = each.verdict
+        if profile := profiles.get((str(verdict.series), verdict.first_bad)):
+            verdict = replace(verdict, profile=profile)
+        elif verdict.first_bad and "outcome" not in verdict.failed:
+            verdict = explained(verdict, *sides_of(verdict, store))
+        number = min((numbers[name] for name in verdict.incidents if name in numbers), default=None)
+        yield replace(each, verdict=replace(verdict, incident=number if verdict.failed else None))
 
 
-def _told_apart(conclusions: Sequence[Conclusion]) -> list[Verdict]:
+def _told_apart(series: Iterator[JudgedSeries]) -> Iterator[JudgedSeries]:
     """Where series share a name, add to it what they differ in."""
-    namesakes: dict[str, list[Identity]] = {}
-    for conclusion in conclusions:
-        namesakes.setdefault(conclusion.verdict.name, []).append(conclusion.identity)
-    verdicts = []
-    for conclusion in conclusions:
-        verdict, own = conclusion.verdict, conclusion.identity
-        keys = dict.fromkeys(key for other in namesakes[verdict.name] for key in differences(own, other))
-        suffix = ", ".join(f"{key}={own[key]}" for key in keys)
-        verdicts.append(replace(verdict, name=f"{verdict.name} ({suffix})") if keys else verdict)
-    return verdicts
+    namesakes: dict[str, list[JudgedSeries]] = {}
+    for each in series:
+        namesakes.setdefault(each.verdict.name, []).append(each)
+    for name, group in namesakes.items():
+        identities = [each.subject.line.judged.identity for each in group]
+        for each, own in zip(group, identities, strict=True):
+            distinctions = {key: own[key] for other in identities for key in differences(own, other)}
+            suffix = ", ".join(f"{key}={value}" for key, value in distinctions.items())
+            verdict = replace(each.verdict, name=f"{name} ({suffix})" if suffix else name)
+            yield replace(each, verdict=verdict, distinctions=distinctions)

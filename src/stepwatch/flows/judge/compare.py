@@ -1,22 +1,27 @@
 """Compare two sets of runs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from stepwatch import rundir
+from stepwatch.analysis.changes.follow import follow
+from stepwatch.analysis.gate.curves import curves_of
+from stepwatch.analysis.gate.lines import joined, line_of, newest_branch
+from stepwatch.analysis.gate.standing import LEARNING, noise_of
+from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.stats.estimates import LEVEL, Noise
 from stepwatch.analysis.verdicts.comparison import compare_runs
-from stepwatch.analysis.verdicts.figures import curve_of, judged, speed_figure
-from stepwatch.analysis.verdicts.gating import history_noise
-from stepwatch.analysis.verdicts.lines import join, line_of
 from stepwatch.analysis.verdicts.pairing import Pair, pair_up
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.profiles import explained
+from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.flows.read.analyze import analyze
-from stepwatch.model.policy import Policy
+from stepwatch.model.decision import set_aside
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Control, Declared, Note, RunInfo
 from stepwatch.model.series import HARDWARE, WORKLOAD, case_of, differences, identity
@@ -49,11 +54,12 @@ def compare(
         raise UserError("A side is empty. Give a path, a run id or a selection.")
     declared = Declared(warmup=warmup, control=Control(metrics=policies.metrics_to_read(None)))
     with workspace.open_store() as store:
-        (before, not_before), (after, not_after) = (_side(text, store, declared) for text in (a, b))
+        aside = set_aside(decisions.known(store, workspace))
+        (before, not_before), (after, not_after) = (_side(text, store, declared, aside) for text in (a, b))
         left_out = Counter(map(_case, (*not_before, *not_after)))
         pairs = pair_up(before, after, named_by_file=names_a_path(a) or names_a_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
-        noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs])
+        noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs], policies, aside)
         verdicts = []
         for pair, noise in zip(pairs, noises, strict=True):
             timed = _to_time(pair)
@@ -62,7 +68,7 @@ def compare(
                 timed.before if names_a_path(a) else _with_steps(store, timed.before),
                 timed.after if names_a_path(b) else _with_steps(store, timed.after),
                 policies.of_log((pair.after or pair.before)[-1]),
-                history={"speed": noise} if noise else None,
+                history=noise,
                 level=level,
                 per_token=per_token,
             )
@@ -130,7 +136,9 @@ def _as_launched(run: RunInfo) -> RunInfo:
     )
 
 
-def _side(text: str, store: Store, declared: Declared) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
+def _side(
+    text: str, store: Store, declared: Declared, aside: Collection[str]
+) -> tuple[Sequence[RunInfo], Sequence[RunInfo]]:
     """The runs to judge, and the selected ones that are left out."""
     if names_a_path(text):
         return [_as_launched(run) for run in analyze([text], declared)], []
@@ -139,9 +147,12 @@ def _side(text: str, store: Store, declared: Declared) -> tuple[Sequence[RunInfo
         selected = require(store, selection)
     except UserError as error:
         raise UserError(f"{text}: no such file or folder, and no stored run. {error}") from None
-    if not any(run.trial in _EXPERIMENTS or run.context.base_branch for run in selected):
+    if not any(run.trial in _EXPERIMENTS or run.context.base_branch or run.id in aside for run in selected):
         return selected, []
-    plain = store.select(_mainline(selection))
+    valid = {**selection.unwanted, "id": (*selection.unwanted.get("id", ()), *aside)}
+    plain = store.select(
+        _mainline(selection if selection.id_prefixes else replace(selection, unwanted=valid))
+    )
     cases, ids = set(map(_case, plain)), {run.id for run in plain}
     only = [run for run in selected if _case(run) not in cases]
     return [*plain, *only], [run for run in selected if _case(run) in cases and run.id not in ids]
@@ -166,7 +177,10 @@ def _without(verdict: Verdict, pair: Pair, left_out: Counter[str]) -> Verdict:
     cases = set(map(_case, (*pair.before, *pair.after))) if left_out else set()
     if not (runs := sum(left_out[case] for case in cases)):
         return verdict
-    message = f"left out {count(runs, 'run')} of experiments or pull requests; trial= or branch= selects them"
+    message = (
+        f"left out {count(runs, 'run')} of experiments or pull requests, or set aside; "
+        "an id, trial= or branch= selects them"
+    )
     return replace(verdict, reasons=(*verdict.reasons, Note("runs-left-out", message)))
 
 
@@ -174,20 +188,29 @@ def _with_steps(store: Store, runs: Sequence[RunInfo]) -> list[RunInfo]:
     return [*runs[:-_WITH_STEPS], *store.with_steps(runs[-_WITH_STEPS:])]
 
 
-def _history_noises(store: Store, runs: Sequence[RunInfo]) -> list[Noise | None]:
-    """For each run, the noise of its series, where the store has enough of it."""
-    stored, curves = store.series(), {}
+def _history_noises(
+    store: Store, runs: Sequence[RunInfo], policies: Policies, aside: Collection[str]
+) -> list[dict[str, Noise]]:
+    """For each run and by check, the noise of its series, where the store has enough of it."""
+    stored, curves = store.series(), []
     cases = {key: case_of(series) for key, series in stored.items()}
     for i, run in enumerate(runs):
         own = identity(run)
-        case = case_of(own)
-        alike = {key: s for key, s in stored.items() if cases[key] == case and not differences(s, own)}
+        alike = {
+            key: s for key, s in stored.items() if cases[key] == case_of(own) and not differences(s, own)
+        }
         if not alike and None not in (own[key] for key in (*WORKLOAD, "devices")):  # a log under any name
             alike = {key: s for key, s in stored.items() if all(s[fact] == own[fact] for fact in _FACTS)}
             alike = alike if len({cases[key] for key in alike}) == 1 else {}
-        histories = join(read_histories(store, alike))
-        if len(histories) == 1 and (line := line_of(histories[0], proposals=False)):
-            good = line.history.take(line.history["outcome"] == "ok")
-            curves[i] = curve_of(speed_figure(Policy.min_change), good)
-    noises = dict(zip(curves, map(history_noise, judged(list(curves.values()))), strict=True))
-    return [noises.get(i) for i in range(len(runs))]
+        histories = joined(read_histories(store, alike), {})
+        if len(histories) == 1 and (branch := newest_branch(histories[0], proposals=False)):
+            valid = histories[0].take(np.array([each not in aside for each in histories[0]["id"]]))
+            if line := line_of(valid, *branch):
+                found = curves_of(Subject(line, run, policies.of_log(run)))
+                curves += [(i, curve) for curve in found if len(curve.runs) >= LEARNING]
+    noises: list[dict[str, Noise]] = [{} for _ in runs]
+    for (i, curve), suite in zip(curves, follow([[curve.trace] for _, curve in curves]), strict=True):
+        curve.followed = suite.series[0]
+        if curve.scale.unit is None and curve.check.name != "stalls":
+            noises[i][curve.check.name] = noise_of(curve)
+    return noises

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from stepwatch.analysis.stats.detection import Detection, detect
-from stepwatch.analysis.stats.tracking import LEARNING
+from stepwatch.analysis.changes.detection import Detection, detect
+from stepwatch.analysis.gate.standing import LEARNING
 from stepwatch.errors import UserError
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Note
@@ -53,11 +53,9 @@ def _doubts(path: str | Path, series: Mapping[str, Sequence[float]]) -> Iterator
     for name in series:
         if (first := spellings.setdefault(heading(name), name)) != name:
             yield Note("similar-names", f"{path}: {first!r} and {name!r} are judged as two series.")
-    if short := [name for name, values in series.items() if len(values) <= LEARNING]:
+    if short := [name for name, values in series.items() if len(values) < LEARNING]:
         which = f"{short[0]!r}" + (f" and {len(short) - 1:,} more series have" if short[1:] else " has")
-        yield Note(
-            "short-history", f"{path}: {which} too few rows to show the noise; it takes {LEARNING + 1}."
-        )
+        yield Note("short-history", f"{path}: {which} too few rows to show the noise; it takes {LEARNING}.")
 
 
 def _disorder(table: Table) -> Iterator[Note]:

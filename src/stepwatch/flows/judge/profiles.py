@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +20,7 @@ from stepwatch.model.verdict import Verdict
 from stepwatch.readers.bytes.sources import sources
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
-from stepwatch.store.selection import parse
+from stepwatch.store.selection import Selection
 from stepwatch.store.store import Store
 
 
@@ -84,13 +85,15 @@ def explained(
     return replace(verdict, profile=difference(old, new, _medians(before, after)))
 
 
-def sides_of(verdict: Verdict, store: Store) -> tuple[list[RunInfo], list[RunInfo]]:
+def sides_of(
+    verdict: Verdict, store: Store, until: datetime | None = None
+) -> tuple[list[RunInfo], list[RunInfo]]:
     """The runs that explain a verdict: on each side of its change, the series' profiled ones and the nearest other."""
     ends = store.infos(filter(None, (verdict.last_good, verdict.first_bad)))
     if len(ends) < 2:
         return [], []
     good, bad = ends
-    made = store.select(parse(f"series={series_key(bad)},trial=profile"))
+    made = store.select(Selection(wanted={"series": (series_key(bad),), "trial": ("profile",)}, until=until))
     proposed = bad.context.base_branch is not None
     causes = {suspect.key: suspect.before for suspect in verdict.suspects if suspect.key != "hosts"}
     before, after = [], []

@@ -3,7 +3,6 @@
 A run is owed from before it starts: `$STEPWATCH_HOME/outbox/ID` then holds a hash of the store's address.
 """
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ def promise(ids: Iterable[str], workspace: Workspace) -> None:
     """Owe runs to a store, and to no other."""
     _folder().mkdir(parents=True, exist_ok=True)
     for run_id in ids:
-        rundir.write_atomically(_folder() / run_id, _key(workspace.store_url))
+        rundir.write_atomically(_folder() / run_id, workspace.store_key.encode())
 
 
 def withdraw(ids: Iterable[str]) -> None:
@@ -30,8 +29,9 @@ def owed(workspace: Workspace) -> list[str]:
     found = []
     for path in sorted(_folder().glob("*")):
         with suppress(FileNotFoundError):  # another stepwatch has just delivered it
-            if rundir.is_finished(rundir.path_of(path.name)) and path.read_bytes() == _key(
-                workspace.store_url
+            if (
+                rundir.is_finished(rundir.path_of(path.name))
+                and path.read_bytes() == workspace.store_key.encode()
             ):
                 found.append(path.name)
     return found
@@ -50,11 +50,3 @@ def deliver(workspace: Workspace) -> list[str]:
 
 def _folder() -> Path:
     return rundir.home() / "outbox"
-
-
-def _key(store_url: str | None) -> bytes:
-    """Without the user, the password and most options, which may be why the store was not reached."""
-    if store_url and "://" not in store_url:
-        store_url = str(Path(store_url).expanduser().resolve())
-    where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", store_url or "")
-    return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", store_url or ""), sorted(where)).encode()

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep import decisions, outbox
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.run import Run, RunInfo
+from stepwatch.store.decisions import add_decisions, add_notices, claim, read_notices, read_posts
 from stepwatch.store.selection import Selection, parse
 from stepwatch.store.store import batches
 
@@ -25,22 +26,23 @@ class Moved:
 
 
 def sync(workspace: Workspace) -> Moved:
-    """Store every finished run directory of this machine that the store lacks."""
+    """Store every finished run directory of this machine that the store lacks, and every decision."""
     folders = {folder.name: folder for folder in rundir.finished(rundir.home() / "runs")}
     with workspace.open_store(write=True) as store:
         missing = store.missing(folders)
         moved = Moved(store.name, present=len(folders) - len(missing))
         moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
+        decisions.exchange(store, workspace, moved.problems)
     outbox.withdraw(filter(folders.__contains__, outbox.owed(workspace)))
     return moved
 
 
 def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Moved:
-    """Add one store's selected runs, and the acceptances at them, to another. It may be repeated."""
+    """Add one store's selected runs, its decisions and its record of posts to another. It may be repeated."""
     selection = parse(*words)
     with workspace.open_store() as source:
         require(source, selection, limit=1)
-        accepted = source.acceptances()
+        decided = decisions.known(source, workspace)
         with Workspace(target_url).open_store(write=True) as target:
             moved, copied = Moved(target.name), set()
             for infos in batches(source.newest_first(selection)):
@@ -50,11 +52,9 @@ def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Mo
                 )
                 copied |= {info.id for info in infos}
             moved.present = len(copied) - moved.added
-            known = {(each.series, each.run, each.metric) for each in target.acceptances()}
-            for each in accepted:
-                if each.run in copied and (each.series, each.run, each.metric) not in known:
-                    target.accept(each)
-            target.claim(source.notices())
+            add_decisions(target, decided)
+            add_notices(target, read_notices(source))
+            claim(target, read_posts(source))
     return moved
 
 

@@ -43,6 +43,15 @@ class Workspace:
         if self.store_url:
             check_address(self.store_url)
 
+    @cached_property
+    def store_key(self) -> str:
+        """A hash of the store's address without the user, the password and most options, which may be wrong."""
+        url = self.store_url or ""
+        if url and "://" not in url:
+            url = str(Path(url).expanduser().resolve())
+        where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", url)
+        return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", url), sorted(where))
+
     def open_store(self, *, write: bool = False) -> Store:
         return Store(self.store_url or str(self.home / STORE_FILE), write=write)
 

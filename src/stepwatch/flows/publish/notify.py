@@ -1,30 +1,42 @@
-"""Each new incident goes once to a Slack-compatible webhook.
+"""Each event of an incident goes once to a Slack-compatible webhook: it opens, worsens, changes its cause, closes.
 
-The store decides who posts: an incident is claimed there first, and the claim is given back where the post is
-known not to have arrived.
+The store decides who posts: an event is claimed there first, and the claim is given back where the post is known
+not to have arrived.
 """
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import ServiceError
+from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked
-from stepwatch.flows.judge.check_series import AGAIN, Judged
+from stepwatch.flows.judge.warnings import unfinished_batches
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.verdict import Verdict
-from stepwatch.reports.ci.alerts import chat_message, listed
-from stepwatch.reports.incidents import Incident, incidents_of
+from stepwatch.flows.publish.posts import scope_of, vanished
+from stepwatch.model.history import History
+from stepwatch.model.incident import Incident
+from stepwatch.reports.ci.alerts import chat_message, incident_lines
+from stepwatch.reports.incidents import headline, how_it_ended, subject_of
 from stepwatch.services import web
 from stepwatch.services.github import job_address
-from stepwatch.store.store import Notice, Store
-from stepwatch.text import printable
+from stepwatch.store.decisions import Post, claim, read_notices, read_posts, release
+from stepwatch.store.store import Store
+from stepwatch.text import count, printable
 
 WEBHOOK = "STEPWATCH_WEBHOOK"
+_WORTH_TELLING = 7 * 86400
+"""For how long a failure that passed before anyone looked is still posted."""
 
-_News = tuple[Notice, Verdict | None]
-"""A notice to claim, and what to say if it is new."""
+
+@dataclass(frozen=True)
+class _News:
+    """The first post is the one that the lines tell of. The others are settled with it."""
+
+    posts: list[Post]
+    lines: list[str]
 
 
 def webhook() -> str:
@@ -33,106 +45,147 @@ def webhook() -> str:
 
 
 def notify(checked: Checked, address: str, workspace: Workspace) -> int:
-    """Post what is new in a check made with its history, and return how many. Pull requests are left out."""
-    series = {key: judged for key, judged in checked.series.items() if judged.line.proposed is None}
-    incidents = incidents_of([judged.verdict for judged in series.values()])
+    """Post what is new, and return the number of posts. Pull requests have no incidents, and are not posted."""
+    channel = rundir.content_id(address)
+    histories = {
+        subject.history.key: subject.history for loaded, _ in checked.suites for subject in loaded.subjects
+    }
     with workspace.open_store(write=True) as store:
-        # A broken limit has no onset to tell a new breach from the old, so it is closed once it holds again.
-        holding = (j for j in series.values() if "limits" not in j.verdict.failed)
-        store.release(_notice(j, "limits", address) for j in holding if j.line.judged["outcome"][-1] == "ok")
-        _adopt(store, [series[str(v.series)] for each in incidents for v in each.verdicts], address)
-        posted = sum(_post_incident(store, address, each, series) for each in incidents)
-        passed = [_news(j, "outcome", j.passed, address) for j in series.values() if j.passed]
-        return posted + (_post(store, address, None, [], passed) if passed else 0)
+        _outage_marker(address, workspace).unlink(missing_ok=True)
+        posts, notices = [post for post in read_posts(store) if post.channel == channel], read_notices(store)
+        told: dict[str, set[str]] = {}
+        for post in posts:
+            told.setdefault(post.incident, set()).add(post.event)
+        news = list(_of_dead_drivers(channel))
+        for incident in checked.incidents:
+            if incident.id not in told and _was_told_by_format_1(incident, histories, address, notices):
+                claim(store, _posts(incident, channel, _events(incident)))
+            else:
+                news += _of_incident(incident, channel, told.get(incident.id, set()), histories)
+        for post in vanished(posts, checked):
+            lines = [
+                f"closed: {post.title}",
+                "The runs that raised it were set aside, or a rerun did not bear it out.",
+            ]
+            news.append(_News([Post(channel, post.incident, "gone", post.scope, post.title)], lines))
+        return sum(_post(each, store, address) for each in news)
 
 
-def _notice(judged: Judged, topic: str, address: str, verdict: Verdict | None = None) -> Notice:
-    runs = judged.line.judged
-    newest = float(runs["time"][-1])
-    began = runs["time"][runs["id"] == (verdict or judged.verdict).first_bad]
-    onset = 0.0 if topic == "limits" else newest if topic == "silence" or not len(began) else float(began[0])
-    return Notice(rundir.content_id(address, runs["branch"][-1], runs.key, topic), onset, newest)
+def notify_of_outage(error: StepwatchError, address: str, workspace: Workspace) -> None:
+    """Post once that the store is down. The home remembers that, until the store answers again."""
+    marker = _outage_marker(address, workspace)
+    if marker.exists():
+        return
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    lines = ["the store is down, so nothing was judged", str(error), *filter(None, [job_address()])]
+    try:
+        web.with_retries(lambda: web.send("POST", address, chat_message(lines)))
+    except web.Refusal as refusal:
+        raise ServiceError(f"{error}\n${WEBHOOK}: {refusal}.") from None
+    marker.touch()
 
 
-def _news(judged: Judged, topic: str, verdict: Verdict, address: str) -> _News:
-    return _notice(judged, topic, address, verdict), replace(verdict, name=judged.verdict.name)
+def _outage_marker(address: str, workspace: Workspace) -> Path:
+    return workspace.home / "outages" / rundir.content_id(address, workspace.store_key)
 
 
-def _own(judged: Judged, address: str) -> Notice:
-    return _notice(judged, judged.verdict.failed[0], address)
+def _events(incident: Incident) -> dict[str, str]:
+    """All that has happened to it, each with the words that announce it. A case that joins is no news by itself."""
+    reopened = sum(decision.action == "reopen" for decision in incident.decisions)
+    events = {f"open {reopened}": "reopened: " if reopened else ""}
+    for hit in incident.hits:
+        events[f"check {rundir.content_id(hit.finding.check)}"] = "worse: "
+        events |= {f"step {n}": "worse: " for n in range(2, hit.steps + 1)}
+        if hit.cause:
+            events[f"cause {rundir.content_id(hit.cause)}"] = "another cause: "
+    if incident.closed:
+        events[f"closed {reopened}"] = "closed: "
+    return events
 
 
-def _further(judged: Judged, address: str) -> list[_News]:
-    """Whatever else is wrong with a case that has regressed."""
-    further = [_news(judged, topic, verdict, address) for topic, verdict in judged.further.items()]
-    # Hindsight may later split the rise that is told of now in two, which is no news.
-    for check in {curve.figure.check for curve in judged.curves}.intersection(judged.verdict.failed):
-        if (topic := AGAIN.format(check)) not in judged.further:
-            further.append((_notice(judged, topic, address, judged.further.get(check)), None))
-    return further
+def _posts(incident: Incident, channel: str, events: Mapping[str, str]) -> list[Post]:
+    return [
+        Post(channel, incident.id, event, scope_of(incident.suite, incident.branch), headline(incident))
+        for event in events
+    ]
 
 
-def _adopt(store: Store, regressed: Sequence[Judged], address: str) -> None:
-    """A store may hold only the first check of a post that named them all. A mark says that it holds each."""
-    told, claims = {notice.id: notice.time for notice in store.notices()}, []
-    for judged in regressed:
-        own, mark = _own(judged, address), replace(_notice(judged, "every check", address), onset=0.0)
-        if mark.id not in told:
-            claims.append(mark)
-            if own.id in told and told[own.id] >= own.onset:
-                claims += [notice for notice, _ in _further(judged, address)]
-    store.claim(claims)
+def _of_incident(
+    incident: Incident, channel: str, told: set[str], histories: Mapping[str, History]
+) -> Iterator[_News]:
+    new = {event: words for event, words in _events(incident).items() if event not in told}
+    if not new or incident.muted_until:
+        return
+    lines, link = incident_lines(incident), job_address()
+    owner = f", owned by {incident.owner}" if incident.owner else ""
+    footer = [f"Incident {incident.id}{owner}", *filter(None, [incident.ticket, link])]
+    if incident.closed is None:
+        first = next(iter(new))
+        yield _News(_posts(incident, channel, new), [new[first] + lines[0], *lines[1:], *footer])
+    elif told and any(event.startswith("closed") for event in new):
+        closing = dict(reversed(new.items()))
+        yield _News(
+            _posts(incident, channel, closing),
+            [f"closed: {lines[0]}", f"It was {how_it_ended(incident)}", *footer],
+        )
+    elif not told and incident.kind == "failure" and incident.state == "fixed":
+        newest = max(histories[hit.series]["time"][-1] for hit in incident.hits)
+        if newest - incident.opened.timestamp() <= _WORTH_TELLING:
+            passed = f"{subject_of(incident)} failed, and has passed since"
+            yield _News(_posts(incident, channel, new), [passed, *lines[1:], *footer])
 
 
-def _post_incident(store: Store, address: str, incident: Incident, series: Mapping[str, Judged]) -> int:
-    """A failure that joins it later is posted, and so is what else is wrong with cases that it has no room for."""
-    cases, shown = [series[str(verdict.series)] for verdict in incident.verdicts], len(listed(incident))
-    first, rest = (
-        [news for each in some for news in _further(each, address)] for some in (cases[:shown], cases[shown:])
-    )
-    first += [(_own(each, address), each.verdict) for each in cases if each.verdict.failed[0] == "outcome"]
-    posted = _post(store, address, incident, [_own(each, address) for each in cases], first)
-    return posted + (_post(store, address, None, [], first + rest) if rest else 0)
+def _of_dead_drivers(channel: str) -> Iterator[_News]:
+    """A `run` that was interrupted or detached has let go of its jobs. One that was killed has not."""
+    for batch in unfinished_batches():
+        if batch.driver:
+            left = count(len(batch.unfinished), "run")
+            lines = [
+                f"the driver of {batch.suite} died with {left} unfinished",
+                "`stepwatch run --resume` carries on.",
+            ]
+            yield _News(
+                [Post(channel, rundir.content_id(batch.id), "driver")],
+                [*lines, *filter(None, [job_address()])],
+            )
 
 
-def _post(
-    store: Store, address: str, incident: Incident | None, own: list[Notice], further: list[_News]
+def _was_told_by_format_1(
+    incident: Incident, histories: Mapping[str, History], address: str, notices: Mapping[str, float]
 ) -> bool:
-    """Post an incident. If it was told before, though cases may have joined it since, post what else is new."""
-    told = incident
+    """It recorded, for each case and check, the time of the newest run when it posted."""
+    for hit in incident.hits if notices else ():
+        history, check = histories[hit.series], hit.finding.check
+        for key, topic in product(history.keys, (check, f"{check} again")):
+            time = notices.get(rundir.content_id(address, history["branch"][-1], key, topic))
+            if time is not None and time >= hit.began.timestamp():
+                return True
+    return False
 
+
+def _post(news: _News, store: Store, address: str) -> bool:
     def attempt() -> bool:
-        nonlocal told
-        new = store.claim([*own, *(notice for notice, _ in further)])
-        told = incident if own and set(own) <= set(new) else _untold(further, new)
-        if told:
-            _send(store, new, address, chat_message(told, job_address()))
-        return told is not None
+        claimed = claim(store, news.posts)
+        if news.posts[0] not in claimed:
+            return False
+        _send(store, claimed, address, chat_message(news.lines))
+        return True
 
     try:
-        return web.patiently(attempt)
+        return web.with_retries(attempt)
     except web.Refusal as refusal:
-        what = printable(f"{told.verdicts[0].name} {told.headline}") if told else ""
         fate = (
             "It may have arrived, and is not sent again" if refusal.unsure else "The next --notify sends it"
         )
-        raise ServiceError(f"${WEBHOOK}: {refusal}. {fate}: {what}.") from None
+        raise ServiceError(f"${WEBHOOK}: {refusal}. {fate}: {printable(news.lines[0])}.") from None
 
 
-def _untold(further: Sequence[_News], new: Collection[Notice]) -> Incident | None:
-    """What is new, unless it is no failed run and was told of another case with the same check and suspects."""
-    old = [v for notice, v in further if v and notice not in new]
-    told = {(v.failed, v.suspects) for v in old if v.suspects and "outcome" not in v.failed}
-    verdicts = [v for notice, v in further if v and notice in new and (v.failed, v.suspects) not in told]
-    return Incident(verdicts) if verdicts else None
-
-
-def _send(store: Store, claimed: Sequence[Notice], address: str, message: object) -> None:
+def _send(store: Store, claimed: Sequence[Post], address: str, message: object) -> None:
     try:
         web.send("POST", address, message)
     except web.Refusal as refusal:
         if refusal.unsure:
             refusal.wait = None
         else:
-            store.release(claimed)
+            release(store, claimed)
         raise

@@ -7,11 +7,13 @@ from itertools import islice
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import StepwatchError
-from stepwatch.flows.judge.check import Checked, check
-from stepwatch.flows.judge.check_series import Judged
+from stepwatch.analysis.gate.incidents import regressions_in
+from stepwatch.errors import ServiceError, StepwatchError
+from stepwatch.flows.judge.check import Checked, JudgedSeries, check
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.publish.notify import notify, webhook
+from stepwatch.flows.publish.issues import keep_issues
+from stepwatch.flows.publish.notify import notify, notify_of_outage, webhook
+from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Verdict
 from stepwatch.reports.ci.junit import junit
@@ -38,6 +40,7 @@ class Wanted:
     junit: str | None = None
     comment: bool = False
     notify: bool = False
+    issues: bool = False
 
 
 def report(
@@ -50,15 +53,24 @@ def report(
     workspace: Workspace,
 ) -> Sequence[Verdict]:
     """Judge once, and make every report. Files come first, and a service that fails does not stop the other."""
-    history = bool(wanted.html or wanted.notify)
-    checked = check(words, suite=suite, min_change=min_change, workspace=workspace, with_history=history)
-    summary = verdicts_markdown(checked.verdicts, warnings=checked.warnings, link=github.job_address())
+    try:
+        checked = check(
+            words, suite=suite, min_change=min_change, workspace=workspace, with_history=bool(wanted.html)
+        )
+    except ServiceError as error:
+        if wanted.notify:
+            notify_of_outage(error, webhook(), workspace)
+        raise
+    summary = verdicts_markdown(
+        checked.verdicts, _incidents(checked), warnings=checked.warnings, link=github.job_address()
+    )
     makers: list[tuple[object, Callable[[], str]]] = [
         (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
-        (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts))),
+        (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts, checked.open_incidents))),
         (wanted.html, lambda: f"Wrote {site_of(checked, Path(str(wanted.html)), workspace).absolute()}"),
         (wanted.comment, lambda: _commented(summary, words)),
-        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'new incident')}."),
+        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'message')}."),
+        (wanted.issues, lambda: f"Opened or updated {count(keep_issues(checked, workspace), 'issue')}."),
     ]
     failures = []
     for make in (make for asked, make in makers if asked):
@@ -70,6 +82,11 @@ def report(
     if failures:
         raise type(failures[0])("\n".join(map(str, failures)))
     return checked.verdicts
+
+
+def _incidents(checked: Checked) -> list[Incident]:
+    """The open ones, and the regressions of a pull request."""
+    return [*checked.open_incidents, *regressions_in(checked.verdicts)]
 
 
 def _written(path: str, text: str) -> str:
@@ -105,13 +122,20 @@ def site_of(checked: Checked, folder: Path, workspace: Workspace) -> Path:
                 chosen = _worth_steps(series, share)
                 excerpts = {run.id: _log_excerpt(run) for run in chosen}
                 site.add(series, store.with_steps(chosen), excerpts)
-    return site.finish(checked.verdicts, checked.warnings, rundir.now())
+    return site.finish(_incidents(checked), checked.warnings, rundir.now())
 
 
-def _series(store: Store, judged: Judged) -> Series:
-    line = judged.line
+def _series(store: Store, judged: JudgedSeries) -> Series:
+    line = judged.subject.line
     runs = store.infos([*line.history["id"], *(() if line.proposed is None else line.proposed["id"])])
-    return Series(judged.verdict, line.judged.identity, runs, judged.curves, judged.acceptances)
+    return Series(
+        judged.verdict,
+        line.judged.identity,
+        judged.distinctions,
+        runs,
+        judged.suite.curves[judged.subject],
+        judged.suite.hits.get(line.judged.key, []),
+    )
 
 
 def _worth_steps(series: Series, share: int) -> list[RunInfo]:

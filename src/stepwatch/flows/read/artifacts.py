@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows.keep.decisions import found_in
+from stepwatch.model.decision import Decision
 from stepwatch.model.run import Run
 from stepwatch.readers.bytes import unpacking
 
@@ -16,14 +18,15 @@ _OUTWARDS = ("..", "/", "//")
 _BAD_NAMES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
-def adopt(source: str, problems: list[str]) -> list[Run] | None:
+def adopt(source: str, problems: list[str], decided: list[Decision]) -> list[Run] | None:
     """Copy the run directories in a folder or an archive into the home folder, and return their runs.
 
-    None means that there are none in it. One that is damaged or unfinished is added to the problems.
+    None means that there are none in it. One that is damaged or unfinished is added to the problems, and
+    the decisions that came with them to `decided`.
     """
     path = Path(source)
     if path.is_dir():
-        return _adopt_below(path, source, problems)
+        return _adopt_below(path, source, problems, decided)
     if not (path.is_file() and source.lower().endswith((".zip", *unpacking.TARS))):
         return None
     allowance = unpacking.Allowance(source, path.stat().st_size)
@@ -37,10 +40,10 @@ def adopt(source: str, problems: list[str]) -> list[Run] | None:
             stack.enter_context(tempfile.TemporaryDirectory(dir=rundir.home(), prefix=".unpacking"))
         )
         _unpack(source, members, folder)
-        return _adopt_below(folder, source, problems)
+        return _adopt_below(folder, source, problems, decided)
 
 
-def _adopt_below(root: Path, source: str, problems: list[str]) -> list[Run] | None:
+def _adopt_below(root: Path, source: str, problems: list[str], decided: list[Decision]) -> list[Run] | None:
     folders, runs = list(rundir.finished(root)), []
     for folder in folders:
         try:
@@ -56,6 +59,8 @@ def _adopt_below(root: Path, source: str, problems: list[str]) -> list[Run] | No
                 problems.append(
                     f"{place}: this run never finished. To keep its steps, import its logs folder."
                 )
+    for parent in sorted({folder.parent for folder in folders if folder != root}):
+        decided += found_in(parent / rundir.DECISIONS, problems)
     return runs if folders else None
 
 

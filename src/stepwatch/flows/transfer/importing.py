@@ -11,10 +11,12 @@ from stepwatch import rundir
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.exchange import files
 from stepwatch.exchange.results import ForeignResult, ParsedResults
+from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.flows.read.assemble import assemble
+from stepwatch.model.decision import Decision
 from stepwatch.model.run import Context, Declared, Note, Run, RunInfo
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
@@ -51,9 +53,9 @@ class Imported:
 
 def import_runs(sources: Sequence[str], options: ImportOptions, workspace: Workspace) -> Imported:
     """Read files, folders and databases, and store their runs."""
-    imported, logs = Imported(), []
+    imported, logs, decided = Imported(), [], list[Decision]()
     for source in sources:
-        if (folders := artifacts.adopt(source, imported.problems)) is not None:
+        if (folders := artifacts.adopt(source, imported.problems, decided)) is not None:
             imported.runs += folders
         elif (readings := _read(source, options.hints)) is not None:
             _add(imported, readings, options, workspace)
@@ -66,6 +68,8 @@ def import_runs(sources: Sequence[str], options: ImportOptions, workspace: Works
     imported.runs = list({run.id: run for run in imported.runs}.values())
     if imported.runs:
         imported.added = workspace.save(imported.runs)
+    if decided:
+        decisions.keep(decided, workspace)
     return imported
 
 

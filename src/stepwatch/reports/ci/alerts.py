@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
+from stepwatch.reports.incidents import headline, reasons_of, went_wrong
 from stepwatch.reports.terminal.runs import diagnosis_lines
 from stepwatch.reports.terminal.verdicts import suspect_line, telling_reasons
 from stepwatch.text import printable, shortened
@@ -15,10 +16,11 @@ _ANNOTATIONS = 10
 _LISTED, _LONGEST_LINE = 5, 600
 
 
-def verdict_annotations(verdicts: Sequence[Verdict]) -> Iterator[str]:
+def verdict_annotations(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> Iterator[str]:
     """An error for each incident, and a warning for each other case that has no good run to judge."""
-    errors = [_incident_lines(incident) for incident in incidents_of(verdicts)]
+    errors = [incident_lines(incident) for incident in incidents if incident.fails]
     warnings = [[v.name, *telling_reasons(v)] for v in verdicts if v.verdict != "regressed" and went_wrong(v)]
+    warnings += [incident_lines(incident) for incident in incidents if incident.host]
     yield from _annotations("error", errors)
     yield from _annotations("warning", warnings)
 
@@ -36,36 +38,31 @@ def run_annotations(runs: Sequence[RunInfo]) -> Iterator[str]:
     yield from _annotations("warning", warnings)
 
 
-def chat_message(incident: Incident, link: str | None) -> dict[str, object]:
+def chat_message(lines: Sequence[str]) -> dict[str, object]:
     """The body for a Slack-compatible webhook, as plain text.
 
     Other services that take Slack's format find mentions even there, so `@` gets a zero-width space.
     """
-    text = "\n".join(map(_line, [*_incident_lines(incident), *filter(None, [link])]))
+    text = "\n".join(map(_line, lines))
     for sign, escaped in {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"}.items():
         text = text.replace(sign, escaped)
     return {"text": f"stepwatch: {text}", "mrkdwn": False, "unfurl_links": False}
 
 
-def listed(incident: Incident) -> Sequence[Verdict]:
-    """The cases that its message has room for."""
-    return incident.verdicts[: _room_for(len(incident.verdicts))]
-
-
-def _incident_lines(incident: Incident) -> list[str]:
-    cases = [f"• {verdict.name}: {'; '.join(telling_reasons(verdict))}" for verdict in incident.verdicts]
-    suspects = [f"• {suspect_line(suspect)}" for suspect, _ in incident.suspects]
+def incident_lines(incident: Incident) -> list[str]:
+    """Its headline, its cases and what changed. The worst case of each check comes before the others."""
+    worst = {hit.finding.check: hit for hit in reversed(incident.hits)}
+    hits = sorted(incident.hits, key=lambda hit: hit is not worst[hit.finding.check])
+    cases = [f"• {hit.case}: {reasons_of(hit)}" for hit in hits if not incident.host]
+    suspects = [f"• {suspect_line(suspect)}" for suspect in incident.suspects if not incident.host]
     changed = ["What changed:", *_some(suspects)] if suspects else []
-    return [f"{incident.verdicts[0].name} {incident.headline}", *_some(cases), *changed]
-
-
-def _room_for(lines: int) -> int:
-    return lines if lines <= _LISTED + 1 else _LISTED
+    return [headline(incident), *_some(cases), *changed]
 
 
 def _some(lines: list[str]) -> list[str]:
-    shown = _room_for(len(lines))
-    return lines if shown == len(lines) else [*lines[:shown], f"• and {len(lines) - shown:,} more"]
+    if len(lines) <= _LISTED + 1:
+        return lines
+    return [*lines[:_LISTED], f"• and {len(lines) - _LISTED:,} more"]
 
 
 def _line(text: str) -> str:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
+from stepwatch.model.incident import Incident
 from stepwatch.model.verdict import Verdict
 from stepwatch.reports.incidents import went_wrong, what_happened
 from stepwatch.reports.terminal.verdicts import telling_reasons, verdicts_table
@@ -14,15 +15,16 @@ _NOT_XML = re.compile("[\ufffe\uffff]")
 """What XML forbids beyond the control characters, which are spelled out."""
 
 
-def junit(verdicts: Sequence[Verdict]) -> str:
+def junit(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
     """A test case a verdict. One whose run went wrong without that being a regression is an error."""
     suite = ET.Element("testsuite", name="stepwatch")
     for verdict in verdicts:
         case = ET.SubElement(suite, "testcase", classname="stepwatch", name=printable(verdict.name), time="0")
-        tag, details = _tag(verdict), verdicts_table([verdict])
+        own = [incident for incident in incidents if incident.id in verdict.incidents]
+        tag, details = _tag(verdict), verdicts_table([verdict], incidents=own)
         message = "; ".join(telling_reasons(verdict))
         if tag == "failure" and not went_wrong(verdict):
-            message = what_happened(verdict)
+            message = what_happened(verdict.findings[0])
         attributes = {} if tag == "system-out" else {"message": printable(message)}
         ET.SubElement(case, tag, attributes).text = details
     tags = Counter(case[0].tag for case in suite)

@@ -8,12 +8,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from urllib.parse import quote
 
+from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import RATE
 from stepwatch.model.profile import Difference, TimeChange
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
-from stepwatch.reports.incidents import Incident, incidents_of, went_wrong
+from stepwatch.reports.incidents import how_it_ended, predicate, profiled, reasons_of, subject_of, went_wrong
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
 from stepwatch.text import UNKNOWN, count, number, printable, shortened
@@ -34,12 +35,12 @@ _SIGNS: dict[Kind, str] = {
 
 def verdicts_markdown(
     verdicts: Sequence[Verdict],
+    incidents: Sequence[Incident],
     sides: tuple[str, str] = ("baseline", "latest"),
     warnings: Sequence[Note] = (),
     link: str | None = None,
 ) -> str:
     """The verdicts come worst first, and the least important are left out where they would not fit."""
-    incidents = incidents_of(verdicts)
 
     def blocks(most: int) -> Iterator[str]:
         yield f"### {_headline(verdicts, incidents)}"
@@ -51,7 +52,9 @@ def verdicts_markdown(
         in_view = len(shown) if len(shown) <= _OPEN_ROWS // 2 else notable
         yield _verdicts_table(shown[:in_view], sides)
         for position, incident in enumerate(incidents[:most], 1):
-            heading = f"Incident {position} of {len(incidents)}" if len(incidents) > 1 else "What changed"
+            heading = (
+                f"Incident {incident.id or position}" if incident.id or len(incidents) > 1 else "What changed"
+            )
             yield _folded(heading, *_incident(incident, most))
         others = [v for v in shown if v.verdict != "regressed"]
         yield _folded("Notes on the other cases", _reasons(others))
@@ -60,6 +63,26 @@ def verdicts_markdown(
         yield _link("Logs and the full report", link)
 
     return _fitted(blocks, len(verdicts))
+
+
+def incident_markdown(incident: Incident) -> str:
+    """The body of its GitHub issue."""
+
+    def blocks(most: int) -> Iterator[str]:
+        yield f"{code(subject_of(incident))} {prose(predicate(incident))}."
+        about = {
+            "State": how_it_ended(incident),
+            "Began": f"{incident.began:%Y-%m-%d}",
+            "Owner": incident.owner,
+        }
+        yield "\n".join(f"- {name}: {prose(text)}" for name, text in about.items() if text)
+        yield from _incident(incident, most)
+        yield "\n".join(
+            f"- Note by {code(note.who or 'unknown')}: {prose(note.text)}" for note in incident.notes[-most:]
+        )
+        yield f"This issue closes with the incident. To decide on it, see `stepwatch incident {incident.id}`."
+
+    return _fitted(blocks, max(len(incident.hits), len(incident.notes)))
 
 
 def runs_markdown(runs: Sequence[RunInfo]) -> str:
@@ -102,9 +125,9 @@ def _fitted(blocks: Callable[[int], Iterable[str]], most: int) -> str:
 
 
 def _headline(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
-    if incidents:
-        more = f" ({count(len(incidents), 'incident')} in all)" * (len(incidents) > 1)
-        return f"🔴 Regressed: {code(incidents[0].verdicts[0].name)} {incidents[0].headline}{more}"
+    if failing := [incident for incident in incidents if incident.fails]:
+        more = f" ({count(len(failing), 'incident')} in all)" if len(failing) > 1 else ""
+        return f"🔴 Regressed: {code(subject_of(failing[0]))} {prose(predicate(failing[0]))}{more}"
     unsure = sum(verdict.verdict in ("inconclusive", "incomparable") for verdict in verdicts)
     if unsure:
         broken = sum(map(went_wrong, verdicts))
@@ -130,15 +153,16 @@ def _verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> str:
 
 
 def _incident(incident: Incident, most: int) -> Iterator[str]:
-    cases, suspects = len(incident.verdicts), incident.suspects
-    yield _reasons(incident.verdicts[:most])
-    rows = (_suspect_row(suspect, f"in {n} of {cases}" * (n < cases)) for suspect, n in suspects[:_SUSPECTS])
+    cases, suspects = len(incident.cases), incident.suspects
+    yield "\n".join(f"- {code(hit.case)}: {prose(reasons_of(hit))}" for hit in incident.hits[:most])
+    counts = [(suspect, incident.cases_with(suspect)) for suspect in suspects[:_SUSPECTS]]
+    rows = (_suspect_row(suspect, f"in {n} of {cases}" if n < cases else "") for suspect, n in counts)
     yield (
         _table(["what changed", "before", "after", ""], "llll", rows) or "Nothing that was recorded changed."
     )
     yield _left_out(len(suspects) - _SUSPECTS, "change")
-    if incident.profiled:
-        yield from _profile(*incident.profiled)
+    if found := profiled(incident):
+        yield from _profile(*found)
 
 
 def _reasons(verdicts: Sequence[Verdict]) -> str:

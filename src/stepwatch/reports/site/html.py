@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch.errors import UserError
+from stepwatch.model.incident import Incident
 from stepwatch.model.profile import Difference
 from stepwatch.model.run import Note, Run
-from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import Incident, incidents_of
+from stepwatch.reports.incidents import predicate, profiled
 from stepwatch.reports.site.series import FIGURES, Series, overview_row, series_data
 from stepwatch.reports.site.steps import steps_data
 from stepwatch.reports.site.sweeps import sweeps
@@ -51,10 +51,14 @@ class Site:
         self._write(key, series_data(series, files))
         self._rows.append(overview_row(series))
 
-    def finish(self, verdicts: Sequence[Verdict], warnings: Sequence[Note], now: datetime) -> Path:
+    def finish(self, incidents: Sequence[Incident], warnings: Sequence[Note], now: datetime) -> Path:
         """Write the overview, drop the data of an earlier site, and return the page to open."""
         shown = {row["key"] for row in self._rows}
-        loud = [v for v in verdicts if v.series in shown and v.failed != ("silence",)]
+        loud = [
+            each
+            for each in incidents
+            if each.fails and each.kind != "silence" and each.hits[0].series in shown
+        ]
         overview = {
             "generated": round(now.timestamp()),
             "figures": {
@@ -62,7 +66,7 @@ class Site:
                 for name, metric in FIGURES.items()
             },
             "series": self._rows,
-            "incidents": [_incident(incident) for incident in incidents_of(loud)],
+            "incidents": [_incident(incident, shown) for incident in loud],
             "sweeps": sweeps(self._rows),
             "warnings": [note.message for note in warnings],
         }
@@ -83,12 +87,15 @@ class Site:
         self._written.add(name)
 
 
-def _incident(incident: Incident) -> dict[str, Any]:
+def _incident(incident: Incident, shown: set[str]) -> dict[str, Any]:
+    found = profiled(incident)
     return {
-        "headline": incident.headline,
-        "series": [verdict.series for verdict in incident.verdicts],
-        "suspects": [asdict(suspect) | {"cases": cases} for suspect, cases in incident.suspects],
-        "profile": incident.profiled and _profile(*incident.profiled),
+        "headline": predicate(incident),
+        "series": list(dict.fromkeys(hit.series for hit in incident.hits if hit.series in shown)),
+        "suspects": [
+            asdict(suspect) | {"cases": incident.cases_with(suspect)} for suspect in incident.suspects
+        ],
+        "profile": found and _profile(*found),
     }
 
 

@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import compress, pairwise
+from itertools import compress
 from operator import ne
 from typing import Any
 
-from stepwatch.analysis.stats.tracking import LEARNING
-from stepwatch.analysis.verdicts.figures import Curve
-from stepwatch.analysis.verdicts.findings import GOOD_RUNS
+from stepwatch.analysis.gate.causes import good_rows
+from stepwatch.analysis.gate.curves import Curve, levels_of
+from stepwatch.analysis.gate.standing import LEARNING, noise_of
 from stepwatch.analysis.verdicts.suspects import find_suspects
+from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import Identity, title
-from stepwatch.model.verdict import Acceptance, Verdict
+from stepwatch.model.verdict import Verdict
 from stepwatch.reports.terminal.verdicts import telling_reasons
 
 
@@ -34,15 +35,19 @@ class Series:
 
     verdict: Verdict
     identity: Identity
+    distinctions: Mapping[str, Any]
     runs: Sequence[RunInfo]
     curves: Sequence[Curve]
-    accepted: Sequence[Acceptance]
+    hits: Sequence[tuple[Incident, Hit]]
+
+    @property
+    def speed(self) -> Curve | None:
+        return next((curve for curve in self.curves if curve.check.is_main), None)
 
     def landmarks(self) -> set[str | None]:
         """The runs that a reader is sent to: the newest, and both sides of each change."""
-        speed, verdict = self.curves[0], self.verdict
-        rows = [change.index - side for change in speed.detection.changes for side in (0, 1)]
-        return {verdict.run, verdict.last_good, verdict.first_bad, *speed.runs["id"][rows]}
+        ends = [run for _, hit in self.hits for run in (hit.last_good, hit.first_bad)]
+        return {self.verdict.run, self.verdict.last_good, self.verdict.first_bad, *ends}
 
 
 def overview_row(series: Series) -> dict[str, Any]:
@@ -50,11 +55,11 @@ def overview_row(series: Series) -> dict[str, Any]:
     verdict, newest = series.verdict, series.runs[-1]
     own = [run for run in series.runs if run.context.base_branch == newest.context.base_branch]
     good = next((run for run in reversed(own) if run.outcome == "ok"), None)
-    speed, known = series.curves[0], good or newest
+    speed, known = series.speed, good or newest
     return {
         **series.identity,
         "key": verdict.series,
-        "title": _name(verdict, series.identity),
+        "title": _name(series),
         "nodes": known.facts.get("nodes"),
         "version": next((f"{key} {known.suspects[key]}" for key in _FRAMEWORKS if key in known.suspects), ""),
         "verdict": verdict.verdict,
@@ -72,35 +77,43 @@ def overview_row(series: Series) -> dict[str, Any]:
         "base": newest.context.base_branch,
         "runs": len(series.runs),
         "figures": _figures(good) if good else {},
-        "noise": speed.detection.noise if len(speed.values) > LEARNING else None,
-        "spark": [_short(value, 4) for value in speed.values[-_SPARK_RUNS:].tolist()],
+        "noise": noise_of(speed).sd if speed and len(speed.runs) >= LEARNING else None,
+        "spark": [_short(value, 4) for value in _spark(speed)],
     }
 
 
 def series_data(series: Series, steps_files: Mapping[str, str]) -> dict[str, Any]:
     """Every run, each with only the facts that differ from the run before, and what the detector found."""
     positions = {run.id: position for position, run in enumerate(series.runs)}
-    bands = {
-        _key(METRICS[curve.source]): _band(curve, positions)
-        for curve in series.curves
-        if not curve.figure.over_median
-    }
+    curves = [curve for curve in series.curves if not curve.check.watch.over_median]
     return {
         "runs": list(_records(series.runs, steps_files)),
-        "bands": bands,
+        "bands": {_key(curve.check.metric): _band(curve, positions) for curve in curves},
         "changes": list(_changes(series, positions)),
         "accepted": [
-            {"run": a.run, "check": a.metric, "reason": a.reason, "who": a.who} for a in series.accepted
+            {"run": mark.run, "check": mark.check, "reason": decision.text, "who": decision.who}
+            for incident, hit in series.hits
+            for decision in incident.decisions
+            for mark in decision.marks
+            if decision.action == "accept" and hit.state == "accepted" and mark.series == hit.series
         ],
     }
 
 
-def _name(verdict: Verdict, identity: Identity) -> str:
+def _spark(curve: Curve | None) -> list[float]:
+    return (
+        []
+        if curve is None
+        else [math.exp(min(cost, 50)) for cost in curve.trace.costs[-_SPARK_RUNS:].tolist()]
+    )
+
+
+def _name(series: Series) -> str:
     """Namesakes are told apart as by the verdict, but more briefly where the accelerator alone does it."""
-    plain, accelerator = title(identity["name"], identity["labels"]), identity["accelerator"]
-    traits = set(verdict.name.removeprefix(plain).strip(" ()").split(", "))
-    hardware = {f"{key}={identity[key]}" for key in ("accelerator", "architecture")}
-    return f"{plain} on {accelerator}" if accelerator and traits <= hardware else verdict.name
+    identity, keys = series.identity, series.distinctions.keys()
+    if identity["accelerator"] and keys and keys <= {"accelerator", "architecture"}:
+        return f"{title(identity['name'], identity['labels'])} on {identity['accelerator']}"
+    return series.verdict.name
 
 
 def _records(runs: Sequence[RunInfo], steps_files: Mapping[str, str]) -> Iterator[dict[str, Any]]:
@@ -149,26 +162,24 @@ def _short(value: float | None, digits: int = 6) -> float | None:
 
 
 def _band(curve: Curve, positions: Mapping[str, int]) -> dict[str, Any] | None:
-    """Each level in the units of its own runs, which the curve has scaled where the measuring rule changed."""
-    if len(curve.values) <= LEARNING:
+    if len(curve.runs) < LEARNING:
         return None
-    levels, ids, raw = [], curve.runs["id"], curve.runs.values(curve.source)
-    for level in curve.detection.levels:
-        edges = [level.begin, *(seam for seam in curve.seams if level.begin < seam < level.end), level.end]
-        for begin, end in pairwise(edges):
-            ratio = level.value / curve.values[begin]
-            value = _short(raw[begin] * (ratio if curve.source == curve.figure.column else 1 / ratio))
-            if value and ids[begin] in positions and ids[end - 1] in positions:
-                levels.append([positions[ids[begin]], positions[ids[end - 1]], value])
-    return {"levels": levels, "noise": _short(curve.detection.noise)}
+    ids = curve.runs["id"]
+    levels = [
+        [positions[ids[begin]], positions[ids[end - 1]], _short(value)]
+        for begin, end, value in levels_of(curve)
+        if ids[begin] in positions and ids[end - 1] in positions
+    ]
+    return {"levels": levels, "noise": _short(noise_of(curve).sd)}
 
 
 def _changes(series: Series, positions: Mapping[str, int]) -> Iterator[dict[str, Any]]:
-    speed = series.curves[0]
-    ids = speed.runs["id"]
-    for change in speed.detection.changes:
-        near = ids[max(change.index - GOOD_RUNS, 0) : change.index + 1]
-        if all(run in positions for run in near):
+    speed = series.speed
+    for shift in speed.followed.shifts if speed and speed.followed else ():
+        assert speed
+        near = speed.runs["id"][[*good_rows(speed, shift), shift.begin]]
+        if len(near) > 1 and all(run in positions for run in near):
             *good, bad = (series.runs[positions[run]] for run in near)
             suspects = [asdict(suspect) for suspect in find_suspects(good, [bad])]
-            yield {"run": bad.id, "before": good[-1].id, "change": change.change, "suspects": suspects}
+            change = speed.scale.change(shift.before, shift.after - shift.before)
+            yield {"run": bad.id, "before": good[-1].id, "change": change, "suspects": suspects}

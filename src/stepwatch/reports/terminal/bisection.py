@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from stepwatch.model.bisection import Bisection, Size
 from stepwatch.model.metrics import METRICS
-from stepwatch.reports.terminal.verdicts import percent
-from stepwatch.text import count, printable, quantity
+from stepwatch.text import count, percent, printable, quantity
 
 _MOST_LISTED = 12
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from stepwatch.analysis.stats.detection import Detection
+from stepwatch.analysis.changes.detection import Detection
 from stepwatch.text import UNKNOWN, count, table
 
 
@@ -14,7 +14,7 @@ def detections_to_json(series: Mapping[str, Detection]) -> list[dict[str, Any]]:
             "name": name,
             "changes": [asdict(change) for change in found.changes],
             "alarms": list(found.alarms),
-            "noise": found.noise if found.levels else None,
+            "noise": found.noise,
         }
         for name, found in series.items()
     ]

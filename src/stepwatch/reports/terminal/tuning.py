@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from stepwatch.model.tuning import Change, Settings, Stage, Tuning, TuningTrial
-from stepwatch.reports.terminal.verdicts import percent
-from stepwatch.text import UNKNOWN, count, printable, quantity, shortened, table
+from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table
 
 _LONGEST_REASON = 200
 _MOST_VALUES = 8

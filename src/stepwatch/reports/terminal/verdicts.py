@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS, STEP_TIME
 from stepwatch.model.policy import SPEED
 from stepwatch.model.verdict import WORST_FIRST, Finding, Side, Suspect, Verdict
+from stepwatch.reports.incidents import headline
 from stepwatch.reports.terminal.profiles import difference_text
-from stepwatch.text import UNKNOWN, count, printable, quantity, shortened, table
+from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table
 
 _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
@@ -18,8 +20,12 @@ _ROUTINE = ("repeats-noise", "within-noise")
 """Reasons that the row itself already shows."""
 
 
-def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("baseline", "latest")) -> str:
-    """All that there is to say, for people."""
+def verdicts_table(
+    verdicts: Sequence[Verdict],
+    sides: tuple[str, str] = ("baseline", "latest"),
+    incidents: Sequence[Incident] = (),
+) -> str:
+    """All that there is to say, for people. `incidents` are the open ones."""
     if not verdicts:
         return "no case is left to judge"
     notes: dict[str, int] = {}
@@ -34,12 +40,13 @@ def verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str] = ("basel
             for found in further_findings(verdict)
         ]
     parts = [
-        legend(verdicts),
+        _branches(verdicts) + legend(verdicts),
         table(rows, right=(1, 2, 3, 4, 5)),
         "\n".join(printable(f"[{mark}] {reason}") for reason, mark in notes.items()),
+        *map(_incident, incidents),
         *_causes(verdicts),
         *_breakdowns(verdicts),
-        tally(verdicts),
+        tally(verdicts) + _next_step(incidents),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -68,11 +75,6 @@ def tally(verdicts: Sequence[Verdict]) -> str:
     return ", ".join(f"{counts[kind]:,} {kind}" for kind in WORST_FIRST if counts[kind])
 
 
-def percent(share: float) -> str:
-    """A signed change, with a second decimal where the first would hide it."""
-    return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
-
-
 def figure_cells(verdict: Verdict) -> list[str]:
     """Both sides, the change, its interval and the number of runs."""
     units = (found.unit for found in verdict.findings if found.before and found.figure == verdict.figure)
@@ -97,26 +99,57 @@ def _side(side: Side | None, unit: str) -> str:
     return f"{quantity(side.value, unit)}{spread}"
 
 
+def _branches(verdicts: Sequence[Verdict]) -> str:
+    names = list(dict.fromkeys(verdict.branch for verdict in verdicts if verdict.branch))
+    return printable(f"{'branch' if len(names) == 1 else 'branches'} {', '.join(names)}; ") if names else ""
+
+
+def _next_step(incidents: Sequence[Incident]) -> str:
+    return f"\n`stepwatch incident {incidents[0].id}` shows what can be decided" if incidents else ""
+
+
+def _incident(incident: Incident) -> str:
+    cases = incident.cases
+    if incident.host:
+        heading = f"{headline(incident)} (incident {incident.id}, which does not fail the gate)"
+    elif len(cases) > 1:
+        verb = {"failure": "failed", "silence": "stopped"}.get(incident.kind, "moved")
+        heading = (
+            f"one incident: {count(len(cases), 'case')} {verb} together ({_some(cases)}), id {incident.id}"
+        )
+    else:
+        heading = f"{headline(incident)}, incident {incident.id}"
+    return _with_suspects(heading, [] if incident.host else suspect_lines(incident))
+
+
+def suspect_lines(incident: Incident) -> list[str]:
+    """Each says how many cases have it, unless all do."""
+    counts = [(suspect, incident.cases_with(suspect)) for suspect in incident.suspects]
+    return [
+        suspect_line(suspect) + (f"  (in {n} of them)" if n < len(incident.cases) else "")
+        for suspect, n in counts
+    ]
+
+
 def _causes(verdicts: Sequence[Verdict]) -> Iterator[str]:
-    """The suspects of each incident, or of each set of cases that have the same ones."""
-    groups: dict[object, list[Verdict]] = {}
+    """The suspects that no incident names, for each set of cases that have the same ones."""
+    groups: dict[tuple[Suspect, ...], list[str]] = {}
     for verdict in verdicts:
-        if verdict.suspects or verdict.incident:
-            groups.setdefault(verdict.incident or verdict.suspects, []).append(verdict)
-    for group in groups.values():
-        names = ", ".join(verdict.name for verdict in group[:3]) + ", …" * (len(group) > 3)
-        together = group[0].incident and len(group) > 1
-        heading = f"one incident: {count(len(group), 'case')} moved together ({names})" if together else names
-        seen = Counter(suspect for verdict in group for suspect in verdict.suspects)
-        lines = [
-            suspect_line(suspect) + (f"  (in {n} of them)" if n < len(group) else "")
-            for suspect, n in seen.most_common(_MOST_SUSPECTS)
-        ]
-        if len(seen) > _MOST_SUSPECTS:
-            lines.append(f"and {len(seen) - _MOST_SUSPECTS} more, which --json lists")
-        if lines or together:
-            title = f"{heading}; what changed:" if lines else heading
-            yield "\n".join(map(printable, [title, *(f"  {line}" for line in lines)]))
+        if verdict.suspects and not verdict.incidents:
+            groups.setdefault(verdict.suspects, []).append(verdict.name)
+    for suspects, names in groups.items():
+        yield _with_suspects(_some(names), [suspect_line(suspect) for suspect in suspects])
+
+
+def _with_suspects(heading: str, lines: list[str]) -> str:
+    if len(lines) > _MOST_SUSPECTS:
+        lines = [*lines[:_MOST_SUSPECTS], f"and {len(lines) - _MOST_SUSPECTS} more, which --json lists"]
+    title = f"{heading}; what changed:" if lines else heading
+    return "\n".join(map(printable, [title, *(f"  {line}" for line in lines)]))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:3], "…"] if len(names) > 3 else names)
 
 
 def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:

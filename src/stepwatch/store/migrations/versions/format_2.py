@@ -38,6 +38,12 @@ def upgrade() -> None:
         sa.Column("time", sa.Double, nullable=False),
         sa.Column("data", long_text, nullable=False),
     )
+    create_table(
+        "stepwatch_posts",
+        *(sa.Column(name, key, primary_key=True) for name in ("channel", "incident", "event")),
+        sa.Column("scope", key, nullable=False),
+        sa.Column("title", sa.Text, nullable=False),
+    )
     connection = op.get_bind()
     connection.execute(metrics.delete())
     for documents in _pages_of_documents(connection):

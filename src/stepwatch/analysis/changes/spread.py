@@ -1,0 +1,68 @@
+"""Learns standard deviations that may change: a Bayesian filter over a grid of values."""
+
+import numpy as np
+
+from stepwatch.analysis.changes.panel import Groups
+from stepwatch.model.steps import Floats, Ints
+
+_LOG_SD = np.arange(np.log(2e-4), np.log(30), 0.25)
+_VARIANCES = np.exp(2 * _LOG_SD)[:, None]
+_PRIOR_WIDTH = 1.2
+"""Of the logarithm: an assumed standard deviation may well be off by a factor of ten."""
+_CHANGE_RATE = 0.005
+"""The chance that the noise itself changes on a night. It lets a turbulent time be forgotten."""
+_WILD_SHARE, _WILD_SCALE = 0.1, 4.0
+"""So many errors come from a step or a stray run and not from noise. They are Cauchy-distributed, this much wider."""
+_SUITE_SPREAD = 0.4
+"""By how much the logarithms of the cases' noises are expected to differ within a suite."""
+
+
+class SpreadFilter:
+    """One standard deviation for each column."""
+
+    def __init__(self, assumed: Floats) -> None:
+        prior = np.exp(-0.5 * ((_LOG_SD[:, None] - np.log(np.maximum(assumed, 1e-4))) / _PRIOR_WIDTH) ** 2)
+        self._prior = prior / prior.sum(axis=0)
+        self._belief = self._prior.copy()
+
+    def learn(self, errors: Floats, known_variance: Floats, worth: float = 1.0) -> None:
+        """Each error has the learned variance plus a known one. NaN teaches nothing."""
+        seen = np.flatnonzero(~np.isnan(errors))
+        variance = _VARIANCES + known_variance[seen]
+        square = errors[seen] ** 2 / variance
+        usual = (1 - _WILD_SHARE) * np.exp(-0.5 * np.minimum(square, 200)) / np.sqrt(2 * np.pi)
+        wild = _WILD_SHARE * _WILD_SCALE / np.pi / (_WILD_SCALE**2 + square)
+        belief = (1 - _CHANGE_RATE) * self._belief[:, seen] + _CHANGE_RATE * self._prior[:, seen]
+        belief *= ((usual + wild) / np.sqrt(variance)) ** worth
+        self._belief[:, seen] = belief / belief.sum(axis=0)
+
+    def relearn(self, columns: Ints, errors: Floats, known_variances: Floats, worth: float) -> None:
+        """Forget what some columns have taught, and learn from some rows alone."""
+        self._belief[:, columns] = self._prior[:, columns]
+        for row, known in zip(errors, known_variances, strict=True):
+            own = np.full(len(row), np.nan)
+            own[columns] = row[columns]
+            self.learn(own, known, worth)
+
+    def estimate(self, groups: Groups | None = None) -> tuple[Floats, Floats]:
+        """Each standard deviation and its degrees of freedom, drawn towards its suite's (empirical Bayes)."""
+        peak = self._belief**2  # squared, so that a faint second peak does not pull the mean
+        peak /= peak.sum(axis=0)
+        mean = _LOG_SD @ peak
+        variance = 2 * (_LOG_SD**2 @ peak - mean**2) + 0.003
+        if groups and groups.pooled:
+            mean, variance = _shrunk(mean, variance, groups)
+        return np.exp(mean), 0.5 / variance
+
+
+def _shrunk(mean: Floats, variance: Floats, groups: Groups) -> tuple[Floats, Floats]:
+    weight = 1 / (variance + _SUITE_SPREAD**2)
+    total = groups.spread(groups.total(weight))
+    centre = groups.spread(groups.total(weight * mean)) / total
+    excess = groups.spread(groups.total(weight * ((mean - centre) ** 2 - variance))) / total
+    cases = groups.spread(groups.sizes.astype(float)) - 1
+    between = (cases * np.maximum(excess, 0) + 2 * _SUITE_SPREAD**2) / (cases + 2)
+    others = np.maximum(total - weight, 1e-9)
+    centre = (centre * total - weight * mean) / others
+    pull = variance / (variance + between + 1 / others)
+    return mean + pull * (centre - mean), variance * (1 - pull)

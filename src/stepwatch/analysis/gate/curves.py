@@ -1,0 +1,146 @@
+"""One check's figure along the good runs of a series, as costs that the detector can follow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from stepwatch.analysis.changes.panel import Trace
+from stepwatch.analysis.changes.placing import robust_mean
+from stepwatch.analysis.changes.shifts import Followed
+from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.stats.estimates import last_digit
+from stepwatch.analysis.stats.scales import Scale
+from stepwatch.analysis.verdicts.checks import Check, other_checks, speed_checks
+from stepwatch.model.history import History
+from stepwatch.model.metrics import STEP_TIME, metrics_with
+from stepwatch.model.steps import Floats, Ints, Mask
+from stepwatch.model.verdict import Finding
+
+_SEAM_RUNS = 10
+_FIRST_RUNS = 7
+
+
+@dataclass(eq=False)
+class Curve:
+    subject: Subject
+    check: Check
+    """For speed: by the metric of the newest run."""
+    scale: Scale
+    runs: History
+    """The good runs that have the figure."""
+    trace: Trace
+    """Costs measured by an earlier rule or metric are moved to meet the newest."""
+    seams: tuple[int, ...]
+    """The runs at which the measuring rule changed."""
+    reruns: Ints
+    """How many reruns each run has had."""
+    followed: Followed | None = None
+    """None where it is too flat to need the detector."""
+
+    def is_of(self, finding: Finding) -> bool:
+        return (finding.check, finding.figure) == (self.check.name, self.check.metric.name)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether no level that it can have had lies far enough above an earlier one to matter."""
+        costs = self.trace.costs
+        lowest = np.minimum.accumulate((costs[1:] + costs[:-1]) / 2)
+        return len(costs) < 3 or bool((costs[2:] - lowest[:-1]).max() < self.trace.least)
+
+
+def curves_of(subject: Subject) -> Iterator[Curve]:
+    """Speed first. A check that no good run has a figure for has no curve."""
+    good, policy = subject.history.good(), subject.policy
+    metrics = metrics_with(policy.metrics, good.metrics)
+    speed = _curve(subject, speed_checks(metrics, policy, good), good)
+    if speed:
+        yield speed
+    for check in other_checks(metrics, policy, speed.check if speed else None):
+        if check.metric.name in good.metrics and (curve := _curve(subject, [check], good)):
+            yield curve
+
+
+def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve | None:
+    """Each run goes by the first of some checks that it has a figure for."""
+    values, choice = np.full(len(good), np.nan), np.zeros(len(good), np.int64)
+    for number, check in enumerate(choices):
+        missing = np.isnan(values)
+        if not missing.any():
+            break
+        values[missing], choice[missing] = check.values(good)[missing], number
+    known = ~np.isnan(values)
+    if not known.any():
+        return None
+    runs, values, choice = good.take(known), values[known], choice[known]
+    check = choices[choice[-1]]
+    scale = check.scale(values)
+    signs = np.array([1 if each.metric.better == check.metric.better else -1 for each in choices])
+    costs, rules = scale.costs(values) * signs[choice], runs["rule"]
+    seams = np.flatnonzero((rules[1:] != rules[:-1]) | (choice[1:] != choice[:-1])) + 1
+    costs, reruns = _with_reruns(costs, runs, subject.line.reruns.good(), check, scale)
+    if len(seams):
+        costs = _spliced(costs, [f"{rule} {number}" for rule, number in zip(rules, choice, strict=True)])
+    first = slice(_FIRST_RUNS)
+    typical = float(np.median(values[first]))
+    least = scale.least(float(np.median(costs[first])), check.min_change)
+    trace = Trace(
+        times=runs["time"],
+        costs=costs,
+        least=max(least, float(np.log1p(check.watch.least_rise / typical)) if check.watch.least_rise else 0),
+        noise=check.noise,
+        resolution=last_digit(values[first]) if check.metric.name == STEP_TIME and not len(seams) else 0.0,
+        hosts=runs["hosts"].tolist() if check.is_main else (),
+        confirmed=reruns > 0,
+        fails_at_once=check.watch.least_runs == 1,
+    )
+    return Curve(subject, check, scale, runs, trace, tuple(seams.tolist()), reruns)
+
+
+def _with_reruns(
+    costs: Floats, runs: History, reruns: History, check: Check, scale: Scale
+) -> tuple[Floats, Ints]:
+    """Of a run and its reruns, whichever lies nearer to the run before counts: either may have strayed."""
+    counts = np.zeros(len(costs), np.int64)
+    if not len(reruns):
+        return costs, counts
+    values = check.values(reruns)
+    usable: Mask = (values > 0) if scale.unit is None else np.isfinite(values)
+    owners = np.searchsorted(runs["time"], reruns["time"][usable], "right") - 1
+    again, costs = scale.costs(values[usable]), costs.copy()
+    for row in np.unique(owners[owners > 0]).tolist():
+        rerun, usual = (
+            float(np.median(again[owners == row])),
+            np.median(costs[max(row - _FIRST_RUNS, 0) : row]),
+        )
+        counts[row] = (owners == row).sum()
+        if abs(rerun - usual) < abs(costs[row] - usual):
+            costs[row] = rerun
+    return costs, counts
+
+
+def _spliced(costs: Floats, rules: list[str]) -> Floats:
+    """Move the costs of each rule so that its last ones meet the first ones of the next."""
+    costs, names = costs.copy(), np.array(rules)
+    for newer, older in pairwise(dict.fromkeys(reversed(rules))):
+        old, new = costs[names == older][-_SEAM_RUNS:], costs[names == newer][:_SEAM_RUNS]
+        # Later runs sharpen the first ones' level only where they agree with it, so a regression stays one.
+        spread = max(float(np.median(np.abs(np.diff(old)))), 1e-3) if len(old) > 1 else np.inf
+        costs[names == older] += new[np.abs(new - new[:2].min()) <= 3 * spread].mean() - np.median(old)
+    return costs
+
+
+def levels_of(curve: Curve) -> list[tuple[int, int, float]]:
+    """Each stretch between two shifts or seams: its first run, the one after its last, and its typical value."""
+    if curve.followed is None:
+        return []
+    values, levels = curve.check.values(curve.runs), []
+    edges = sorted({0, *curve.seams, *(shift.begin for shift in curve.followed.shifts), len(curve.runs)})
+    for begin, end in pairwise(edges):
+        if not np.isnan(
+            values[begin:end]
+        ).all():  # an earlier stretch may have been measured by another metric
+            cost, _ = robust_mean(curve.scale.costs(values[begin:end]), curve.followed.standing.sd)
+            levels.append((begin, end, curve.scale.value(cost)))
+    return levels

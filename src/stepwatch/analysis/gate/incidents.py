@@ -1,0 +1,198 @@
+"""An incident is a function of runs and decisions. This is the only place that works it out."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from stepwatch.analysis.gate.subjects import Occurrence, Subject
+from stepwatch.analysis.verdicts.suspects import is_deliberate
+from stepwatch.model.decision import Decision, Mark
+from stepwatch.model.incident import Hit, Incident, State
+from stepwatch.model.policy import SPEED
+from stepwatch.model.verdict import Verdict
+
+_ID_LENGTH = 7
+_STATES: dict[str, State] = {"accept": "accepted", "invalid": "invalid", "reopen": "open"}
+_NO_TIME = datetime.fromtimestamp(0, timezone.utc)
+
+
+def incidents_of(
+    occurrences: Iterable[Occurrence], decisions: Sequence[Decision], mutes: Mapping[str, Decision]
+) -> list[Incident]:
+    """Those of one suite on one branch, oldest first. Decisions change no grouping, and so no id."""
+    groups: list[list[Occurrence]] = []
+    joinable: list[list[Occurrence]] = []
+    for found in sorted(
+        occurrences, key=lambda each: (each.hit.opened, each.hit.finding.check != SPEED, each.raised_by)
+    ):
+        joinable = [group for group in joinable if _may_grow(group, found.hit.opened)]
+        group = next((group for group in joinable if _same_event(group, found)), None)
+        group = group or next((group for group in reversed(joinable) if _same_change(group, found)), None)
+        if group is None:
+            groups.append(group := [])
+            joinable.append(group)
+        group.append(found)
+    return [_incident(group, decisions, mutes) for group in groups]
+
+
+def regressions_in(verdicts: Sequence[Verdict]) -> list[Incident]:
+    """The regressions of a comparison or a pull request, which have no history, grouped by their suspects."""
+    groups: dict[object, list[Hit]] = {}
+    for position, verdict in enumerate(verdicts):
+        hits = [
+            Hit(
+                case=verdict.name,
+                series=verdict.series or "",
+                finding=finding,
+                began=_NO_TIME,
+                opened=_NO_TIME,
+                suspects=verdict.suspects,
+                last_good=verdict.last_good,
+                first_bad=verdict.first_bad,
+                profile=verdict.profile,
+            )
+            for finding in verdict.findings
+            if finding.kind == "regressed" and not verdict.incidents
+        ]
+        if hits:
+            groups.setdefault(verdict.suspects or position, []).extend(hits)
+    return [
+        Incident(
+            id="",
+            suite=None,
+            branch=None,
+            kind="regression",
+            state="open",
+            began=_NO_TIME,
+            opened=_NO_TIME,
+            closed=None,
+            hits=tuple(hits),
+        )
+        for hits in groups.values()
+    ]
+
+
+def accepted_times(decisions: Sequence[Decision], keys: Sequence[str], check: str) -> list[float]:
+    """The times of a series' runs at which a check was accepted or called invalid, and not reopened since."""
+    times: list[float] = []
+    for decision in decisions:
+        for mark in decision.marks if decision.action in _STATES else ():
+            if mark.check == check and mark.series in keys:
+                times = (
+                    [t for t in times if t < (mark.opened or 0)]
+                    if decision.action == "reopen"
+                    else [*times, mark.time]
+                )
+    return times
+
+
+def _may_grow(group: Sequence[Occurrence], now: datetime) -> bool:
+    return any(each.hit.closed is None or each.hit.closed >= now for each in group)
+
+
+def _same_event(group: Sequence[Occurrence], found: Occurrence) -> bool:
+    return found.event is not None and any(
+        each.event == found.event and each.kind == found.kind for each in group
+    )
+
+
+def _same_change(group: Sequence[Occurrence], found: Occurrence) -> bool:
+    """They name the same upgrade, or some moment lies between their last good and their first bad runs."""
+    first, own = group[0], found.hit
+    if first.kind != found.kind or found.kind == "machine":
+        return False
+    if any((each.hit.series, each.hit.finding.check) == (own.series, own.finding.check) for each in group):
+        return False
+    theirs = {suspect for each in group for suspect in each.hit.suspects}
+    shared = theirs.intersection(own.suspects)
+    if any(is_deliberate(suspect.key) for suspect in shared):
+        return True
+    overlap = found.window[0] < first.window[1] and first.window[0] < found.window[1]
+    name_others = found.is_exact and first.is_exact and bool(theirs and own.suspects) and not shared
+    return overlap and not name_others
+
+
+def _incident(
+    group: Sequence[Occurrence], decisions: Sequence[Decision], mutes: Mapping[str, Decision]
+) -> Incident:
+    first = group[0]
+    name = hashlib.sha256(f"{first.kind} {first.hit.finding.check} {first.raised_by}".encode()).hexdigest()[
+        :_ID_LENGTH
+    ]
+    said = [
+        each for each in decisions if each.incident == name or any(_marks(each, found) for found in group)
+    ]
+    hits = [_muted(_decided(found, said, name), found, mutes) for found in group]
+    ended = [hit for hit in hits if hit.closed]
+    last = max(ended, key=lambda hit: hit.closed or _NO_TIME) if len(ended) == len(hits) else None
+    raised = [
+        each.hit.opened for each in group if each is first or (first.event and each.event == first.event)
+    ]
+    texts = {each.action: each.text for each in said}
+    history = first.subject.history
+    return Incident(
+        id=name,
+        suite=history.identity["suite"],
+        branch=next(iter(history["branch"][history["id"] == first.raised_by]), None) or None,
+        kind=first.kind,
+        state=last.state if last else "open",
+        began=min(each.hit.began for each in group if each.hit.opened <= max(raised)),
+        opened=max(raised),
+        closed=last.closed if last else None,
+        hits=tuple(sorted(hits, key=_worst_first)),
+        host=first.host,
+        owner=texts.get("owner") or next(filter(None, (each.subject.policy.owner for each in group)), None),
+        ticket=texts.get("ticket") or None,
+        decisions=tuple(said),
+    )
+
+
+def _marks(decision: Decision, found: Occurrence) -> bool:
+    return any(True for _ in _matching(decision.marks, found))
+
+
+def _matching(marks: Sequence[Mark], found: Occurrence) -> Iterator[Mark]:
+    hit, history = found.hit, found.subject.history
+    for mark in marks:
+        if mark.series not in history.keys or mark.check != (found.host or hit.finding.check):
+            continue
+        if mark.opened is None:
+            lasted = hit.closed is None or mark.time < hit.closed.timestamp()
+            if hit.began.timestamp() <= mark.time and lasted and mark.run in history["id"]:
+                yield mark
+        elif found.window[0] < mark.opened <= hit.opened.timestamp() and mark.run in history["id"]:
+            yield mark
+
+
+def _decided(found: Occurrence, decisions: Sequence[Decision], name: str) -> Hit:
+    """A limit is changed in the suite: no decision closes it."""
+    hit = found.hit
+    for decision in decisions if hit.finding.check != "limits" else ():
+        whole = decision.incident is not None and hit.began <= decision.time and decision.incident == name
+        if decision.action in _STATES and (whole or _marks(decision, found)):
+            state = _STATES[decision.action]
+            hit = (
+                found.hit
+                if state == "open"
+                else replace(hit, state=state, closed=max(decision.time, hit.opened))
+            )
+    return hit
+
+
+def _muted(hit: Hit, found: Occurrence, mutes: Mapping[str, Decision]) -> Hit:
+    mute = mute_of(found.subject, mutes)
+    return replace(hit, muted_until=mute.until) if mute and hit.state == "open" else hit
+
+
+def mute_of(subject: Subject | None, mutes: Mapping[str, Decision]) -> Decision | None:
+    """A case stays muted when it goes on under another workload."""
+    while subject and mutes:
+        if found := next((mutes[key] for key in subject.line.judged.keys if key in mutes), None):
+            return found
+        subject = subject.predecessor
+    return None
+
+
+def _worst_first(hit: Hit) -> tuple[bool, bool, float, str]:
+    return not hit.fails, hit.finding.check != SPEED, -(hit.finding.change or 0), hit.case

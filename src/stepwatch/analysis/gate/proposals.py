@@ -1,0 +1,103 @@
+"""A pull request is judged against the present level of its base branch, so it answers for its own change only."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stepwatch.analysis.changes.hosts import ASSUMED_SPREAD
+from stepwatch.analysis.gate.curves import Curve
+from stepwatch.analysis.gate.standing import LEARNING, level_began, noise_of, present_level, standing_of
+from stepwatch.analysis.gate.subjects import GOOD_RUNS
+from stepwatch.analysis.stats.estimates import Estimate, Noise, estimate
+from stepwatch.analysis.stats.student import critical
+from stepwatch.analysis.verdicts.checks import only_median_fell
+from stepwatch.analysis.verdicts.comparison import noise_note
+from stepwatch.model.history import History
+from stepwatch.model.run import Note
+from stepwatch.model.steps import Floats
+from stepwatch.model.verdict import Finding, Side
+from stepwatch.text import count
+
+LEVEL = 0.01
+"""The chance that a pull request which changes nothing fails on speed, over all of its cases."""
+_SLOW_NIGHT = 4.0
+"""Standard deviations above its level that make a run a slow night."""
+_RECENT = 90
+"""Runs of a base branch that tell whether it has slow nights."""
+
+
+def proposal(
+    curve: Curve, proposed: History, offsets: Mapping[str, float], level: float
+) -> tuple[Finding, bool] | None:
+    """The finding of one check, and whether another run is worth its cost. None where the sides do not compare."""
+    check, scale = curve.check, curve.scale
+    values = check.values(proposed)
+    known = values > 0 if scale.unit is None else ~np.isnan(values)
+    if not known.any() or proposed["rule"][-1] != curve.runs["rule"][-1]:
+        return None
+    on_hosts, doubt = _host_offsets(proposed["hosts"][known], offsets if check.is_main else {})
+    costs, base = scale.costs(values[known]) - on_hosts, present_level(curve)
+    found, error = _estimate(curve, costs, doubt, level)
+    min_change, size = math.expm1(curve.trace.least), abs(found.difference)
+    kind = found.kind(min_change)
+    if kind == "regressed" and not _beyond_slow_nights(curve, costs - base):
+        kind = "inconclusive"
+    elif kind == "inconclusive" and found.noise.source == "history" and size < max(2 * error, min_change):
+        kind = "unchanged"
+    spread = found.noise.sd if found.noise.source == "history" and scale.unit is None else None
+    before = Side(scale.value(base), len(curve.runs) - level_began(curve), spread)
+    after = Side(scale.value(base + found.difference), len(costs))
+    sign = len(costs) == 1 if kind == "regressed" else kind == "inconclusive" and found.difference > 2 * error
+    if not check.is_main:
+        worse = (kind == "regressed" or sign) and check.matters(before.value, after.value, len(costs))
+        if not worse or only_median_fell(check, curve.runs.take(slice(-GOOD_RUNS, None)), proposed):
+            return None
+    finding = check.finding(kind, found, scale, before, after)
+    return replace(finding, reasons=tuple(_reasons(curve, finding, found.noise, sign))), sign
+
+
+def _host_offsets(lists: Sequence[str] | np.ndarray, offsets: Mapping[str, float]) -> tuple[Floats, float]:
+    """Each run's, and the doubt that a host adds which a suite with several has never run on."""
+    names = [[name.strip() for name in text.split(",") if name] for text in lists]
+    unseen = len(offsets) > 1 and all(hosts and not offsets.keys() & hosts for hosts in names)
+    known = np.array([sum(offsets.get(name, 0.0) for name in hosts) for hosts in names])
+    return known, ASSUMED_SPREAD if unseen else 0.0
+
+
+def _estimate(curve: Curve, costs: Floats, doubt: float, level: float) -> tuple[Estimate, float]:
+    """With its standard error. Repeats of a pull request share a night, so they count as one."""
+    noise = noise_of(curve)
+    if noise.source != "history":
+        found = estimate(curve.trace.costs, costs, Noise(curve.check.noise, math.inf, "assumed"), level)
+        return found, found.radius / critical(level, found.noise.dof)
+    error = math.hypot(noise.sd * math.sqrt(1 + 1 / (standing_of(curve).weight + 1)), doubt)
+    difference = float(np.median(costs)) - present_level(curve)
+    return Estimate(difference, critical(level, max(round(noise.dof), LEARNING - 1)) * error, noise), error
+
+
+def _beyond_slow_nights(curve: Curve, excess: Floats) -> bool:
+    """Whether one slow run, such as the base has had, could not explain these."""
+    sd = noise_of(curve).sd
+    if len(excess) > 1:
+        return bool(np.sort(excess)[(len(excess) - 1) // 2] > sd)
+    recent = curve.trace.costs[-_RECENT:]
+    spikes = np.minimum(recent[1:-1] - recent[:-2], recent[1:-1] - recent[2:])
+    slowest = float(spikes.max(initial=0))
+    return slowest < _SLOW_NIGHT * sd or bool(excess[0] > 2 * slowest)
+
+
+def _reasons(curve: Curve, finding: Finding, noise: Noise, sign: bool) -> list[Note]:
+    assert finding.before and finding.after
+    moved = f"{curve.check.moved(finding.before.value, finding.after.value)} than on the base branch"
+    if finding.kind in ("regressed", "improved"):
+        note = Note(curve.check.name, moved)
+    elif noise.source != "history":
+        needs = f"the baseline needs {count(max(LEARNING - len(curve.runs), 1), 'more run')}"
+        note = Note("short-history", f"{moved}, but {needs}" if sign else needs)
+    elif finding.kind == "inconclusive":
+        note = Note("first-sign", f"{moved}: a first sign, which another run would settle")
+    else:
+        note = Note("within-noise", f"{curve.check.title} is within the series' noise of {noise.sd:.2%}")
+    return [note] if noise.source == "history" else [note, noise_note(noise)]

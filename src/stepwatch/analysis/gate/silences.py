@@ -1,0 +1,87 @@
+"""A case that has stopped reporting. A run that was preempted or cancelled measured nothing, and reports nothing."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stepwatch.analysis.changes.panel import NIGHT_GAP
+from stepwatch.analysis.gate.outcomes import is_among
+from stepwatch.analysis.gate.subjects import Occurrence, Subject, day, moment
+from stepwatch.model.incident import Hit
+from stepwatch.model.run import NOT_ITS_FAULT, Note
+from stepwatch.model.steps import Floats
+from stepwatch.model.verdict import Finding
+
+_RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
+"""A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
+_GAPS = 30
+_LEAST_DISUSE = 7 * 86400
+
+
+def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Occurrence]:
+    """Each gap that was too long: by the clock where `silence` is set, or else while the suite went on without it."""
+    history, limit = subject.history, subject.policy.silence
+    if "silence" in subject.policy.ignore or not len(history):
+        return
+    told = ~is_among(history["outcome"], NOT_ITS_FAULT)
+    told[0] = True
+    times, ids = history["time"][told], history["id"][told]
+    for row in np.flatnonzero(np.diff(times, append=now) > (limit or _LEAST_SILENCE)).tolist():
+        end = float(times[row + 1]) if row + 1 < len(times) else _taken_over(subject, float(times[row]))
+        opened = times[row] + limit if limit else _missed(times[: row + 1], suite_times)
+        if opened is None or opened > now or (end is not None and opened > end - (0 if limit else NIGHT_GAP)):
+            continue
+        if row + 1 < len(times) and _ran_as_another(subject, float(times[row]), float(opened)):
+            continue
+        unmeasured = row + 1 == len(times) and history["time"][-1] > times[-1]
+        what = "nothing was measured" if unmeasured else "no run"
+        message = f"it has stopped reporting: {what} since {day(times[row])}; if it was retired, accept this"
+        hit = Hit(
+            case=history.title,
+            series=history.key,
+            finding=Finding(check="silence", kind="regressed", reasons=(Note("silence", message),)),
+            began=moment(times[row]),
+            opened=moment(opened),
+            closed=None if end is None else moment(end),
+            state="open" if end is None else "fixed",
+            last_good=ids[row],
+        )
+        window = (float(times[row]), float(min(opened, times[row] + 86400)))
+        yield Occurrence(subject=subject, kind="silence", hit=hit, raised_by=ids[row], window=window)
+
+
+def disuse(subject: Subject, store_time: float) -> Finding | None:
+    """A case that cannot fail for silence, having no suite or too few runs, while others have gone on."""
+    times, policy = subject.history["time"], subject.policy
+    if policy.silence or "silence" in policy.ignore or not len(times):
+        return None
+    if subject.history.identity["suite"] is not None and len(times) >= _RHYTHM_RUNS:
+        return None
+    if store_time - times[-1] <= max(_LEAST_DISUSE, _MISSED * np.diff(times[-_GAPS:]).max(initial=0)):
+        return None
+    note = Note("disused", f"no run since {day(times[-1])}; if it was retired, accept this")
+    return Finding(check="silence", kind="inconclusive", reasons=(note,))
+
+
+def _missed(times: Floats, suite_times: Floats) -> float | None:
+    """When the suite first ran although a case with these runs was overdue."""
+    if len(times) < _RHYTHM_RUNS:
+        return None
+    due = times[-1] + max(_MISSED * float(np.quantile(np.diff(times[-_GAPS:]), 0.9)), _LEAST_SILENCE)
+    row = int(np.searchsorted(suite_times, due, "right"))
+    return float(suite_times[row]) if row < len(suite_times) else None
+
+
+def _taken_over(subject: Subject, after: float) -> float | None:
+    """When another series of its case took its place."""
+    if subject.successor is None:
+        return None
+    times = subject.successor.history["time"]
+    return float(times[times > after][0])
+
+
+def _ran_as_another(subject: Subject, begin: float, end: float) -> bool:
+    """Whether its case ran meanwhile, under a workload that it has since given up."""
+    return any(
+        ((other.history["time"] > begin) & (other.history["time"] <= end)).any() for other in subject.detours
+    )

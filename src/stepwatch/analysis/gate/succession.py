@@ -1,0 +1,166 @@
+"""A case goes on under another workload or label. Its history stays visible, and the change is given per token."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stepwatch.analysis.changes.panel import NIGHT_GAP
+from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject, day
+from stepwatch.analysis.stats.estimates import Noise, estimate
+from stepwatch.analysis.stats.scales import Scale
+from stepwatch.analysis.verdicts.checks import speed_check
+from stepwatch.analysis.verdicts.comparison import describe
+from stepwatch.analysis.verdicts.suspects import find_suspects
+from stepwatch.model.history import History
+from stepwatch.model.metrics import METRICS, RATE, STEP_TIME
+from stepwatch.model.policy import SPEED
+from stepwatch.model.run import Note
+from stepwatch.model.series import HARDWARE, WORKLOAD, Identity, differences
+from stepwatch.model.steps import Floats
+from stepwatch.model.verdict import Finding, Side, Suspect
+
+_MACHINES = {*HARDWARE, "architecture"}
+_LONGEST_PAUSE = 14 * 86400
+"""A label replaces one that ended no longer ago than this."""
+
+
+def link(subjects: Sequence[Subject]) -> None:
+    """Give each series of a suite its predecessor and its successor."""
+    by_name: dict[str, list[Subject]] = {}
+    for subject in subjects:
+        if len(subject.history):
+            by_name.setdefault(subject.history.identity["name"], []).append(subject)
+    for proposed in (subject for subject in subjects if not len(subject.history)):
+        alike = [
+            other
+            for other in by_name.get(proposed.history.identity["name"], ())
+            if _labels(other) == _labels(proposed)
+        ]
+        proposed.predecessor = max(alike, key=lambda other: other.history["time"][-1], default=None)
+    for namesakes in by_name.values():
+        by_end = sorted(namesakes, key=lambda subject: subject.history["time"][-1])
+        for subject in namesakes:
+            begin = subject.history["time"][0]
+            ended = [other for other in by_end if other.history["time"][-1] < begin]
+            alike = [other for other in by_end if other is not subject and _labels(other) == _labels(subject)]
+            earlier = [
+                other
+                for other in alike
+                if other.history["time"][0] < begin and not _side_by_side(other, subject)
+            ]
+            subject.predecessor = earlier[-1] if earlier else _replaced(subject, ended)
+            subject.successor = next((other for other in alike if _follows(other, subject)), None)
+        for subject in namesakes:
+            if subject.predecessor and _labels(subject.predecessor) != _labels(subject):
+                subject.predecessor.successor = subject.predecessor.successor or subject
+        for subject in namesakes:
+            if subject.successor:
+                subject.successor.detours.append(subject)
+
+
+def changed(before: Identity, after: Identity) -> dict[str, tuple[object, object]]:
+    """What differs between two series of a case, label by label."""
+    found = {key: values for key, values in differences(before, after).items() if key != "labels"}
+    old, new = before["labels"], after["labels"]
+    return {
+        key: (old.get(key), new.get(key)) for key in {**old, **new} if old.get(key) != new.get(key)
+    } | found
+
+
+def on_other_hardware(a: Subject, b: Subject) -> bool:
+    return not _MACHINES.isdisjoint(differences(a.history.identity, b.history.identity))
+
+
+def went_back(subject: Subject) -> float | None:
+    """When its case returned to the workload that it had before, if it has."""
+    other = subject.successor
+    if (
+        other is None
+        or on_other_hardware(subject, other)
+        or other.history["time"][0] > subject.history["time"][0]
+    ):
+        return None
+    times = other.history["time"]
+    return float(times[times > subject.history["time"][-1]][0])
+
+
+def against_predecessor(
+    own: History, earlier: History, subject: Subject, archive: Archive
+) -> tuple[Finding, tuple[Suspect, ...]]:
+    """The first good runs of a series against the last of the one before it. That is told, and fails nothing."""
+    different = changed(earlier.identity, own.identity)
+    earlier = earlier.take(earlier["time"] < own["time"][0]).good().take(slice(-GOOD_RUNS, None))
+    first = own.good().take(slice(GOOD_RUNS))
+    like_work = different.keys().isdisjoint((*WORKLOAD, *_MACHINES))
+    metric = STEP_TIME if like_work and np.isnan(_rates(first) + _rates(earlier).sum()).all() else RATE
+    old, new = (
+        _known(side.values(STEP_TIME) if metric == STEP_TIME else _rates(side)) for side in (earlier, first)
+    )
+    message = f"a new series begins on {day(own['time'][0])}: {describe(different)}"
+    good, bad = archive.infos(earlier["id"]), archive.infos(first["id"][:1])
+    suspects = find_suspects(good, bad) if good and bad else ()
+    if not (len(old) and len(new)):
+        return Finding(check=SPEED, kind="incomparable", reasons=(Note("different", message),)), suspects
+    check, scale = speed_check(METRICS[metric], subject.policy), Scale(-1 if metric == RATE else 1)
+    before, after = (Side(scale.value(float(scale.costs(side).mean())), len(side)) for side in (old, new))
+    assumed = Noise(check.noise, math.inf, "assumed")
+    finding = check.finding(
+        "incomparable", estimate(scale.costs(old), scale.costs(new), assumed), scale, before, after
+    )
+    size = f"a {'token' if metric == RATE else 'step'} takes {abs(finding.change or 0):.1%}"
+    direction = "more" if (finding.change or 0) > 0 else "less"
+    return replace(
+        finding, reasons=(Note("different", f"{message}; {size} {direction} time than before"),)
+    ), suspects
+
+
+def _rates(runs: History) -> Floats:
+    """Tokens a second on one device: as logged, or else from the workload. An unknown factor cancels."""
+    batch, length, devices = (
+        runs.identity[key] for key in ("global_batch_size", "sequence_length", "devices")
+    )
+    tokens = batch * (length or 1) / (devices or 1) if batch else np.nan
+    logged = runs.values(RATE)
+    with np.errstate(all="ignore"):
+        return np.where(np.isnan(logged), tokens / runs.values(STEP_TIME), logged)
+
+
+def _known(values: Floats) -> Floats:
+    return values[np.isfinite(values) & (values > 0)]
+
+
+def _labels(subject: Subject) -> object:
+    return subject.history.identity["labels"]
+
+
+def _follows(other: Subject, subject: Subject) -> bool:
+    """Whether one series has run since another's last run, and never during its time."""
+    times, own = other.history["time"], subject.history["time"]
+    since = times[times >= own[0]]
+    return len(since) > 0 and bool(since[0] > own[-1])
+
+
+def _side_by_side(older: Subject, newer: Subject) -> bool:
+    times, own = older.history["time"], newer.history["time"]
+    return bool(((times > own[0]) & (times < own[-1])).any()) and on_other_hardware(older, newer)
+
+
+def _replaced(subject: Subject, ended: Sequence[Subject]) -> Subject | None:
+    """The last series to end that differs in one label's value, and runs on the same hardware."""
+    labels, begin = subject.history.identity["labels"], subject.history["time"][0]
+    for other in reversed(ended):
+        theirs = other.history.identity["labels"]
+        if begin - other.history["time"][-1] > _LONGEST_PAUSE:
+            break
+        one_differs = (
+            theirs.keys() == labels.keys() and sum(theirs[key] != labels[key] for key in labels) == 1
+        )
+        if (
+            one_differs
+            and not on_other_hardware(other, subject)
+            and begin - other.history["time"][-1] > NIGHT_GAP
+        ):
+            return other
+    return None

@@ -1,0 +1,135 @@
+"""Judges whole suites, each on one branch: their cases are evidence about each other."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from stepwatch.analysis.changes.follow import follow
+from stepwatch.analysis.changes.shifts import HostShift
+from stepwatch.analysis.gate import loss_curves
+from stepwatch.analysis.gate.causes import Upgrades
+from stepwatch.analysis.gate.curves import Curve, curves_of
+from stepwatch.analysis.gate.incidents import accepted_times, incidents_of
+from stepwatch.analysis.gate.outcomes import broken_limits, failures
+from stepwatch.analysis.gate.rises import rises, slow_machines
+from stepwatch.analysis.gate.silences import silences
+from stepwatch.analysis.gate.subjects import Archive, Occurrence, Subject, moment
+from stepwatch.analysis.gate.succession import link, went_back
+from stepwatch.model.decision import Decision, muted
+from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.policy import SPEED
+
+_SERIES_AT_ONCE = 100
+"""Whose loss curves are in memory together."""
+
+
+@dataclass(eq=False)
+class JudgedSuite:
+    subjects: Sequence[Subject]
+    curves: Mapping[Subject, list[Curve]]
+    """Speed first."""
+    incidents: list[Incident] = field(default_factory=list)
+    """All that there have been, oldest first."""
+    offsets: Mapping[str, float] = field(default_factory=dict)
+    """By host: how much longer a step takes there than on the suite's others, as a difference of logarithms."""
+    hits: dict[str, list[tuple[Incident, Hit]]] = field(default_factory=dict)
+    """By series, oldest first."""
+
+
+def judge_suites(
+    suites: Sequence[Sequence[Subject]],
+    archive: Archive,
+    decisions: Sequence[Decision],
+    now: float,
+    every_curve: bool = False,
+) -> list[JudgedSuite]:
+    """With `every_curve`, those too flat to have had a regression are followed too, as for a chart."""
+    judged = [
+        JudgedSuite(suite, {subject: list(curves_of(subject)) for subject in suite}) for suite in suites
+    ]
+    groups = [(suite, group) for suite in judged for group in _groups(suite, every_curve)]
+    upgrades = Upgrades([curve for _, group in groups for curve in group], archive)
+    machines: dict[JudgedSuite, tuple[list[Curve], list[HostShift]]] = {}
+    found = follow([[curve.trace for curve in group] for _, group in groups], upgrades)
+    for (suite, group), followed in zip(groups, found, strict=True):
+        for curve, series in zip(group, followed.series, strict=True):
+            curve.followed = series
+        if group[0].check.name == SPEED:
+            suite.offsets, machines[suite] = followed.offsets, (group, followed.host_shifts)
+    mutes = muted(decisions, moment(now))
+    for suite in judged:
+        link(suite.subjects)
+        occurrences = chain(
+            _occurrences(suite, archive, decisions, now), slow_machines(*machines.get(suite, ((), ())))
+        )
+        suite.incidents = incidents_of(map(_unless_given_up, occurrences), decisions, mutes)
+        for incident in suite.incidents:
+            for hit in incident.hits:
+                suite.hits.setdefault(hit.series, []).append((incident, hit))
+    return judged
+
+
+def _groups(suite: JudgedSuite, every_curve: bool) -> Iterator[list[Curve]]:
+    """Speed is pooled over a suite, and so is each of the user's metrics. The lesser checks go series by series."""
+    pooled: dict[str, list[Curve]] = {}
+    for subject, curves in suite.curves.items():
+        for curve in curves:
+            if curve.check.is_main:
+                pooled.setdefault(curve.check.name, []).append(curve)
+            elif every_curve or subject.line.proposed is not None or not curve.is_flat:
+                yield [curve]
+    yield from pooled.values()
+
+
+def _occurrences(
+    suite: JudgedSuite, archive: Archive, decisions: Sequence[Decision], now: float
+) -> Iterator[Occurrence]:
+    histories = [subject.history for subject in suite.subjects]
+    times = np.sort(np.concatenate([each["time"] for each in histories]))
+    for subject, curves in suite.curves.items():
+        keys, stalls = subject.history.keys, list[Hit]()
+        for curve in curves:
+            for found in rises(curve, accepted_times(decisions, keys, curve.check.name), archive):
+                # The three figures for stalls tell one story, so the first to tell it is enough.
+                if curve.check.name != "stalls":
+                    yield found
+                elif not any(_overlap(found.hit, other) for other in stalls):
+                    stalls.append(found.hit)
+                    yield found
+        yield from failures(subject, archive)
+        yield from broken_limits(subject, archive)
+        yield from silences(subject, times, now)
+    yield from _loss_departures(
+        [each for each in suite.subjects if "loss" not in each.policy.ignore], archive, decisions
+    )
+
+
+def _loss_departures(
+    subjects: Sequence[Subject], archive: Archive, decisions: Sequence[Decision]
+) -> Iterator[Occurrence]:
+    for begin in range(0, len(subjects), _SERIES_AT_ONCE):
+        some = {
+            each: loss_curves.comparable_runs(each.history, each.history)
+            for each in subjects[begin : begin + _SERIES_AT_ONCE]
+        }
+        loaded = {
+            run.id: run for run in archive.runs(chain.from_iterable(map(loss_curves.ends_of, some.values())))
+        }
+        for subject, runs in some.items():
+            own = {each: loaded[each] for each in loss_curves.ends_of(runs) if each in loaded}
+            accepted = accepted_times(decisions, subject.history.keys, "loss")
+            yield from loss_curves.LossHistory(subject, runs, archive, own).departures(accepted)
+
+
+def _overlap(a: Hit, b: Hit) -> bool:
+    return (a.closed is None or b.began < a.closed) and (b.closed is None or a.began < b.closed)
+
+
+def _unless_given_up(found: Occurrence) -> Occurrence:
+    """Going back to the workload that a case had before undoes whatever was wrong with the one between."""
+    back = went_back(found.subject) if found.hit.closed is None and found.kind != "machine" else None
+    return (
+        found if back is None else replace(found, hit=replace(found.hit, state="fixed", closed=moment(back)))
+    )

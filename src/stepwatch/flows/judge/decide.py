@@ -1,0 +1,276 @@
+"""What people say of incidents, runs and cases."""
+
+import getpass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from stepwatch import rundir
+from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.errors import UserError, did_you_mean
+from stepwatch.flows.judge.check import Checked, check
+from stepwatch.flows.keep import decisions
+from stepwatch.flows.keep.workspace import Workspace, require
+from stepwatch.model.decision import Action, Decision, Mark, muted, set_aside
+from stepwatch.model.durations import seconds_in
+from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.run import RunInfo
+from stepwatch.model.verdict import Verdict
+from stepwatch.services.git import ask
+from stepwatch.store.selection import parse
+
+_LONGEST_TEXT = 10_000
+_NEEDS_A_REASON = ("accept", "invalid", "invalidate", "mute")
+
+
+@dataclass(frozen=True)
+class Triage:
+    """Decides within one workspace, under one suite's checks."""
+
+    workspace: Workspace
+    suite: Path | None = None
+    min_change: float | None = None
+
+    def judged(
+        self, words: Sequence[str] = (), *, every_branch: bool = True, with_history: bool = False
+    ) -> Checked:
+        return check(
+            words,
+            suite=self.suite,
+            min_change=self.min_change,
+            workspace=self.workspace,
+            every_branch=every_branch,
+            with_history=with_history,
+        )
+
+    def incidents(self, words: Sequence[str], texts: Mapping[Action, str]) -> list[Incident]:
+        """Those that some ids name, or the open ones of a selection, after what is said of them."""
+        checked, chosen = self._chosen(words, closed="reopen" in texts)
+        if not texts:
+            return chosen
+        subjects = _subjects(checked)
+        made = []
+        for incident in chosen:
+            for action, text in texts.items():
+                _refuse_pointless(incident, action)
+                marks = tuple(_marks(incident, incident.hits, subjects))
+                made.append(self._decision(action, text, incident=incident.id, marks=marks))
+        self._keep(made)
+        ids = {incident.id for incident in chosen}
+        return [incident for incident in self.judged().incidents if incident.id in ids]
+
+    def accept(self, words: Sequence[str], reason: str) -> list[Verdict]:
+        """Accept all that is open in the selected series, limits aside. Returns their verdicts from before."""
+        _require_text("accept", reason)
+        checked = self.judged(words, every_branch=False)
+        subjects, made, accepted = _subjects(checked), [], set[str | None]()
+        for incident in checked.open_incidents:
+            hits = [hit for hit in incident.hits if hit.state == "open" and hit.finding.check != "limits"]
+            chosen = [hit for hit in hits if hit.series in checked.series]
+            if chosen and incident.kind != "machine":
+                whole = incident.id if len(chosen) == len(hits) else None
+                made.append(
+                    self._decision(
+                        "accept", reason, incident=whole, marks=tuple(_marks(incident, chosen, subjects))
+                    )
+                )
+                accepted |= {hit.series for hit in chosen}
+        for key, each in checked.series.items():
+            if marks := tuple(_marks_without_incident(each.verdict, each.subject)):
+                made.append(self._decision("accept", reason, marks=marks))
+                accepted.add(key)
+        self._keep(made)
+        return [verdict for verdict in checked.verdicts if verdict.series in accepted]
+
+    def invalidate(self, words: Sequence[str], reason: str, *, undo: bool = False) -> list[RunInfo]:
+        """Set the selected runs aside, or bring them back. Returns those for which that changed anything."""
+        _require_selection(words)
+        with self.workspace.open_store() as store:
+            runs = require(store, parse(*words))
+            aside = set_aside(decisions.known(store, self.workspace))
+        decision = self._decision("restore" if undo else "invalidate", reason)
+        changed = [run for run in runs if (run.id in aside) == undo]
+        self._keep([replace(decision, runs=tuple(run.id for run in changed))] if changed else [])
+        return changed
+
+    def mute(self, words: Sequence[str], until: datetime | None, reason: str) -> list[Verdict]:
+        """Mute the selected cases until some time, or with None hear them again. Returns their verdicts from before."""
+        _require_selection(words)
+        if until and until <= rundir.now():
+            raise UserError(
+                f"{until:%Y-%m-%d} has passed. Give a later date, or a length of time such as 14d."
+            )
+        decision = self._decision("mute" if until else "unmute", reason, until=until)
+        checked = self.judged(words)
+        chosen = [each for each in checked.series.values() if until or each.verdict.muted]
+        keys = {
+            key
+            for each in chosen
+            for subject in _with_predecessors(each.subject)
+            for key in subject.line.judged.keys
+        }
+        keys = (
+            {each.subject.line.judged.key for each in chosen}
+            if until
+            else keys & muted(checked.decisions, rundir.now()).keys()
+        )
+        self._keep([replace(decision, series=tuple(sorted(keys)))] if keys else [])
+        return [each.verdict for each in chosen]
+
+    def _chosen(self, words: Sequence[str], closed: bool) -> tuple[Checked, list[Incident]]:
+        _require_selection(words)
+        every = self.judged()
+        ids = [word.strip() for text in words for word in text.split(",")]
+        named = [
+            [each for each in every.incidents if len(word) >= 4 and each.id.startswith(word.lower())]
+            for word in ids
+        ]
+        if all(len(found) == 1 for found in named):
+            return every, list({found[0].id: found[0] for found in named}.values())
+        try:
+            selected = self.judged(words)
+        except UserError as error:
+            hint = did_you_mean(words[0], [incident.id for incident in every.incidents])
+            raise UserError(
+                f"No incident has the id {words[0]!r}.{hint} `stepwatch incidents --all` lists them. "
+                f"As a selection: {error}"
+            ) from None
+        wanted = ("accepted", "invalid") if closed else ("open",)
+        found = [incident for incident in selected.incidents if incident.state in wanted]
+        if not found:
+            raise UserError(
+                f"{' '.join(words)} has no {' or '.join(wanted)} incident. `stepwatch incidents --all` lists them."
+            )
+        return selected, found
+
+    def _decision(self, action: Action, text: str, **about: Any) -> Decision:
+        _require_text(action, text)
+        return Decision(
+            id=rundir.new_id(), time=rundir.now(), who=self._who(), action=action, text=text.strip(), **about
+        )
+
+    def _who(self) -> str | None:
+        """The actor of a CI job, or else git's user, or else the system's."""
+        if who := self.workspace.context.actor or ask(Path.cwd(), "config", "--get", "user.name"):
+            return who
+        with suppress(KeyError, OSError):  # a container's user may have no name
+            return getpass.getuser()
+        return None
+
+    def _keep(self, made: Sequence[Decision]) -> None:
+        """A decision comes after all that are known, whatever the clock of the machine that made those said."""
+        if not made:
+            return
+        with self.workspace.open_store() as store:
+            times = [each.time for each in decisions.known(store, self.workspace)]
+        first = max([rundir.now(), *times[-1:]])
+        timed = [replace(each, time=first + timedelta(microseconds=n)) for n, each in enumerate(made, 1)]
+        decisions.keep(timed, self.workspace)
+
+
+def end_of_mute(text: str) -> datetime:
+    """From a length of time such as `14d`, or a date, all of which is then muted."""
+    with suppress(ValueError, OverflowError):
+        if text.strip()[-1:].isalpha():
+            return rundir.now() + timedelta(seconds=seconds_in(text))
+    try:
+        return parse(f"until={text}").until or rundir.now()
+    except UserError:
+        raise UserError(
+            f"--until {text} needs a date such as 2027-03-31, or a length of time such as 14d."
+        ) from None
+
+
+def said(
+    *,
+    owner: str | None = None,
+    ticket: str | None = None,
+    note: str | None = None,
+    accept: str | None = None,
+    invalid: str | None = None,
+    reopen: bool = False,
+) -> dict[Action, str]:
+    """What is to be recorded of an incident, in order."""
+    if (accept is not None) + (invalid is not None) + reopen > 1:
+        raise UserError("An incident is accepted, called invalid or reopened: give one of the three.")
+    texts: dict[Action, str | None] = {
+        "owner": owner,
+        "ticket": ticket,
+        "note": note,
+        "accept": accept,
+        "invalid": invalid,
+    }
+    texts["reopen"] = "" if reopen else None
+    return {action: text for action, text in texts.items() if text is not None}
+
+
+def _subjects(checked: Checked) -> dict[tuple[str, str], Subject]:
+    """By incident id and series."""
+    return {
+        (incident.id, subject.history.key): subject
+        for _, suite in reversed(checked.suites)
+        for subject in suite.subjects
+        for incident, _ in suite.hits.get(subject.history.key, ())
+    }
+
+
+def _marks(
+    incident: Incident, hits: Collection[Hit], subjects: Mapping[tuple[str, str], Subject]
+) -> Iterator[Mark]:
+    for hit in hits:
+        runs = subjects[incident.id, hit.series].history
+        runs = runs if hit.finding.check in ("outcome", "silence") else runs.good()
+        name = incident.host or hit.finding.check
+        yield Mark(hit.series, name, runs["id"][-1], float(runs["time"][-1]), hit.opened.timestamp())
+
+
+def _marks_without_incident(verdict: Verdict, subject: Subject) -> Iterator[Mark]:
+    """What a pull request fails, and a case that is no longer used."""
+    runs = subject.line.judged
+    runs = runs.take(runs["trial"] == "")
+    disused = [
+        finding.check
+        for finding in verdict.findings
+        if any(note.code == "disused" for note in finding.reasons)
+    ]
+    checks = (
+        verdict.failed if subject.line.proposed is not None else [] if "limits" in verdict.failed else disused
+    )
+    for name in (each for each in checks if each != "limits" and len(runs)):
+        yield Mark(runs.key, name, runs["id"][-1], float(runs["time"][-1]))
+
+
+def _with_predecessors(subject: Subject | None) -> Iterator[Subject]:
+    while subject:
+        yield subject
+        subject = subject.predecessor
+
+
+def _refuse_pointless(incident: Incident, action: Action) -> None:
+    if action == "reopen" and not any(hit.state in ("accepted", "invalid") for hit in incident.hits):
+        raise UserError(
+            f"Incident {incident.id} is {incident.state}. Only one that a decision closed can be reopened."
+        )
+    if action in ("accept", "invalid") and all(hit.finding.check == "limits" for hit in incident.hits):
+        raise UserError(
+            f"Incident {incident.id} is a broken limit. Change the limit in the suite, or mute the case."
+        )
+
+
+def _require_text(action: Action, text: str) -> None:
+    if action in _NEEDS_A_REASON and not text.strip():
+        option = "--reason" if action in ("invalidate", "mute") else f"--{action}"
+        raise UserError(f'{option} needs a reason, as in {option} "larger vocabulary".')
+    if len(text) > _LONGEST_TEXT:
+        raise UserError(
+            f"The text has {len(text):,} characters, and may have {_LONGEST_TEXT:,}. Link to the rest."
+        )
+
+
+def _require_selection(words: Sequence[str]) -> None:
+    """An unset shell variable must not select everything."""
+    if not "".join(words).strip(", "):
+        raise UserError("An empty selection selects everything. If you mean that, write '*'.")

@@ -1,0 +1,192 @@
+"""From a store and a selection to the suites that must be judged, each on a branch."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stepwatch.analysis.gate.lines import Line, Renames, branches_of, joined, line_of, newest_branch, trunk_of
+from stepwatch.analysis.gate.subjects import Archive, Subject
+from stepwatch.errors import UserError
+from stepwatch.model.history import History
+from stepwatch.model.run import Context
+from stepwatch.model.series import HARDWARE, Identity, case_of
+from stepwatch.store.history import has_runs_on, is_base, read_histories
+from stepwatch.store.selection import Selection
+from stepwatch.store.store import Store
+from stepwatch.suite.policies import Policies
+
+Branch = tuple[str, str]
+"""A branch, and for a pull request the one that it would merge into."""
+
+_OF_THE_LINE = ("branch", "base_branch")
+_REPEATS = 30
+"""How many of a pull request's newest runs may be repeats of one commit."""
+
+
+@dataclass(frozen=True)
+class LoadedSuite:
+    """All of a suite on one branch, since cases that were not selected are evidence too."""
+
+    name: str | None
+    branch: Branch
+    is_trunk: bool
+    subjects: list[Subject]
+    selected: list[Subject]
+    asked: list[Subject]
+    """Those of the selected that get their verdict on this branch."""
+
+
+def asked_branch(store: Store, selection: Selection, here: Context) -> Branch | None:
+    """The selected one, or else this checkout's if it has runs. With neither, each series goes by its newest run."""
+    branch, base = (selection.wanted.get(key, (None,))[-1] for key in _OF_THE_LINE)
+    if branch is not None:
+        if branch and not (has_runs_on(store, branch, base or None) or (not base and is_base(store, branch))):
+            hint = "" if base else " For a pull request, give base_branch=NAME too."
+            raise UserError(f"{store.name} has no run of the branch {branch!r}.{hint}")
+        return branch, base or ""
+    if base:
+        raise UserError("Name the pull request's own branch too, as in branch=faster,base_branch=main.")
+    if here.branch and has_runs_on(store, here.branch, here.base_branch):
+        return here.branch, here.base_branch or ""
+    return None
+
+
+@dataclass(frozen=True)
+class Loader:
+    store: Store
+    archive: Archive
+    selection: Selection
+    policies: Policies
+    set_aside: Collection[str]
+
+    def histories(self) -> dict[str | None, list[History]]:
+        """By suite: every series of each suite that has a selected one."""
+        series = self.store.series()
+        _check_keys(series, self.selection)
+        names = {identity["name"] for key, identity in series.items() if self._is_selected(key, identity)}
+        suites = {identity["suite"] for identity in series.values() if identity["name"] in names}
+        if None not in suites:  # results with no suite join whichever suite has their case
+            series = {
+                key: identity for key, identity in series.items() if identity["suite"] in (*suites, None)
+            }
+        until = self.selection.until.timestamp() if self.selection.until else None
+        histories = list(filter(len, map(self._valid, read_histories(self.store, series, until))))
+        by_suite: dict[str | None, list[History]] = {}
+        for history in joined(histories, self._renames(histories)):
+            by_suite.setdefault(history.identity["suite"], []).append(history)
+        return by_suite
+
+    def suites(
+        self,
+        histories: Mapping[str | None, Sequence[History]],
+        branch: Branch | None,
+        *,
+        in_ci: bool,
+        every_branch: bool,
+    ) -> Iterator[LoadedSuite]:
+        """On each branch that is asked for, and on its busiest. A CI job is never judged by another pull request."""
+        identities = self.store.series()
+        for name, members in histories.items():
+            selected = [
+                each
+                for each in members
+                if any(self._is_selected(key, self._as_known(each, identities[key])) for key in each.keys)
+            ]
+            trunk = (trunk_of(members), "")
+            asked: dict[Branch, set[str]] = {}
+            newest = {_setup(each): each for each in sorted(members, key=lambda each: each["time"][-1])}
+            for history in selected:
+                lines = (
+                    newest_branch(each, proposals=not in_ci) for each in (newest[_setup(history)], history)
+                )
+                if own := branch or next(filter(None, lines), None):
+                    asked.setdefault(trunk if own == ("", "") and not branch else own, set()).add(history.key)
+            others = (
+                {(each, "") for history in members for each in branches_of(history) if each}
+                if every_branch
+                else set()
+            )
+            keys = {history.key for history in selected}
+            for each in dict.fromkeys([trunk, *asked, *sorted(others)]) if selected else ():
+                subjects = self._subjects(members, each)
+                chosen = [subject for subject in subjects if subject.line.judged.key in keys]
+                own_verdict = [
+                    subject for subject in chosen if subject.line.judged.key in asked.get(each, ())
+                ]
+                if subjects:
+                    yield LoadedSuite(name, each, each == trunk, subjects, chosen, own_verdict)
+
+    def _subjects(self, members: Sequence[History], branch: Branch) -> list[Subject]:
+        """A pull request's suite has the series that only its base has run too."""
+        lines = [
+            line_of(history, *branch) or (line_of(history, branch[1]) if branch[1] else None)
+            for history in members
+        ]
+        found = [self._of_newest_commit(line) for line in lines if line]
+        newest = {run.id: run for run in self.archive.infos(line.judged["id"][-1] for line in found)}
+        runs = ((line, newest.get(line.judged["id"][-1])) for line in found)
+        return [Subject(line, run, self.policies.of_run(run)) for line, run in runs if run]
+
+    def _of_newest_commit(self, line: Line) -> Line:
+        """Of a pull request, only the runs of its newest commit count."""
+        if line.proposed is None:
+            return line
+        recent = line.proposed.take(slice(-_REPEATS, None))
+        commits = {run.id: run.context.commit for run in self.archive.infos(recent["id"])}
+        newest = commits.get(recent["id"][-1])
+        if newest:
+            return replace(
+                line, proposed=recent.take(np.array([commits.get(each) == newest for each in recent["id"]]))
+            )
+        return replace(
+            line, proposed=recent.take(slice(max(np.flatnonzero(recent["trial"] == ""), default=0), None))
+        )
+
+    def _is_selected(self, key: str, identity: Identity) -> bool:
+        selection = self.selection
+        return (not selection.words or selection.names(identity)) and selection.may_hold(key, identity)
+
+    def _as_known(self, history: History, stored: Identity) -> Identity:
+        """A series that was joined to another has that one's identity, and may be asked for by its own name too."""
+        is_named = self.selection.words and not self.selection.names(history.identity)
+        return {**history.identity, "name": stored["name"]} if is_named else history.identity
+
+    def _valid(self, history: History) -> History:
+        if not self.set_aside:
+            return history
+        return history.take(np.array([each not in self.set_aside for each in history["id"]], bool))
+
+    def _renames(self, histories: Sequence[History]) -> Renames:
+        """From the suite file, and from what the newest run of each series was launched with."""
+        runs = self.archive.infos(history["id"][-1] for history in histories)
+        renames = {
+            (run.suite, old): run.name
+            for run in sorted(runs, key=lambda run: run.time)
+            for old in run.control.earlier_names
+        }
+        if suite := self.policies.suite:
+            names = {benchmark.name for benchmark in suite.benchmarks}
+            renames = {
+                key: new for key, new in renames.items() if key[0] != suite.name or key[1] not in names
+            }
+            renames |= {(suite.name, old): each.name for each in suite.benchmarks for old in each.was}
+        for (suite_name, old), new in list(renames.items()):
+            renames[suite_name, old] = renames[None, old] = renames.get((suite_name, new), new)
+        return renames
+
+
+def _setup(history: History) -> tuple[object, ...]:
+    """A case on its hardware, whatever its workload."""
+    return case_of(history.identity), *(history.identity[key] for key in HARDWARE)
+
+
+def _check_keys(series: Mapping[str, Identity], selection: Selection) -> None:
+    known = {"series", *_OF_THE_LINE}
+    for identity in series.values():
+        known |= {*identity, *identity["labels"], *(f"label.{label}" for label in identity["labels"])}
+    if series and (unknown := sorted({*selection.wanted, *selection.unwanted} - known)):
+        raise UserError(
+            f"No series has the key {unknown[0]!r}. Select whole series by name, label, suite, workload, "
+            "hardware or branch. To judge single runs, use `stepwatch compare`."
+        )

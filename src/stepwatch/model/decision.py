@@ -1,0 +1,82 @@
+"""A decision: what a person said. It is kept for good, and a later one undoes it."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+Action = Literal[
+    "accept", "invalid", "reopen", "owner", "ticket", "note", "invalidate", "restore", "mute", "unmute"
+]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One check of one series, as it stood at a decision. It finds an incident again whose id has changed."""
+
+    series: str
+    check: str
+    run: str
+    """The newest run then."""
+    time: float
+    """That run's, in Unix seconds."""
+    opened: float | None = None
+    """When the regression that is meant was noticed. None means all that had begun."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    id: str
+    time: datetime
+    who: str | None
+    action: Action
+    text: str = ""
+    """The reason, the note, the owner or the ticket."""
+    incident: str | None = None
+    """Set where it is about a whole incident, and so about cases that join it later too."""
+    marks: tuple[Mark, ...] = ()
+    runs: tuple[str, ...] = ()
+    """Those that are set aside or restored."""
+    series: tuple[str, ...] = ()
+    """Those that are muted or unmuted."""
+    until: datetime | None = None
+
+    @property
+    def counts_from(self) -> float:
+        """In a replay: from the newest run that it is about, so that a past date can be judged and then accepted."""
+        return max((mark.time for mark in self.marks), default=self.time.timestamp())
+
+
+def decision_to_json(decision: Decision) -> dict[str, Any]:
+    times = {"time": decision.time.isoformat(), "until": decision.until and decision.until.isoformat()}
+    return asdict(decision) | times
+
+
+def decision_from_json(data: object) -> Decision:
+    """A damaged document raises ValueError."""
+    import msgspec  # only reading needs it
+
+    decision = msgspec.convert(data, Decision)
+    if not (decision.id.isascii() and decision.id.isalnum() and len(decision.id) <= 64):
+        raise ValueError("its id is not letters and digits")
+    if any(time and time.tzinfo is None for time in (decision.time, decision.until)):
+        raise ValueError("a time has no zone")
+    return decision
+
+
+def set_aside(decisions: Iterable[Decision]) -> dict[str, Decision]:
+    """By run id, the decision that keeps it out of every verdict. The decisions are oldest first."""
+    found: dict[str, Decision] = {}
+    for decision in decisions:
+        if decision.action == "invalidate":
+            found |= dict.fromkeys(decision.runs, decision)
+        elif decision.action == "restore":
+            for run in decision.runs:
+                found.pop(run, None)
+    return found
+
+
+def muted(decisions: Iterable[Decision], now: datetime) -> dict[str, Decision]:
+    """By series key, the decision that mutes it at some time. The decisions are oldest first."""
+    newest = {key: each for each in decisions if each.action in ("mute", "unmute") for key in each.series}
+    return {key: each for key, each in newest.items() if each.until and each.until > now}
