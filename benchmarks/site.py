@@ -1,9 +1,10 @@
 """Time `stepwatch report --html` over a year of nights, as a whole process, and its pages in Chromium.
 
-    python benchmarks/site.py --series 200
+    python benchmarks/site.py maxtext.log --series 200
 
-Each run has 50 steps, 300 settings, and a commit and a run name of its own. One series in ten has changed.
-A second store holds one run of a million steps.
+Each run has the settings and facts of the MaxText log, under a run name of its own, which is in seven of their
+paths too. It has 50 steps, a commit and one of 16 hosts. One series in ten has changed. A second store holds one
+run of a million steps.
 """
 
 import argparse
@@ -23,14 +24,13 @@ from playwright.sync_api import sync_playwright
 
 from stepwatch import rundir
 from stepwatch.analysis.run.summary import summarize
-from stepwatch.model.run import Context, Run, StepTime
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.model.run import STATISTICS, Context, Run
 from stepwatch.model.steps import Steps
 from stepwatch.store.store import Store
 
-NIGHTS = 365
+NIGHTS, HOSTS = 365, 16
 FIRST_NIGHT = datetime.now(timezone.utc) - timedelta(NIGHTS)
-FACTS = {"model": "m", "global_batch_size": 8, "sequence_length": 128, "precision": "bf16", "devices": 8}
-SETTINGS = {f"setting.option_{i}": "false" for i in range(300)}
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 )
@@ -39,33 +39,57 @@ DRAWN = """async () => {
   await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
   return performance.now() / 1000;
 }"""
+PAGES = """() => {
+  const [{ key, run }] = site.series, [{ id }] = site.incidents.concat({});
+  return {
+    overview: "", series: `series/${key}`, run: `run/${key}/${run}`, compare: "compare", table: "table",
+    ...(id && { incidents: "incidents", incident: `incident/${id}`, machines: "machines" }),
+  };
+}"""
 
 
-def one_run(length):
+def one_run(length, logged):
     seconds = np.random.default_rng(0).normal(1, 0.003, length).round(3)
     seconds[[0, length // 2]] = 30, 3
     steps = Steps.of(range(length), seconds, loss=np.linspace(11, 8, length).round(3))
-    summary = summarize(steps, FACTS).summary
-    return Run(
-        id="0" * 16, name="long", time=FIRST_NIGHT, outcome="ok", facts=FACTS, summary=summary, steps=steps
+    facts = logged.facts | {"accelerator": "MI300X", "steps": length}
+    summary = summarize(steps, facts).summary
+    fields = {"name": "long", "suite": "nightly", "trainer": logged.trainer, "suspects": logged.suspects}
+    return Run(id="0" * 16, time=FIRST_NIGHT, outcome="ok", facts=facts, summary=summary, steps=steps, **fields)
+
+
+def slower(run, factor):
+    """Its figures are scaled with its steps, which is quicker than working them out again."""
+    times = {name: getattr(run.summary.step_time, name) * factor for name in STATISTICS}
+    rates = {name: value / factor for name, value in run.summary.metrics.items() if "per_second" in name and value}
+    summary = replace(
+        run.summary,
+        step_time=replace(run.summary.step_time, **times),
+        outliers=tuple(replace(each, seconds=each.seconds * factor) for each in run.summary.outliers),
+        metrics=run.summary.metrics | rates,
     )
+    return replace(run, summary=summary, steps=replace(run.steps, seconds=(run.steps.seconds * factor).round(3)))
 
 
-def year(count):
-    rng, model = np.random.default_rng(0), one_run(50)
+def year(count, logged):
+    rng, model = np.random.default_rng(0), one_run(50, logged)
+    name = logged.suspects["setting.run_name"]
+    named = {key: value for key, value in logged.suspects.items() if name in value}
     for night in range(NIGHTS):
-        for series, seconds in enumerate(rng.normal(1, 0.01, count).tolist()):
+        for series, noise in enumerate(rng.normal(1, 0.01, count).tolist()):
             slow, run_id = series % 10 == 0 and night > 100 + series, rundir.content_id(series, night)
+            own = {key: value.replace(name, run_id) for key, value in named.items()}
+            own |= {"jax": "0.8.2" if slow else "0.8.1", "hosts": f"gpu{rng.integers(HOSTS):02}"}
             yield replace(
-                model,
+                slower(model, noise * (1 + 0.08 * slow)),
                 id=run_id,
                 name=f"model{series // 4}",
                 labels={"batch": str(series % 4)},
                 time=FIRST_NIGHT + timedelta(night),
-                summary=replace(model.summary, step_time=StepTime(49, *[seconds * (1 + 0.08 * slow)] * 6)),
-                suspects={"jax": "0.8.2" if slow else "0.8.1", "setting.run_name": run_id, **SETTINGS},
+                facts=model.facts | {"run_name": run_id, "wall_seconds": round(80 * noise, 3)},
+                suspects=model.suspects | own,
                 context=Context(commit=f"{night:040x}", branch="main"),
-                command=f"python train.py run_name={run_id}",
+                command=f"python -m maxtext.train base.yml run_name={run_id}",
             )
 
 
@@ -81,7 +105,8 @@ def build(name, runs):
     sizes = [file.stat().st_size for file in Path(name).rglob("*.*")]
     print(
         f"{name}: built in {time.perf_counter() - began:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of "
-        f"processor); {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB; load average {os.getloadavg()[0]:.1f}"
+        f"processor, {usage.ru_maxrss / 1000:.0f} MB of memory); {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB; "
+        f"load average {os.getloadavg()[0]:.1f}"
     )
 
 
@@ -90,29 +115,31 @@ def open_pages(browser, name):
     index, page = Path(name, "index.html").absolute().as_uri(), browser.new_page()
     page.goto(index)
     page.evaluate(DRAWN)
-    key, run = page.evaluate("[site.series[0].key, site.series[0].run]")
-    for title, path in {"overview": "", "series": f"series/{key}", "run": f"run/{key}/{run}"}.items():
+    for title, path in page.evaluate(PAGES).items():
         seconds = []
         for _ in range(5):
             page.close()
             page = browser.new_page()
             page.goto(f"{index}#/{path}", wait_until="domcontentloaded")
             seconds.append(page.evaluate(DRAWN))
-        print(f"{name}: the {title} opens in {median(seconds):.2f} s", flush=True)
+        print(f"{name}: the {title} page opens in {median(seconds):.2f} s", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("log", help="the log of a MaxText run, with its settings")
     parser.add_argument("--series", type=int, default=200)
     parser.add_argument(
         "--keep", metavar="DIR", help="a folder in which to keep the stores for the next time"
     )
     options = parser.parse_args()
+    [logged] = analyze([options.log])
+    print(f"{sum(key.startswith('setting.') for key in logged.suspects)} settings a run")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program is compiled
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         os.chdir(options.keep or folder)
-        build("year", year(options.series))
-        build("million", map(one_run, [1_000_000]))
+        build("year", year(options.series, logged))
+        build("million", (one_run(length, logged) for length in [1_000_000]))
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
         for name in ("year", "million"):
             open_pages(browser, name)
