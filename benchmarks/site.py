@@ -55,20 +55,26 @@ def one_run(length, logged):
     facts = logged.facts | {"accelerator": "MI300X", "steps": length}
     summary = summarize(steps, facts).summary
     fields = {"name": "long", "suite": "nightly", "trainer": logged.trainer, "suspects": logged.suspects}
-    return Run(id="0" * 16, time=FIRST_NIGHT, outcome="ok", facts=facts, summary=summary, steps=steps, **fields)
+    return Run(
+        id="0" * 16, time=FIRST_NIGHT, outcome="ok", facts=facts, summary=summary, steps=steps, **fields
+    )
 
 
 def slower(run, factor):
     """Its figures are scaled with its steps, which is quicker than working them out again."""
     times = {name: getattr(run.summary.step_time, name) * factor for name in STATISTICS}
-    rates = {name: value / factor for name, value in run.summary.metrics.items() if "per_second" in name and value}
+    rates = {
+        name: value / factor for name, value in run.summary.metrics.items() if "per_second" in name and value
+    }
     summary = replace(
         run.summary,
         step_time=replace(run.summary.step_time, **times),
         outliers=tuple(replace(each, seconds=each.seconds * factor) for each in run.summary.outliers),
         metrics=run.summary.metrics | rates,
     )
-    return replace(run, summary=summary, steps=replace(run.steps, seconds=(run.steps.seconds * factor).round(3)))
+    return replace(
+        run, summary=summary, steps=replace(run.steps, seconds=(run.steps.seconds * factor).round(3))
+    )
 
 
 def year(count, logged):

@@ -14,27 +14,39 @@ from stepwatch.errors import Exit
 from stepwatch.text import inert
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from stepwatch.flows.execute.run import SuiteResult
     from stepwatch.flows.judge.check import Checked
     from stepwatch.model.run import RunInfo
     from stepwatch.model.verdict import Verdict
 
 
-def print_runs(runs: Sequence[RunInfo], as_json: bool, per_step: bool = False) -> None:
-    """Print runs with their figures, diagnoses and warnings; with `per_step`, their steps too."""
+def print_runs(
+    runs: Sequence[RunInfo], as_json: bool, per_step: bool = False, suite: Path | None = None
+) -> None:
+    """Print runs with their figures, references, diagnoses and warnings; with `per_step`, their steps too."""
+    from stepwatch.flows.read.references import shares_by_run
+    from stepwatch.model.reference import share_to_json
     from stepwatch.model.run import Run
     from stepwatch.model.wire import run_to_json, steps_to_json
 
     steps = {run.id: run for run in runs if per_step and isinstance(run, Run)}
+    shares = shares_by_run(runs, suite)
     if as_json:
-        more = {key: {"per_step": steps_to_json(run.steps)} for key, run in steps.items()}
-        print_json(runs=[run_to_json(run) | more.get(run.id, {}) for run in runs])
+        documents = [run_to_json(run) for run in runs]
+        for run, document in zip(runs, documents, strict=True):
+            if shares[run.id]:
+                document["reference"] = [share_to_json(share) for share in shares[run.id]]
+            if run.id in steps:
+                document["per_step"] = steps_to_json(steps[run.id].steps)
+        print_json(runs=documents)
     else:
         from stepwatch.reports.terminal.runs import run_notes, runs_table, steps_table
 
         for run in steps.values():
             click.echo(f"{steps_table(run)}\n")
-        click.echo(runs_table(runs))
+        click.echo(runs_table(runs, shares))
         tell(*run_notes(runs))
 
 

@@ -46,16 +46,21 @@ class Metric:
     watch: Watch | None = None
     basis: str | None = None
     """The fact that says how it was measured. Values with different bases do not compare."""
+    headline: str | None = None
+    """Its short heading, where it is among the few figures that a summary gives."""
+
+    @property
+    def is_step_time(self) -> bool:
+        """Whether it compares only between runs that do the same work in a step."""
+        return self.step_time_field is not None or self.name == PRECISE_STEP_TIME
 
 
 def _step_time(name: str, title: str, field: str, watch: Watch | None = None) -> Metric:
-    return Metric(
-        name, title, "s", "lower", step_time_field=field, tells_speed=field == "median", watch=watch
-    )
+    return Metric(name, title, "s", "lower", step_time_field=field, watch=watch)
 
 
 _BUILT_IN = (
-    _step_time("step_time", "median step time", "median"),
+    replace(_step_time("step_time", "median step time", "median"), tells_speed=True, headline="step time"),
     _step_time("mean_step_time", "mean step time", "mean", Watch("stalls", 0.02, 0.01, over_median=True)),
     _step_time("min_step_time", "shortest step time", "min"),
     _step_time("q25_step_time", "lower quartile of step time", "q25"),
@@ -65,7 +70,14 @@ _BUILT_IN = (
     _step_time(
         "max_step_time", "longest step time", "max", Watch("stalls", 1.0, 0.2, over_median=True, least_runs=2)
     ),
-    Metric("tokens_per_second_per_device", "tokens/s per device", "tokens/s", "higher", tells_speed=True),
+    Metric(
+        "tokens_per_second_per_device",
+        "tokens/s per device",
+        "tokens/s",
+        "higher",
+        tells_speed=True,
+        headline="tokens/s per device",
+    ),
     Metric("tokens_per_second", "tokens/s, all devices", "tokens/s", "higher", tells_speed=True),
     Metric(
         "samples_per_second",
@@ -75,9 +87,10 @@ _BUILT_IN = (
         column="samples",
         statistic="rate",
         tells_speed=True,
+        headline="samples/s",
     ),
     Metric("tflops_per_device", "TFLOP/s per device", "TFLOP/s", "higher", tells_speed=True),
-    Metric("mfu", "model FLOPs utilisation", "fraction", "higher", tells_speed=True),
+    Metric("mfu", "model FLOPs utilisation", "fraction", "higher", tells_speed=True, headline="MFU"),
     Metric("final_loss", "final loss", "", "lower"),
     Metric(
         "peak_memory_bytes",
@@ -140,10 +153,12 @@ def metrics_with(declared: Iterable[DeclaredMetric], stated: Iterable[str] = ())
         new = Metric(
             own.name, own.name, own.unit, own.better, column=own.column or own.name, statistic=own.statistic
         )
-        table[own.name] = replace(METRICS.get(own.name, new), watch=Watch(own.name, own.min_change))
+        metric = METRICS.get(own.name, new)
+        watch = Watch(own.name, own.min_change)
+        table[own.name] = replace(metric, watch=watch, headline=metric.headline or metric.title)
     for name in sorted(set(stated) - table.keys()):
         if _A_RATE.search(name):
-            table[name] = Metric(name, name, "", "higher", tells_speed=True)
+            table[name] = Metric(name, name, "", "higher", tells_speed=True, headline=name)
     return table
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from stepwatch.model.facts import Facts as Facts
 from stepwatch.model.metrics import METRICS, DeclaredMetric, Metric, metrics_with
+from stepwatch.model.reference import Reference
 from stepwatch.model.steps import Steps
 
 Outcome = Literal[
@@ -122,7 +123,8 @@ class Control:
     """What a run carries from its suite and its launch, so that it can be handled with no suite at hand."""
 
     checks: tuple[Mapping[str, Any], ...] = ()
-    """The `checks` of its suite, then those of its benchmark."""
+    """The `checks` of its suite, then those of its benchmark. One with an `accelerator` holds only there."""
+    references: tuple[Reference, ...] = ()
     metrics: tuple[DeclaredMetric, ...] = ()
     owner: str | None = None
     earlier_names: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from stepwatch.model.profile import Difference, TimeChange
@@ -21,6 +22,16 @@ class Suspect:
     after: str | None
     link: str | None = None
     """For commits: the web page that compares the two."""
+
+
+@dataclass(frozen=True)
+class Stale(Note):
+    """The warning that a whole suite has stopped, so that its verdicts are old."""
+
+    suite: str | None
+    newest: datetime
+    """When its newest run began."""
+    age: timedelta
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,12 @@ def find_accelerator(text: str) -> Accelerator | None:
     return max(found, key=lambda pair: pair[0])[1] if found else None
 
 
+def usual_name(text: str) -> str:
+    """MI355X for `AMD Instinct MI355`. A name that is not known stays as it is."""
+    found = find_accelerator(text)
+    return found.name if found else text
+
+
 def require_accelerator(text: str) -> Accelerator:
     """The accelerator that the user named."""
     if found := find_accelerator(text):

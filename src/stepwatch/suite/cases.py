@@ -247,7 +247,7 @@ def _with_layers(case: Case, target: Target, selection: CaseFilter, on_several: 
             yield plain(layer)
             for name, part in layer.accelerators.items():
                 if _same(name, case.target.accelerator, selection):
-                    yield plain(part)
+                    yield {key: value for key, value in plain(part).items() if key in _TUNABLE}
             if on_several and layer.several_nodes:
                 yield plain(layer.several_nodes)
 

@@ -11,6 +11,7 @@ from stepwatch.model.durations import seconds_in
 from stepwatch.model.fields import listed
 from stepwatch.model.metrics import metrics_with
 from stepwatch.model.policy import OPTIONAL_CHECKS, Limit, Policy, UnknownMetric, parse_share
+from stepwatch.model.reference import REFERENCE
 
 
 def _seconds(value: object) -> float:
@@ -45,7 +46,9 @@ class Checks(BaseModel):
 
     min_change: _Share | None = Field(None, description="The smallest change of interest, such as 1%.")
     noise: _Share | None = Field(None, description="Run-to-run noise to assume until history shows it.")
-    limits: _Limits = Field([], description="Bounds that always hold, such as 'mfu >= 0.4'.")
+    limits: _Limits = Field(
+        [], description="Bounds that always hold, such as 'mfu >= 0.4' or 'reference >= 95%'."
+    )
     silence: _Duration | None = Field(None, description="Fail a case with no run for this long, such as 3d.")
     ignore: _Ignored = Field([], description=f"Checks to leave out: {', '.join(OPTIONAL_CHECKS)}.")
 
@@ -61,9 +64,12 @@ class Checks(BaseModel):
         given = self.model_dump(include={"min_change", "noise", "silence"}, exclude_none=True)
         if self.noise is not None:
             given["repeat_noise"] = self.noise
+        shares = [limit.bound for limit in limits if limit.metric == REFERENCE]
+        limits = [limit for limit in limits if limit.metric != REFERENCE]
         return replace(
             policy,
             **given,
             limits=tuple({(limit.metric, limit.relation): limit for limit in limits}.values()),
+            least_share=shares[-1] if shares else policy.least_share,
             ignore=policy.ignore.union(self.ignore),
         )

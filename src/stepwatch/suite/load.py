@@ -14,7 +14,8 @@ from stepwatch.readers.documents.yaml_document import Document, Place, read_docu
 from stepwatch.suite import FILE_NAMES, find_suite
 from stepwatch.suite.checks import Checks
 from stepwatch.suite.metrics import OwnMetrics, declared_metrics
-from stepwatch.suite.schema import Suite
+from stepwatch.suite.references import references_in
+from stepwatch.suite.schema import Defaults, Suite
 
 _EXPECTED = {
     "string_type": "one value",
@@ -61,6 +62,7 @@ def suite_of(document: Document) -> Suite:
             )
     _check_earlier_names(suite)
     _check_limits(suite)
+    _check_references(suite)
     return suite
 
 
@@ -80,16 +82,37 @@ def _check_limits(suite: Suite) -> None:
     """A benchmark can limit its own metrics, and the suite those of any benchmark."""
     shared = suite.defaults.metrics
     every = shared | {name: own for benchmark in suite.benchmarks for name, own in benchmark.metrics.items()}
-    layers: list[tuple[tuple[str | int, ...], Checks | None, OwnMetrics]] = [((), suite.checks, every)]
+    holders: list[tuple[Place, Defaults, OwnMetrics]] = [(("defaults",), suite.defaults, every)]
+    layers: list[tuple[Place, Checks | None, OwnMetrics]] = [((), suite.checks, every)]
     for i, benchmark in enumerate(suite.benchmarks):
+        holders.append((("benchmarks", i), benchmark, shared | benchmark.metrics))
         layers.append((("benchmarks", i), benchmark.checks, shared | benchmark.metrics))
+    for place, holder, own in holders:
+        layers += [
+            ((*place, "accelerators", name), part.checks, own) for name, part in holder.accelerators.items()
+        ]
     for place, checks, own in layers:
         for position, text in enumerate(checks.limits if checks else ()):
             try:
                 Limit.parse(text, metrics_with(declared_metrics(own)))
             except ValueError as error:
-                message = f"limits: {error}" if str(error).endswith((".", "?")) else f"limits: {error}."
-                raise suite.document.error((*place, "checks", "limits", position), message) from None
+                place = (*place, "checks", "limits", position)
+                raise suite.document.error(place, _sentence(f"limits: {error}")) from None
+
+
+def _check_references(suite: Suite) -> None:
+    for i, benchmark in enumerate(suite.benchmarks):
+        for accelerator, entries in benchmark.reference.items():
+            metrics = metrics_with(declared_metrics(suite.defaults.metrics | benchmark.metrics))
+            try:
+                list(references_in({accelerator: entries}, metrics, suite.name))
+            except ValueError as error:
+                place = ("benchmarks", i, "reference", accelerator)
+                raise suite.document.error(place, _sentence(f"reference: {error}")) from None
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def complaint(error: ErrorDetails) -> str:
@@ -99,8 +122,7 @@ def complaint(error: ErrorDetails) -> str:
         kinds: dict[type, str] = {list: "a list", dict: "keys with values"}
         kind = kinds.get(type(found), repr(found)) if found else "nothing"
         return f"expected {_EXPECTED[error['type']]}, found {kind}."
-    message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-    return message if message.endswith((".", "?")) else f"{message}."
+    return _sentence(error["msg"].removeprefix("Value error, ").replace("Input should be", "expected"))
 
 
 def _explain(error: ErrorDetails, document: Document) -> UserError:

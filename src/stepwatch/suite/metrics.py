@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from stepwatch.model.fields import Name, Strict, Text
 from stepwatch.model.metrics import METRICS, Better, DeclaredMetric, Statistic
 from stepwatch.model.policy import CHECKS, parse_share
+from stepwatch.model.reference import REFERENCE
 
 _LONGEST_NAME = 64
 
@@ -33,6 +34,10 @@ def _name(name: str) -> str:
         raise ValueError(
             f"{name!r} is not a name for a metric. Use up to {_LONGEST_NAME} letters, digits and underscores, "
             "and give the trainer's own spelling under `logged_as`"
+        )
+    if name == REFERENCE:
+        raise ValueError(
+            f"{name!r} means a run's share of its reference. Choose another name, with `logged_as: {name}`"
         )
     if name in CHECKS or (name in METRICS and METRICS[name].step_time_field):
         raise ValueError(

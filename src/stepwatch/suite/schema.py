@@ -11,6 +11,7 @@ from stepwatch.suite.builds import Build, Key, Source
 from stepwatch.suite.checks import Checks
 from stepwatch.suite.exports import Export
 from stepwatch.suite.metrics import OwnMetrics
+from stepwatch.suite.references import OwnReferences
 
 
 def _filled(values: list[str]) -> list[str]:
@@ -38,6 +39,12 @@ class Matrix(Strict, extra="allow"):
     """Combinations to leave out. An entry may name only some of the keys."""
 
 
+class OnAccelerator(Tunable):
+    """What differs on one accelerator."""
+
+    checks: Checks | None = None
+
+
 class Defaults(Tunable):
     """What every benchmark has unless it says otherwise."""
 
@@ -56,7 +63,7 @@ class Defaults(Tunable):
     tags: Texts = Field(default=[])
     """Words that `--tags` selects by."""
     matrix: Matrix | None = None
-    accelerators: dict[Name, Tunable] = Field(default={})
+    accelerators: dict[Name, OnAccelerator] = Field(default={})
     """What differs on an accelerator, by its name."""
     several_nodes: Tunable | None = None
     """What differs on more than one node."""
@@ -82,6 +89,8 @@ class Benchmark(Defaults):
     was: Texts = Field(default=[])
     """Earlier names, whose history continues here."""
     checks: Checks | None = None
+    reference: OwnReferences = Field(default={})
+    """What it is known to reach, by accelerator. A run shows its share of that."""
 
 
 class Suite(Strict):

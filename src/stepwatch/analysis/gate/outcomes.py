@@ -6,7 +6,7 @@ import numpy as np
 
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Occurrence, Subject, day, moment
 from stepwatch.analysis.gate.succession import on_other_hardware
-from stepwatch.analysis.verdicts.checks import limit_findings
+from stepwatch.analysis.verdicts.checks import limit_findings, limits_for
 from stepwatch.analysis.verdicts.suspects import find_suspects
 from stepwatch.model.history import History
 from stepwatch.model.incident import Hit, IncidentKind
@@ -45,10 +45,13 @@ def failures(subject: Subject, archive: Archive) -> Iterator[Occurrence]:
 
 def broken_limits(subject: Subject, archive: Archive) -> Iterator[Occurrence]:
     """Each stretch of good runs that break one of today's limits."""
-    if not subject.policy.limits:
+    if not (subject.policy.limits or subject.policy.least_share):
         return
     good = subject.history.good()
-    values = [(limit, good.values(limit.metric)) for limit in subject.policy.limits]
+    limits = [limit for run in archive.infos(good["id"][-1:]) for limit in limits_for(run, subject.policy)]
+    if not limits:
+        return
+    values = [(limit, good.values(limit.metric)) for limit in limits]
     broken = np.any(
         [each < limit.bound if limit.relation == ">=" else each > limit.bound for limit, each in values],
         axis=0,

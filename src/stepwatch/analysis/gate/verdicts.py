@@ -24,6 +24,7 @@ from stepwatch.analysis.verdicts.checks import (
     limit_findings,
     one_a_check,
     only_median_fell,
+    reference_notes,
 )
 from stepwatch.analysis.verdicts.suspects import find_suspects, flop_formula, slower_gpus
 from stepwatch.model.decision import Decision, muted
@@ -279,6 +280,7 @@ class VerdictMaker:
         if "gpu" in newest.facts and newest.outcome == "ok":
             earlier = good_before(subject, newest.time.timestamp() - 1)["id"]
             yield from slower_gpus(self._setting.archive.infos(earlier), [newest])
+        yield from reference_notes(newest, subject.policy)
         yield from self._of_hosts()
         for _, hit in self._hits:
             recent = newest.time.timestamp() - hit.began.timestamp() <= _SAME_NIGHT

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stepwatch.analysis.run.references import describe_share, reference_of, shares_of
 from stepwatch.analysis.stats.estimates import Estimate
 from stepwatch.analysis.stats.scales import Scale
 from stepwatch.model.history import History
-from stepwatch.model.metrics import PRECISE_STEP_TIME, STEP_TIME, Metric, Watch
-from stepwatch.model.policy import SPEED, Policy
+from stepwatch.model.metrics import PRECISE_STEP_TIME, STEP_TIME, Metric, Watch, metrics_with
+from stepwatch.model.policy import SPEED, Limit, Policy
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Finding, Kind, Side
@@ -136,17 +137,45 @@ def only_median_fell(check: Check, before: History, after: History) -> bool:
     return bool(now < was * (1 + check.min_change / 2))
 
 
+def limits_for(run: RunInfo, policy: Policy) -> list[Limit]:
+    """The policy's, and those that follow from the share of its reference that a run must reach."""
+    limits = list(policy.limits)
+    if policy.least_share and (reference := reference_of(run, policy.references)):
+        metrics = metrics_with(policy.metrics)
+        for name, figure in reference.figures.items():
+            basis = f"{policy.least_share * 100:g}% of the reference"
+            if metrics[name].better == "higher":
+                limits.append(Limit(name, ">=", figure * policy.least_share, basis))
+            else:
+                limits.append(Limit(name, "<=", figure / policy.least_share, basis))
+    return limits
+
+
 def limit_findings(run: RunInfo, policy: Policy) -> Iterator[Finding]:
     """The limits that a good run breaks, or tells nothing about."""
-    for limit in policy.limits:
+    if policy.least_share and not reference_of(run, policy.references):
+        message = (
+            f"no reference matches its setup, so reference >= {policy.least_share * 100:g}% is unchecked"
+        )
+        yield Finding(check="limits", kind="inconclusive", reasons=(Note("no-reference", message),))
+    for limit in limits_for(run, policy):
         value = run.summary.value_of(limit.metric)
         if value is None or math.isnan(value):
             note = Note("limit-unknown", f"the run tells no {limit.metric}, so {limit} is unchecked")
             yield Finding(check="limits", kind="inconclusive", figure=limit.metric, reasons=(note,))
         elif not limit.holds(value):
             side = "below" if value < limit.bound else "above"
-            note = Note("limits", f"{limit.metric} is {value:.4g}, {side} the limit of {limit.bound:g}")
+            rounded = float(f"{value:.4g}")
+            basis = f", which is {limit.basis}" if limit.basis else ""
+            note = Note(
+                "limits", f"{limit.metric} is {rounded:g}, {side} the limit of {limit.bound:g}{basis}"
+            )
             yield Finding(check="limits", kind="regressed", figure=limit.metric, reasons=(note,))
+
+
+def reference_notes(run: RunInfo, policy: Policy) -> list[Note]:
+    shares = shares_of(run, policy.references, metrics_with(policy.metrics))
+    return [Note("reference", f"the newest run reaches {describe_share(share)}") for share in shares]
 
 
 def one_a_check(findings: Sequence[Finding]) -> list[Finding]:

@@ -66,5 +66,5 @@ def command(
         tell_notes(notes)
     if problems:
         raise problems[0]
-    print_runs(runs, as_json, per_step)
+    print_runs(runs, as_json, per_step, Path(suite) if suite else None)
     exit_unless_ok(runs)

@@ -32,6 +32,7 @@ def command(
       stepwatch show llama2_7b,outcome!=ok
     """
     from stepwatch import rundir
+    from stepwatch.flows.read.references import shares_by_run
     from stepwatch.reports.terminal.run_page import run_page
     from stepwatch.reports.terminal.runs import run_notes, steps_table
 
@@ -40,7 +41,8 @@ def command(
         print_runs([found], as_json, per_step)
         return
     folder = rundir.path_of(found.id)
-    click.echo(run_page(found, folder if folder.is_dir() else None, everything=everything))
+    shares = shares_by_run([found])[found.id]
+    click.echo(run_page(found, folder if folder.is_dir() else None, everything=everything, shares=shares))
     if per_step and len(found.steps):
         click.echo(f"\n{steps_table(found)}")
     tell(*run_notes([found]))

@@ -33,6 +33,10 @@ _PROFILED_HITS = 3
 """Of one incident: reading a profile takes seconds."""
 
 
+class NothingToJudge(UserError):
+    """No ordinary run is selected."""
+
+
 @dataclass(frozen=True)
 class JudgedSeries:
     """A verdict with all that it rests on."""
@@ -103,7 +107,7 @@ def check(
         in_ci = bool(here.run_id or here.base_branch)
         loaded = list(loader.suites(histories, branch, in_ci=in_ci, every_branch=every_branch))
         if not any(each.selected if every_branch else each.asked for each in loaded):
-            raise UserError(_why_nothing(store, selection))
+            raise NothingToJudge(_why_nothing(store, selection))
         judged = judge_suites([each.subjects for each in loaded], archive, decisions, now, with_history)
         suites = list(zip(loaded, judged, strict=True))
         cases = sum(len(each.asked) for each in loaded)

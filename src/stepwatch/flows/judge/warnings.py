@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stepwatch import rundir
-from stepwatch.analysis.gate.subjects import day
+from stepwatch.analysis.gate.subjects import day, moment
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.loading import Branch, LoadedSuite
@@ -13,6 +13,7 @@ from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import Incident
 from stepwatch.model.run import Note
+from stepwatch.model.verdict import Stale
 from stepwatch.reports.incidents import headline
 from stepwatch.store.store import Store
 from stepwatch.text import count
@@ -104,4 +105,4 @@ def _of_dates(suites: _Suites, now: float) -> Iterator[Note]:
         if now - times[-1] > max(_STALE, min(2.5 * usual, 7 * 86400)):
             which = f"of {loaded.name} " if loaded.name else ""
             message = f"the newest run {which}is from {day(times[-1])}; `silence` in the suite's checks makes that fail"
-            yield Note("stale", message)
+            yield Stale("stale", message, loaded.name, moment(times[-1]), moment(now) - moment(times[-1]))

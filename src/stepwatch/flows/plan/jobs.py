@@ -11,12 +11,15 @@ from stepwatch.flows.build.builds import Builder, Made
 from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of, without_template
 from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import Job
+from stepwatch.model.metrics import metrics_with
 from stepwatch.model.run import Context, Control, Declared
 from stepwatch.model.stopping import EarlyStop
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case
 from stepwatch.suite.metrics import declared_metrics
 from stepwatch.suite.placeholders import names_in
+from stepwatch.suite.policies import Policies
+from stepwatch.suite.references import references_in
 from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers.pattern import check_pattern
 from stepwatch.trainers.start import Request
@@ -98,11 +101,11 @@ def launch_of(
 
 
 def _control(case: Case, benchmark: Benchmark, made: Made) -> Control:
-    layers = (case.suite.checks, benchmark.checks)
-    checks = tuple(layer.model_dump(mode="json", exclude_defaults=True) if layer else {} for layer in layers)
+    metrics = declared_metrics(benchmark.metrics)
     return Control(
-        checks=checks if any(checks) else (),
-        metrics=declared_metrics(benchmark.metrics),
+        checks=Policies(case.suite).checks_to_carry(benchmark),
+        references=tuple(references_in(benchmark.reference, metrics_with(metrics), case.suite.name)),
+        metrics=metrics,
         owner=benchmark.owner or case.suite.owner,
         earlier_names=tuple(benchmark.was),
         secrets=tuple(benchmark.secrets),

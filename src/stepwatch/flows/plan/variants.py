@@ -108,7 +108,7 @@ def settable(case: Case, suspects: Iterable[Suspect]) -> tuple[dict[str, str | N
 
 def policy_of(case: Case, min_change: float | None) -> Policy:
     """The suite's checks for a case, under the command line's smallest change of interest."""
-    return Policies(case.suite, min_change).of_benchmark(case.benchmark)
+    return Policies(case.suite, min_change).of_benchmark(case.benchmark, case.target.accelerator)
 
 
 def spelled(variant: Variant) -> str:

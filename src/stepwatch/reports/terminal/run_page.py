@@ -1,10 +1,11 @@
 """One run on a terminal: its figures, then all that is known about it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from stepwatch.model.reference import Share
 from stepwatch.model.run import Run
 from stepwatch.model.series import series_key
 from stepwatch.reports.terminal.runs import runs_table
@@ -16,7 +17,9 @@ _TELLING = re.compile(
 )
 
 
-def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) -> str:
+def run_page(
+    run: Run, folder: Path | None = None, *, everything: bool = False, shares: Sequence[Share] = ()
+) -> str:
     """The page of a run. Settings and packages are many, so most are only counted unless all are asked for."""
     hidden = set() if everything else {key for key in run.suspects if not _TELLING.match(key)}
     suspects = {key: value for key, value in sorted(run.suspects.items()) if key not in hidden}
@@ -40,7 +43,7 @@ def run_page(run: Run, folder: Path | None = None, *, everything: bool = False) 
         "version control and CI": asdict(run.context),
         "suspects": suspects,
     }
-    parts = [runs_table([run]), *filter(None, map(_section, sections, sections.values()))]
+    parts = [runs_table([run], {run.id: shares}), *filter(None, map(_section, sections, sections.values()))]
     if run.command:  # not indented, so that it can be pasted
         parts.append("\n".join(["command", *map(printable, run.command.split("\n"))]))
     return "\n\n".join(parts)

@@ -1,10 +1,12 @@
 """Runs on a terminal: one row of figures each, then what a reader should know about them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from stepwatch.analysis.run.references import describe_share
 from stepwatch.model.metrics import Metric
+from stepwatch.model.reference import Share
 from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats
@@ -26,11 +28,11 @@ def figures_table(runs: Sequence[RunInfo]) -> str:
     return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
 
 
-def runs_table(runs: Sequence[RunInfo]) -> str:
-    """The figures of each run, and below them its warm-up, outliers and diagnosis."""
+def runs_table(runs: Sequence[RunInfo], shares: Mapping[str, Sequence[Share]] | None = None) -> str:
+    """The figures of each run, and below them its warm-up, outliers, reference and diagnosis."""
     parts = [figures_table(runs)]
     for run in runs:
-        if details := [f"  {printable(line)}" for line in _details(run)]:
+        if details := [f"  {printable(line)}" for line in _details(run, (shares or {}).get(run.id, ()))]:
             parts.append("\n".join([printable(title(run.name, run.labels)), *details]))
     return "\n\n".join(parts)
 
@@ -116,7 +118,7 @@ def _row(run: RunInfo, further: Sequence[Metric]) -> list[str]:
     return [*cells, sparkline(run.steps.seconds[settled])]
 
 
-def _details(run: RunInfo) -> Iterator[str]:
+def _details(run: RunInfo, shares: Sequence[Share]) -> Iterator[str]:
     summary = run.summary
     if summary.warmup:
         yield f"warm-up, left out: {_ranges(summary.warmup)}"
@@ -129,6 +131,9 @@ def _details(run: RunInfo) -> Iterator[str]:
         )
     if basis := run.facts.get("mfu_basis"):
         yield f"MFU: {basis}"
+    yield from map(describe_share, shares)
+    if shares and shares[0].reference.measured_with:
+        yield f"the reference was measured with {shares[0].reference.measured_with}"
     if run.diagnosis:
         yield from diagnosis_lines(run.diagnosis)
 
