@@ -1,6 +1,7 @@
 """Verdicts name the kernels behind a change where both sides have a profile."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -75,3 +76,30 @@ def test_a_folder_or_a_run_directory_brings_its_trace(cli):
         assert verdict["profile"]["kernels"][0]["name"] == "gemm"
         assert ("profiled" in verdict["codes"]) == bool(ending)
     assert verdict["name"] == "llama"
+
+
+def test_an_imported_folder_keeps_its_profile_for_the_verdict(cli):
+    for night, seconds in enumerate([1.0] * 12 + [1.3] * 3):
+        log(f"night{night}/logs/train.log", seconds)
+        if night in (5, 14):
+            trace(f"night{night}/plugins/profile", seconds * 1e6 - 9e5)
+        path = shutil.make_archive("packed", "gztar", f"night{night}") if night == 5 else f"night{night}"
+        cli("import", path, "--name", "llama", "--time", f"2026-01-{night + 1:02}")
+        shutil.rmtree(f"night{night}")
+    [kernel, _] = cli.json("check", status=1)["verdicts"][0]["profile"]["kernels"]
+    assert (kernel["name"], kernel["before"], kernel["after"]) == (
+        "gemm",
+        pytest.approx(0.1),
+        pytest.approx(0.4),
+    )
+
+
+def test_an_import_names_the_profiles_that_it_does_not_keep(cli):
+    log("two/a.log", 1.0)
+    log("two/b.log", 1.1)
+    trace("two", 1e5)
+    Path("two/cut.trace.json").write_text("{")
+    Path("two/all_results.json").write_text("{}")
+    first, second = (each["message"] for each in cli.json("import", "two")["warnings"])
+    assert first.startswith("two/a.pt.trace.json was not kept: nothing tells whose profile it is")
+    assert second.startswith("two/cut.trace.json was not kept as a profile")

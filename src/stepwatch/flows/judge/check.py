@@ -192,6 +192,7 @@ def with_profile(hit: Hit, store: Store) -> Hit:
         suspects=hit.suspects,
         last_good=hit.last_good,
         first_bad=hit.first_bad,
+        run=hit.last_bad,
     )
     found = explained(sides, *sides_of(sides, store, until=hit.closed if hit.state == "fixed" else None))
     finding = replace(hit.finding, reasons=(*hit.finding.reasons, *found.reasons))

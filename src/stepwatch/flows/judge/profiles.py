@@ -20,7 +20,7 @@ from stepwatch.model.verdict import Verdict
 from stepwatch.readers.bytes.sources import sources
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
-from stepwatch.store.selection import Selection
+from stepwatch.store.history import read_histories
 from stepwatch.store.store import Store
 
 
@@ -50,7 +50,7 @@ def diff(a: str, b: str, steps: Sequence[int], workspace: Workspace) -> Differen
     """What changed between two profiles. `steps` gives one number for both, or one for each."""
     counts = [*steps, *steps, None, None] if len(steps) < 2 else steps
     (before, was), (after, now) = _side(a, counts[0], workspace), _side(b, counts[1], workspace)
-    return difference(before, after, _medians([was] if was else [], [now] if now else []))
+    return difference(before, after, median_step_times([was] if was else [], [now] if now else []))
 
 
 def profiled(runs: Sequence[RunInfo], folders: Mapping[str, Path] | None = None) -> RunInfo | None:
@@ -78,11 +78,11 @@ def explained(
     if was is None or now is None or was.id == now.id:
         return verdict
     try:
-        old, new = (_of_run(run, None, _folder(run, folders)) for run in (was, now))
+        old, new = (profile_of(run, None, _folder(run, folders)) for run in (was, now))
     except (UserError, OSError) as error:
         note = Note("profile-unreadable", f"no breakdown by kernel: {error}")
         return replace(verdict, reasons=(*verdict.reasons, note))
-    return replace(verdict, profile=difference(old, new, _medians(before, after)))
+    return replace(verdict, profile=difference(old, new, median_step_times(before, after)))
 
 
 def sides_of(
@@ -93,7 +93,7 @@ def sides_of(
     if len(ends) < 2:
         return [], []
     good, bad = ends
-    made = store.select(Selection(wanted={"series": (series_key(bad),), "trial": ("profile",)}, until=until))
+    made = [run for run in _profiled_runs(bad, store, until, verdict.run) if run.id not in (good.id, bad.id)]
     proposed = bad.context.base_branch is not None
     causes = {suspect.key: suspect.before for suspect in verdict.suspects if suspect.key != "hosts"}
     before, after = [], []
@@ -106,7 +106,20 @@ def sides_of(
     return [*before, good], [*after, bad]
 
 
-def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
+def _profiled_runs(of: RunInfo, store: Store, until: datetime | None, last_bad: str | None) -> list[RunInfo]:
+    """Of a run's series: those that were made for a profile, and ordinary ones that were imported with one."""
+    ids = []
+    for history in read_histories(
+        store, store.series([series_key(of)]), until.timestamp() if until else None
+    ):
+        end = max(history["time"][history["id"] == last_bad], default=0.0)
+        for run, trial, time in zip(history["id"], history["trial"], history["time"], strict=True):
+            if trial == "profile" or (not trial and time <= end and has_profile(_kept_in(run))):
+                ids.append(run)
+    return store.infos(ids)
+
+
+def median_step_times(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
     """Of the runs that no profiler slowed, if both sides have such."""
     for wanted in (False, True):
         timed = [
@@ -123,22 +136,26 @@ def _medians(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
 
 
 def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
-    return (folders or {}).get(run.id) or rundir.path_of(run.id) / PROFILES
+    return (folders or {}).get(run.id) or _kept_in(run.id)
+
+
+def _kept_in(run_id: str) -> Path:
+    return rundir.path_of(run_id) / PROFILES
 
 
 def _side(place: str, steps: int | None, workspace: Workspace) -> tuple[Profile, RunInfo | None]:
     if names_a_path(place) or may_be_profile(place):
         run = rundir.read(Path(place)) if rundir.is_finished(Path(place)) else None
-        return (_of_run(run, steps, Path(place)) if run else read_profile(place, steps)), run
+        return (profile_of(run, steps, Path(place)) if run else read_profile(place, steps)), run
     if stored := profiled(workspace.find([place])):
-        return _of_run(stored, steps), stored
+        return profile_of(stored, steps), stored
     raise UserError(
         f"{place}: no such file, and no stored run with a profile here. Make one with `run --profile`."
     )
 
 
-def _of_run(run: RunInfo, steps: int | None, folder: Path | None = None) -> Profile:
-    """rocprofv3 marks no steps, and watches a whole run."""
+def profile_of(run: RunInfo, steps: int | None = None, folder: Path | None = None) -> Profile:
+    """That of a stored run. rocprofv3 marks no steps, and watches a whole run."""
     if steps or run.facts.get("profiler") != "rocprofv3" or not run.summary.count:
         return read_profile(str(folder or _folder(run)), steps)
     profile = read_profile(str(folder or _folder(run)), run.summary.count)

@@ -16,6 +16,7 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.flows.read.assemble import assemble
+from stepwatch.flows.transfer.profiles import keep_profiles
 from stepwatch.model.decision import Decision
 from stepwatch.model.run import Context, Declared, Note, Run, RunInfo
 from stepwatch.model.series import series_key
@@ -62,7 +63,9 @@ def import_runs(sources: Sequence[str], options: ImportOptions, workspace: Works
         else:
             logs.append(source)
     if logs:
-        imported.runs += analyze(logs, replace(options.declared, context=_context(options.declared)))
+        of_logs = analyze(logs, replace(options.declared, context=_context(options.declared)))
+        imported.runs += of_logs
+        imported.notes += keep_profiles(logs, of_logs)
     if not imported.runs and not imported.problems and not imported.notes:
         raise UserError(f"{', '.join(map(_shown, sources))}: there are no results in it.")
     imported.runs = list({run.id: run for run in imported.runs}.values())
