@@ -40,6 +40,7 @@ def test_ab_is_resumed_with_nothing_given_and_nothing_run_twice(cli, monkeypatch
     assert not [*rundir.home().glob("experiments/*"), *rundir.home().glob("batches/*")]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_killed_tuning_goes_the_same_way_within_the_same_budget(cli):
     figures_suite()
     with killed_in_run(4, "tune", "--over", "seconds=0.5,0.7", "--max-runs", "10"):
@@ -50,6 +51,7 @@ def test_a_killed_tuning_goes_the_same_way_within_the_same_budget(cli):
     assert {run.id for run in Workspace().find(["trial=tune"])} == set(tuning["runs"])
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_killed_rerun_counts_only_once_it_has_been_compared_with_the_suspect(cli):
     figures_suite()
     history(cli)

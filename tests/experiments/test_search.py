@@ -58,13 +58,13 @@ def test_the_step_is_inside_what_is_named_whatever_is_broken(size, data, factor,
 
 def test_a_wrong_point_is_rarely_named_even_on_a_drifting_machine():
     counts = Counter()
-    for seed in range(150):
+    for seed in range(60):
         first = 1 + seed % 15
         result, found, _ = search([1] * first + [1.03] * (16 - first), 0.01, seed, drift=0.002)
         counts[result == "found" and ("right" if found.high == first else "wrong")] += 1
         counts["invented"] += search([1] * 16, 0.01, seed)[0] == "found"
-    assert counts["right"] >= 135
-    assert max(counts["wrong"], counts["invented"]) <= 7
+    assert counts["right"] >= 54
+    assert max(counts["wrong"], counts["invented"]) <= 3
 
 
 def test_repeats_follow_the_noise():

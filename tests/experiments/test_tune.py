@@ -37,9 +37,10 @@ for step in range(200):
 
 def test_the_winner_is_confirmed_kept_and_ready_to_paste(cli):
     figures_suite(targets={"here": {"accelerator": "cpu"}})
-    shown = cli("tune", "--over", "seconds=0.5,2", "--over", "score=1,2", "--max-runs", 12, "--json")
+    words = ("--over", "seconds=0.5,2", "--over", "score=3,2", "--set", "score=3")
+    shown = cli("tune", *words, "--max-runs", 12, "--json")
     tuning = json.loads(shown.stdout)["tuning"]
-    assert (tuning["name"], tuning["best"]) == ("mine", {"seconds": "0.5", "score": "1"})
+    assert (tuning["name"], tuning["best"]) == ("mine", {"seconds": "0.5", "score": "3"})
     assert tuning["interval"][0] < 0.5 < tuning["interval"][1]  # with no rate, a gain is in time saved
     confirmation = [trial["settings"] for trial in tuning["trials"] if trial["stage"] == "confirmation"]
     assert confirmation[:4] == [{}, {"seconds": "0.5"}, {"seconds": "0.5"}, {}]
@@ -54,7 +55,7 @@ def test_the_winner_is_confirmed_kept_and_ready_to_paste(cli):
     text = tuning_text(found.tunings[0])
     assert "the trainer logs no loss" in text
     figures_suite(yaml.safe_load(text.rpartition("\n\n")[2]), targets={"here": {"accelerator": "cpu"}})
-    assert "figures.sh 0.5 " in cli.json("run", "--dry-run")["jobs"][0]["argv"][-1]
+    assert "figures.sh 0.5 1e9 3" in cli.json("run", "--dry-run")["jobs"][0]["argv"][-1]
 
 
 def test_the_yaml_gives_the_very_case_that_won():
@@ -140,12 +141,6 @@ def test_real_maxtext_and_xla_know_every_value_of_those_keys():
         text=True,
     )
     assert done.returncode == 0, done.stderr[-2000:]
-
-
-@pytest.fixture
-def long_tests():
-    if not os.environ.get("STEPWATCH_TEST_LONG"):
-        pytest.skip("STEPWATCH_TEST_LONG is not set")
 
 
 @pytest.mark.usefixtures("long_tests")

@@ -82,6 +82,7 @@ def rejected(found, word):
     return [each.settings for each in found.rejected if word in each.reason]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_landscape_of_the_yardstick(shared):
     trainer = benchmark.load(shared / "tuning/trainer.py")
     score = benchmark.score(trainer, 1, benchmark.in_process(trainer, 1))

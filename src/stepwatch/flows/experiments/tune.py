@@ -15,6 +15,7 @@ from stepwatch.flows.experiments.preview import Preview, preview
 from stepwatch.flows.experiments.questions import Question, only_case
 from stepwatch.flows.experiments.runner import Controls, Request, Runner, experiment, pace_of
 from stepwatch.flows.experiments.tune_space import (
+    accelerator_of,
     as_yaml,
     check_size,
     current_value,
@@ -112,8 +113,16 @@ def _check_key(case: Case, selection: CaseFilter, key: str, values: Sequence[str
 
 
 def _of_case(tuned: Tuned, case: Case, selection: CaseFilter) -> Tuning:
-    changes = {change.key: change.after for change in tuned.changes}
-    if keys := ", ".join(outranked(case, selection, changes)):
+    """The YAML goes into the suite's file, so it also has each tuned key whose starting value came from `--set`."""
+    others = {key: value for key, value in selection.overrides.items() if key not in tuned.best}
+    changes = {
+        key: value
+        for key, value in tuned.best.items()
+        if value != tuned.baseline[key] or key in selection.overrides
+    }
+    selection = replace(selection, overrides=others)
+    in_file = varied(case, selection, {})
+    if keys := ", ".join(outranked(in_file, selection, changes)):
         note = Note(
             "target-outranks", f"the target {case.target_name} sets {keys} too, and wins: change it there"
         )
@@ -124,9 +133,9 @@ def _of_case(tuned: Tuned, case: Case, selection: CaseFilter) -> Tuning:
         name=case.title,
         suite=case.suite.name,
         target=case.target_name,
-        accelerator=case.target.accelerator,
+        accelerator=accelerator_of(case),
         finished=rundir.now(),
-        yaml=as_yaml(case, selection, changes),
+        yaml=as_yaml(in_file, selection, changes) if tuned.changes else "",
     )
 
 

@@ -9,12 +9,13 @@ import yaml
 from stepwatch.analysis.tuning.space import as_number
 from stepwatch.errors import UserError
 from stepwatch.flows.build.commits import is_git
+from stepwatch.flows.plan.selecting import detected_accelerator
 from stepwatch.flows.plan.variants import IMAGE, Variant, varied
 from stepwatch.model import xla
-from stepwatch.model.tuning import Settings
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, CaseFilter
+from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers.commands import rules_of
 
 MOST_KEYS, MOST_WORDS, MOST_NUMBERS = 40, 100, 10_000
@@ -89,20 +90,28 @@ def current_value(case: Case, key: str) -> str | None:
 
 def as_yaml(case: Case, selection: CaseFilter, changes: Variant) -> str:
     """What to add to the benchmark to get some changes. What has no place there is named in a comment."""
-    elsewhere = {key: value for key, value in changes.items() if _is_elsewhere(case, key)}
-    old, new = (
-        case.benchmark,
-        varied(case, selection, {k: v for k, v in changes.items() if k not in elsewhere}).benchmark,
-    )
+    old, new = case.benchmark, _with(case, selection, changes)
     layer: dict[str, object] = {"nodes": new.nodes} if new.nodes != old.nodes else {}
     for part, before, after in (("settings", old.settings, new.settings), ("env", old.env, new.env)):
         if changed := {key: _scalar(value) for key, value in after.items() if before.get(key) != value}:
             layer[part] = changed
-    accelerator = case.target.accelerator
+    accelerator = accelerator_of(case)
     document = {"accelerators": {accelerator: layer}} if accelerator else layer
     text = yaml.safe_dump(document, sort_keys=False, width=float("inf"), allow_unicode=True) if layer else ""
-    comments = [f"# also set {key} to {value!r}\n" for key, value in elsewhere.items()]
+    comments = [
+        f"# also set {key} to {value!r}\n" for key, value in changes.items() if _is_elsewhere(case, key)
+    ]
     return text + "".join(comments)
+
+
+def accelerator_of(case: Case) -> str | None:
+    """The target's, or else this machine's where the case runs here."""
+    return case.target.accelerator or (detected_accelerator() if case.target.launcher == "local" else None)
+
+
+def _with(case: Case, selection: CaseFilter, changes: Variant) -> Benchmark:
+    own = {key: value for key, value in changes.items() if not _is_elsewhere(case, key)}
+    return varied(case, selection, own).benchmark
 
 
 def _is_elsewhere(case: Case, key: str) -> bool:
@@ -120,16 +129,12 @@ def _scalar(value: str | None) -> object:
     return int(value) if value and re.fullmatch(r"0|-?[1-9][0-9]{0,14}", value) else value
 
 
-def outranked(case: Case, selection: CaseFilter, changes: Settings) -> list[str]:
+def outranked(case: Case, selection: CaseFilter, changes: Variant) -> list[str]:
     """The changed keys that the target sets too, so that YAML in the benchmark would have no effect."""
     target = case.suite.targets.get(case.target_name)
     if target is None or catalogue.is_catalogue(case.suite):
         return []
-    new = varied(case, selection, {k: v for k, v in changes.items() if not _is_elsewhere(case, k)}).benchmark
-    found = [
-        key
-        for key, value in target.settings.items()
-        if case.benchmark.settings.get(key) != new.settings.get(key)
-    ]
-    found += [name for name in target.env if case.benchmark.env.get(name) != new.env.get(name)]
-    return found + (["nodes"] if target.nodes and new.nodes != case.benchmark.nodes else [])
+    old, new = case.benchmark, _with(case, selection, changes)
+    found = [key for key in target.settings if old.settings.get(key) != new.settings.get(key)]
+    found += [name for name in target.env if old.env.get(name) != new.env.get(name)]
+    return [*found, "nodes"] if target.nodes and new.nodes != old.nodes else found

@@ -141,7 +141,7 @@ class Display:
 
     def end(self, job: Job, run: RunInfo) -> None:
         line = self._lines.pop(job.id)
-        took = duration(time.monotonic() - line.began)
+        took = duration(run.facts.get("wall_seconds") or time.monotonic() - line.began)
         where = "" if run.outcome == "ok" else f"; see {job.folder / 'logs'}"
         outcome = (
             f"stopped early as {run.facts[STOPPED_EARLY]}" if STOPPED_EARLY in run.facts else run.outcome

@@ -63,7 +63,7 @@ def tuning_text(tuning: Tuning) -> str:
         "\n".join(map(printable, ["rejected:", *rejected])) if rejected else "",
         "\n".join(printable(f"note: {note.message}") for note in tuning.warnings),
         _tally(tuning),
-        "\n".join(map(printable, ["# Add this to the benchmark:", *tuning.yaml.splitlines()]))
+        "\n".join(map(printable, ["# Merge this into the benchmark:", *tuning.yaml.splitlines()]))
         if tuning.yaml
         else "",
     ]
