@@ -55,6 +55,26 @@ def test_a_figure_that_crosses_zero_is_bisected(cli):
     assert found["step"]["after"] == pytest.approx(-2, rel=0.01)
 
 
+def test_plain_bisect_goes_by_the_metric_that_regressed(cli):
+    figures_suite(SCORED)
+    history(cli)
+    cli("run", "--set", "score=0.5")
+    found = cli.json("bisect")["bisection"]
+    assert (found["figure"], found["result"], found["candidates"]) == (
+        "score",
+        "found",
+        ["settings.score=0.5"],
+    )
+    assert found["step"]["change"] == pytest.approx(1, abs=0.02)
+
+
+def test_plain_bisect_goes_by_a_rate_where_there_are_no_steps(cli):
+    figures_suite({"command": "echo performance: ${{ settings.score }}000 samples_per_second"})
+    history(cli, "--set", "score=4")
+    cli("run", "--set", "score=2")
+    assert "samples/s, all devices at this step: 4,000 samples/s → 2,000 samples/s" in cli("bisect").stdout
+
+
 def test_hand_runs_count_unless_they_are_trials(cli):
     figures_suite({"matrix": {"n": [1]}})
     history(cli)
@@ -68,3 +88,5 @@ def test_hand_runs_count_unless_they_are_trials(cli):
     ids = [run.id for run in Workspace().find([])[-2:]]
     assert undo == ["stepwatch", "invalidate", *ids, "--reason", "hand run with --set seconds"]
     cli("check", status=1)
+    cli(*undo[1:])
+    cli("check")
