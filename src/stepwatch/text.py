@@ -81,6 +81,15 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A key that sorts `0.9` before `0.10`, and `8b` before `70b`."""
+    parts = re.split("([0-9]+)", text.lower())
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if place % 2 else (0, part)
+        for place, part in enumerate(parts)
+    ]
+
+
 def percent(share: float) -> str:
     """A signed change, with a second decimal where the first would hide it."""
     return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"

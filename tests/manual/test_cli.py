@@ -31,9 +31,15 @@ def test_a_command_explains_itself(name, cli):
     assert "selection" not in names or options.SELECTION in command.epilog
 
 
-OF_THEIR_OWN = {("import", "suite"), ("tune", "over"), ("tune", "metric"), ("export bigquery", "owner")}
+OF_THEIR_OWN = {
+    ("import", "suite"),
+    ("tune", "over"),
+    ("tune", "metric"),
+    ("table", "metric"),
+    ("export bigquery", "owner"),
+}
 """`import --suite` is a name, not a file. `tune` takes a key with its values, and the metric to go by.
-An export's owner is a column.
+`table` takes the metric to show. An export's owner is a column.
 """
 
 

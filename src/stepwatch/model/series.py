@@ -9,6 +9,9 @@ from stepwatch.model.run import RunInfo
 
 WORKLOAD = ("model", "global_batch_size", "sequence_length", "precision")
 HARDWARE = ("accelerator", "devices")
+VERSION = "version"
+"""The key of a run's framework and its version, whichever that is."""
+FRAMEWORKS = ("jax", "torch")
 
 Identity = Mapping[str, Any]
 
@@ -36,6 +39,12 @@ def differences(a: Identity, b: Identity) -> dict[str, tuple[Any, Any]]:
 def title(name: str, labels: Mapping[str, str]) -> str:
     """How a case or a series is named to people: `llama[jax=0.8.2]`."""
     return f"{name}[{','.join(f'{key}={value}' for key, value in labels.items())}]" if labels else name
+
+
+def framework_of(run: RunInfo) -> str | None:
+    """`jax 0.8.2`: as the run showed it, or else as it was labelled."""
+    versions = ((key, run.suspects.get(key) or run.labels.get(key)) for key in FRAMEWORKS)
+    return next((f"{key} {version}" for key, version in versions if version), None)
 
 
 def case_of(series: Identity) -> str:

@@ -94,7 +94,7 @@ def runs_markdown(runs: Sequence[RunInfo]) -> str:
         total, shown = count(len(runs), "run"), ordered[:most]
         yield f"### 🔴 {bad:,} of {total} went wrong" if bad else f"### ✅ {total} ended well"
         headings = ["run", "outcome", "steps", "median step", "tokens/s per device", "MFU"]
-        yield _table(headings, "llrrrr", map(_run_row, shown))
+        yield markdown_table(headings, "llrrrr", map(_run_row, shown))
         yield _folded("Diagnoses and warnings", "\n".join(line for run in shown for line in _remarks(run)))
         yield _left_out(len(runs) - len(shown), "run")
 
@@ -149,7 +149,9 @@ def _verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> str:
             *figure_cells(verdict),
         ]
 
-    return _table(["case", "verdict", *sides, "change", "interval", "runs"], "llrrrrr", map(row, verdicts))
+    return markdown_table(
+        ["case", "verdict", *sides, "change", "interval", "runs"], "llrrrrr", map(row, verdicts)
+    )
 
 
 def _incident(incident: Incident, most: int) -> Iterator[str]:
@@ -158,7 +160,8 @@ def _incident(incident: Incident, most: int) -> Iterator[str]:
     counts = [(suspect, incident.cases_with(suspect)) for suspect in suspects[:_SUSPECTS]]
     rows = (_suspect_row(suspect, f"in {n} of {cases}" if n < cases else "") for suspect, n in counts)
     yield (
-        _table(["what changed", "before", "after", ""], "llll", rows) or "Nothing that was recorded changed."
+        markdown_table(["what changed", "before", "after", ""], "llll", rows)
+        or "Nothing that was recorded changed."
     )
     yield _left_out(len(suspects) - _SUSPECTS, "change")
     if found := profiled(incident):
@@ -185,13 +188,13 @@ def _profile(name: str, difference: Difference) -> Iterator[str]:
     yield f"Where the time of {code(name)} went, in milliseconds {scope}:"
     headings = ["before", "after", "change"]
     categories = largest([c for c in difference.categories if c.gained], _KERNELS)
-    yield _table(["category", *headings], "lrrr", ([prose(c.name), *times(c)] for c in categories))
+    yield markdown_table(["category", *headings], "lrrr", ([prose(c.name), *times(c)] for c in categories))
     for heading, changes in (("pass", difference.passes), ("function", difference.functions)):
         if changes:
             rows = ([code(each.name), *times(each)] for each in largest(changes, _KERNELS))
-            yield _table([heading, *headings], "lrrr", rows)
+            yield markdown_table([heading, *headings], "lrrr", rows)
     kernels = ([code(k.name), k.status or "", *times(k)] for k in largest(difference.kernels, _KERNELS))
-    yield _table(["kernel", "", *headings], "llrrr", kernels)
+    yield markdown_table(["kernel", "", *headings], "llrrr", kernels)
     if difference.unexplained is not None:
         yield f"{difference.unexplained * 1e3:+,.3f} ms is not explained by the devices' work."
     yield from (f"Note: {prose(note.message)}" for note in difference.notes[:_REASONS])
@@ -217,7 +220,7 @@ def _remarks(run: RunInfo) -> Iterator[str]:
     yield from (f"- {name}: {prose(note.message)}" for note in run.warnings[:_REASONS])
 
 
-def _table(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
+def markdown_table(headings: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
     """Nothing, where there are no rows. A bar must be escaped even inside a code span."""
     body = list(rows)
     rule = ["--:" if side == "r" else ":--" for side in alignment]

@@ -1,0 +1,1 @@
+"""What reports show besides verdicts: tables, sweeps, machines and steps. Nothing here judges."""

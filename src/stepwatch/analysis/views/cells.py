@@ -1,0 +1,117 @@
+"""The cells of a results table. Each is of one series: runs that may not be compared are never averaged."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stepwatch.analysis.gate.outcomes import is_among
+from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.analysis.views.levels import Figure, Levels
+from stepwatch.model.history import History
+from stepwatch.model.incident import Incident
+from stepwatch.model.metrics import metrics_with
+from stepwatch.model.reference import REFERENCE, Reference
+from stepwatch.model.run import NOT_ITS_FAULT
+from stepwatch.model.series import HARDWARE, WORKLOAD
+from stepwatch.model.steps import Mask
+
+_OF_A_STEP = ("model", "global_batch_size", "sequence_length")
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    source: "Source"
+    keys: Mapping[str, str]
+    """What tells it from other cells. What is unknown is empty."""
+    figures: Mapping[str, Figure]
+    """By metric, and under `REFERENCE` the least share of its reference."""
+    runs: tuple[str, ...]
+    """Those that the figures rest on, oldest first."""
+    time: float
+    """Of the newest of them, or of its newest run where none was good."""
+    failure: tuple[str, float] | None
+    """The outcome and the time of its newest run, where that failed."""
+    incidents: tuple[Incident, ...]
+    """The regressions that those runs are part of, and that nobody has accepted."""
+
+    @property
+    def work(self) -> tuple[str, ...]:
+        """Equal for cells whose steps do the same work."""
+        return tuple(self.keys[key] for key in _OF_A_STEP)
+
+
+class Source:
+    """A series as tables draw on it."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        suite: JudgedSuite,
+        runs: History,
+        run_keys: Mapping[str, NDArray[Any]],
+        reference: Reference | None,
+    ) -> None:
+        """`run_keys` has, for each key that is no part of a series' identity, every run's value as text."""
+        identity = runs.identity
+        self.runs, self.reference = runs, reference
+        self.metrics = metrics_with(subject.policy.metrics, runs.metrics)
+        self.labels: Mapping[str, str] = identity["labels"]
+        known = {key: identity[key] for key in ("suite", "trainer", *WORKLOAD, *HARDWARE, "architecture")}
+        known["accelerator"] = identity["accelerator"] or identity["architecture"]
+        labelled = {f"label.{key}": value for key, value in self.labels.items()}
+        named = {**known, **self.labels, **labelled, "suite": identity["suite"], "name": identity["name"]}
+        self.keys = {key: "" if value is None else str(value) for key, value in named.items()}
+        self._run_keys = {key: values for key, values in run_keys.items() if not self.keys.get(key)}
+        self._levels = Levels(runs, suite.curves[subject], self.metrics)
+        self._hits = [pair for pair in suite.hits.get(runs.key, ()) if pair[0].kind == "regression"]
+        self._good, self._telling = runs["outcome"] == "ok", ~is_among(runs["outcome"], NOT_ITS_FAULT)
+        self._figures: dict[tuple[str, ...], dict[str, Figure]] = {}
+
+    def cells(self, chosen: Mask, keys: Sequence[str], until: float) -> Iterator[Cell]:
+        """One for each combination of the keys' values among some runs."""
+        chosen = chosen & self._telling & (self.runs["time"] <= until)
+        varying = {key: self._run_keys[key] for key in keys if key in self._run_keys}
+        left = chosen.copy()
+        while left.any():
+            newest = np.flatnonzero(left)[-1]
+            own = {key: values[newest] for key, values in varying.items()}
+            alike = left.copy()
+            for key, values in varying.items():
+                alike &= values == own[key]
+            left &= ~alike
+            # A run that died before it told its version is no column of its own.
+            if all(own.values()) or (alike & self._good).any() or (alike == chosen).all():
+                yield self._cell(alike, self.keys | own, until)
+
+    def _cell(self, runs: Mask, keys: Mapping[str, str], until: float) -> Cell:
+        newest, times = np.flatnonzero(runs)[-1], self.runs["time"]
+        failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
+        if not (runs & self._good).any():
+            return Cell(self, keys, {}, (), float(times[newest]), failure, ())
+        nights = self._levels.nights(runs & self._good, until)
+        ids, time = tuple(self.runs["id"][np.concatenate(nights)]), float(times[nights[-1][-1]])
+        if ids not in self._figures:
+            self._figures[ids] = self._with_share(self._levels.figures(nights))
+        incidents = {
+            incident.id: incident
+            for incident, hit in self._hits
+            if hit.began.timestamp() <= time
+            and hit.opened.timestamp() <= until
+            and (hit.closed is None or (hit.state == "fixed" and time < hit.closed.timestamp()))
+        }
+        return Cell(self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()))
+
+    def _with_share(self, figures: dict[str, Figure]) -> dict[str, Figure]:
+        shares = []
+        for name, value in self.reference.figures.items() if self.reference else ():
+            if name in figures:
+                own, expected = figures[name], Figure(value, 0.0)
+                shares.append(
+                    own.over(expected) if self.metrics[name].better == "higher" else expected.over(own)
+                )
+        least = min(filter(None, shares), key=lambda share: share.value, default=None)
+        return figures | {REFERENCE: least} if least else figures

@@ -1,0 +1,148 @@
+"""The figure that a table gives for some runs of a series: their newest level, with its interval."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepwatch.analysis.changes.panel import LONGEST_NIGHT, NIGHT_GAP
+from stepwatch.analysis.gate.curves import Curve
+from stepwatch.analysis.gate.standing import noise_of, standing_of
+from stepwatch.analysis.stats.estimates import LEVEL, Noise
+from stepwatch.analysis.stats.student import critical
+from stepwatch.model.history import History
+from stepwatch.model.metrics import Metric
+from stepwatch.model.policy import SPEED
+from stepwatch.model.steps import Floats, Ints, Mask
+
+NIGHTS = 7
+"""A level is taken over so many of its newest nights."""
+_STRAY = 3.8
+"""Standard deviations from the median beyond which a night is left out."""
+_OWN_NOISE_FROM = 3
+_ALMOST_ALL_DOF = 100
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    radius: float | None
+    """Half the width of its 95% interval, in its own unit. None where nothing tells the noise."""
+    apart: float | None = None
+    """The newest night's value, where that strayed and was left out."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return None if self.radius is None else (self.value - self.radius, self.value + self.radius)
+
+    def over(self, other: "Figure") -> "Figure | None":
+        """The ratio to another, whose error is independent. Only figures above zero have one."""
+        if self.value <= 0 or other.value <= 0:
+            return None
+        ratio = self.value / other.value
+        if self.radius is None or other.radius is None:
+            return Figure(ratio, None)
+        return Figure(ratio, ratio * math.hypot(self.radius / self.value, other.radius / other.value))
+
+
+@dataclass(frozen=True)
+class _Scatter:
+    """How the nights of a series vary, by the gate."""
+
+    noise: Noise
+    stray: float
+    """How far from the median a night is left out. In a short history, a stray has widened the noise itself."""
+    unit: float | None
+    """Of the noise. None makes it a share of the value."""
+    correlation: float
+
+
+class Levels:
+    """The levels of one series, which change where the gate saw any of its figures change."""
+
+    def __init__(self, runs: History, curves: Sequence[Curve], metrics: Mapping[str, Metric]) -> None:
+        self._runs, self._changes = runs, list(_changes(curves))
+        self._metrics = [metric for metric in metrics.values() if metric.name in runs.metrics]
+        scatters = {
+            curve.check.name: _scatter(curve) for curve in curves if curve.followed and curve.check.is_main
+        }
+        self._scatters = {
+            metric.name: scatters.get(SPEED if metric.tells_speed or metric.is_step_time else metric.name)
+            for metric in self._metrics
+        }
+
+    def nights(self, good: Mask, until: float) -> list[Ints]:
+        """The rows of each night of the newest level among some good runs, by what was known at some time."""
+        times = self._runs["time"]
+        newest = times[good][-1]
+        begins = (begin for begin, noticed in self._changes if begin <= newest and noticed <= until)
+        rows = np.flatnonzero(good & (times >= max(begins, default=-np.inf)))
+        nights: list[Ints] = []
+        while len(rows) and len(nights) < NIGHTS:
+            first = _first_of_last_night(times[rows])
+            nights.append(rows[first:])
+            rows = rows[:first]
+        return nights[::-1]
+
+    def figures(self, nights: Sequence[Ints]) -> dict[str, Figure]:
+        """By metric. The repeats of a night count as one trial, since they share a host and an hour."""
+        rows = np.concatenate(nights)
+        starts = np.cumsum([0, *map(len, nights[:-1])])
+        values = np.array([self._runs.values(metric.name)[rows] for metric in self._metrics]).reshape(
+            -1, len(rows)
+        )
+        known = np.isfinite(values)
+        with np.errstate(all="ignore"):
+            means = np.add.reduceat(np.where(known, values, 0), starts, 1) / np.add.reduceat(
+                known, starts, 1, int
+            )
+        figures = {}
+        for metric, nightly in zip(self._metrics, means.tolist(), strict=True):
+            if told := list(filter(math.isfinite, nightly)):
+                figures[metric.name] = _figure(told, self._scatters[metric.name])
+        return figures
+
+
+def _changes(curves: Sequence[Curve]) -> Iterator[tuple[float, float]]:
+    """When each began, and when it was noticed."""
+    for curve in curves:
+        times = curve.runs["time"]
+        yield from ((times[seam], times[seam]) for seam in curve.seams)
+        for shift in curve.followed.shifts if curve.followed else ():
+            yield times[shift.begin], times[shift.noticed]
+
+
+def _scatter(curve: Curve) -> _Scatter:
+    """One night of repeats does not show how nights differ, so there the assumed noise holds."""
+    now = standing_of(curve)
+    noise = noise_of(curve) if now.nights > 1 else Noise(curve.check.noise, math.inf, "assumed")
+    usual = curve.check.noise if noise.source == "assumed" else noise.sd
+    return _Scatter(noise, _STRAY * usual, curve.scale.unit, now.correlation)
+
+
+def _first_of_last_night(times: Floats) -> int:
+    pauses = np.flatnonzero(np.diff(times) > NIGHT_GAP)
+    after_pause = int(pauses[-1]) + 1 if len(pauses) else 0
+    return max(after_pause, int(np.searchsorted(times, times[-1] - LONGEST_NIGHT)))
+
+
+def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:
+    """The mean of the nights that did not stray. Their own spread counts where it is above the series' usual one."""
+    middles = sorted(nightly)[(len(nightly) - 1) // 2 : len(nightly) // 2 + 1]
+    median = next(value for value in reversed(nightly) if value in middles)
+    unit = (scatter and scatter.unit) or abs(median)
+    kept = [value for value in nightly if not scatter or abs(value - median) <= scatter.stray * unit]
+    mean, n = median + math.fsum((value - median) / len(kept) for value in kept), len(kept)
+    own_sd = (
+        math.hypot(*(value - mean for value in kept)) / math.sqrt(n - 1) if n >= _OWN_NOISE_FROM else None
+    )
+    if scatter:
+        lingering = (1 + scatter.correlation) / (1 - scatter.correlation)
+        error = max(scatter.noise.sd * unit, own_sd or 0) * math.sqrt(min(lingering / n, 1))
+        radius = critical(LEVEL, max(round(min(scatter.noise.dof, _ALMOST_ALL_DOF)), 2)) * error
+    else:
+        radius = math.inf if own_sd is None else critical(LEVEL, n - 1) * own_sd / math.sqrt(n)
+    return Figure(
+        mean, radius if math.isfinite(radius) else None, None if nightly[-1] in kept else nightly[-1]
+    )

@@ -1,0 +1,137 @@
+"""A results table: cells laid out by some keys, and held against other cells."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from stepwatch.analysis.views.cells import Cell
+from stepwatch.analysis.views.levels import Figure
+from stepwatch.model.metrics import METRICS, RATE, STEP_TIME, Metric
+from stepwatch.model.reference import REFERENCE
+from stepwatch.text import natural_order
+
+SHARE = Metric(REFERENCE, "share of the reference", "fraction", "higher")
+
+_TELLING_APART = (
+    *("model", "precision", "accelerator", "devices", "global_batch_size", "sequence_length"),
+    *("suite", "trainer", "architecture"),
+)
+_OF_A_SETUP = ("suite", "name", "model", "precision", "accelerator", "devices")
+
+
+@dataclass(frozen=True)
+class Row:
+    keys: Mapping[str, str]
+    """Those that were asked for, then those that tell it from its neighbours."""
+    cells: Mapping[str, Cell]
+    """By column."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    row_keys: tuple[str, ...]
+    column_key: str
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A cell against another."""
+
+    figure: Figure | None
+    remark: str = ""
+    """Why there is none, or what else the two differ in."""
+
+
+def lay_out(cells: Iterable[Cell], row_keys: Sequence[str], column_key: str) -> Layout:
+    """Where several series would share a cell, their row is split by what they differ in."""
+    groups: dict[tuple[str, ...], list[Cell]] = {}
+    for cell in current(cells, (*row_keys, column_key)):
+        groups.setdefault(_values(cell, row_keys), []).append(cell)
+    rows, every_key = [], dict.fromkeys(row_keys)
+    for group in groups.values():
+        keys = (*row_keys, *_telling_keys(group, column_key))
+        every_key |= dict.fromkeys(keys)
+        split: dict[tuple[str, ...], dict[str, Cell]] = {}
+        for cell in sorted(group, key=lambda cell: cell.time):
+            split.setdefault(_values(cell, keys), {})[cell.keys.get(column_key, "")] = cell
+        rows += [Row(dict(zip(keys, values, strict=True)), own) for values, own in split.items()]
+    rows.sort(key=lambda row: [natural_order(row.keys.get(key, "")) for key in every_key])
+    columns = sorted({column for row in rows for column in row.cells}, key=natural_order)
+    return Layout(tuple(every_key), column_key, tuple(columns), tuple(rows))
+
+
+def current(cells: Iterable[Cell], keys: Sequence[str]) -> list[Cell]:
+    """Without those of a case that has since gone on with another batch size or sequence length."""
+    newest: dict[object, Cell] = {}
+    for cell in sorted(cells, key=lambda cell: cell.failure[1] if cell.failure else cell.time):
+        newest[_values(cell, (*keys, *_OF_A_SETUP)), frozenset(cell.source.labels.items())] = cell
+    return list(newest.values())
+
+
+def metrics_of(cells: Iterable[Cell]) -> dict[str, Metric]:
+    """Those that some cell has a figure for, in the order of the table of metrics."""
+    told = {name: cell.source.metrics.get(name, SHARE) for cell in cells for name in cell.figures}
+    return {name: told[name] for name in (*METRICS, *told) if name in told}
+
+
+def usual_metric(cells: Sequence[Cell]) -> Metric:
+    """Of the metrics that most cells have, the one that compares best across hardware."""
+    metrics = metrics_of(cells) or {STEP_TIME: METRICS[STEP_TIME]}
+
+    def merit(metric: Metric) -> tuple[bool, int, bool, bool]:
+        cells_with_it = sum(metric.name in cell.figures for cell in cells)
+        return metric.headline is not None, cells_with_it, metric.name == RATE, not metric.is_step_time
+
+    return max(metrics.values(), key=merit)
+
+
+def ratio_of(
+    cell: Cell, keys: Set[str], differing: Set[str], others: Sequence[Cell], metric: Metric
+) -> Ratio:
+    """Against the one of some cells that has its `keys`, but for those meant to differ, and is most like it."""
+    same = list(keys - differing)
+    alike = [other for other in others if _values(other, same) == _values(cell, same)]
+    traits = [key for key in ("name", *cell.source.labels, *_TELLING_APART) if key != "architecture"]
+    for key in traits:
+        alike = [other for other in alike if other.keys.get(key) == cell.keys[key]] or alike
+    if len(alike) != 1:
+        return Ratio(None, "no ratio, since several series could be meant: narrow --against" if alike else "")
+    [other] = alike
+    if metric.name not in cell.figures or metric.name not in other.figures:
+        return Ratio(None)
+    if metric.is_step_time and cell.work != other.work:
+        return Ratio(None, "no ratio, since the two do different work in a step: go by a rate")
+    if cell.runs == other.runs:
+        return Ratio(Figure(1.0, None))
+    if (figure := cell.figures[metric.name].over(other.figures[metric.name])) is None:
+        return Ratio(None, "no ratio, since a figure is zero or below")
+    unlike = [
+        f"{key}={other.keys[key]}"
+        for key in dict.fromkeys(traits)
+        if key not in differing and other.keys.get(key) and other.keys[key] != cell.keys[key]
+    ]
+    return Ratio(figure, f"its ratio is to runs with {', '.join(unlike)}" if unlike else "")
+
+
+def _values(cell: Cell, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(cell.keys.get(key, "") for key in keys)
+
+
+def _telling_keys(cells: Sequence[Cell], column_key: str) -> list[str]:
+    """The fewest further keys, in their usual order, that give each cell of a row a place of its own."""
+
+    def places(keys: Sequence[str]) -> list[int]:
+        columns: dict[str, set[tuple[str, ...]]] = {}
+        for cell in cells:
+            columns.setdefault(cell.keys.get(column_key, ""), set()).add(_values(cell, keys))
+        return [len(values) for values in columns.values()]
+
+    labels = dict.fromkeys(label for cell in cells for label in cell.source.labels)
+    chosen: list[str] = []
+    for key in ("name", *labels, *_TELLING_APART):
+        if sum(places(chosen)) == len(cells):
+            break
+        if places([*chosen, key]) != places(chosen):
+            chosen.append(key)
+    return chosen

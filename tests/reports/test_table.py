@@ -1,0 +1,171 @@
+"""`stepwatch table`."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from stepwatch.model.metrics import DeclaredMetric
+from stepwatch.model.run import Context, Control
+from tests.builders import FACTS
+from tests.reports.fleet import NASTY, crashed, nasty
+from tests.verdicts.nights import nights, run_with, store
+
+
+def on(accelerator, levels, facts=(), **fields):
+    return nights(levels, 0, facts=FACTS | {"accelerator": accelerator} | dict(facts), **fields)
+
+
+@pytest.fixture
+def cells(cli):
+    def cells(*args, field="value"):
+        rows = cli.json("table", *args)["table"]["rows"]
+        found = {
+            (*row["keys"].values(), column): cell for row in rows for column, cell in row["cells"].items()
+        }
+        return {
+            place: round(c[field], 4) if isinstance(c[field], float) else c[field]
+            for place, c in found.items()
+        }
+
+    return cells
+
+
+def test_a_cell_is_the_newest_level_as_of_any_date(cells):
+    store(on("MI300X", [1.0] * 12 + [1.28] * 3) + on("H100", [0.5] * 15))
+    assert cells() == {("llama", "H100"): 2048, ("llama", "MI300X"): 800}
+    assert cells("until=2026-01-12", "--metric", "step_time") == {
+        ("llama", "H100"): 0.5,
+        ("llama", "MI300X"): 1,
+    }
+    assert cells("--against", "until=2026-01-12", field="ratio") == {
+        ("llama", "H100"): 1,
+        ("llama", "MI300X"): 0.7812,
+    }
+    assert cells("--against", "accelerator=H100", field="ratio")["llama", "MI300X"] == 0.3906
+    assert "28.0% slower since 2026-01-13: incident" in cells(field="notes")["llama", "MI300X"][0]
+
+
+def test_a_version_that_never_split_the_series_makes_columns_and_ratios(cells):
+    old, new = {"suspects": {"jax": "0.9"}}, {"suspects": {"jax": "0.10"}, "first": 10}
+    store([*on("H100", [1.0] * 10, **old), *on("H100", [0.8] * 10, **new), crashed(run_with(1, 20))])
+    by_version = cells("--columns", "jax", "--metric", "step_time")
+    assert by_version == {("llama", "0.9"): 1, ("llama", "0.10"): 0.8}
+    assert cells("--against", "jax=0.9", field="ratio") == {("llama", "H100"): 1.25}
+    assert cells("--columns", "version", "--against", "jax=0.9", field="ratio")["llama", "jax 0.10"] == 1.25
+
+
+def test_unlike_runs_are_never_averaged_or_held_against_each_other(cells):
+    store(on("H100", [1.0] * 3) + on("H100", [0.5] * 3, {"precision": "fp8"}))
+    store(on("MI300X", [4.0] * 3) + on("MI300X", [2.0] * 3, {"global_batch_size": 16}, first=3))
+    expected = {("llama", "bf16", "H100"): 1, ("llama", "fp8", "H100"): 0.5, ("llama", "bf16", "MI300X"): 2}
+    assert cells("--metric", "step_time") == expected
+    assert cells("--metric", "step_time", "--rows", "global_batch_size")["8", "bf16", "MI300X"] == 4
+    against, place = ("--against", "accelerator=H100"), ("llama", "bf16", "MI300X")
+    assert cells("--metric", "step_time", *against, field="ratio")[place] is None
+    assert cells(*against, field="notes")[place] == ["its ratio is to runs with global_batch_size=8"]
+
+
+def test_only_the_runs_that_the_gate_goes_by_count(cli, cells):
+    main = {"context": Context(branch="main")}
+    runs = store(on("H100", [1.0] * 8 + [1.01], **main))
+    store(on("H100", [3.0], first=9, trial="manual", **main))
+    store(on("H100", [2.0], first=10, context=Context(branch="idea", base_branch="main")))
+    cli("invalidate", runs[-1].id, "--reason", "shared GPU")
+    assert cells() == {("llama", "H100"): 1024}
+    assert cells("branch=idea", "base_branch=main") == {("llama", "H100"): 512}
+
+
+def test_failures_strays_and_old_runs_are_said(cli):
+    store([*on("H100", [1.0] * 30), crashed(on("H100", [1.0], first=30)[0])])
+    store([*on("MI300X", [1.0] * 3), crashed(on("MI355X", [1.0], first=30)[0])])
+    store(on("B200", [1.0, 1.0, 0.8], first=28))
+    shown = cli("table").stdout
+    assert shown.splitlines()[3].endswith(" oom")
+    for note in (
+        "of 2026-01-31, ended in oom",
+        "last measured on 2026-01-03",
+        "lies apart, at 1,280 tokens/s",
+    ):
+        assert note in shown
+
+
+def test_the_users_own_metrics_may_be_zero_or_negative(cli, cells):
+    control = Control(metrics=(DeclaredMetric("reward", "higher"), DeclaredMetric("wait", "lower", "ms")))
+    for accelerator, reward in (("H100", -2.5), ("MI300X", 4.0)):
+        metrics = {
+            "reward": reward,
+            "wait": 0.0,
+            "tokens_per_second_per_device": None,
+            "samples_per_second": 41.5,
+        }
+        store(on(accelerator, [1.0] * 8, control=control, metrics=metrics))
+    assert set(cells().values()) == {41.5}
+    assert cells("--metric", "reward") == {("llama", "H100"): -2.5, ("llama", "MI300X"): 4}
+    assert set(cells("--metric", "reward", "--against", "accelerator=H100", field="ratio").values()) == {
+        None,
+        1,
+    }
+    assert "wait in ms by accelerator" in cli("table", "--metric", "wait").stdout
+    assert set(cells("--metric", "wait").values()) == {0}
+
+
+def test_the_share_of_a_reference_is_a_metric_too(cells):
+    store(on("H100", [1.0]) + on("MI300X", [1.0]))
+    benchmark = (
+        "{name: llama, command: x, reference: {H100: {step_time: 0.9, tokens_per_second_per_device: 1000}}}"
+    )
+    Path("suite.yaml").write_text(f"name: nightly\nbenchmarks: [{benchmark}]")
+    assert cells("--metric", "reference") == {("llama", "H100"): 0.9, ("llama", "MI300X"): None}
+
+
+def test_intervals_cover_the_truth_although_repeats_share_their_night(cells):
+    rng = np.random.default_rng(0)
+    store(
+        run_with(level * rng.normal(1, 0.001), night + repeat / 100, name=f"m{series}", suite=f"s{series}")
+        for series in range(40)
+        for night, level in enumerate(rng.normal(1, 0.01, 12))
+        for repeat in range(2)
+    )
+    intervals = np.array([*cells("--metric", "step_time", field="interval").values()])
+    assert np.mean((intervals[:, 0] < 1) & (intervals[:, 1] > 1)) >= 0.9
+    assert np.median(np.diff(intervals)) / 2 < 1.7 * 1.96 * 0.01 / np.sqrt(7)
+
+
+def test_csv_has_plain_numbers_and_no_formula(cli):
+    store(on("H100", [0.1] * 8, name="=1+1") + on("MI300X", [0.2] * 8, name="=1+1"))
+    text = cli("table", "--format", "csv", "--against", "accelerator=H100").stdout
+    [row] = csv.DictReader(io.StringIO(text))
+    assert (row.pop("name"), row["H100"], row["MI300X ratio"]) == ("'=1+1", "10240.0", "0.5")
+    assert float(row["H100 low"]) < 10240 < float(row["H100 high"])
+    assert all(np.isfinite(float(cell)) for cell in row.values() if cell)
+
+
+def test_users_text_stays_text_in_markdown(cli):
+    nasty()
+    html = MarkdownIt("gfm-like", {"linkify": False}).render(cli("table", "--format", "markdown").stdout)
+    assert (html.count("<tr>"), html.count("<td"), html.count("<img"), html.count("<a ")) == (3, 6, 0, 0)
+    assert NASTY not in cli("table").stdout  # it begins with a command to GitHub's runner
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--columns", "precison"], "Did you mean 'precision'"),
+        (["--metric", "step_tim"], "Did you mean 'step_time'"),
+        (["--metric", "mfu"], "They have step_time"),
+        (["--metric", "reference"], "No reference matches"),
+        (["--against", "accelerator=H200"], "matches 'accelerator=H200'"),
+        (["--against", ""], "--against is empty"),
+        (["--rows", "gpu"], "name a key twice"),
+        (["--columns", "jax,rocm"], "takes one key"),
+        (["lama"], "Did you mean 'llama'"),
+    ],
+    ids=str,
+)
+def test_mistakes_are_named(cli, args, message):
+    store(on("H100", [1.0]))
+    assert message in cli("table", *args, status=2).stderr
