@@ -82,13 +82,13 @@ def test_only_the_runs_that_the_gate_goes_by_count(cli, cells):
 def test_failures_strays_and_old_runs_are_said(cli):
     store([*on("H100", [1.0] * 30), crashed(on("H100", [1.0], first=30)[0])])
     store([*on("MI300X", [1.0] * 3), crashed(on("MI355X", [1.0], first=30)[0])])
-    store(on("B200", [1.0, 1.0, 0.8], first=28))
+    store(on("B200", [0.99, 1.0, 1.01, 1.0] * 7 + [1.0, 1.0, 0.96]))
     shown = cli("table").stdout
     assert shown.splitlines()[3].endswith(" oom")
     for note in (
         "of 2026-01-31, ended in oom",
         "last measured on 2026-01-03",
-        "lies apart, at 1,280 tokens/s",
+        "lies apart, at 1,067 tokens/s",
     ):
         assert note in shown
 

@@ -13,6 +13,8 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
@@ -25,6 +27,8 @@ from stepwatch.model.wire import run_to_json, steps_to_bytes
 from stepwatch.store import schema
 from stepwatch.store.database import Database, parse_url
 from stepwatch.store.decisions import Post, add_decisions, claim, read_decisions, read_posts, release
+from stepwatch.store.sequence import runs_in_turn
+from stepwatch.store.store import Store
 from tests.builders import FIRST_NIGHT, make_run
 from tests.store import servers, writer
 
@@ -188,3 +192,22 @@ def test_of_several_writers_one_claims_the_posts(url):
     with Workspace(url).open_store(write=True) as store:
         release(store, [Post("chat", "a", "open"), Post("chat", "b", "open"), Post("chat", "a", "closed")])
         assert read_posts(store) == [Post("chat", "b", "closed")]
+
+
+_AWKWARD = st.lists(st.sampled_from(['"', ",", "\\", ":", "a", "\udc80"]), max_size=3).map("".join)
+
+
+@given(
+    st.lists(_AWKWARD, max_size=4, unique=True),
+    st.lists(st.dictionaries(_AWKWARD, _AWKWARD, max_size=2), max_size=6),
+)
+def test_runs_read_in_turn_have_the_suspects_that_were_stored(keys, nightly):
+    runs = [
+        make_run(night=night, suspects=dict.fromkeys(keys, ",") | own) for night, own in enumerate(nightly)
+    ]
+    with Store("in-turn.db", write=True) as store:
+        store.add(runs)
+        known = {}
+        for run, (read, changes) in zip(runs, runs_in_turn(store, [run.id for run in runs]), strict=True):
+            known = {key: value for key, value in (known | changes).items() if value is not None}
+            assert (read.id, read.summary, known) == (run.id, run.summary, run.suspects)

@@ -46,6 +46,8 @@ class Metric:
     watch: Watch | None = None
     basis: str | None = None
     """The fact that says how it was measured. Values with different bases do not compare."""
+    of_all_devices: bool = False
+    """Whether it is a rate that grows with the number of devices."""
     headline: str | None = None
     """Its short heading, where it is among the few figures that a summary gives."""
 
@@ -78,7 +80,14 @@ _BUILT_IN = (
         tells_speed=True,
         headline="tokens/s per device",
     ),
-    Metric("tokens_per_second", "tokens/s, all devices", "tokens/s", "higher", tells_speed=True),
+    Metric(
+        "tokens_per_second",
+        "tokens/s, all devices",
+        "tokens/s",
+        "higher",
+        tells_speed=True,
+        of_all_devices=True,
+    ),
     Metric(
         "samples_per_second",
         "samples/s, all devices",
@@ -87,6 +96,7 @@ _BUILT_IN = (
         column="samples",
         statistic="rate",
         tells_speed=True,
+        of_all_devices=True,
         headline="samples/s",
     ),
     Metric("tflops_per_device", "TFLOP/s per device", "TFLOP/s", "higher", tells_speed=True),

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 
 from stepwatch.model.profile import ATTENTION, GEMM, IDLE, Difference, Kernel, Profile, TimeChange
 from stepwatch.model.run import Note
@@ -25,6 +26,7 @@ _TILES = (
 """What an autotuner chooses. It is dropped only from matrix multiplications and attention."""
 
 
+@lru_cache(maxsize=100_000)
 def family(kernel: Kernel) -> str:
     """A kernel's name without what changes from one compilation to the next."""
     name = kernel.name

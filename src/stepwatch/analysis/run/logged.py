@@ -31,6 +31,17 @@ def summarised(metric: Metric, steps: Steps, rows: Ints, seconds: Floats) -> flo
     return float(value) if np.isfinite(value) else None
 
 
+def by_step(metric: Metric, steps: Steps) -> Floats:
+    """What each step tells of a metric; NaN where it tells nothing."""
+    values = _column(steps, str(metric.column))
+    if metric.statistic != "rate":
+        return values
+    if metric.name != metric.column and np.isnan(values).all():
+        return _column(steps, metric.name)
+    with np.errstate(all="ignore"):
+        return values / steps.seconds
+
+
 def stated(facts: Facts, metrics: Iterable[Metric]) -> Mapping[str, float]:
     """The figure of MAD's `performance:` line, under the name of its metric."""
     value, unit = facts.get("performance"), facts.get("performance_metric")

@@ -10,12 +10,13 @@ from stepwatch.model.series import WORKLOAD
 from stepwatch.model.verdict import Suspect
 
 _COMMIT = re.compile("[0-9a-f]{7,64}")
-_KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
+KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
 GPU_CLOCK, GPU_POWER_CAP = "gpu.clock", "gpu.power_cap"
 _CLOCK_DROP = 0.03
 """Room temperature moves a power-capped GPU's clock from night to night. A smaller drop is no suspect."""
 _MOVING_ON = ("commit", "source.", "image")
-_RUN_NAME = "setting.run_name"
+RUN_NAME = "setting.run_name"
+_WORD = re.compile(r"\w")
 _FORMULA_CHANGE = 0.015
 """FLOPs a token are worked out from rounded rates, which move them by less than this."""
 
@@ -131,31 +132,55 @@ def _is_new_flag(key: str) -> bool:
 
 def _named_after_the_run(key: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
     """A run's name, and the output paths that are made of it, differ between any two runs."""
-    if not all(
-        side.get(_RUN_NAME) and (key == _RUN_NAME or "/" in side.get(key, "")) for side in (before, after)
-    ):
+    if not (before.get(RUN_NAME) and after.get(RUN_NAME) and key in before and key in after):
         return False
-    old, new = (re.sub(rf"(?<!\w){re.escape(s[_RUN_NAME])}(?!\w)", "", s[key]) for s in (before, after))
-    return key.startswith("setting.") and old == new
+    old, new = (around_the_name(key, side[key], side[RUN_NAME]) for side in (before, after))
+    return old == new
+
+
+def around_the_name(key: str, value: str, run_name: str) -> list[str]:
+    """The pieces of a setting between the places where a path has its run's name as a word of its own."""
+    if not run_name or not key.startswith("setting.") or (key != RUN_NAME and "/" not in value):
+        return [value]
+    first, *rest = value.split(run_name)
+    pieces = [first]
+    for piece in rest:
+        if _WORD.match(pieces[-1][-1:]) or _WORD.match(piece):
+            pieces[-1] += run_name + piece
+        else:
+            pieces.append(piece)
+    return pieces
 
 
 def _innocent(key: str, value: str | None, among_good: Sequence[str | None]) -> bool:
     if value in among_good:
         return True
-    if key.startswith(_MOVING_ON) or not key.startswith(_KINDS):
+    if key.startswith(_MOVING_ON) or not key.startswith(KINDS):
         return False
     return len(set(among_good)) > 1
 
 
 def _order(key: str) -> int:
     """Packages first, then the kinds in order."""
-    return next((position for position, kind in enumerate(_KINDS) if key.startswith(kind)), -1)
+    return next((position for position, kind in enumerate(KINDS) if key.startswith(kind)), -1)
 
 
 def _link(key: str, old: str | None, new: str | None, run: RunInfo) -> str | None:
-    sources, repository = run.facts.get("sources"), run.context.repository if key == "commit" else None
-    if key.startswith("source.") and isinstance(sources, dict):
-        repository = sources.get(key.removeprefix("source."))
-    if not repository or not all(_COMMIT.fullmatch(commit or "") for commit in (old, new)):
-        return None
-    return f"{repository}/{'-/' if 'gitlab' in repository else ''}compare/{old}...{new}"
+    page = comparing_pages(run).get(key)
+    return (
+        f"{page}{old}...{new}"
+        if page and all(_COMMIT.fullmatch(commit or "") for commit in (old, new))
+        else None
+    )
+
+
+def comparing_pages(run: RunInfo) -> dict[str, str]:
+    """For each suspect that is a commit: the address of its repository's page that compares `OLD...NEW`."""
+    repositories = {"commit": run.context.repository}
+    if isinstance(sources := run.facts.get("sources"), dict):
+        repositories |= {f"source.{name}": repository for name, repository in sources.items()}
+    return {
+        key: f"{repository}/{'-/' if 'gitlab' in repository else ''}compare/"
+        for key, repository in repositories.items()
+        if repository and isinstance(repository, str)
+    }
