@@ -1,16 +1,18 @@
 """How fast logs and event files are read, beside the usual ways, as whole processes in one run.
 
-python benchmarks/reading.py [--scale 10]
+python benchmarks/reading.py [--scale 5] [--only REGEX] [--busy] [--other PROGRAM]
 """
 
 import argparse
 import json
 import os
 import random
+import re
 import struct
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import google_crc32c
@@ -116,52 +118,79 @@ def measure(argv):
     return *map(float, figures.split()), "\n".join(output)
 
 
-def side_by_side(title, ours, theirs, rounds):
+def in_turn(ours, theirs, rounds):
     """The best of several alternating rounds: other load on the machine only ever adds time."""
     pairs = [(measure(ours), measure(theirs)) for _ in range(rounds)]
-    sides = list(zip(*pairs, strict=True))
-    (seconds, _, megabytes, output), (other, _, _, answer) = map(min, sides)
-    processor, other_processor = (min(each[1] for each in side) for side in sides)
+    return [min(side) for side in zip(*pairs, strict=True)]
+
+
+def at_once(ours, theirs, rounds):
+    """Mean processor times while both run again and again on one core, so that other load slows them alike."""
+    sides = [[], []]
+
+    def repeat(argv, results):
+        while min(map(len, sides)) < rounds:
+            results.append(measure([sys.executable, "-c", ONE_CORE, *argv]))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(repeat, (ours, theirs), sides))
+    return [(sum(each[1] for each in side) / len(side), *side[0][1:]) for side in sides]
+
+
+def side_by_side(title, ours, theirs, rounds, compare):
+    (seconds, _, megabytes, output), (other, _, _, answer) = compare(ours, theirs, rounds)
     if "--json" in ours and answer:
         median = json.loads(output)["runs"][0]["step_time"]["median"]
         expected = json.loads(answer)["runs"][0]["step_time"]["median"] if answer[0] == "{" else float(answer)
         assert abs(median / expected - 1) < 0.002, (median, expected)
     print(
         f"{title:28} {seconds:7.3f} s {megabytes:5.0f} MB   other {other:7.3f} s   ratio {other / seconds:6.2f}"
-        f"   by processor time {other_processor / processor:6.2f}"
     )
+
+
+def tasks(folder, scale, other):
+    """Each task's title, how to make its input, both commands and the number of rounds."""
+    log, events, ranks = folder / "input", folder / "events.out.tfevents.1", folder / "ranks"
+    python, size = [sys.executable, "-c"], 200e6 * scale
+    script = [*python, PER_LINE, log]
+    steps = "".join(step_line(random.Random(n), n, 0) for n in range(999))
+
+    def analyze(path, program=STEPWATCH):
+        return [program, "analyze", path, "--json"]
+
+    yield "--help / empty Python", lambda: None, [STEPWATCH, "--help"], [*python, "pass"], 30
+    small = analyze(log)[:-1]
+    yield "small log / import numpy", lambda: write_log(log, 5000, 1, 0), small, [*python, "import numpy"], 30
+    yield "dense log / re.search", lambda: write_log(log, size, 64, 0), analyze(log), script, 3
+    yield "noisy log / re.search", lambda: write_log(log, size, 1, 500), analyze(log), script, 3
+    yield (
+        "100 MB line / re.search",
+        lambda: log.write_text(f"{'x' * 10**8}\n{steps}"),
+        analyze(log),
+        script,
+        9,
+    )
+    beside = analyze(ranks, other) if other else [*python, ONE_CORE, *analyze(ranks)]
+    title = f"1,024 ranks / {'--other' if other else 'one core'}"
+    yield title, lambda: write_ranks(ranks, 1024, 1000), analyze(ranks), beside, 1
+    count, accumulator = int(500_000 * scale), [*python, ACCUMULATOR, events]
+    yield "events / EventAccumulator", lambda: write_events(events, count), analyze(events), accumulator, 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="times 200 MB and 500,000 events")
+    parser.add_argument("--only", metavar="REGEX", default="", help="the tasks whose titles match")
+    parser.add_argument("--busy", action="store_true", help=at_once.__doc__)
     parser.add_argument(
         "--other", metavar="PROGRAM", help="another stepwatch, to read the folder of ranks too"
     )
     options = parser.parse_args()
-    scale = options.scale
-    rounds = 3 if scale <= 5 else 1
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "input")
-        analyze, python = [STEPWATCH, "analyze", file, "--json"], [sys.executable, "-c"]
-        write_log(file, 5000, 1, 0)
-        side_by_side("--help / empty Python", [STEPWATCH, "--help"], [*python, "pass"], 30)
-        side_by_side("small log / import numpy", analyze[:-1], [*python, "import numpy"], 30)
-        for title, ranks, noise in (("dense log / re.search", 64, 0), ("noisy log / re.search", 1, 500)):
-            write_log(file, 200e6 * scale, ranks, noise)
-            side_by_side(title, analyze, [*python, PER_LINE, file], rounds)
-        file.write_text("x" * 10**8 + "\n" + "".join(step_line(random.Random(n), n, 0) for n in range(999)))
-        side_by_side("100 MB line / re.search", analyze, [*python, PER_LINE, file], rounds)
-        write_ranks(ranks := Path(folder, "ranks"), 1024, 1000)
-        analyze[2] = ranks
-        side_by_side("1,024 ranks / on one core", analyze, [*python, ONE_CORE, *analyze], 1)
-        if options.other:
-            side_by_side("1,024 ranks / --other", analyze, [options.other, *analyze[1:]], 1)
-        file = Path(folder, "events.out.tfevents.1")
-        write_events(file, int(500_000 * scale))
-        side_by_side(
-            "events / EventAccumulator", [*analyze[:2], file, "--json"], [*python, ACCUMULATOR, file], 1
-        )
+        for title, write, ours, theirs, rounds in tasks(Path(folder), options.scale, options.other):
+            if re.search(options.only, title):
+                write()
+                side_by_side(title, ours, theirs, rounds, at_once if options.busy else in_turn)
 
 
 if __name__ == "__main__":
