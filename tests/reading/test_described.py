@@ -214,3 +214,10 @@ def test_a_mistake_in_a_description_is_named(monkeypatch, old, new, message):
     monkeypatch.setenv("STEPWATCH_TRAINERS", write("mine.ini", MINE.replace(old, new, 1).encode()))
     with pytest.raises(UserError, match=re.escape(message)):
         run_of(FOLD)
+
+
+def test_a_mistake_in_a_description_launches_nothing(cli, monkeypatch):
+    monkeypatch.setenv("STEPWATCH_TRAINERS", write("mine.ini", ["[fold]", "steps = a => b"]))
+    write("suite.yaml", ["name: s", "benchmarks:", f"- {{name: a, command: touch {Path('ran').absolute()}}}"])
+    assert "mine.ini: [fold]: unknown key 'steps'" in cli("run", status=2).stderr
+    assert not Path("ran").exists()

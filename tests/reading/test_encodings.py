@@ -59,6 +59,9 @@ def test_one_stray_byte_in_a_table_or_a_suite_is_told(cli):
     ):
         assert "not-unicode" not in cli(command, write(name, text.encode())).stderr
         assert f"{name}: not valid Unicode" in cli(command, write(name, text.encode() + STRAY)).stderr
+    log = write("a.log", maxtext())
+    for words in (["check"], ["compare", log, log]):
+        assert "suite.yaml: not valid Unicode" in cli(*words, status=None).output
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])

@@ -276,7 +276,7 @@ class VerdictMaker:
             [subject.history["flops_per_token"][-HOLD - 1 :], self._runs["flops_per_token"][-1:]]
         )
         if len(counts := counts[np.isfinite(counts)]):
-            yield from flop_formula(float(counts[0]), float(counts[-1]))
+            yield from flop_formula(float(counts[0]), float(counts[-1]), [newest])
         if "gpu" in newest.facts and newest.outcome == "ok":
             earlier = good_before(subject, newest.time.timestamp() - 1)["id"]
             yield from slower_gpus(self._setting.archive.infos(earlier), [newest])

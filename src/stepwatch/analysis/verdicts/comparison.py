@@ -98,7 +98,8 @@ def compare_runs(
     if different:
         notes.append(Note("different", f"judged by tokens/s per device, across {describe(different)}"))
     else:
-        notes += [*lagging_rank(a, b), *slower_gpus(a, b), *_formula_change(a[-1], b[0])]
+        counted = flops_per_token(a[-1].summary), flops_per_token(b[0].summary)
+        notes += [*lagging_rank(a, b), *slower_gpus(a, b), *flop_formula(*counted, [a[-1], b[0]])]
         if "loss" not in policy.ignore:
             findings += _loss_finding(a, b, notes)
     return replace(verdict_of(name, findings, notes), suspects=find_suspects(a, b), run=b[-1].id)
@@ -253,15 +254,6 @@ def _best_measured(
         return a, b
     notes.append(Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})"))
     return old, new
-
-
-def _formula_change(before: RunInfo, after: RunInfo) -> tuple[Note, ...]:
-    """Small rates are logged with so few digits that their rounding alone can look like another formula."""
-    old, new = flops_per_token(before.summary), flops_per_token(after.summary)
-    rounding = before.facts.get("flop_rounding", 0) + after.facts.get("flop_rounding", 0)
-    if old and new and abs(new - old) <= rounding * max(old, new):
-        return ()
-    return flop_formula(old, new)
 
 
 def _loss_finding(a: Sequence[RunInfo], b: Sequence[RunInfo], notes: list[Note]) -> list[Finding]:

@@ -102,9 +102,15 @@ def suspects_of(run: RunInfo) -> dict[str, str]:
     return {**commit, **run.suspects}
 
 
-def flop_formula(before: float | None, after: float | None) -> tuple[Note, ...]:
-    """A note where the FLOPs that the trainer counts for a token have changed."""
+def flop_formula(before: float | None, after: float | None, runs: Sequence[RunInfo]) -> tuple[Note, ...]:
+    """A note where the FLOPs that the trainer counts for a token have changed.
+
+    Small rates are logged with few digits. `runs` say how far that rounding can move each of the two counts.
+    """
+    rounding = 2 * max(run.facts.get("flop_rounding", 0) for run in runs)
     if not before or not after or abs(after / before - 1) < _FORMULA_CHANGE:
+        return ()
+    if abs(after - before) <= rounding * max(before, after):
         return ()
     message = (
         f"the FLOP formula or the model changed: a token counts {after / before - 1:+.1%} FLOPs, "

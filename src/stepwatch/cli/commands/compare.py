@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stepwatch.cli import options
+from stepwatch.cli.output import tell_notes
 from stepwatch.cli.results import finish_comparison
 from stepwatch.cli.values import share
 
@@ -51,5 +52,6 @@ def command(
     from stepwatch.suite.policies import Policies
 
     policies = Policies.at(Path(suite) if suite else None, min_change, noise)
+    tell_notes(policies.suite.document.notes if policies.suite else ())
     verdicts = compare(a, b, policies, per_token=per_token, warmup=warmup, workspace=workspace)
     finish_comparison(verdicts, as_json)

@@ -101,7 +101,8 @@ def check(
     every_branch = every_branch and "branch" not in selection.wanted
     with workspace.open_store() as store:
         archive, decisions = StoreArchive(store), kept.known(store, workspace)
-        loader = Loader(store, archive, selection, Policies.at(suite, min_change), set_aside(decisions))
+        policies = Policies.at(suite, min_change)
+        loader = Loader(store, archive, selection, policies, set_aside(decisions))
         decisions = [each for each in decisions if selection.until is None or each.counts_from <= now]
         branch, histories = asked_branch(store, selection, here), loader.histories()
         in_ci = bool(here.run_id or here.base_branch)
@@ -124,6 +125,8 @@ def check(
             _told_apart(_with_incidents(series, incidents, store)), key=lambda each: rank(each.verdict)
         )
         notes = warnings.of_check(suites, incidents, branch, now, store, workspace)
+        if policies.suite:
+            notes = [*policies.suite.document.notes, *notes]
     return Checked(
         {str(each.verdict.series): each for each in series},
         incidents,

@@ -22,6 +22,7 @@ from stepwatch.suite.policies import Policies
 from stepwatch.suite.references import references_in
 from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers.pattern import check_pattern
+from stepwatch.trainers.registry import dialects
 from stepwatch.trainers.start import Request
 
 _TELLING_LENGTH = 8
@@ -67,6 +68,7 @@ def launch_of(
     run_id = rundir.new_id()
     benchmark, _ = case.rendered({**made.values, **run_values(run_id)})  # names the line of any mistake
     template = template_of(case, made)
+    dialects(None)  # a mistake in the user's file of trainers must show before anything is launched
     try:
         check_pattern(benchmark.pattern, declared_metrics(benchmark.metrics))
         instance = template.instance(run_id)
