@@ -78,6 +78,12 @@ def test_a_resume_continues_the_run_and_the_watcher_follows_it(trainer):
     assert seen == [*range(1, 21), *range(11, 31)]
 
 
+def test_deepspeeds_pipeline_may_list_the_parts_of_its_loss():
+    line = "steps: {n} loss: 2.5000 lm loss: 2.4000 moe loss: 0.1000 iter time (s): 2.000 samples/sec: 16.000"
+    summary = run_of(lines_of(line)).summary
+    assert (summary.count, summary.step_time.median, summary.metrics["final_loss"]) == (30, 2, 2.5)
+
+
 def test_the_built_in_descriptions_pass_the_checks_for_a_users():
     parser = ConfigParser(interpolation=None, delimiters=["="])
     parser.read(Path(loading.__file__).with_name("trainers.ini"))
