@@ -40,6 +40,14 @@ def test_ab_is_resumed_with_nothing_given_and_nothing_run_twice(cli, monkeypatch
     assert not [*rundir.home().glob("experiments/*"), *rundir.home().glob("batches/*")]
 
 
+def test_the_runs_of_an_experiment_that_is_never_resumed_reach_the_store(cli):
+    figures_suite()
+    with killed_in_run(2, "run", "--ab", "seconds=1.5"):
+        pass
+    cli("run")
+    assert len(Workspace().find(["trial=ab"])) == 2
+
+
 @pytest.mark.usefixtures("long_tests")
 def test_a_killed_tuning_goes_the_same_way_within_the_same_budget(cli):
     figures_suite()

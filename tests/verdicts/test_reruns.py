@@ -1,5 +1,6 @@
 """`run --ab` and `check --confirm`, with real runs."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -65,12 +66,20 @@ def test_confirm_clears_a_slow_night(cli):
     assert Workspace().load([])[-1].trial == "confirm"
 
 
+def cap_gpus_at(watts):
+    Path("gpu").write_text(f"stepwatch: {json.dumps({'facts': {'gpu': {'power_cap_watts': watts}}})}\n")
+
+
 def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
-    suite(SPEED, benchmark=DEFAULT)
+    """The GPUs' lower power cap is a suspect too. Like a host it cannot be set back, and that stops nothing."""
+    suite(f"{SPEED}; cat gpu", benchmark=DEFAULT)
     traces(1, 1.3)
+    cap_gpus_at(700)
     history(cli)
+    cap_gpus_at(500)
     cli("run", "--set", "speed=1.3")
     [verdict] = cli.json("check", "--confirm", "--profile", "jax", status=1)["verdicts"]
+    assert [suspect["key"] for suspect in verdict["suspects"]] == ["setting.speed", "gpu.power_cap"]
     assert verdict["after"]["runs"] == 2
     assert verdict["profile"]["kernels"][0]["after"] - verdict["profile"]["kernels"][0][
         "before"

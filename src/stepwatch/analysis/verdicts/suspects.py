@@ -48,9 +48,14 @@ def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Susp
     return (*_other_series(good[-1], bad[0], found), *found, *_slower_gpus(good, bad))
 
 
+def is_of_machine(key: str) -> bool:
+    """Whether a suspect tells where a run happened to land, which a rerun cannot choose."""
+    return key.startswith(("hosts", "gpu."))
+
+
 def is_deliberate(key: str) -> bool:
     """Whether a suspect is a version or a setting, which somebody changed, and not code or a machine."""
-    return not key.startswith(("commit", "source.", "hosts", "gpu."))
+    return not key.startswith(("commit", "source.")) and not is_of_machine(key)
 
 
 def _other_series(good: RunInfo, bad: RunInfo, found: Sequence[Suspect]) -> Iterator[Suspect]:

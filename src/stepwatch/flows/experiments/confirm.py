@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 
-from stepwatch import rundir
 from stepwatch.analysis.verdicts.comparison import unlike
-from stepwatch.analysis.verdicts.suspects import suspects_of
+from stepwatch.analysis.verdicts.suspects import is_of_machine, suspects_of
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.build.commits import COMMIT
 from stepwatch.flows.experiments.preview import Preview, preview
@@ -113,7 +113,7 @@ def _carry_out(planned: Iterable[_Rerun | None], runner: Runner, notes: list[Not
         for rerun, [run] in zip(reruns, results, strict=True):
             if run is None:
                 notes.append(_could_not_run(rerun.likeness.verdict, "--budget is spent"))
-            elif problem := _keep(rerun, run, runner.workspace):
+            elif problem := _keep(rerun, run, runner):
                 name = rerun.likeness.verdict.name
                 notes.append(Note("not-confirmed", f"a rerun of {name} does not count: it {problem}"))
             else:
@@ -121,7 +121,7 @@ def _carry_out(planned: Iterable[_Rerun | None], runner: Runner, notes: list[Not
     return counted
 
 
-def _keep(rerun: _Rerun, run: Run, workspace: Workspace) -> str | None:
+def _keep(rerun: _Rerun, run: Run, runner: Runner) -> str | None:
     """Store a rerun on the branch of the run that it repeats. Returns why it does not count, if it does not."""
     problem, model = None, rerun.likeness.model
     if run.outcome != "ok":
@@ -130,9 +130,7 @@ def _keep(rerun: _Rerun, run: Run, workspace: Workspace) -> str | None:
         problem = f"differs from the suspect run in {keys}; give --set as that run had it"
     context = replace(run.context, branch=model.context.branch, base_branch=model.context.base_branch)
     counts = not problem and run.trial != "profile"
-    run = replace(run, context=context, trial="confirm" if counts else run.trial)
-    rundir.write(run)
-    workspace.save([run])
+    runner.keep(replace(run, context=context, trial="confirm" if counts else run.trial))
     return problem
 
 
@@ -166,7 +164,7 @@ class _Planner:
             yield self._rerun(_Likeness(verdict, newest, good), "profile", profiler)
 
     def _can_set_back(self, verdict: Verdict, good: RunInfo) -> bool:
-        causes = [suspect for suspect in verdict.suspects if suspect.key != "hosts"]
+        causes = [suspect for suspect in verdict.suspects if not is_of_machine(suspect.key)]
         try:
             case, _ = case_of_run(self._suite(good), self.asked.subject.selection, good)
         except UserError:
@@ -211,11 +209,11 @@ class _Likeness:
         return varied(case, selection, variant)
 
     def differences(self, run: RunInfo) -> Iterator[str]:
-        """Hosts may differ, and so may what varies from run to run without being a suspect."""
+        """The machine may differ, and so may what varies from run to run without being a suspect."""
         had, beside, has = (suspects_of(each) for each in (self.model, self.other, run))
         named: Sequence[str] = [suspect.key for suspect in self.verdict.suspects]
         yield from unlike(self.model, run)
-        for key in sorted((had.keys() | has.keys()) - {"hosts"}):
+        for key in sorted(filterfalse(is_of_machine, had.keys() | has.keys())):
             steady = key in named or had.get(key) == beside.get(key)
             if (
                 steady

@@ -8,7 +8,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -24,9 +24,8 @@ from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.flight import was_interrupted
 from stepwatch.flows.execute.recovery import cancel, clear_abandoned
 from stepwatch.flows.experiments.journal import Journal, as_kept, claim
+from stepwatch.flows.experiments.keeping import Keeper
 from stepwatch.flows.experiments.questions import Budget, Question
-from stepwatch.flows.keep import outbox
-from stepwatch.flows.keep.delivery import Delivery
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import Launch, launch_of
 from stepwatch.flows.plan.preflight import preflight
@@ -76,7 +75,7 @@ class Detached(Exception):
 def experiment(question: Question, controls: Controls, stores: bool = True) -> Iterator["Runner"]:
     """A runner for one question. Its journal stays for `--resume` unless the strategy calls `finish`.
 
-    Unless it `stores` the runs, the strategy does.
+    Unless it `stores` each run as it ends, the strategy hands them to `keep`.
     """
     controls.workspace.check_store_address()
     with controls.display as display:
@@ -127,7 +126,7 @@ class Runner:
         self._asked: Counter[str] = Counter()
         self._checked: set[str] = set()
         self._said: set[str] = set()
-        self._delivery: Delivery | None = None
+        self._keeper = Keeper(self.workspace, warn=self.display.say)
         self._rounds = 0
         self._round_began = time.monotonic()
         self._deadline = self._round_began + (self.budget.seconds or math.inf)
@@ -183,7 +182,17 @@ class Runner:
         """See to the round that an earlier command left under way."""
         for batch in _open_rounds(self._journal):
             self._carry_out(batch)
-        self._store(self._journal.run_ids)
+        finished = [run_id for run_id in self._journal.run_ids if rundir.is_finished(rundir.path_of(run_id))]
+        if self._stores and finished:
+            self._keeper.promise(finished)
+            self._keeper.deliver()
+
+    def keep(self, run: Run) -> None:
+        """Store a run as the strategy has amended it, and wait until it is there. Raises the store's error."""
+        rundir.write(run)
+        self._keeper.promise([run.id])
+        self._keeper.deliver()
+        self._keeper.wait()
 
     def finish(self) -> None:
         """Say that the question has its answer, so that there is nothing to resume."""
@@ -192,9 +201,8 @@ class Runner:
     def leave(self) -> None:
         """A store that is down must not cost the answer."""
         try:
-            if self._delivery:
-                with interrupts() as interrupt:
-                    self._delivery.finish(interrupt)
+            with suppress(KeyboardInterrupt):
+                self._keeper.wait()
         except StepwatchError as error:
             self.display.say(str(error))
         finally:
@@ -259,6 +267,8 @@ class Runner:
 
     def _carry_out(self, batch: Batch) -> None:
         patience = _LOOKS_IN if self._detach else math.inf
+        if self._stores:
+            self._keeper.promise(launch.job.id for launch in batch.launches)
         with interrupts() as interrupt:
             try:
                 drive(
@@ -283,14 +293,8 @@ class Runner:
         for note in run.warnings:
             if note.code == "no-profile":
                 self._say_once(f"{run.name}: {note.message}")
-        self._store([run.id])
-
-    def _store(self, ids: Sequence[str]) -> None:
-        finished = [run_id for run_id in ids if rundir.is_finished(rundir.path_of(run_id))]
-        if self._stores and finished:
-            outbox.promise(finished, self.workspace)
-            self._delivery = self._delivery or Delivery(self.workspace, warn=self.display.say)
-            self._delivery.request()
+        if self._stores:
+            self._keeper.deliver()
 
     def _say_once(self, message: str) -> None:
         if message not in self._said:

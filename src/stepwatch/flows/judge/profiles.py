@@ -10,7 +10,7 @@ from statistics import median
 from stepwatch import rundir
 from stepwatch.analysis.profiles.breakdown import breakdown, combined
 from stepwatch.analysis.profiles.profile_diff import difference
-from stepwatch.analysis.verdicts.suspects import suspects_of
+from stepwatch.analysis.verdicts.suspects import is_of_machine, suspects_of
 from stepwatch.errors import UserError
 from stepwatch.flows.keep.workspace import Workspace, names_a_path
 from stepwatch.model.profile import PROFILES, Difference, Profile
@@ -95,7 +95,7 @@ def sides_of(
     good, bad = ends
     made = [run for run in _profiled_runs(bad, store, until, verdict.run) if run.id not in (good.id, bad.id)]
     proposed = bad.context.base_branch is not None
-    causes = {suspect.key: suspect.before for suspect in verdict.suspects if suspect.key != "hosts"}
+    causes = {suspect.key: suspect.before for suspect in verdict.suspects if not is_of_machine(suspect.key)}
     before, after = [], []
     for run in made:
         restored = causes and all(suspects_of(run).get(key) == value for key, value in causes.items())
