@@ -93,6 +93,26 @@ def test_failures_strays_and_old_runs_are_said(cli):
         assert note in shown
 
 
+def test_a_host_that_turned_slow_does_not_pass_for_the_gpu(cli, cells):
+    rng = np.random.default_rng(0)
+    hosts = {
+        (night, case): "c" if night > 25 and case == 0 and night % 3 else "abc"[(night + case) % 3]
+        for night in range(33)
+        for case in range(4)
+    }
+    store(
+        run_with(
+            rng.normal(1, 0.003) * (1.08 if host == "c" and night >= 20 else 1),
+            night,
+            name=f"m{case}",
+            suspects={"hosts": host},
+        )
+        for (night, case), host in hosts.items()
+    )
+    assert [each["host"] for each in cli.json("incidents")["incidents"]] == ["c"]
+    assert np.allclose([*cells("--metric", "step_time").values()], 1, atol=0.005)
+
+
 def test_the_users_own_metrics_may_be_zero_or_negative(cli, cells):
     control = Control(metrics=(DeclaredMetric("reward", "higher"), DeclaredMetric("wait", "lower", "ms")))
     for accelerator, reward in (("H100", -2.5), ("MI300X", 4.0)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stepwatch.analysis.gate.subjects import day, moment
-from stepwatch.analysis.views.cells import Cell
+from stepwatch.analysis.views.cells import OLD, Cell
 from stepwatch.analysis.views.levels import Figure
 from stepwatch.analysis.views.table import Layout, Ratio
 from stepwatch.model.metrics import Metric
@@ -14,8 +14,6 @@ from stepwatch.reports.ci.markdown import code, markdown_table, prose
 from stepwatch.reports.incidents import what_happened
 from stepwatch.text import UNKNOWN, number, printable, quantity, table
 
-_OLD = 14 * 86400
-"""A cell whose runs are so much older than the table's newest says when they were made."""
 _UNNAMED = "unknown"
 
 
@@ -117,8 +115,10 @@ def caveats(cell: Cell, newest: float) -> Iterator[str]:
     if cell.failure:
         outcome, time = cell.failure
         yield f"its newest run, of {day(time)}, {'failed' if outcome == 'failed' else f'ended in {outcome}'}"
-    if cell.runs and (cell.failure or newest - cell.time > _OLD):
+    if cell.runs and (cell.failure or newest - cell.time > OLD):
         yield f"last measured on {day(cell.time)}"
+    if cell.slow_hosts:
+        yield f"it was measured only on a slow host: {', '.join(cell.slow_hosts)}"
     for incident in cell.incidents:
         hit = next(hit for hit in incident.hits if hit.series == cell.source.runs.key)
         yield f"it {what_happened(hit.finding)} since {hit.began:%Y-%m-%d}: incident {incident.id}"

@@ -19,6 +19,8 @@ from stepwatch.model.run import NOT_ITS_FAULT
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.model.steps import Mask
 
+OLD = 14 * 86400
+"""Seconds. A cell that was measured so long before its neighbours may no longer hold."""
 _OF_A_STEP = ("model", "global_batch_size", "sequence_length")
 
 
@@ -37,6 +39,8 @@ class Cell:
     """The outcome and the time of its newest run, where that failed."""
     incidents: tuple[Incident, ...]
     """The regressions that those runs are part of, and that nobody has accepted."""
+    slow_hosts: tuple[str, ...] = ()
+    """Those that the runs were on while they were slow. Such runs count only where the level has no other."""
 
     @property
     def work(self) -> tuple[str, ...]:
@@ -69,10 +73,15 @@ class Source:
         self._levels = Levels(runs, suite.curves[subject], self.metrics)
         self._hits = [pair for pair in suite.hits.get(runs.key, ()) if pair[0].kind == "regression"]
         self._good, self._telling = runs["outcome"] == "ok", ~is_among(runs["outcome"], NOT_ITS_FAULT)
+        self._on_slow_hosts = list(_on_slow_hosts(runs, suite))
         self._figures: dict[tuple[str, ...], dict[str, Figure]] = {}
 
+    def values_of(self, key: str) -> set[str]:
+        """Among all its runs."""
+        return set(self._run_keys[key]) if key in self._run_keys else {self.keys.get(key, "")}
+
     def cells(self, chosen: Mask, keys: Sequence[str], until: float) -> Iterator[Cell]:
-        """One for each combination of the keys' values among some runs."""
+        """One for each combination of the keys' values among some runs, newest first."""
         chosen = chosen & self._telling & (self.runs["time"] <= until)
         varying = {key: self._run_keys[key] for key in keys if key in self._run_keys}
         left = chosen.copy()
@@ -92,7 +101,15 @@ class Source:
         failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
         if not (runs & self._good).any():
             return Cell(self, keys, {}, (), float(times[newest]), failure, ())
-        nights = self._levels.nights(runs & self._good, until)
+        good = self._levels.newest_level(runs & self._good, until)
+        slow = {
+            host: on_it
+            for host, opened, on_it in self._on_slow_hosts
+            if opened <= until and (on_it & good).any()
+        }
+        if slow and (healthy := good & ~np.any([*slow.values()], axis=0)).any():
+            good, slow = healthy, {}
+        nights = self._levels.nights(good)
         ids, time = tuple(self.runs["id"][np.concatenate(nights)]), float(times[nights[-1][-1]])
         if ids not in self._figures:
             self._figures[ids] = self._with_share(self._levels.figures(nights))
@@ -103,7 +120,9 @@ class Source:
             and hit.opened.timestamp() <= until
             and (hit.closed is None or (hit.state == "fixed" and time < hit.closed.timestamp()))
         }
-        return Cell(self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()))
+        return Cell(
+            self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()), tuple(slow)
+        )
 
     def _with_share(self, figures: dict[str, Figure]) -> dict[str, Figure]:
         shares = []
@@ -115,3 +134,15 @@ class Source:
                 )
         least = min(filter(None, shares), key=lambda share: share.value, default=None)
         return figures | {REFERENCE: least} if least else figures
+
+
+def _on_slow_hosts(runs: History, suite: JudgedSuite) -> Iterator[tuple[str, float, Mask]]:
+    """Each host that has had an incident, when that opened, and which runs were on it while it was slow."""
+    for incident in suite.incidents:
+        if incident.host and incident.state != "invalid":
+            end = incident.closed.timestamp() if incident.closed and incident.state == "fixed" else np.inf
+            lasted = (runs["time"] >= incident.began.timestamp()) & (runs["time"] < end)
+            on_it = np.array(
+                [incident.host in map(str.strip, hosts.split(",")) for hosts in runs["hosts"]], bool
+            )
+            yield incident.host, incident.opened.timestamp(), lasted & on_it

@@ -72,12 +72,16 @@ class Levels:
             for metric in self._metrics
         }
 
-    def nights(self, good: Mask, until: float) -> list[Ints]:
-        """The rows of each night of the newest level among some good runs, by what was known at some time."""
+    def newest_level(self, good: Mask, until: float) -> Mask:
+        """Those of some good runs that came since the last change before their newest, as known at some time."""
         times = self._runs["time"]
         newest = times[good][-1]
         begins = (begin for begin, noticed in self._changes if begin <= newest and noticed <= until)
-        rows = np.flatnonzero(good & (times >= max(begins, default=-np.inf)))
+        return good & (times >= max(begins, default=-np.inf))
+
+    def nights(self, runs: Mask) -> list[Ints]:
+        """The rows of each of the newest nights of some runs."""
+        times, rows = self._runs["time"], np.flatnonzero(runs)
         nights: list[Ints] = []
         while len(rows) and len(nights) < NIGHTS:
             first = _first_of_last_night(times[rows])
@@ -128,11 +132,13 @@ def _first_of_last_night(times: Floats) -> int:
 
 
 def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:
-    """The mean of the nights that did not stray. Their own spread counts where it is above the series' usual one."""
+    """The mean of the nights but one stray. Their own spread counts where it is above the series' usual one."""
     middles = sorted(nightly)[(len(nightly) - 1) // 2 : len(nightly) // 2 + 1]
     median = next(value for value in reversed(nightly) if value in middles)
     unit = (scatter and scatter.unit) or abs(median)
     kept = [value for value in nightly if not scatter or abs(value - median) <= scatter.stray * unit]
+    if len(kept) < len(nightly) - 1:  # several nights apart are how the series varies, as from host to host
+        kept = list(nightly)
     mean, n = median + math.fsum((value - median) / len(kept) for value in kept), len(kept)
     own_sd = (
         math.hypot(*(value - mean for value in kept)) / math.sqrt(n - 1) if n >= _OWN_NOISE_FROM else None
