@@ -1,24 +1,26 @@
-"""A real Chromium, and a local stand-in for GitHub and Slack."""
+"""The morning after some runs, and a local stand-in for GitHub and Slack."""
 
-import os
 import time
+from datetime import timedelta
 
 import pytest
 
+from stepwatch import rundir
 from tests.reports.server import running
-
-FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
---disable-component-update --disable-sync"""
+from tests.verdicts.nights import store
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := os.environ.get("STEPWATCH_TEST_CHROMIUM")):
-        pytest.skip("STEPWATCH_TEST_CHROMIUM does not name a Chromium")
-    from playwright.sync_api import sync_playwright
+@pytest.fixture
+def keep(monkeypatch):
+    """Store runs, and set the clock to five hours after the newest, or to some days later."""
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split(), timeout=180_000)
+    def keep(runs, days_later=0):
+        runs = store(runs)
+        now = max(run.time for run in runs) + timedelta(days=days_later, hours=5)
+        monkeypatch.setattr(rundir, "now", lambda: now)
+        return runs
+
+    return keep
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from stepwatch.reports.ci.junit import junit
 from stepwatch.reports.ci.markdown import verdicts_markdown
 from stepwatch.text import inert, printable
 from tests.builders import make_run
-from tests.reports.fleet import NASTY, crashed, nasty, slowed, with_profiles
+from tests.reports.fleet import NASTY, crashed, nasty, slowed, trained, with_profiles
 from tests.verdicts.nights import nights, store
 
 PIECES = [
@@ -62,22 +62,35 @@ def summary(monkeypatch):
     return Path("summary.md")
 
 
-def test_markdown_gives_the_verdict_then_a_table_then_folded_details(cli):
+def test_markdown_gives_the_verdict_then_a_table_then_folded_details(cli, keep):
     slowed()
-    store(nights([1.0] * 15, name="steady"))
+    keep(nights([1.0] * 15, name="steady"))
     text = cli("report", "--markdown", "-").stdout
-    assert re.match(r"### 🔴 Regressed: `llama` is (19|20)\.\d% slower\n", text)
+    assert re.match(
+        r"### 🔴 Regressed: `llama` is (19|20)\.\d% slower; suspect: `jax` `0.0.1` → `0.0.2`\n", text
+    )
     seen, folded = text.split("<details>", 1)
     assert "| `steady` | ✅ unchanged |" in seen
+    assert "| tokens/s per device |" in seen
     assert "| `jax` | `0.0.1` | `0.0.2` |" in folded
     assert cli("report", "steady", "--markdown", "-").stdout.startswith("### ✅ No regression in 1 case\n")
 
 
-def test_too_little_evidence_is_not_shown_as_a_pass(cli):
-    store([make_run()])
-    assert cli("report", "--markdown", "-").stdout.startswith("### 🟡 Inconclusive")
+def test_too_little_evidence_is_not_shown_as_a_pass(cli, keep):
+    keep([make_run()])
+    text = cli("report", "--markdown", "-").stdout
+    assert text.startswith("### 🟡 Inconclusive")
+    assert "A verdict needs 7 good runs of a case: make 6 more" in text
     store([crashed(make_run(name="broken"))])
     assert "2 cases could not be judged, 1 for a failed run\n" in cli("report", "--markdown", "-").stdout
+
+
+def test_markdown_gives_throughput_and_mfu(cli, keep):
+    [run] = keep([trained("llama3_8b", 0, 1.9)])
+    headings, _, row = (line for line in cli("report", "--markdown", "-").stdout.splitlines() if "|" in line)
+    rate, mfu = (run.summary.metrics[name] for name in ("tokens_per_second_per_device", "mfu"))
+    assert headings.endswith("| tokens/s per device | MFU |")
+    assert row.endswith(f"| {rate:,.0f} | {mfu:.1%} |")
 
 
 @given(TEXTS)

@@ -1,6 +1,7 @@
 """What goes into the site, without a browser."""
 
 import json
+from ast import literal_eval
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stepwatch.analysis.views.steps import STRETCHES, extremes, steps_view
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish import report
+from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
-from stepwatch.reports.site.steps import STRETCHES, extremes, steps_data
 from tests.builders import make_run
 from tests.reports.fleet import crashed, slowed, trained
 from tests.verdicts.nights import nights, store
@@ -20,7 +22,7 @@ from tests.verdicts.nights import nights, store
 
 def data(name):
     script = Path(f"site/stepwatch/data/{name}.js").read_text()
-    return json.loads(json.loads(script.partition(", ")[2].rstrip(");\n")))
+    return json.loads(literal_eval(script.partition(", ")[2].rstrip(");\n")))
 
 
 def only_series():
@@ -42,33 +44,45 @@ def test_thinning_keeps_both_ends_and_every_lone_spike(length, seed):
 def test_steps_done_again_after_a_restart_are_drawn_once():
     steps = Steps.of([0, 1, 2, 3, 2, 3, 4], [30, 1, 1, 1, 20, 2, 2], loss=[5, 4, 3, 2, 3, np.inf, np.nan])
     steps = replace(steps, attempt=np.array([0, 0, 0, 0, 1, 1, 1]), events={3: "evaluation", 6: "checkpoint"})
-    drawn = steps_data(make_run(steps=steps))
-    assert (drawn["step"], drawn["seconds"]) == ([0, 1, 2, 3, 4], [30, 1, 20, 2, 2])
-    assert drawn["marks"] == {"warm-up": [0], "restart": [2], "checkpoint": [4]}
-    assert (drawn["loss"]["step"], drawn["lossBrokeAt"]) == ([0, 1, 2], 3)
+    view = steps_view(make_run(steps=steps))
+    assert (view.number.tolist(), view.seconds.tolist()) == ([0, 1, 2, 3, 4], [30, 1, 20, 2, 2])
+    assert view.marks == {"warm-up": [0], "restart": [2], "checkpoint": [4]}
+    assert (view.curves["loss"][0].tolist(), view.loss_broke_at) == ([0, 1, 2], 3)
 
 
-def test_the_newest_runs_and_both_sides_of_a_change_get_their_steps(monkeypatch):
-    monkeypatch.setattr(report, "_RUNS_WITH_STEPS", 0)
-    store(nights([1.0] * 15 + [1.2] * 25))
-    with_steps = [i for i, run in enumerate(only_series()["runs"]) if "steps" in run]
-    assert with_steps == [14, 15, *range(30, 40)]
+def test_a_bounded_site_keeps_the_steps_of_a_change_and_of_the_newest_runs(cli):
+    runs = store(trained("m", night, 1.0 if night < 15 else 1.2, steps=600) for night in range(60))
+    assert "leaves out the steps of" in cli("report", "--html", "site", "--max-size", "600kB").stderr
+    assert sum(file.stat().st_size for file in Path("site").rglob("*.*")) <= 600_000
+    (row,) = data("overview")["series"]
+    kept = {run for file in data(row["key"])["files"] for run in file}
+    with_steps = [night for night, run in enumerate(runs) if run.id in kept]
+    assert 10 < len(with_steps) < 50
+    assert with_steps == [14, 15, *range(62 - len(with_steps), 60)]
+    assert "select fewer series" in cli("report", "--html", "site", "--max-size", "1kB").stderr
 
 
 def test_the_band_follows_the_runs_own_values_across_a_change_of_rule():
-    store(nights([2.0] * 12, rule="perf-csv") + nights([1.0] * 12, first=12))
+    runs = store(nights([2.0] * 12, rule="perf-csv") + nights([1.0] * 12, first=12))
     series = only_series()
-    expected = [[0, 11, pytest.approx(2, rel=0.02)], [12, 23, pytest.approx(1, rel=0.02)]]
-    assert (series["bands"]["median"]["levels"], series["changes"]) == (expected, [])
+    stretches = [
+        (each["first"], each["last"], each["level"]) for each in series["bands"]["step_time"]["stretches"]
+    ]
+    assert stretches == [
+        (runs[0].id, runs[11].id, pytest.approx(2, rel=0.02)),
+        (runs[12].id, runs[23].id, pytest.approx(1, rel=0.02)),
+    ]
+    assert series["changes"] == []
 
 
 def test_writing_again_drops_old_data_and_nothing_else():
     slowed("a")
-    slowed("b")
+    dropped = series_key(slowed("b")[0])
     report.write_site(Path("site"), Workspace())
+    assert list(Path("site").rglob(f"{dropped}*"))
     Path("site/CNAME").write_text("perf.example")
     report.write_site(Path("site"), Workspace(), ["a"])
-    assert len(list(Path("site/stepwatch/data").iterdir())) == 3
+    assert not list(Path("site").rglob(f"{dropped}*"))
     assert Path("site/CNAME").exists()
     assert Path("site/stepwatch/vendor/uPlot.LICENSE.txt").exists()
 
@@ -77,8 +91,9 @@ def test_a_launched_runs_diagnosis_comes_with_the_lines_around_it(cli):
     script = "seq 20; echo 'RuntimeError: CUDA out of memory'; echo after; exit 1"
     Path("suite.yaml").write_text(json.dumps({"name": "s", "benchmarks": [{"name": "b", "command": script}]}))
     cli("run", status=3)
-    (run,) = only_series()["runs"]
-    log = data(run["steps"])[run["id"]]["log"]
+    only_series()
+    (row,) = data("overview")["series"]
+    log = data(f"{row['key']}-0")[0]["log"]
     assert [text for _, text in log[-3:]] == ["20", "RuntimeError: CUDA out of memory", "after"]
 
 
@@ -87,14 +102,15 @@ def test_sweeps_rank_within_a_size_and_scale_across_sizes():
     runs = [trained("m", 0, s, nodes=n, labels={"remat": r, "n": str(n)}) for (r, n), s in seconds.items()]
     store([*runs[:-1], crashed(runs[-1])])
     report.write_site(Path("site"), Workspace())
-    overview = data("overview")
-    remat = {row["key"]: row["labels"]["remat"] for row in overview["series"]}
-    (sweep,) = overview["sweeps"]
-    assert [[remat[each["key"]] for each in ranking] for ranking in sweep["rankings"]] == [
-        ["a", "b"],
-        ["b", "a"],
+    remat = {row["key"]: row["labels"]["remat"] for row in data("overview")["series"]}
+    (sweep,) = data("sweeps")
+    assert [(remat[place["key"]], place["standing"]) for place in sweep["places"]] == [
+        ("a", "best"),
+        ("b", "behind"),
+        ("b", "best"),
+        ("a", "behind"),
+        ("c", "failed"),
     ]
-    assert [remat[key] for key in sweep["unranked"]] == ["c"]
     scaling = {
         c["labels"]["remat"]: [(p["size"], round(p["efficiency"], 3)) for p in c["points"]]
         for c in sweep["scaling"]
@@ -103,6 +119,7 @@ def test_sweeps_rank_within_a_size_and_scale_across_sizes():
 
 
 def test_the_distribution_counts_a_near_zero_step_as_the_figures_do():
-    drawn = steps_data(make_run(steps=Steps.of(range(9), [30, 1, 1, 1, 1.99, 0.01, 1, 1, 1])))
-    assert drawn["seconds"][5] == 0.01
-    assert np.allclose(drawn["histogram"]["middles"], 1, atol=0.01)
+    view = steps_view(make_run(steps=Steps.of(range(9), [30, 1, 1, 1, 1.99, 0.01, 1, 1, 1])))
+    assert (view.seconds[5], view.counted) == (0.01, {4: pytest.approx(1), 5: pytest.approx(1)})
+    assert view.histogram.low == pytest.approx(1, abs=0.01)
+    assert view.histogram.width < 0.001

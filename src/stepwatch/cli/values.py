@@ -1,5 +1,6 @@
 """How the text of an option becomes a value."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,17 @@ def share(ctx: click.Context, param: click.Parameter, text: str | None) -> float
         return parse_share(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    """The callback of an option that takes `50MB` or `2GiB`."""
+    if text is None:
+        return None
+    units = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([kmg]i?)b?\s*", text.lower())
+    if not match or (value := int(float(match[1]) * units[f"{match[2]}b"])) <= 0:
+        raise click.BadParameter(f"{text!r} is not a size; write one with its unit, such as 50MB or 2GB")
+    return value
 
 
 def workspace(ctx: click.Context, param: click.Parameter, url: str | None) -> "Workspace | None":

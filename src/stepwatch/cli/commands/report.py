@@ -4,6 +4,7 @@ import click
 
 from stepwatch.cli import options, suites
 from stepwatch.cli.output import print_json, tell
+from stepwatch.cli.values import size
 
 if TYPE_CHECKING:
     from stepwatch.flows.keep.workspace import Workspace
@@ -12,6 +13,12 @@ if TYPE_CHECKING:
 @click.command("report", short_help="Write a dashboard, Markdown or JUnit XML.", epilog=options.SELECTION)
 @options.selection
 @options.file("--html", metavar="DIR", help="Write the dashboard, a static site.")
+@click.option(
+    "--max-size",
+    metavar="SIZE",
+    callback=size,
+    help="Leave the steps of older runs out of a site that would be larger, such as 50MB. By default 1GB.",
+)
 @options.file("--markdown", help="Write a summary for a pull request; - is standard output.")
 @options.file("--junit", help="Write JUnit XML; - is standard output.")
 @click.option(
@@ -42,6 +49,8 @@ def command(
       stepwatch report --html site
       stepwatch report 'llama*' --markdown - --junit verdicts.xml
     """
+    if outputs["max_size"] and not outputs["html"]:
+        raise click.UsageError("--max-size is for the site: give --html DIR too.")
     if not any(outputs.values()):
         raise click.UsageError(
             "Say what to write: --html DIR, --markdown FILE, --junit FILE, --comment, --notify or --issues."

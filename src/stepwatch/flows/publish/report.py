@@ -2,33 +2,23 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepwatch import rundir
-from stepwatch.analysis.gate.incidents import regressions_in
 from stepwatch.errors import ServiceError, StepwatchError
-from stepwatch.flows.judge.check import Checked, JudgedSeries, check
+from stepwatch.flows.judge.check import Checked, NothingToJudge, check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.issues import keep_issues
 from stepwatch.flows.publish.notify import notify, notify_of_outage, webhook
-from stepwatch.model.incident import Incident
-from stepwatch.model.run import RunInfo
+from stepwatch.flows.publish.site import MAX_SIZE, Dashboard, incidents_to_show, steps_to_take
+from stepwatch.model.run import Note
 from stepwatch.model.verdict import Verdict
 from stepwatch.reports.ci.junit import junit
 from stepwatch.reports.ci.markdown import verdicts_markdown
-from stepwatch.reports.site.html import Site
-from stepwatch.reports.site.series import Series
 from stepwatch.services import github
 from stepwatch.services.outputs import write
-from stepwatch.store.store import Store
+from stepwatch.store.selection import parse
 from stepwatch.text import count
-
-_RUNS_WITH_STEPS, _LEAST_A_SERIES = 2000, 10
-_STEPS_A_SERIES = 1_000_000
-"""Older runs get no charts once the newer ones have so many steps between them: reading those takes a second."""
-_LINES_AROUND, _LONGEST_LINE = 8, 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +26,8 @@ class Wanted:
     """Where reports go. The file `-` is standard output."""
 
     html: str | None = None
+    max_size: int | None = None
+    """Of the site, in bytes."""
     markdown: str | None = None
     junit: str | None = None
     comment: bool = False
@@ -61,13 +53,19 @@ def report(
         if wanted.notify:
             notify_of_outage(error, webhook(), workspace)
         raise
-    summary = verdicts_markdown(
-        checked.verdicts, _incidents(checked), warnings=checked.warnings, link=github.job_address()
-    )
+    except NothingToJudge as error:
+        # Profiled runs and tunings are never judged, and are worth a site all the same.
+        unjudged = Checked({}, [], [Note("nothing-judged", str(error))], [], [], None)
+        only_site = wanted == Wanted(html=wanted.html, max_size=wanted.max_size)
+        if not only_site or (dashboard := Dashboard(unjudged, parse(*words), workspace)).is_empty:
+            raise
+        say(_published(dashboard, wanted, say))
+        return []
+    summary = _summary(checked)
     makers: list[tuple[object, Callable[[], str]]] = [
         (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
         (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts, checked.open_incidents))),
-        (wanted.html, lambda: f"Wrote {site_of(checked, Path(str(wanted.html)), workspace).absolute()}"),
+        (wanted.html, lambda: _published(Dashboard(checked, parse(*words), workspace), wanted, say)),
         (wanted.comment, lambda: _commented(summary, words)),
         (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'message')}."),
         (wanted.issues, lambda: f"Opened or updated {count(keep_issues(checked, workspace), 'issue')}."),
@@ -84,9 +82,27 @@ def report(
     return checked.verdicts
 
 
-def _incidents(checked: Checked) -> list[Incident]:
-    """The open ones, and the regressions of a pull request."""
-    return [*checked.open_incidents, *regressions_in(checked.verdicts)]
+def _summary(checked: Checked) -> str:
+    newest = {
+        key: replace(run, control=replace(run.control, metrics=each.subject.policy.metrics))
+        for key, each in checked.series.items()
+        if (run := each.subject.newest).outcome == "ok"
+    }
+    return verdicts_markdown(
+        checked.verdicts,
+        incidents_to_show(checked),
+        warnings=checked.warnings,
+        link=github.job_address(),
+        newest=newest,
+        steps=steps_to_take(checked),
+    )
+
+
+def _published(dashboard: Dashboard, wanted: Wanted, say: Callable[[str], None]) -> str:
+    published = dashboard.write(Path(str(wanted.html)), wanted.max_size or MAX_SIZE)
+    for note in published.notes:
+        say(f"warning: {note.message} [{note.code}]")
+    return f"Wrote {published.index.absolute()}"
 
 
 def _written(path: str, text: str) -> str:
@@ -108,60 +124,5 @@ def write_site(
     folder: Path, workspace: Workspace, words: Sequence[str] = (), *, suite: Path | None = None
 ) -> Path:
     """Judge the selected series, write the site, and return its index.html."""
-    return site_of(check(words, suite=suite, workspace=workspace, with_history=True), folder, workspace)
-
-
-def site_of(checked: Checked, folder: Path, workspace: Workspace) -> Path:
-    """Write the site of a check that was made with its history."""
-    site = Site(folder)
-    share = max(_RUNS_WITH_STEPS // max(len(checked.series), 1), _LEAST_A_SERIES)
-    with workspace.open_store() as store:
-        for judged in checked.series.values():
-            series = _series(store, judged)
-            if series.runs:  # else pruned meanwhile
-                chosen = _worth_steps(series, share)
-                excerpts = {run.id: _log_excerpt(run) for run in chosen}
-                site.add(series, store.with_steps(chosen), excerpts)
-    return site.finish(_incidents(checked), checked.warnings, rundir.now())
-
-
-def _series(store: Store, judged: JudgedSeries) -> Series:
-    line = judged.subject.line
-    runs = store.infos([*line.history["id"], *(() if line.proposed is None else line.proposed["id"])])
-    return Series(
-        judged.verdict,
-        line.judged.identity,
-        judged.distinctions,
-        runs,
-        judged.suite.curves[judged.subject],
-        judged.suite.hits.get(line.judged.key, []),
-    )
-
-
-def _worth_steps(series: Series, share: int) -> list[RunInfo]:
-    """Landmarks, the newest runs, and the newest failures."""
-    landmarks, chosen, steps, failures = series.landmarks(), [], 0, 0
-    for age, run in enumerate(reversed(series.runs)):
-        failures += run.outcome != "ok"
-        recent = age < share or (run.outcome != "ok" and failures <= _LEAST_A_SERIES)
-        if run.id in landmarks or (recent and steps < _STEPS_A_SERIES):
-            chosen.append(run)
-            steps += run.summary.count
-    return chosen
-
-
-def _log_excerpt(run: RunInfo) -> list[tuple[int, str]] | None:
-    """The lines around a diagnosis. Only a launched run's own logs are read: their secrets are masked."""
-    found = run.diagnosis
-    if not (run.command and found and found.file and found.line and found.line_number):
-        return None
-    first = max(found.line_number - _LINES_AROUND, 1)
-    try:
-        with (rundir.path_of(run.id) / rundir.LOGS / Path(found.file).name).open("rb") as log:
-            wanted = islice(log, first - 1, found.line_number + _LINES_AROUND)
-            lines = {n: line.decode(errors="replace").rstrip() for n, line in enumerate(wanted, first)}
-    except OSError:  # it ran on another machine, or was pruned
-        return None
-    if found.line[:40] not in lines.get(found.line_number, ""):
-        return None
-    return [(number, line[:_LONGEST_LINE]) for number, line in lines.items()]
+    checked = check(words, suite=suite, workspace=workspace, with_history=True)
+    return Dashboard(checked, parse(*words), workspace).write(folder).index

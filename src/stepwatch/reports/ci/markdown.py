@@ -5,19 +5,20 @@ escapes, so nothing else keeps `@name` from notifying someone.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 from stepwatch.model.incident import Incident
-from stepwatch.model.metrics import RATE
+from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.profile import Difference, TimeChange
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
+from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
 from stepwatch.reports.incidents import how_it_ended, predicate, profiled, reasons_of, subject_of, went_wrong
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
-from stepwatch.text import UNKNOWN, count, number, printable, shortened
+from stepwatch.text import count, printable, quantity, shortened
 
 LIMIT = 65_000
 """Bytes. A comment may have 65,536 characters, and a job summary 1 MiB."""
@@ -39,18 +40,25 @@ def verdicts_markdown(
     sides: tuple[str, str] = ("baseline", "latest"),
     warnings: Sequence[Note] = (),
     link: str | None = None,
+    newest: Mapping[str, RunInfo] | None = None,
+    steps: Sequence[NextStep] = (),
 ) -> str:
-    """The verdicts come worst first, and the least important are left out where they would not fit."""
+    """The verdicts come worst first, and the least important are left out where they would not fit.
+
+    `newest` has, by series, the good runs whose figures stand beside the verdicts.
+    """
 
     def blocks(most: int) -> Iterator[str]:
-        yield f"### {_headline(verdicts, incidents)}"
+        yield f"### {_headline(headline_of(verdicts, incidents, warnings))}"
         if verdicts:
-            yield f"{tally(verdicts)}. Figures are {legend(verdicts)}."
+            counts = "; ".join(filter(None, [tally(verdicts), open_incidents(incidents)]))
+            yield f"{counts}. Figures are {prose(legend(verdicts))}."
         yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
+        yield from (f"**Next:** {step.text} {code(step.command)}" for step in steps)
         shown = verdicts[:most]
         notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)
         in_view = len(shown) if len(shown) <= _OPEN_ROWS // 2 else notable
-        yield _verdicts_table(shown[:in_view], sides)
+        yield _verdicts_table(shown[:in_view], sides, newest or {})
         for position, incident in enumerate(incidents[:most], 1):
             heading = (
                 f"Incident {incident.id or position}" if incident.id or len(incidents) > 1 else "What changed"
@@ -58,7 +66,9 @@ def verdicts_markdown(
             yield _folded(heading, *_incident(incident, most))
         others = [v for v in shown if v.verdict != "regressed"]
         yield _folded("Notes on the other cases", _reasons(others))
-        yield _folded(tally(shown[in_view:]).capitalize(), _verdicts_table(shown[in_view:], sides))
+        yield _folded(
+            tally(shown[in_view:]).capitalize(), _verdicts_table(shown[in_view:], sides, newest or {})
+        )
         yield _left_out(len(verdicts) - len(shown), "case")
         yield _link("Logs and the full report", link)
 
@@ -93,8 +103,11 @@ def runs_markdown(runs: Sequence[RunInfo]) -> str:
     def blocks(most: int) -> Iterator[str]:
         total, shown = count(len(runs), "run"), ordered[:most]
         yield f"### 🔴 {bad:,} of {total} went wrong" if bad else f"### ✅ {total} ended well"
-        headings = ["run", "outcome", "steps", "median step", "tokens/s per device", "MFU"]
-        yield markdown_table(headings, "llrrrr", map(_run_row, shown))
+        metrics = _headline_metrics(shown)
+        headings = ["run", "outcome", "steps", *(prose(str(metric.headline)) for metric in metrics)]
+        yield markdown_table(
+            headings, "ll".ljust(len(headings), "r"), (_run_row(run, metrics) for run in shown)
+        )
         yield _folded("Diagnoses and warnings", "\n".join(line for run in shown for line in _remarks(run)))
         yield _left_out(len(runs) - len(shown), "run")
 
@@ -124,34 +137,58 @@ def _fitted(blocks: Callable[[int], Iterable[str]], most: int) -> str:
         most = most * 3 // 4
 
 
-def _headline(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
-    if failing := [incident for incident in incidents if incident.fails]:
-        more = f" ({count(len(failing), 'incident')} in all)" if len(failing) > 1 else ""
-        return f"🔴 Regressed: {code(subject_of(failing[0]))} {prose(predicate(failing[0]))}{more}"
-    unsure = sum(verdict.verdict in ("inconclusive", "incomparable") for verdict in verdicts)
-    if unsure:
-        broken = sum(map(went_wrong, verdicts))
-        why = f", {broken:,} for a failed run" * bool(broken)
-        return f"🟡 Inconclusive: {unsure:,} of {count(len(verdicts), 'case')} could not be judged{why}"
-    better = sum(verdict.verdict == "improved" for verdict in verdicts)
-    if better:
-        return f"🟢 Improved: {better:,} of {count(len(verdicts), 'case')} got faster, and none regressed"
-    return f"✅ No regression in {count(len(verdicts), 'case')}"
+def _headline(headline: Headline) -> str:
+    """Only a finding names a user's metric among stepwatch's own words, and `prose` sees to that."""
+    parts = (code(part.text) if isinstance(part, Quoted) else _padded_prose(part) for part in headline.parts)
+    return f"{_SIGNS[headline.kind]} {''.join(parts)}"
 
 
-def _verdicts_table(verdicts: Sequence[Verdict], sides: tuple[str, str]) -> str:
-    def row(verdict: Verdict) -> list[str]:
-        checks = f" ({', '.join(verdict.failed)})" if verdict.failed not in ((), ("speed",)) else ""
-        checks = " (run failed)" if went_wrong(verdict) else checks
-        return [
-            code(verdict.name),
-            f"{_SIGNS[verdict.verdict]} {verdict.verdict}{checks}",
-            *figure_cells(verdict),
-        ]
+def _padded_prose(text: str) -> str:
+    return text.replace(text.strip(), prose(text), 1) if text.strip() else text
 
-    return markdown_table(
-        ["case", "verdict", *sides, "change", "interval", "runs"], "llrrrrr", map(row, verdicts)
-    )
+
+def _verdicts_table(
+    verdicts: Sequence[Verdict], sides: tuple[str, str], newest: Mapping[str, RunInfo]
+) -> str:
+    """With the newest run's other headline figures, such as its throughput and MFU."""
+    runs = [newest.get(str(verdict.series)) for verdict in verdicts]
+    metrics = [metric for metric in _headline_metrics(filter(None, runs)) if not metric.is_step_time]
+
+    def row(verdict: Verdict, run: RunInfo | None) -> list[str]:
+        failed = prose(", ".join(verdict.failed))
+        checks = f" ({failed})" if verdict.failed not in ((), ("speed",)) else ""
+        checks = " (run failed)" if went_wrong(verdict) else " (muted)" if verdict.muted else checks
+        state = f"{_SIGNS[verdict.verdict]} {verdict.verdict}{checks}"
+        return [code(verdict.name), state, *map(prose, figure_cells(verdict)), *_figures(run, metrics)]
+
+    headings = [
+        "case",
+        "verdict",
+        *sides,
+        "change",
+        "interval",
+        "runs",
+        *(prose(str(m.headline)) for m in metrics),
+    ]
+    return markdown_table(headings, "ll".ljust(len(headings), "r"), map(row, verdicts, runs))
+
+
+def _headline_metrics(runs: Iterable[RunInfo]) -> list[Metric]:
+    """Those that any of some runs tells, in the order of the table of metrics."""
+    told = {
+        name: metric
+        for run in runs
+        for name, metric in run.metric_table.items()
+        if metric.headline and run.summary.value_of(name) is not None
+    }
+    return [told[name] for name in {**METRICS, **told} if name in told]
+
+
+def _figures(run: RunInfo | None, metrics: Sequence[Metric]) -> Iterator[str]:
+    """A rate's heading has its unit."""
+    for metric in metrics:
+        value = run.summary.value_of(metric.name) if run else None
+        yield prose(quantity(value, "" if str(metric.headline).startswith(metric.unit) else metric.unit))
 
 
 def _incident(incident: Incident, most: int) -> Iterator[str]:
@@ -200,16 +237,9 @@ def _profile(name: str, difference: Difference) -> Iterator[str]:
     yield from (f"Note: {prose(note.message)}" for note in difference.notes[:_REASONS])
 
 
-def _run_row(run: RunInfo) -> list[str]:
-    summary, mfu = run.summary, run.summary.metrics.get("mfu")
-    return [
-        code(title(run.name, run.labels)),
-        "ok" if run.outcome == "ok" else f"🔴 {run.outcome}",
-        f"{summary.count:,}",
-        f"{number(summary.step_time.median)} s" if summary.step_time else UNKNOWN,
-        number(summary.metrics.get(RATE)),
-        UNKNOWN if mfu is None else f"{mfu:.1%}",
-    ]
+def _run_row(run: RunInfo, metrics: Sequence[Metric]) -> list[str]:
+    outcome = "ok" if run.outcome == "ok" else f"🔴 {run.outcome}"
+    return [code(title(run.name, run.labels)), outcome, f"{run.summary.count:,}", *_figures(run, metrics)]
 
 
 def _remarks(run: RunInfo) -> Iterator[str]:

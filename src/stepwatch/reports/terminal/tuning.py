@@ -16,6 +16,10 @@ def settings_text(settings: Settings) -> str:
     return ", ".join(spelled) or "the suite as it is"
 
 
+def standing_text(trial: TuningTrial) -> str:
+    return _STANDINGS.get(trial.standing, trial.standing)
+
+
 def space_text(over: Mapping[str, Sequence[str]]) -> str:
     """`tuning batch=1…32, remat=full|none: 64 combinations`."""
     keys = (
@@ -44,7 +48,7 @@ class Scoreboard:
         self._runs += 1
         words = [] if trial.gain is None else [percent(trial.gain)]
         if trial.standing != "ok" or not words:
-            words.append(_STANDINGS.get(trial.standing, trial.standing))
+            words.append(standing_text(trial))
         elif trial.settings and (trial.gain or 0) > ((self._best and self._best.gain) or 0):
             self._best = trial
             words.append("the best so far")
@@ -58,7 +62,7 @@ def tuning_text(tuning: Tuning) -> str:
         for each in tuning.rejected
     ]
     parts = [
-        "\n".join(map(printable, _answer(tuning))),
+        "\n".join(map(printable, answer_of(tuning))),
         _changes(tuning.changes),
         "\n".join(map(printable, ["rejected:", *rejected])) if rejected else "",
         "\n".join(printable(f"note: {note.message}") for note in tuning.warnings),
@@ -70,7 +74,8 @@ def tuning_text(tuning: Tuning) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _answer(tuning: Tuning) -> Iterator[str]:
+def answer_of(tuning: Tuning) -> Iterator[str]:
+    """What it found, and then its figures."""
     if tuning.result == "no-gain":
         yield f"{tuning.name}: nothing helps. No setting that was tried is soundly better than the suite as it is"
     elif tuning.result == "inconclusive":

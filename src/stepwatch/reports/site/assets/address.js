@@ -16,6 +16,13 @@ function remember(changes) {
   history.replaceState(null, "", `#/${[page, ...parts].join("/")}${String(query) && "?"}${query}`);
 }
 
+/** Remember a choice, and draw the page again with it. */
+function choose(changes) {
+  remember(changes);
+  return render({ stay: true });
+}
+
 const toSeries = (key) => `#/series/${key}`;
 const toRun = (key, id) => `#/run/${key}/${id}`;
+const toIncident = (id) => `#/incident/${id}`;
 const toCompare = (keyA, a, keyB, b) => `#/compare?a=${keyA}.${a}&b=${keyB}.${b}`;

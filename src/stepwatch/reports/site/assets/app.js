@@ -1,7 +1,10 @@
 // Draws the page that the address names.
 "use strict";
 
-const PAGES = new Map([["", overviewPage], ["series", seriesPage], ["run", runPage], ["compare", comparePage], ["sweeps", sweepsPage]]);
+const PAGES = new Map(Object.entries({
+  "": overviewPage, incidents: incidentsPage, incident: incidentPage, series: seriesPage, run: runPage, compare: comparePage,
+  table: tablePage, sweeps: sweepsPage, machines: machinesPage, tunings: tuningsPage, tuning: tuningPage,
+}));
 const main = document.querySelector("main");
 let renders = 0;
 
@@ -19,10 +22,11 @@ async function render({ stay = false } = {}) {
   if (turn !== renders) return;
   if (content instanceof Error) showError(content);
   else fill(main, content);
+  fitTables();
   drawCharts();
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${page}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = [`#/${page}`, `#/${page}s`].includes(link.hash) ? "page" : null;
   document.title = `${main.querySelector("h1").firstChild.textContent} · stepwatch`;
-  if (stay) [...main.querySelectorAll("select")].find((each) => each.ariaLabel === focused)?.focus();
+  if (stay) [...main.querySelectorAll("select, input")].find((each) => focused && each.ariaLabel === focused)?.focus();
   else if (turn > 1) main.focus({ preventScroll: true });
   scrollTo(0, top);
   main.setAttribute("aria-busy", "false");
@@ -40,6 +44,8 @@ function applyTheme(chosen) {
   if (site) render({ stay: true });
 }
 
+new MutationObserver(fitTables).observe(main, { childList: true, subtree: true, attributeFilter: ["open"] });
+addEventListener("resize", fitTables);
 const darkSystem = matchMedia("(prefers-color-scheme: dark)");
 darkSystem.addEventListener("change", () => applyTheme());
 document.querySelector("#theme").addEventListener("click", () => applyTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark"));

@@ -26,6 +26,16 @@ function load(name) {
 async function loadSite() {
   site = await load("overview");
   site.byKey = new Map(site.series.map((row) => [row.key, row]));
+  for (const row of site.series) {
+    row.metrics = new Map(Object.entries({ ...site.metrics, ...row.metrics }));
+    row.figures = new Map(Object.entries(row.figures));
+  }
+}
+
+/** The [name, metric] pairs that a summary of some rows gives: those of the headline that any of them tells. */
+function headlineMetrics(rows) {
+  const told = new Map(rows.flatMap((row) => [...row.metrics].filter(([name, metric]) => metric.headline && row.figures.has(name))));
+  return [...new Set([...Object.keys(site.metrics), ...told.keys()])].filter((name) => told.has(name)).map((name) => [name, told.get(name)]);
 }
 
 async function loadSeries(key) {
@@ -33,13 +43,13 @@ async function loadSeries(key) {
   if (!row) throw new Error("This report has no such series.");
   const series = await load(key);
   if (!series.row) {
-    const names = Object.keys(site.figures);
     series.row = row;
     series.byId = new Map(series.runs.map((run) => [run.id, run]));
     series.runs.forEach((run, position) => {
-      const figures = Object.fromEntries(names.map((name, i) => [name, run.figures[i]]));
+      const figures = new Map(series.metrics.map((name, i) => [name, run.figures[i]]).filter(([, value]) => value != null));
       Object.assign(run, { series, position, figures });
     });
+    series.files.forEach((ids, part) => ids.forEach((id, place) => (series.byId.get(id).details = [`${key}-${part}`, place])));
   }
   return series;
 }
@@ -50,33 +60,46 @@ async function loadRun(key, id) {
   return run;
 }
 
-const loadSteps = async (run) => (run.steps ? (await load(run.steps))[run.id] : null);
+/** Its steps, command and log lines, or null where the site had no room for them. */
+const loadDetails = async (run) => (run.details ? (await load(run.details[0]))[run.details[1]] : null);
+const loadProfile = async (run) => (site.profiles.includes(run.id) ? load(`profile-${run.id}`) : null);
 
-/** A run's facts, suspects and context. The file holds only what differs from the run before. */
-function detailsOf(run) {
-  const maps = [new Map(), new Map(), new Map()];
+function applyDelta(map, delta) {
+  for (const [key, value] of Object.entries(delta ?? {})) value === null ? map.delete(key) : map.set(key, value);
+}
+
+/**
+ * A run's facts, context and suspects. The file holds only what differs from the run before, and has a path
+ * that is made of the run's name as the pieces around that name.
+ */
+function recordOf(run) {
+  const [facts, about, links, pieces] = [new Map(), new Map(), new Map(), new Map()];
   for (const earlier of run.series.runs.slice(0, run.position + 1)) {
-    earlier.delta.forEach((delta, i) => {
-      for (const [key, value] of Object.entries(delta)) value === null ? maps[i].delete(key) : maps[i].set(key, value);
-    });
+    [facts, about, links].forEach((map, i) => applyDelta(map, earlier.delta[i]));
+    if (!run.only) applyDelta(pieces, earlier.suspects);
   }
-  const [facts, suspects, about] = maps;
-  if (about.has("commit") && !suspects.has("commit")) suspects.set("commit", about.get("commit"));
-  return { facts, suspects, about };
+  applyDelta(pieces, run.only);
+  if (about.has("commit") && !pieces.has("commit")) pieces.set("commit", about.get("commit"));
+  const suspects = new Map([...pieces].map(([key, value]) => [key, Array.isArray(value) ? value.join(run.name) : value]));
+  return { run, facts, about, links, pieces, suspects };
 }
 
-function differences(before, after) {
-  return [...new Set([...before.keys(), ...after.keys()])]
-    .map((key) => ({ key, before: before.get(key), after: after.get(key) }))
-    .filter((each) => JSON.stringify(each.before) !== JSON.stringify(each.after))
-    .sort((a, b) => a.key.startsWith("setting.") - b.key.startsWith("setting.") || byText(a.key, b.key));
+/** Whether verdicts go by it. */
+const counts = (run) => run.outcome === "ok" && !run.trial && !run.aside;
+const goodRunBefore = (run) => run.series.runs.slice(0, run.position).findLast((other) => counts(other) && !other.proposed);
+
+/** The newest incident that a run is part of, as its series' hit. What was accepted is the new normal from then on. */
+function hitAt(run) {
+  const { hits, byId } = run.series;
+  const holds = (hit) => byId.get(hit.firstBad)?.position <= run.position &&
+    (hit.state === "open" || (run.position <= byId.get(hit.lastBad)?.position && run.time <= hit.closed));
+  return hits.filter(holds).sort((a, b) => a.began - b.began).at(-1);
 }
 
-const goodRunBefore = (run) => run.series.runs.slice(0, run.position).findLast((other) => other.outcome === "ok");
-
-/** What differs from the good run before. What a failed run never got to tell is no change. */
-function changedAt(run) {
-  const before = goodRunBefore(run);
-  const found = before ? differences(detailsOf(before).suspects, detailsOf(run).suspects) : [];
-  return found.filter((each) => run.outcome === "ok" || each.after != null);
+/** The run to hold one against: the last before its incident or its verdict's change, or else the good run before it. */
+async function baselineOf(run) {
+  const { row, byId } = run.series, hit = hitAt(run);
+  if (hit?.lastGood && site.byKey.has(hit.lastGood[0])) return { hit, run: await loadRun(...hit.lastGood) };
+  const changed = byId.get(row.firstBad)?.position <= run.position && !row.incidents.length && byId.get(row.lastGood);
+  return { run: changed || goodRunBefore(run) };
 }

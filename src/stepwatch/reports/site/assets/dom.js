@@ -30,7 +30,7 @@ function svg(tag, attributes, ...children) {
 
 /** A link out of the site, or nothing where the address is not a web address. */
 function webLink(address, text) {
-  return /^https?:\/\//i.test(address ?? "") && h("a", { href: address, rel: "noopener noreferrer" }, text, " ↗");
+  return /^https?:\/\//i.test(address ?? "") && h("a", { href: address, rel: "noopener noreferrer" }, text, "\u00a0↗");
 }
 
 function groupBy(items, keyOf) {

@@ -23,13 +23,29 @@ function inUnit(value, unit, digits = 4) {
   return value && Math.abs(value) < 0.99995 ? `${number(value * 1000, digits)} ms` : `${number(value, digits)} s`;
 }
 
-const figure = (name, value) => inUnit(value, site.figures[name].unit);
+/** A user's own unit follows the figure. A rate has its unit in its title. */
+function figure(metric, value, digits = 4) {
+  const spelled = ["fraction", "bytes", "s"].includes(metric.unit) || metric.title.startsWith(metric.unit) || value == null;
+  return inUnit(value, metric.unit, digits) + (spelled ? "" : ` ${metric.unit}`);
+}
+
+const nameOf = (metric) => metric.headline ?? metric.title;
+
+/** A built-in metric's name may begin a sentence. A user's own stays as it is spelled. */
+const headingOf = (metric) => (Object.values(site.metrics).some((known) => known.title === metric.title) ? capital(nameOf(metric)) : nameOf(metric));
 
 function percent(share) {
   if (share == null) return UNKNOWN;
   return `${share <= -0.00005 ? "−" : "+"}${Math.abs(share * 100).toFixed(Math.abs(share) < 0.001 ? 2 : 1)}%`;
 }
 
+/** A change in cost, where +0.05 is 5% worse. */
+function sizeOf(change, isSpeed = true, worse = change > 0) {
+  const word = isSpeed ? (worse ? "slower" : "faster") : worse ? "worse" : "better";
+  return change == null ? word : `${percent(change).slice(1)} ${word}`;
+}
+
+const DAY = 86400;
 const count = (n, noun) => `${number(n, 1)} ${noun}${n === 1 ? "" : "s"}`;
 const day = (time) => new Date(time * 1000).toISOString().slice(0, 10);
 const moment = (time) => `${day(time)} ${new Date(time * 1000).toISOString().slice(11, 16)} UTC`;

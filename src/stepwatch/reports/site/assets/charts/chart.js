@@ -1,4 +1,4 @@
-// uPlot with the site's colours, a tooltip, a legend and keyboard control.
+// uPlot with the site's colours and a legend.
 "use strict";
 
 const pendingCharts = [];
@@ -70,22 +70,19 @@ function ticks(unit) {
   };
 }
 
-function plotOptions(spec, width) {
+function plotOptions(spec, width, range) {
   const axis = { stroke: colour("muted"), font: "12px system-ui", ticks: { show: false }, grid: { stroke: colour("grid"), width: 1 } };
   const size = (plot, labels) => 18 + 7 * Math.max(2, ...(labels ?? []).map((label) => label.length));
   const whole = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((power) => [1, 2, 5].map((n) => n * 10 ** power));
   const across = spec.time ? { space: 70, values: DATE_TICKS } : { space: 80, values: ticks(spec.xUnit), ...(!spec.xUnit && { incrs: whole }) };
-  const lone = spec.time ? 86400 : 1, margin = ((spec.x.at(-1) - spec.x[0]) || lone * 50) * (spec.margin ?? 0.015);
-  const range = (plot, low, high) =>
-    spec.x.length < 2 || (low <= spec.x[0] && high >= spec.x.at(-1)) ? [spec.x[0] - margin, spec.x.at(-1) + margin] : [low, high];
   return {
     width,
     height: spec.height ?? 240,
     padding: [10, !spec.time && spec.x.at(-1) >= 1e5 ? 32 : 18, 0, 0],
     legend: { show: false },
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
-    cursor: { y: false, points: { size: 8 }, drag: { dist: 8 } },
-    scales: { x: { time: Boolean(spec.time), range, ...spec.xScale }, y: { range: spec.range ?? paddedRange(0.04) } },
+    cursor: { x: false, y: false, points: { show: false }, drag: { dist: 8, setScale: false }, bind: { dblclick: () => null } },
+    scales: { x: { time: Boolean(spec.time), range }, y: { range: spec.range ?? paddedRange(0.04) } },
     axes: [
       { ...axis, ...across, grid: { show: false }, size: spec.time ? 44 : 28, label: spec.xLabel, labelSize: 18, labelFont: axis.font, ...spec.xAxis },
       { ...axis, size, values: ticks(spec.unit), ...(spec.unit === "count" && { incrs: whole }) },
@@ -96,11 +93,11 @@ function plotOptions(spec, width) {
 }
 
 /**
- * spec: {title, x, lines, unit, tip(i), and optionally time, open(i), behind(plot), keys, range}.
- * It is drawn by drawCharts(), once it is in the page and has a width.
+ * spec: {title, x, lines, unit, tip(dot), and optionally time, link(dot), zoom, behind(plot), keys, range, byX}.
+ * `zoom` is the name under which the address keeps the zoom. It is drawn by drawCharts(), once it has a width.
  */
 function chart(spec) {
-  const label = `${spec.title}. Arrow keys move between points${spec.open ? ", and Enter opens one" : ""}.`;
+  const label = `${spec.title}. Arrow keys move between points${spec.link ? ", and Enter opens one" : ""}.`;
   const box = h("div.chart", { tabindex: 0, role: "group", "aria-label": label });
   const entries = [...spec.lines.filter((each) => each.label), ...(spec.keys ?? [])];
   pendingCharts.push(() => box.isConnected && mount(box, spec));
@@ -108,44 +105,35 @@ function chart(spec) {
 }
 
 function mount(box, spec) {
-  const options = plotOptions(spec, box.clientWidth), tip = h("div.tip", { role: "status", hidden: true });
-  options.hooks.setCursor = [(plot) => showTip(plot, tip, spec)];
-  const plot = new uPlot(options, [spec.x, ...spec.lines.map((each) => each.values)], box);
-  plot.over.append(tip);
-  if (spec.open) {
-    plot.over.classList.add("opens");
-    plot.over.addEventListener("click", () => plot.cursor.idx != null && spec.open(plot.cursor.idx, plot));
+  const margin = (spec.x.at(-1) - spec.x[0] || (spec.time ? 50 * DAY : 50)) * (spec.margin ?? 0.015);
+  const whole = [spec.x[0] - margin, spec.x.at(-1) + margin], linked = spec.zoom ? param(spec.zoom).split("_").map(Number) : [];
+  let zoomed = linked.length === 2 && linked.every(Number.isFinite) && linked[0] < linked[1] ? linked : null;
+  const reset = h("button.reset", { hidden: !zoomed, onclick: () => zoom(null) }, "Reset zoom");
+  function zoom(range) {
+    zoomed = range;
+    reset.hidden = !range;
+    if (spec.zoom) remember({ [spec.zoom]: range?.join("_") });
+    const [min, max] = range ?? whole;
+    plot.setScale("x", { min, max });
+    box.focus({ preventScroll: true });
   }
-  box.addEventListener("keydown", (event) => moveByKey(plot, spec, event));
-  box.addEventListener("blur", () => plot.setCursor({ left: -10, top: -10 }));
+  function onSelect({ select }) {
+    if (!select.width) return;
+    const [low, high] = [select.left, select.left + select.width].map((at) => plot.posToVal(at, "x"));
+    plot.setSelect({ width: 0, height: 0 }, false);
+    zoom(spec.zoom ? [Math.floor(low), Math.ceil(high)] : [low, high]);
+  }
+  const options = plotOptions(spec, box.clientWidth, () => zoomed ?? whole);
+  options.hooks.setSelect = [onSelect];
+  const plot = new uPlot(options, [spec.x, ...spec.lines.map((each) => each.values)], box);
+  box.append(reset);
+  followPointer(box, plot, spec, { isZoomed: () => Boolean(zoomed), zoomOut: () => zoom(null) });
   const observer = new ResizeObserver(() => {
     if (box.clientWidth && box.clientWidth !== plot.width) plot.setSize({ width: box.clientWidth, height: options.height });
   });
   observer.observe(box);
   box.plot = plot;
   liveCharts.push({ box, plot, observer });
-}
-
-function showTip(plot, tip, spec) {
-  const { idx, left } = plot.cursor;
-  tip.hidden = idx == null;
-  if (tip.hidden) return;
-  fill(tip, spec.tip(idx, plot));
-  const beside = left > plot.over.clientWidth / 2 ? left - tip.offsetWidth - 14 : left + 14;
-  tip.style.left = `${Math.max(Math.min(beside, plot.over.clientWidth - tip.offsetWidth), -plot.over.offsetLeft)}px`;
-}
-
-function moveByKey(plot, spec, event) {
-  const now = plot.cursor.idx, last = spec.x.length - 1, stride = event.shiftKey ? 10 : 1;
-  if (event.key === "Enter" && now != null) return spec.open?.(now, plot);
-  const wanted = { ArrowLeft: now == null ? last : now - stride, ArrowRight: now == null ? 0 : now + stride, Home: 0, End: last }[event.key];
-  if (wanted == null) return;
-  event.preventDefault();
-  const index = Math.min(Math.max(wanted, 0), last);
-  if (spec.x[index] < plot.scales.x.min || spec.x[index] > plot.scales.x.max) return;
-  plot.setCursor({ left: plot.valToPos(spec.x[index], "x"), top: 0 }, false);
-  plot.cursor.idx = index; // points may be closer together than a pixel
-  showTip(plot, plot.over.querySelector(".tip"), spec);
 }
 
 function drawCharts() {

@@ -1,0 +1,87 @@
+// Any two runs side by side.
+"use strict";
+
+/** `key.id` names a run, and `key` alone the newest of a series. */
+async function runAt(text) {
+  const [key, id] = text.split(".");
+  return loadRun(key, id ?? site.byKey.get(key)?.run);
+}
+
+function sidePicker(name, run) {
+  const { row, runs } = run.series, side = name.toUpperCase();
+  const everySeries = site.series.map((each) => [each.key, each.title]).sort((a, b) => byText(a[1], b[1]));
+  const everyRun = runs.map((each) => [each.id, dotted(moment(each.time), shortId(each.id), each.outcome !== "ok" && each.outcome, each.trial, each.aside && "set aside")]).reverse();
+  return card([side, " ", runLink(run), " ", badges(outcomeBadge(run.outcome), runBadges(run))], h("div.controls",
+    select(`Series ${side}`, everySeries, row.key, (key) => choose({ [name]: key })),
+    select(`Run ${side}`, everyRun, run.id, (id) => choose({ [name]: `${row.key}.${id}` }))));
+}
+
+/** Between figures of which one is zero or less, a change is given as their difference. */
+function figuresCard(a, b) {
+  const cells = ([name, metric]) => {
+    const [before, after] = [a, b].map((run) => run.figures.get(name));
+    const isShare = before > 0 && after > 0, known = before != null && after != null;
+    const change = isShare ? percent(after / before - 1) : known ? (after > before ? "+" : "") + figure(metric, after - before) : UNKNOWN;
+    return [[h("span.name", metric.title), h("small", { title: `${metric.better} is better` }, metric.better === "higher" ? " ↑" : " ↓")], figure(metric, before), figure(metric, after), change];
+  };
+  const known = [...new Map([...a.series.row.metrics, ...b.series.row.metrics])].filter(([name]) => a.figures.has(name) || b.figures.has(name));
+  return known.length > 0 && card("Figures", table(["Figure", ">A", ">B", ">Change"], known.map(cells)), note("An arrow shows which way is better."));
+}
+
+function comparisonTitle(a, b) {
+  const { row, chance } = a.series, metric = row.metrics.get(row.main), [before, after] = [a, b].map((run) => run.figures.get(row.main));
+  const unlike = ["trainer", ...site.workload, "accelerator", "devices"].filter((key) => row[key] != null && b.series.row[key] != null && row[key] !== b.series.row[key]);
+  if (a === b) return ["Compare two runs", "Both sides are the same run."];
+  if (a.outcome !== "ok" || b.outcome !== "ok") return ["Compare two runs", "A failed run's figures are shown, but say little about speed."];
+  if (unlike.length) return ["These runs did different work", `They differ in ${unlike.join(", ")}, so go by the rates and not by step time.`];
+  if (!(before > 0 && after > 0)) return ["Compare two runs", `A side has no ${metric.title} above zero, so go by the figures below.`];
+  const change = (metric.better === "lower" ? after / before : before / after) - 1, moved = `${headingOf(metric)} changed by ${percent(after / before - 1)}.`;
+  const title = change ? `B is ${sizeOf(change, metric.tellsSpeed || metric.ofAStep)} than A` : `Both have the same ${metric.title}`;
+  if (a.trial === "profile" || b.trial === "profile") return [title, `${moved} A profiler slows the run that it watches, so take the size from plain runs.`];
+  if (chance == null) return [title, `${moved} One run a side cannot tell a small change from noise.`];
+  return [
+    Math.max(after / before, before / after) - 1 < chance ? "A and B are within noise of each other" : title,
+    `${moved} Two runs of A's series differ by up to ${inUnit(chance, "fraction", 3)} through noise alone.`,
+  ];
+}
+
+/** The suspects first. The rest is folded: names and paths, facts, and what only one of the runs got to tell. */
+function differencesCard(a, b) {
+  const suspects = suspectsBetween(a, b), named = new Set(suspects.map(({ key }) => key));
+  const rest = ["facts", "about", "suspects"].flatMap((group) => differences(a[group], b[group])).filter(({ key }) => !named.has(key));
+  const value = (each) => (each == null ? h("small", "not set") : h("code", valueText(each)));
+  const cells = (each) => [[h("b.name", each.key), " ", webLink(each.link, "commits")], value(each.before), value(each.after)];
+  const rows = (some) => table(["", "A", "B"], some.map(cells));
+  return card("What changed",
+    h("div", { id: "suspects" }, suspects.length ? firstFew(suspects, 20, rows) : note("Nothing that both runs recorded could explain a change.")),
+    rest.length > 0 && folded(count(rest.length, "other difference"), firstFew(rest, 40, rows)));
+}
+
+/** That of the two runs' own profiles, or else that of the incident which lies between them. */
+async function kernelsCard(a, b) {
+  const own = (await loadProfile(b))?.against[a.id], hit = hitAt(b);
+  const incident = !own && hit && a.time < hit.began && (await load("incidents")).incidents.find(({ id }) => id === hit.incident);
+  if (own) return card("Where the time went", differenceParts(own));
+  if (incident?.profile) return card(["Where the time went in ", incidentLink(incident.id)], differenceParts(incident.profile));
+  return a !== b && [a, b].every((run) => run.series.profiled.includes(run.id)) && card("Where the time went", commandBox(`stepwatch profile diff ${a.id} ${b.id}`));
+}
+
+async function comparePage() {
+  if (!site.series.length) return heading("Compare two runs", "This report has no runs.");
+  const b = await runAt(param("b") || site.series[0].key);
+  const a = param("a") ? await runAt(param("a")) : (await baselineOf(b)).run ?? b.series.runs[b.position - 1] ?? (await runAt(site.series.at(-1).key));
+  remember({ a: `${a.series.row.key}.${a.id}`, b: `${b.series.row.key}.${b.id}` });
+  const details = await Promise.all([a, b].map(loadDetails)), sides = details.flatMap((each, n) => (each ? [["AB"[n], each]] : []));
+  return [
+    heading(...comparisonTitle(a, b), action(toCompare(b.series.row.key, b.id, a.series.row.key, a.id), "Swap A and B")),
+    h("div.columns", sidePicker("a", a), sidePicker("b", b)),
+    differencesCard(recordOf(a), recordOf(b)),
+    await kernelsCard(a, b),
+    h("div.columns",
+      curvesCard({ title: "Step time after warm-up", unit: "s" }, sides.map(([label, each]) => [label, each.step, settledSeconds(each)])),
+      curveCards(b.series.row, sides)),
+    sides.length < 2 && note("This report had no room for the steps of a side, so that has no curve."),
+    figuresCard(a, b),
+    card("For a verdict with its interval", commandBox(`stepwatch compare ${a.id} ${b.id}`)),
+  ];
+}
