@@ -29,13 +29,14 @@ ALARM_WIDE = 1500.0
 """Those that make a change of several cases."""
 _COMPANY = 2.0
 """The logarithm of the odds at which a case that has changed is taken not to be alone."""
-_FAR = 13.0, 0.14
+_FAR = 13.0, 0.155
 _STILL = 40.0, 0.05
 """One value is a change by itself at so many standard deviations and so much: for any series, and for a still one."""
 _FAR_YOUNG = 9.0
 """The same before the noise is known."""
 _BEYOND = 4.0
-"""It must also be this many times further out than any value that came back the next night."""
+"""It must also be this many times further out than any value that came back the next night: more, where that was
+a stray and no noise."""
 _CONFIRMED = 3.5
 """Reruns rule out a stray run, but not a slow night. So they settle only a rise of so many standard deviations."""
 _FADE = 0.993
@@ -122,8 +123,9 @@ class Alarms:
         size, errors = np.abs(look.values - monitor.level), np.abs(look.errors)
         far = (errors > (_FAR_YOUNG if monitor.step < HOLD else _FAR[0])) & (size > _FAR[1])
         far |= (np.minimum(errors, size / self._nights.noise.sd) > _STILL[0]) & (size > _STILL[1])
+        has_strayed = np.maximum(self._furthest / (3 * self._nights.noise.sd), 1)
         has_level = (monitor.weight > 1.5) | (self._nights.weight > 1.5)
-        far &= (size > _BEYOND * self._furthest) & has_level & self._at_once
+        far &= (size > _BEYOND * self._furthest * has_strayed) & has_level & self._at_once
         if confirmed.any():
             far |= confirmed & (monitor.score_of(errors) > _CONFIRMED)
         far &= size > self._least

@@ -14,7 +14,7 @@ from stepwatch.model.steps import Floats
 
 _SHORTEST = 3
 """Fewer rows than this are stray nights and not a level, unless they are the last."""
-_EVIDENCE = 4.4
+_EVIDENCE = 4.6
 """Standard errors between two levels. Any row could have been chosen, so it takes more than the usual two."""
 _BENEFIT_OF_DOUBT = 10
 """Rows for which the newest change needs no further evidence."""
@@ -24,33 +24,61 @@ _SLACK = 0.8
 
 def settled_starts(costs: Floats, followed: Followed, least: float) -> list[int]:
     """The first rows of the levels after the first."""
-    noise = followed.standing
-
-    @cache
-    def level(begin: int, end: int) -> float:
-        return robust_mean(costs[begin:end], noise.sd)[0]
-
     noticed = sorted({0, *(shift.begin for shift in followed.shifts), len(costs)})
-    edges = sorted(
-        {*noticed, *(begin + _best_split(costs[begin:end], noise) for begin, end in pairwise(noticed))}
-    )
-    young = noticed[-2] if len(costs) - noticed[-2] <= _BENEFIT_OF_DOUBT else None
-    while len(edges) > 2:
-        levels = [level(*span) for span in pairwise(edges)]
-        weakest = _weakest(edges, levels, noise, least, young)
-        if weakest is None:
-            for i in range(1, len(edges) - 1):
-                span, guess = costs[edges[i - 1] : edges[i + 1]], edges[i] - edges[i - 1]
-                edges[i] = edges[i - 1] + _place(span, levels[i - 1], levels[i], noise, guess)
-            break
-        del edges[weakest]
+    levels = _Levels(costs, followed.standing, least, noticed[-2])
+    missed = (begin + _best_split(costs[begin:end], followed.standing) for begin, end in pairwise(noticed))
+    edges = levels.placed(levels.pruned(sorted({*noticed, *missed})))
+    while (kept := levels.pruned(edges)) != edges:
+        edges = levels.placed(kept)
     return edges[1:-1]
 
 
-def _standard_error(noise: Standing, *lengths: int) -> float:
-    """Of the difference between levels over so many rows."""
-    lingering = (1 - noise.correlation) / (1 + noise.correlation)
-    return noise.sd * math.sqrt(sum(1 / (1 + (length - 1) * lingering) for length in lengths))
+class _Levels:
+    """Edges are the first rows of levels, and then the number of rows."""
+
+    def __init__(self, costs: Floats, noise: Standing, least: float, newest_noticed: int) -> None:
+        self._costs, self._noise = costs, noise
+        self._least = _SLACK * max(least, LEAST_SD * noise.sd)
+        is_young = len(costs) - newest_noticed <= _BENEFIT_OF_DOUBT
+        self._young_from = newest_noticed - 1 if is_young else len(costs)
+        self._level, self._evidence = cache(self._level_of), cache(self._evidence_of)
+
+    def pruned(self, edges: list[int]) -> list[int]:
+        """Without the weakest change, again and again, until all have the evidence."""
+        edges = list(edges)
+        while len(edges) > 2:
+            evidence, i = min((self._evidence(*edges[i - 1 : i + 2]), i) for i in range(1, len(edges) - 1))
+            if evidence > _EVIDENCE:
+                break
+            del edges[i]
+        return edges
+
+    def placed(self, edges: list[int]) -> list[int]:
+        edges, levels = list(edges), [self._level(*span) for span in pairwise(edges)]
+        for i in range(1, len(edges) - 1):
+            span, guess = self._costs[edges[i - 1] : edges[i + 1]], edges[i] - edges[i - 1]
+            edges[i] = edges[i - 1] + _place(span, levels[i - 1], levels[i], self._noise, guess)
+        return edges
+
+    def _level_of(self, begin: int, end: int) -> float:
+        return robust_mean(self._costs[begin:end], self._noise.sd)[0]
+
+    def _evidence_of(self, begin: int, edge: int, end: int) -> float:
+        """Standard errors between two levels. Below 0 where one is too brief, or the step is too small."""
+        before, after = self._level(begin, edge), self._level(edge, end)
+        step, is_young = abs(after - before), end == len(self._costs) and edge >= self._young_from
+        if edge - begin < _SHORTEST or (end - edge < _SHORTEST and not is_young):
+            return -2 - 1 / (1 + step)
+        if step <= self._least:
+            return -1 / (1 + step)
+        if is_young:
+            return math.inf
+        # Where the rows scatter more than the series does at its end, their own spread counts.
+        residuals = np.concatenate([self._costs[begin:edge] - before, self._costs[edge:end] - after])
+        variance = max(self._noise.sd**2, float(np.minimum(residuals**2, step**2).mean()))
+        lingering = (1 - self._noise.correlation) / (1 + self._noise.correlation)
+        worths = (1 + (length - 1) * lingering for length in (edge - begin, end - edge))
+        return step / math.sqrt(variance * sum(1 / worth for worth in worths))
 
 
 def _best_split(costs: Floats, noise: Standing) -> int:
@@ -64,32 +92,11 @@ def _best_split(costs: Floats, noise: Standing) -> int:
     return _SHORTEST + int(scores[_SHORTEST - 1 : len(costs) - _SHORTEST].argmax())
 
 
-def _weakest(
-    edges: list[int], levels: list[float], noise: Standing, least: float, young: int | None
-) -> int | None:
-    """Which edge to give up next, if any."""
-    lengths = [end - begin for begin, end in pairwise(edges)]
-    steps = [after - before for before, after in pairwise(levels)]
-    held = [*lengths[:-1], _SHORTEST] if edges[-2] == young else lengths
-    if brief := [i for i in range(len(steps)) if min(held[i : i + 2]) < _SHORTEST]:
-        return min(brief, key=lambda i: abs(steps[i])) + 1
-
-    def evidence(i: int) -> float:
-        if abs(steps[i]) <= max(_SLACK * least, _SLACK * LEAST_SD * noise.sd):
-            return abs(steps[i]) - 1
-        return (
-            math.inf if edges[i + 1] == young else abs(steps[i]) / _standard_error(noise, *lengths[i : i + 2])
-        )
-
-    weakest = min(range(len(steps)), key=evidence)
-    return weakest + 1 if evidence(weakest) <= _EVIDENCE else None
-
-
 def _place(costs: Floats, before: float, after: float, noise: Standing, guess: int) -> int:
     """The median of the belief about where one level gave way to the other."""
     if min(guess, len(costs) - guess) < _SHORTEST:
         return guess
-    fresh_sd = noise.sd * math.sqrt(1 - noise.correlation**2)
+    fresh_sd = max(noise.sd * math.sqrt(1 - noise.correlation**2), abs(after - before) / 4)
     old, new = (costs - before) / fresh_sd, (costs - after) / fresh_sd
 
     def fit(rows: Floats, previous: Floats) -> Floats:

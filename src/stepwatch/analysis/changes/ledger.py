@@ -10,7 +10,7 @@ _SAME_LEVEL = 2.0
 """Standard errors within which two levels cannot be told apart."""
 _DRIFT = 4.0
 """A rise of fewer standard errors than this, soon after another, is taken to be more of the same."""
-LEAST_SD = 1.3
+LEAST_SD = 1.55
 """Standard deviations between nights that a regression must have. Noise that lingers can hold a smaller rise."""
 _DIP_SD = 2.0
 """A fall of fewer is no level to be defended, however long it holds."""

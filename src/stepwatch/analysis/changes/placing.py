@@ -20,6 +20,8 @@ _PLAUSIBLE = 0.01
 """The belief that is left on either side of the plausible starts."""
 _NEAR = 3.8
 """Values within so many standard deviations of their median make a level."""
+_ERRATIC = 0.12
+"""What makes runs slow often makes them erratic. So a new level may have this share of its step as its noise."""
 _CLEAR = 3.0
 """Standard errors by which a case has moved, whatever the others did."""
 _MEAN_DISCOUNT = 3.0
@@ -72,7 +74,7 @@ def move_of(monitor: Monitor, column: int, start: int) -> Move | None:
     if np.isnan(values).all() or np.isnan(before):
         return None
     sd = float(monitor.noise.sd[column])
-    after, steps = robust_mean(values, sd)
+    after, steps = robust_mean(values, max(sd, _ERRATIC * abs(float(np.nanmedian(values)) - before)))
     return Move(
         column, float(before), float(weight), after, steps, sd * math.sqrt(1 / steps + 1 / max(weight, 0.02))
     )

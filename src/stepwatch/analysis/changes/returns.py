@@ -7,7 +7,7 @@ from stepwatch.analysis.changes.ledger import Ledger
 from stepwatch.analysis.changes.monitor import Look, Monitor
 from stepwatch.model.steps import Floats, Mask
 
-_RETURN = 4.5
+_RETURN = 5.8
 """The logarithm of the odds that make a return."""
 _FADED = 0.6
 """A level has come back by itself once it is within this share of the smallest change of interest."""
