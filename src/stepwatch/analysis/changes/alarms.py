@@ -21,7 +21,7 @@ from stepwatch.analysis.changes.placing import (
 )
 from stepwatch.model.steps import Floats, Mask
 
-ALARM, _OF_SUITE_SIZE = 600.0, 0.4
+ALARM, _OF_SUITE_SIZE = 600.0, 0.55
 """The odds that make a change of one case. They grow with this power of the number of cases in its suite."""
 _YOUNG = 10
 """They are twice as high after so many steps, and higher before: little is known yet of how the noise behaves."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepwatch.analysis.changes.evidence import Odds, RecentStarts, likelihood_ratios, stray_chance
-from stepwatch.analysis.changes.noise import CLIP, NoiseModel
+from stepwatch.analysis.changes.noise import CLIP, LearnedNoise, NoiseModel
 from stepwatch.analysis.changes.panel import Groups
 from stepwatch.model.steps import Floats, Ints
 
@@ -43,7 +43,7 @@ class Monitor:
 
     def __init__(self, groups: Groups, assumed: Floats, floors: Floats) -> None:
         """`floors` has a row for each step."""
-        self.groups, self.noise, self.step = groups, NoiseModel(groups, assumed, floors), 0
+        self.groups, self.step, self._model = groups, 0, NoiseModel(groups, assumed, floors)
         steps, series = floors.shape
         columns = series + len(groups)
         self.level = np.full(series, np.nan)
@@ -57,6 +57,10 @@ class Monitor:
         self._odds, self._recent = Odds(columns), RecentStarts(groups) if groups.pooled else None
         self._previous, self._previous_variance = np.full(series, np.nan), np.zeros(series)
         self._lingering = np.zeros(series)
+
+    @property
+    def noise(self) -> LearnedNoise:
+        return self._model.now
 
     def prediction(self) -> Floats:
         return np.asarray(self.level + self.noise.correlation * self._lingering)
@@ -112,8 +116,8 @@ class Monitor:
         ordinary = 1 - stray_chance(
             self.score_of(np.nan_to_num(look.errors)), noise.stray_rate[: len(values)]
         )
-        noise.learn_strays(stray_chance(look.scores, noise.stray_rate))
-        noise.learn_lingering(values - self.level, ordinary)
+        self._model.learn_strays(stray_chance(look.scores, noise.stray_rate))
+        self._model.learn_lingering(values - self.level, ordinary)
         self._learn_level(look, values, ordinary)
         self._learn_moves(look, values)
         self.values[self.step] = values
@@ -122,7 +126,7 @@ class Monitor:
     def begin_level(self, column: int, start: int, level: float, weight: float) -> None:
         """A series has had another level from a step on."""
         self.level[column], self.weight[column], self._lingering[column] = level, weight, 0
-        self.noise.unlearn(column, start)
+        self._model.unlearn(column, start)
         self.forget(np.array([column]))
 
     def forget(self, columns: Ints) -> None:
@@ -176,7 +180,7 @@ class Monitor:
 
     def _learn_moves(self, look: Look, values: Floats) -> None:
         present, doubt = np.isfinite(values), np.minimum(look.excess_variance, self.noise.sd**2)
-        self.noise.learn_moves(
+        self._model.learn_moves(
             look.values - self._previous, (look.excess_variance + self._previous_variance) / 2
         )
         self._previous = np.where(present, values, self._previous)

@@ -21,7 +21,8 @@ _PLAUSIBLE = 0.01
 _NEAR = 3.8
 """Values within so many standard deviations of their median make a level."""
 _ERRATIC = 0.12
-"""What makes runs slow often makes them erratic. So a new level may have this share of its step as its noise."""
+"""What makes runs slow often makes them erratic. From its third value on, a new level may have this share of
+its step as its noise. Two values must agree closely, since they may be two strays."""
 _CLEAR = 3.0
 """Standard errors by which a case has moved, whatever the others did."""
 _MEAN_DISCOUNT = 3.0
@@ -74,7 +75,8 @@ def move_of(monitor: Monitor, column: int, start: int) -> Move | None:
     if np.isnan(values).all() or np.isnan(before):
         return None
     sd = float(monitor.noise.sd[column])
-    after, steps = robust_mean(values, max(sd, _ERRATIC * abs(float(np.nanmedian(values)) - before)))
+    erratic = _ERRATIC * abs(float(np.nanmedian(values)) - before) if np.isfinite(values).sum() > 2 else 0.0
+    after, steps = robust_mean(values, max(sd, erratic))
     return Move(
         column, float(before), float(weight), after, steps, sd * math.sqrt(1 / steps + 1 / max(weight, 0.02))
     )

@@ -9,32 +9,46 @@ _LOG_SD = np.arange(np.log(2e-4), np.log(30), 0.25)
 _VARIANCES = np.exp(2 * _LOG_SD)[:, None]
 _PRIOR_WIDTH = 1.2
 """Of the logarithm: an assumed standard deviation may well be off by a factor of ten."""
-_CHANGE_RATE = 0.005
-"""The chance that the noise itself changes on a night. It lets a turbulent time be forgotten."""
+_CHANGE_RATE, _WITH_LEVEL = 0.005, 0.3
+"""The chance that the noise itself changes: on any night, and with the level. It lets a turbulent time be forgotten."""
 _WILD_SHARE, _WILD_SCALE = 0.1, 4.0
-"""So many errors come from a step or a stray run and not from noise. They are Cauchy-distributed, this much wider."""
+"""So many errors come from a step and not from noise, strays aside. They are Cauchy-distributed, this much wider."""
 _SUITE_SPREAD = 0.4
 """By how much the logarithms of the cases' noises are expected to differ within a suite."""
+_ASSUMED_CASES = 4
+"""When a case's noise changes, it is expected to be like the others', and what is assumed counts as so many of them."""
 
 
 class SpreadFilter:
-    """One standard deviation for each column."""
+    """One standard deviation for each column. With `groups`, the columns of a suite inform each other."""
 
-    def __init__(self, assumed: Floats) -> None:
+    def __init__(self, assumed: Floats, groups: Groups | None = None) -> None:
         prior = np.exp(-0.5 * ((_LOG_SD[:, None] - np.log(np.maximum(assumed, 1e-4))) / _PRIOR_WIDTH) ** 2)
-        self._prior = prior / prior.sum(axis=0)
+        self._prior = self._after_change = prior / prior.sum(axis=0)
         self._belief = self._prior.copy()
+        self._groups = groups if groups and groups.pooled else None
 
-    def learn(self, errors: Floats, known_variance: Floats, worth: float = 1.0) -> None:
+    def learn(
+        self, errors: Floats, known_variance: Floats, worth: float = 1.0, stray_rate: Floats | float = 0.0
+    ) -> None:
         """Each error has the learned variance plus a known one. NaN teaches nothing."""
+        if groups := self._groups:
+            others = groups.spread(groups.total(self._belief)) - self._belief
+            self._after_change = others + _ASSUMED_CASES * self._prior
+            self._after_change /= self._after_change.sum(axis=0)
         seen = np.flatnonzero(~np.isnan(errors))
         variance = _VARIANCES + known_variance[seen]
         square = errors[seen] ** 2 / variance
-        usual = (1 - _WILD_SHARE) * np.exp(-0.5 * np.minimum(square, 200)) / np.sqrt(2 * np.pi)
-        wild = _WILD_SHARE * _WILD_SCALE / np.pi / (_WILD_SCALE**2 + square)
-        belief = (1 - _CHANGE_RATE) * self._belief[:, seen] + _CHANGE_RATE * self._prior[:, seen]
+        share = np.broadcast_to(_WILD_SHARE + np.minimum(stray_rate, 0.3), errors.shape)[seen]
+        usual = (1 - share) * np.exp(-0.5 * np.minimum(square, 200)) / np.sqrt(2 * np.pi)
+        wild = share * _WILD_SCALE / np.pi / (_WILD_SCALE**2 + square)
+        belief = (1 - _CHANGE_RATE) * self._belief[:, seen] + _CHANGE_RATE * self._after_change[:, seen]
         belief *= ((usual + wild) / np.sqrt(variance)) ** worth
         self._belief[:, seen] = belief / belief.sum(axis=0)
+
+    def doubt(self, column: int) -> None:
+        """A series has changed its level, and may have changed its noise with it."""
+        self._belief[:, column] += _WITH_LEVEL * (self._after_change[:, column] - self._belief[:, column])
 
     def relearn(self, columns: Ints, errors: Floats, known_variances: Floats, worth: float) -> None:
         """Forget what some columns have taught, and learn from some rows alone."""
@@ -44,14 +58,14 @@ class SpreadFilter:
             own[columns] = row[columns]
             self.learn(own, known, worth)
 
-    def estimate(self, groups: Groups | None = None) -> tuple[Floats, Floats]:
+    def estimate(self) -> tuple[Floats, Floats]:
         """Each standard deviation and its degrees of freedom, drawn towards its suite's (empirical Bayes)."""
         peak = self._belief**2  # squared, so that a faint second peak does not pull the mean
         peak /= peak.sum(axis=0)
         mean = _LOG_SD @ peak
         variance = 2 * (_LOG_SD**2 @ peak - mean**2) + 0.003
-        if groups and groups.pooled:
-            mean, variance = _shrunk(mean, variance, groups)
+        if self._groups:
+            mean, variance = _shrunk(mean, variance, self._groups)
         return np.exp(mean), 0.5 / variance
 
 
