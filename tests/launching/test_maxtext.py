@@ -89,6 +89,9 @@ def test_the_example_trains_four_real_models_and_every_step_is_stored(cli, monke
         np.testing.assert_allclose(
             run.steps.seconds, [r["perf/step_time_seconds"] for r in theirs], atol=5.1e-4
         )
+        if run.summary.step_time.median < 1:  # its event file does not
+            exact = [r["perf/step_time_seconds"] for r in theirs]
+            np.testing.assert_allclose(run.steps.column("precise_seconds"), exact, rtol=1e-5)
         np.testing.assert_allclose(
             run.steps.column("loss"), [r["learning/loss"] for r in theirs], atol=5.1e-4
         )

@@ -358,11 +358,12 @@ def test_the_last_logged_digit_must_last_to_fail(gate):
     assert gate(*nights([0.013] * 3, noise=0, first=11))["verdict"] == "regressed"
 
 
-def test_a_small_fix_does_not_fail_on_its_first_night(gate):
+def test_a_fix_that_might_be_luck_needs_a_second_night(gate):
     store(nights(QUIET + [1.04] * 6))
-    verdict = gate(run_with(1.0, 36))
+    assert "newest-apart" in gate(run_with(1.0, 36))["codes"]
+    verdict = gate(run_with(1.001, 37))
     assert (verdict["verdict"], verdict["change"] < 0) == ("improved", True)
-    assert gate(*nights([1.04] * 3, first=37))["verdict"] == "regressed"
+    assert gate(*nights([1.04] * 3, first=38))["verdict"] == "regressed"
 
 
 def test_a_jump_in_a_young_series_is_shown_and_not_taken_for_noise(gate):

@@ -47,6 +47,10 @@ class Rules:
         """Where it has written `plugins/profile`, if that may be outside the run directory."""
         return None
 
+    def event_files(self, suspects: Mapping[str, str]) -> list[Path]:
+        """Those in which it keeps its step times more exactly than its log does."""
+        return []
+
     def tuning_space(self, accelerator: Accelerator | None) -> Mapping[str, str]:
         """What `tune` varies where it is not told: the values of each key, as `--over` takes them."""
         return {}

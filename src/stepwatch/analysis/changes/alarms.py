@@ -17,15 +17,16 @@ from stepwatch.analysis.changes.placing import (
     company,
     in_one_case,
     in_several_cases,
+    is_overtaken,
     move_of,
 )
 from stepwatch.model.steps import Floats, Mask
 
-ALARM, _OF_SUITE_SIZE = 600.0, 0.55
+ALARM, _OF_SUITE_SIZE = 680.0, 0.4
 """The odds that make a change of one case. They grow with this power of the number of cases in its suite."""
 _YOUNG = 10
 """They are twice as high after so many steps, and higher before: little is known yet of how the noise behaves."""
-ALARM_WIDE = 1500.0
+ALARM_WIDE = 1300.0
 """Those that make a change of several cases."""
 _COMPANY = 2.0
 """The logarithm of the odds at which a case that has changed is taken not to be alone."""
@@ -101,7 +102,7 @@ class Alarms:
         self, monitor: Monitor, column: int, direction: int, far: bool, upgraded: Upgraded
     ) -> Iterator[Candidate]:
         found = in_one_case(monitor, column, direction, upgraded)
-        agreed = any(move.steps > 1 for move in found.moves)
+        agreed = any(move.steps > 1 and not is_overtaken(monitor, move) for move in found.moves)
         if not (
             agreed and found.log_odds > math.log(self._needed[column] * (1 + _YOUNG / (monitor.step + 1)))
         ):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.analysis.changes.evidence import Odds, RecentStarts, likelihood_ratios, stray_chance
+from stepwatch.analysis.changes.evidence import Odds, RecentStarts, density, likelihood_ratios, stray_chance
 from stepwatch.analysis.changes.noise import CLIP, LearnedNoise, NoiseModel
 from stepwatch.analysis.changes.panel import Groups
 from stepwatch.model.steps import Floats, Ints
@@ -78,6 +78,12 @@ class Monitor:
         return np.asarray(
             np.sign(errors) * np.sqrt(dof * np.log1p(errors**2 / dof)) * (8 * dof + 1) / (8 * dof + 3)
         )
+
+    def density_of(self, errors: Floats, stray_rate: Floats) -> Floats:
+        """On the scale of the errors, where far scores are stretched thin."""
+        squares = np.maximum(errors**2 / self.noise.dof, 1e-9)
+        slope = np.sqrt(squares / np.log1p(squares)) / (1 + squares)
+        return np.asarray(density(self.score_of(errors), stray_rate) * slope)
 
     def look(
         self,

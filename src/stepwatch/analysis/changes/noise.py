@@ -16,7 +16,7 @@ _MOST_DOF = 30.0
 _MEMORY = 120
 """Steps from which the stray rate and the correlations are learned."""
 _STRAY_PRIOR = 0.02, 8.0
-_LINGER_PRIOR = 0.2, 12.0
+_LINGER_PRIOR = 0.25, 12.0
 _SHARED_PRIOR = 0.3, 3.0
 """The stray rate, and the correlations between steps and between cases: as expected, and the steps that is worth."""
 _SUITE_WORTH = 100.0

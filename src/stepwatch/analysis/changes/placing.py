@@ -82,6 +82,12 @@ def move_of(monitor: Monitor, column: int, start: int) -> Move | None:
     )
 
 
+def is_overtaken(monitor: Monitor, move: Move) -> bool:
+    """Whether the newest value is far beyond the new level. It is then evidence of another start, not of this one."""
+    beyond = np.sign(move.after - move.before) * (monitor.values[monitor.step, move.column] - move.after)
+    return bool(beyond > max(_NEAR * monitor.noise.sd[move.column], abs(move.after - move.before)))
+
+
 def in_one_case(monitor: Monitor, column: int, direction: int, upgraded: Upgraded) -> Candidate:
     """The best account of the evidence in one series."""
     first, factors = _factors(monitor, np.array([column]), direction, _LONGEST)
@@ -157,8 +163,9 @@ def _those_hit(monitor: Monitor, columns: Ints, start: int, direction: int) -> l
     moves = [move for column in columns.tolist() if (move := move_of(monitor, column, start))]
     sizes = SIGNS[direction] * np.array([move.after - move.before for move in moves])
     errors = np.array([move.error for move in moves])
-    hit = sizes > errors
+    clear = sizes > _CLEAR * errors
+    hit = clear if clear.sum() > 1 else sizes > errors
     for _ in range(4):
         if hit.any():
             hit = (sizes > np.median(sizes[hit]) / 2) & (sizes > errors)
-    return [move for move, chosen in zip(moves, hit | (sizes > _CLEAR * errors), strict=True) if chosen]
+    return [move for move, chosen in zip(moves, hit | clear, strict=True) if chosen]

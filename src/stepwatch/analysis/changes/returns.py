@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from stepwatch.analysis.changes.evidence import density
 from stepwatch.analysis.changes.ledger import Ledger
 from stepwatch.analysis.changes.monitor import Look, Monitor
 from stepwatch.model.steps import Floats, Mask
 
-_RETURN = 5.8
+_RETURN = 6.3
 """The logarithm of the odds that make a return."""
 _FADED = 0.6
 """A level has come back by itself once it is within this share of the smallest change of interest."""
@@ -53,6 +52,6 @@ class Returns:
         nights, sd = self._nights, np.sqrt(look.variance)
         rate = nights.noise.stray_rate[: len(sd)]
         there, here = (
-            density(nights.score_of((look.values - level) / sd), rate) for level in (self.level, nights.level)
+            nights.density_of((look.values - level) / sd, rate) for level in (self.level, nights.level)
         )
         return np.asarray(np.maximum(self._evidence + np.nan_to_num(np.log(there / here)), 0))

@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stepwatch import rundir
+from stepwatch.analysis.run.clocks import with_precise_seconds
 from stepwatch.analysis.run.power import with_power
+from stepwatch.errors import UserError
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import TagFilter, read_group
 from stepwatch.launchers.gpus import SAMPLE
@@ -17,6 +19,7 @@ from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Ending, Note, Run
 from stepwatch.readers.bytes.grouping import Group, grouped
 from stepwatch.readers.bytes.sources import sources
+from stepwatch.readers.logs.reading import Reading
 from stepwatch.trainers.commands import rules_of
 
 _CLOCKS_DIFFER = 60
@@ -38,6 +41,7 @@ def collect(
         files = [replace(each, name=each.name.removeprefix(f"{folder}/")) for each in files]
         job = Group(rundir.LOGS, [member for group in grouped(files) for member in group.members])
         reading = read_group(job, declared.pattern, TagFilter(), one_run=True).readings[0]
+    reading = _with_finer_clock(reading)
     run = replace(run_of(run_id, reading, declared, ending), sources=tuple(each.name for each in files))
     nodes = [
         {float(k.removeprefix(SAMPLE)): v for k, v in node.items() if k.startswith(SAMPLE)}
@@ -48,6 +52,16 @@ def collect(
         run = _with_profile(run, folder)
     rundir.write(run)
     return run
+
+
+def _with_finer_clock(reading: Reading) -> Reading:
+    """From the trainer's newest event file. The log is enough, so one that cannot be read is passed over."""
+    with suppress(OSError, UserError), ExitStack() as stack:
+        for path in sorted(rules_of(reading.trainer).event_files(reading.suspects))[-1:]:
+            for group in grouped(sources(str(path), stack)):
+                events = read_group(group, None, TagFilter(), one_run=True).readings[0]
+                return replace(reading, steps=with_precise_seconds(reading.steps, events.steps))
+    return reading
 
 
 def _with_profile(run: Run, folder: Path) -> Run:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch import rundir
+from stepwatch.analysis.run.clocks import with_precise_seconds
 from stepwatch.errors import UserError
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import Found, TagFilter, read_groups
@@ -157,5 +158,8 @@ def _same_job(log: Reading, side: Reading) -> bool:
 
 
 def _enriched(log: Reading, side: Reading) -> Reading:
-    best = log if len(log.steps) else replace(side, symptoms=log.symptoms)
+    if len(log.steps):
+        best = replace(log, steps=with_precise_seconds(log.steps, side.steps))
+    else:
+        best = replace(side, symptoms=log.symptoms)
     return replace(best, facts={**side.facts, **log.facts}, suspects=side.suspects | log.suspects)

@@ -42,6 +42,10 @@ class MaxTextRules(Rules):
         folder = run.suspects.get("setting.tensorboard_dir")
         return Path(folder) if folder else None
 
+    def event_files(self, suspects: Mapping[str, str]) -> list[Path]:
+        folder = suspects.get("setting.tensorboard_dir")
+        return list(Path(folder).glob("*/events.out.tfevents.*")) if folder else []
+
     def tuning_space(self, accelerator: Accelerator | None) -> Mapping[str, str]:
         spaces = ConfigParser()
         spaces.read(Path(__file__).with_name("tuning.ini"), "utf-8")

@@ -1,0 +1,111 @@
+"""Everyday work neither turns the gate green nor hides a cause."""
+
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from stepwatch.model.run import Context
+from tests.builders import FACTS
+from tests.launching.helpers import write_suite
+from tests.verdicts.nights import nights, run_with, store
+
+OLD_JAX, NEW_JAX = {"jax": "0.8.2"}, {"jax": "0.9.0"}
+LARGER = FACTS | {"global_batch_size": 16}
+
+
+def regressed(cli, *words):
+    [verdict] = [each for each in cli.json("check", *words, status=1)["verdicts"] if each["failed"]]
+    return verdict
+
+
+def keys(found):
+    return [suspect["key"] for suspect in found["suspects"]]
+
+
+@pytest.mark.parametrize("facts", [LARGER, FACTS | {"precision": "fp8"}])
+def test_a_run_with_another_workload_closes_no_regression(cli, facts):
+    store([*nights([1] * 20 + [1.2] * 3), run_with(1.5, 22.5, facts=facts)])
+    assert regressed(cli)["change"] == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_larger_batch_that_never_fits_is_a_failure(cli):
+    store([*nights([1] * 8), *nights([1] * 3, first=8, facts=LARGER, outcome="oom")])
+    verdict = regressed(cli)
+    assert (verdict["failed"], keys(verdict)) == (["outcome"], ["global_batch_size"])
+
+
+def test_a_version_that_lands_again_is_named_again(cli):
+    store(nights([1] * 15, 0.003, suspects=OLD_JAX))
+    store(nights([1.1] * 4, 0.003, 15, suspects=NEW_JAX))
+    store(nights([1] * 3, 0.003, 19, suspects=OLD_JAX))
+    store(nights([1.1] * 3, 0.003, 22, suspects=NEW_JAX))
+    assert keys(regressed(cli)) == ["jax"]
+
+
+def test_faster_runs_by_hand_are_named_with_the_command_that_sets_them_aside(cli):
+    usual, by_hand = ({"setting.remat_policy": policy} for policy in ("full", "minimal"))
+    store(nights([1] * 15, 0.003, suspects=usual))
+    store(nights([0.86] * 8, 0.003, 15, suspects=by_hand))
+    store(nights([1] * 2, 0.003, 23, suspects=usual))
+    verdict = regressed(cli)
+    assert keys(verdict) == ["setting.remat_policy"]
+    advice = verdict["reasons"][verdict["codes"].index("hand-runs")]
+    cli(*shlex.split(advice.partition("stepwatch ")[2]))
+    assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"
+
+
+def test_one_afternoon_of_faster_runs_is_no_level_to_keep(cli):
+    store(nights([1] * 15, 0.003))
+    store(run_with(0.86 + turn / 2000, 14.4 + turn / 48) for turn in range(7))
+    store(nights([1] * 2, 0.003, 15))
+    cli("check")
+
+
+def test_a_slowdown_and_a_later_crash_each_keep_their_suspect(cli):
+    store(nights([1] * 15, 0.003, suspects=OLD_JAX | {"setting.remat_policy": "full"}))
+    store(nights([1.06] * 5, 0.003, 15, suspects=NEW_JAX | {"setting.remat_policy": "full"}))
+    store([run_with(1, 20, outcome="oom", suspects=NEW_JAX | {"setting.remat_policy": "minimal"})])
+    found = [(each["kind"], keys(each)) for each in cli.json("incidents")["incidents"]]
+    assert found == [("regression", ["jax"]), ("failure", ["setting.remat_policy"])]
+
+
+def test_a_healthy_branch_does_not_hide_that_main_is_slow(cli):
+    store(nights([1] * 20 + [1.2] * 3, context=Context(branch="main")))
+    store([run_with(1, 22.1, context=Context(branch="release"))])
+    shown = cli("check", status=None).output
+    assert "branch release" in shown
+    assert "branch=main" in shown
+
+
+def test_nights_of_preemption_are_silence(cli):
+    write_suite({"name": "llama", "command": "true"}, name="nightly", checks={"silence": "36h"})
+    store([*nights([1] * 10), *nights([1] * 21, first=10, outcome="preempted")])
+    assert regressed(cli, "until=2026-01-31T04:00:00Z")["failed"] == ["silence"]
+
+
+def test_a_renamed_benchmark_keeps_its_history_and_its_incident(cli):
+    store(nights([1] * 20 + [1.2] * 2))
+    [before] = cli.json("incidents")["incidents"]
+    write_suite({"name": "llama2", "was": ["llama"], "command": "true"}, name="nightly")
+    store(nights([1.2] * 2, first=22, name="llama2"))
+    [after] = cli.json("incidents")["incidents"]
+    assert (after["id"], after["cases"], regressed(cli)["name"]) == (before["id"], ["llama2"], "llama2")
+
+
+def test_a_new_batch_size_is_told_per_token(cli):
+    store(
+        [
+            *nights([1] * 10, 0.003),
+            run_with(1.6, 10, facts=LARGER, metrics={"tokens_per_second_per_device": 1280}),
+        ]
+    )
+    [verdict] = cli.json("check")["verdicts"]
+    assert (verdict["change"], keys(verdict)) == (pytest.approx(-0.2, abs=0.01), ["global_batch_size"])
+
+
+def test_a_label_that_replaces_another_is_held_against_it(cli):
+    store(nights([1] * 10, 0.003, labels={"jax": "0.8.1"}))
+    store([replace(run_with(1.1, 10), labels={"jax": "0.8.2"})])
+    [verdict] = cli.json("check", status=None)["verdicts"]
+    assert (verdict["change"], keys(verdict)) == (pytest.approx(0.1, abs=0.01), ["jax"])
