@@ -1,10 +1,10 @@
 """Time `stepwatch check` over a year of nights, and `detect` over one long series, as whole processes.
 
-    python benchmarks/check.py --series 1000 10000
+    python benchmarks/check.py --series 1000 10000 --against ../release
 
 Every watched figure is noisy, and one series in twenty has an open regression, some of them months old.
 Rows go in night by night, as they would in use. To keep the set-up short, only the runs that the gate may
-open have their documents and steps.
+open have their documents and steps. `--against` names another checkout, with its own `.venv`, to time too.
 """
 
 import argparse
@@ -88,36 +88,48 @@ def fill(path, count):
     return int((onset < NIGHTS).sum())
 
 
-def timed(*args):
-    """The JSON of a command, its wall and processor seconds, and its peak memory in MB."""
+def timed(*args, python=sys.executable):
+    """The JSON of a command, its processor seconds, and its cost in words."""
     began = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, "-m", "stepwatch", *args, "--json"], stdout=subprocess.PIPE
-    ) as process:
+    with subprocess.Popen([python, "-m", "stepwatch", *args, "--json"], stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    cost = f"{time.perf_counter() - began:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of processor)"
-    return json.loads(output), f"{cost}, {usage.ru_maxrss / 1024:.0f} MB"
+    wall, processor = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
+    cost = f"{wall:.1f} s ({processor:.1f} s of processor), {usage.ru_maxrss / 1024:.0f} MB"
+    return json.loads(output), processor, cost
+
+
+def time_other(checkout, count):
+    """Another checkout checks the same nights, in a store of its own format."""
+    python, store = checkout / ".venv" / "bin" / "python", Path(f"other-{count}.db").absolute()
+    script = "import check, sys; check.fill(sys.argv[1], int(sys.argv[2]))"
+    subprocess.run([python, "-B", "-c", script, store, str(count)], cwd=checkout / "benchmarks", check=True)
+    return timed("check", "--store", store, python=python)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--series", type=int, nargs="+", default=[1000, 10000])
+    parser.add_argument("--against", type=lambda text: Path(text).absolute())
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        counts = parser.parse_args().series
         os.chdir(name)
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program is compiled
-        values = np.random.default_rng(0).normal(1, 0.01, 100_000) * (
-            1 + 0.05 * (np.arange(100_000) // 5000 % 2)
-        )
+        levels = 1 + 0.05 * (np.arange(100_000) // 5000 % 2)
+        values = np.random.default_rng(0).normal(1, 0.01, len(levels)) * levels
         Path("long.csv").write_text("series,value\n" + "".join(f"s,{value:.5f}\n" for value in values))
-        found, cost = timed("detect", "long.csv")
+        found, _, cost = timed("detect", "long.csv")
         print(f"detect, 100,000 rows: {cost}; {len(found['series'][0]['changes'])} changes, 19 planted")
-        for count in counts:
+        for count in args.series:
             planted = fill(Path(f"{count}.db").absolute(), count)
-            found, cost = timed("check", "--store", f"{count}.db")
+            found, seconds, cost = timed("check", "--store", f"{count}.db")
             kinds = Counter(" ".join([v["verdict"], *v["failed"]]) for v in found["verdicts"])
             print(f"check, {count:,} series: {cost}; {dict(kinds)}, {planted} planted", flush=True)
+            if args.against:
+                _, theirs, cost = time_other(args.against, count)
+                print(
+                    f"  {args.against.name}: {cost}; ours takes {seconds / theirs:.2f} times the processor time"
+                )
 
 
 if __name__ == "__main__":

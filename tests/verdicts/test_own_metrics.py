@@ -80,7 +80,8 @@ def test_a_tensorboard_tag(cli, shared):
 WITH_ONE_MORE_METRIC = """
 from stepwatch.model import metrics
 metrics.METRICS["cache_misses"] = metrics.Metric(
-    "cache_misses", "cache misses", "", "lower", column="misses", watch=metrics.Watch("cache_misses"), headline="cache misses"
+    "cache_misses", "cache misses", "", "lower", column="misses", watch=metrics.Watch("cache_misses"),
+    headline="cache misses"
 )
 from stepwatch.cli import main
 main()
