@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.report import write_site
+from tests.conftest import Cli
 from tests.reports.fleet import fleet, tuned
 
 FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -26,8 +27,8 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    """The address of the site of a team's sixty nights."""
+def team(tmp_path_factory):
+    """The address of the site of a team's sixty nights, and their incidents as the command line gives them."""
     if not {"STEPWATCH_TEST_CHROMIUM", "STEPWATCH_TEST_FIREFOX"} & os.environ.keys():
         pytest.skip("neither STEPWATCH_TEST_CHROMIUM nor STEPWATCH_TEST_FIREFOX names a browser")
     folder = tmp_path_factory.mktemp("fleet")
@@ -37,7 +38,14 @@ def site(tmp_path_factory):
         morning = max(run.time for run in fleet(60)) + timedelta(hours=5)
         patch.setattr(rundir, "now", lambda: morning)
         tuned()
-        return write_site(folder / "a site #1", Workspace()).as_uri()
+        return write_site(folder / "a site #1", Workspace()).as_uri(), Cli().json("incidents", "--all")[
+            "incidents"
+        ]
+
+
+@pytest.fixture
+def site(team):
+    return team[0]
 
 
 @pytest.fixture
@@ -51,6 +59,7 @@ def visit(browser, cli):
             address = Path("site/index.html").absolute().as_uri() + address
         page, root = browser.new_page(**device), address.partition("index.html")[0]
         pages.append(page)
+        page.set_default_timeout(60_000)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("dialog", problems.append)

@@ -7,7 +7,8 @@ const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function number(value, digits = 4) {
   if (value == null) return UNKNOWN;
-  const decimals = value ? Math.min(Math.max(digits - 1 - Math.floor(Math.log10(Math.abs(value))), 0), 9) : 0;
+  const magnitude = Math.floor(Math.log10(Math.abs(value.toPrecision(digits))));
+  const decimals = value ? Math.min(Math.max(digits - 1 - magnitude, 0), 9) : 0;
   if (!numberFormats.has(decimals)) {
     const fixed = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
     numberFormats.set(decimals, new Intl.NumberFormat("en", fixed));

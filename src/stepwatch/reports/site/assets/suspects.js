@@ -26,7 +26,17 @@ function suspectsBetween(a, b) {
   const setup = ({ facts, run }) => new Map([...site.workload.map((key) => [key, facts.get(key)]), ...Object.entries(run.series.row.labels)]);
   const ofSeries = differences(setup(a), setup(b))
     .filter(({ key, before, after }) => before != null && after != null && !found.some((each) => each.key === key));
-  return [...ofSeries, ...found];
+  return [...ofSeries, ...found, ...slowerGpus(a.facts.get("gpu") ?? {}, b.facts.get("gpu") ?? {})];
+}
+
+/** A lower power cap, or a clock that is over 3% lower beyond what the jitter of its readings can explain. */
+function slowerGpus(old, now) {
+  const suspect = (key, field, unit) => ({ key, before: `${number(old[field], 1)} ${unit}`, after: `${number(now[field], 1)} ${unit}` });
+  const jitter = 0.05 * Math.sqrt((Math.PI / 2) * (1 / (old.samples ?? 1) + 1 / (now.samples ?? 1)));
+  return present([
+    now.power_cap_watts > 0 && now.power_cap_watts < old.power_cap_watts && suspect("gpu.power_cap", "power_cap_watts", "W"),
+    now.mhz > 0 && 1 - now.mhz / old.mhz > Math.hypot(0.03, 3 * jitter) && suspect("gpu.clock", "mhz", "MHz"),
+  ]);
 }
 
 const changedBetween = (before, run) => (before ? suspectsBetween(recordOf(before), recordOf(run)) : []);

@@ -16,7 +16,7 @@ function profileCard(run, profile) {
 }
 
 function differenceParts(difference) {
-  const signed = (seconds) => (seconds < 0 ? "−" : "+") + inUnit(Math.abs(seconds), "s", 3);
+  const signed = (seconds) => (Math.abs(seconds) < 1e-9 ? "0" : (seconds < 0 ? "−" : "+") + inUnit(Math.abs(seconds), "s", 3));
   const times = (each) => [inUnit(each.before, "s"), inUnit(each.after, "s"), signed(each.after - each.before)];
   const kernel = (each) => [[kernelName(each.name), h("small", " ", dotted(each.category, each.status))], ...times(each)];
   const headings = [">Before", ">After", ">Change"];

@@ -16,7 +16,7 @@ function rankingTable(sweep, metric) {
     return [seriesLink(row, labelText(row.labels) || row.title), hardwareOf(row), h("span.date", day(place.time)), figure(metric, isCurrent ? place.value : null),
       place.share != null && meter(place.share), standingOf(place)];
   };
-  const headings = ["Configuration", "Hardware", "Last run", `>${headingOf(metric)}`, "", "Against the best"];
+  const headings = ["Configuration", "Hardware", "Measured", `>${headingOf(metric)}`, "", "Against the best"];
   const needsWork = metric.ofAStep && sweep.places.some(({ standing }) => standing === "unlike");
   return h("div.ranking", firstFew(sweep.places, 24, (some) => table(headings, some.map(cells))),
     needsWork && note("These runs tell no rate, and a shorter step may only be a smaller one. To rank them, log ", h("code", "tokens"), " or ", h("code", "samples"),

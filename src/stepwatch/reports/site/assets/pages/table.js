@@ -83,6 +83,7 @@ async function tablePage() {
       select("As of", layouts.map(({ date }) => [date, date || "The newest run"]), layout.date, (until) => choose({ until })),
       select("Against", [["", "Nothing"], ...others], chosen, (value) => choose({ against: value }))),
     results,
+    (layout.date || against[0] === "date") && note("The intervals of an earlier day go by all that is known now of a series' noise. The command goes by what was known then."),
     card("As Markdown or CSV, for any other date or key", commandBox(tableCommand(layout, columnKey, name, against))),
   ];
 }

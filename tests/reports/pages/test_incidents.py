@@ -1,0 +1,87 @@
+"""The pages of incidents and of machines."""
+
+import re
+import shlex
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.reports.pages.browsing import card, cells_of, drawn
+from tests.verdicts.nights import nights
+from tests.verdicts.test_breakdown import trace
+from tests.verdicts.test_compare import log
+
+
+def test_the_timeline_has_every_incident_that_there_has_been(visit, team):
+    site, incidents = team
+    page = visit(f"{site}#/incidents")
+    entries = page.locator(".timeline li:not(.axis)")
+    states = [text.split()[-1] for text in entries.locator(".badge").all_inner_texts()]
+    assert states == [incident["state"] for incident in reversed(incidents)]
+    assert set(states) == {"open", "accepted", "fixed"}
+    expect(entries).to_contain_text([f"{each['kind']} {each['id']}" for each in reversed(incidents)])
+    expect(entries.filter(has_text="accepted by ml-perf")).to_contain_text("full remat saves memory")
+    page.get_by_label("State").select_option("fixed")
+    page.get_by_label("Kind").select_option("regression")
+    expect(entries).to_contain_text(["setting.megablox true → false"])
+    entries.get_by_role("link").first.click()
+    expect(page.locator(".reasons")).to_contain_text("Fixed on 2026-02-0")
+    expect(page.locator(".stat", has_text="time to fix")).to_contain_text(re.compile("[345] days"))
+    assert len(cells_of(card(page, "Cases"))) == 6
+
+
+def test_an_incidents_page_tells_its_story_and_its_commands_work(visit, keep, cli):
+    good = nights([1.0] * 12, 0.002, suspects={"jax": "0.8.1"})
+    keep(good + nights([1.2] * 5, 0.002, first=12, suspects={"jax": "0.8.2"}))
+    [incident] = cli.json("incidents")["incidents"]
+    address = f"#/incident/{incident['id']}"
+    page = visit(address)
+    expect(page.locator(".stat", has_text="size")).to_contain_text(f"{incident['change']:+.1%}")
+    expect(page.locator(".stat", has_text="time to detect")).to_contain_text("began 2026-01-13")
+    expect(card(page, "What changed")).to_contain_text("jax 0.8.1 → 0.8.2")
+
+    typed = {"NAME": "ada", "URL": "https://tracker.example/7", "TEXT": "attention", "REASON": "worth it"}
+    commands = dict(
+        zip(*(page.locator(f".decision {part}").all_inner_texts() for part in ("span", "code")), strict=True)
+    )
+    for purpose in ("Own it", "Link a ticket", "Add a note", "Accept it"):
+        cli(*(typed.get(word, word) for word in shlex.split(commands[purpose])[1:]))
+    page = visit(address)
+    expect(page.locator(".stat", has_text="owner")).to_contain_text("ada")
+    expect(page.get_by_role("link", name="tracker.example")).to_have_attribute("href", typed["URL"])
+    expect(page.locator(".story")).to_contain_text("noted: attention")
+    expect(page.locator(".reasons")).to_have_text(re.compile("Accepted.* on 2026-01-17: worth it"))
+    reopen = page.locator(".decision", has_text="Reopen it")
+    reopen.get_by_role("button", name="Copy").click()
+    assert page.evaluate("String(getSelection())") == f"stepwatch incident {incident['id']} --reopen"
+
+
+def test_an_imported_profile_is_shown_and_outlives_an_acceptance(visit, cli):
+    for night, seconds in enumerate([1.0] * 12 + [1.3] * 3):
+        log(f"night{night}/train.log", seconds)
+        if night in (11, 12):
+            trace(f"night{night}/profile", 1e5 if seconds == 1 else 3e5)
+        cli("import", f"night{night}", "--name", "llama", "--time", f"2026-01-{night + 1:02}")
+    cli("check", "--accept", "a larger vocabulary")
+    page = visit("#/incidents")
+    page.get_by_role("link", name="llama is 30.0% slower").click()
+    kernels = card(page, "Where the time went")
+    expect(kernels.get_by_role("row", name="gemm").first).to_contain_text("+200 ms")
+    expect(kernels).to_contain_text("+100 ms is not explained")
+    page.get_by_role("link", name="Last good against first bad").click()
+    expect(page.locator("h1")).to_have_text("B is 30.0% slower than A")
+    expect(kernels.get_by_role("row", name="gemm").first).to_contain_text("+200 ms")
+    page.locator("h2 a").nth(1).click()
+    expect(card(page, "Profile").get_by_role("row", name="gemm").last).to_contain_text("300.0 ms")
+
+
+def test_a_slow_host_stands_out_from_the_others(visit, site):
+    page = visit(site)
+    page.get_by_role("link", name="The host's history").click()
+    expect(page.locator(".host h2")).to_contain_text("h100-2")
+    own, others = (drawn(page.locator(".chart"), line) for line in (1, 2))
+    assert (own[-1], own[0], others[-1]) == pytest.approx((0.04, 0, 0), abs=0.012)
+    slowest, *rest = cells_of(page.locator("table"))
+    assert re.fullmatch(r"h100-2 ▲slow \+[34]\.\d%", " ".join(slowest[:2]))
+    assert len(rest) == 8
+    assert all(re.fullmatch(r"[+−]0\.\d+%", cells[1]) for cells in rest)
