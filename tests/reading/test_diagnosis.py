@@ -58,6 +58,7 @@ FATAL = {
         "oom",
         "host-memory",
     ),
+    "RuntimeError: Triton Error [CUDA]: an illegal memory access was encountered": ("failed", "device-fault"),
     "[Rank 1] Process group watchdog thread terminated with exception: HIP error: invalid argument": (
         "failed",
         "device-fault",

@@ -15,7 +15,7 @@ _COUNTER = re.compile(
     r"(?i)(?<![a-z])(?:step|it|iter|iteration|batch|update|epoch)s?(?:_?(?:num|idx|id))?"
     r"""["']?[ :=#\[(]{0,4} {0,8}(\d+)(?![\d.]*\.\d)(?: ?/ ?(\d+))?"""
 )
-_FRACTION = re.compile(r"\[ {0,8}(\d+) ?/ ?(\d+)\]")
+_FRACTION = re.compile(r"\[ {0,8}(\d+) ?/ ?(\d+)(?:\]| \()")
 _LOSS = re.compile(r"""(?i)(?<!val.)loss["']?(?: ?[:=] {0,4}| {1,4})(?=[-\d]|nan)""")
 _TIME = re.compile(
     r"(?i)(?<![\w/-])(?<!data )(?<!total )(?<!remaining )"
