@@ -84,7 +84,8 @@ def fill(path, count):
                     when = {"id": run_id(series, night), "time": template[series]["time"] + 86400 * night}
                     tables[schema.runs].append(template[series] | values | when)
             for table, new in tables.items():
-                connection.execute(table.insert(), new)
+                if new:
+                    rows.insert(connection, table, new)
     return int((onset < NIGHTS).sum())
 
 

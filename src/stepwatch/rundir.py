@@ -16,19 +16,22 @@ import zlib
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from stepwatch.errors import UserError
 from stepwatch.model.run import Run
+from stepwatch.model.steps import Steps
 from stepwatch.model.wire import run_from_json, run_to_json, steps_from_bytes, steps_to_bytes
 
 FORMAT = 1
 """History: 1 is the first."""
 
 RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
-DECISIONS = "decisions"
-"""The one folder among the run directories that is none."""
+DECISIONS, PACKS = "decisions", "packs"
+"""The folders among the run directories that are none."""
 _ID_LENGTH = 16
-_DAMAGE = (
+_CANONICAL = json.JSONEncoder(sort_keys=True, default=str, check_circular=False)
+DAMAGE = (
     OSError,
     EOFError,
     zlib.error,
@@ -69,7 +72,7 @@ def new_id() -> str:
 
 def content_id(*content: object) -> str:
     """The id of an imported run: the same JSON-like content gives the same id, so it is stored once."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:_ID_LENGTH]
+    return hashlib.sha256(_CANONICAL.encode(content).encode()).hexdigest()[:_ID_LENGTH]
 
 
 def now() -> datetime:
@@ -112,13 +115,17 @@ def read(folder: Path) -> Run:
         document = json.loads((folder / RUN_FILE).read_bytes())
         if document["format"] > FORMAT:
             raise UserError(f"{folder}: written by a newer stepwatch (format {document['format']}). Upgrade.")
-        if not (document["id"].isascii() and document["id"].isalnum()):
-            raise ValueError("its id is not letters and digits")
-        json.dumps(document, allow_nan=False)  # it must be possible to store and print it
-        steps = steps_from_bytes((folder / STEPS_FILE).read_bytes())
-        return Run(**vars(run_from_json(document)), steps=steps)
-    except _DAMAGE as error:
+        return checked_run(document, steps_from_bytes((folder / STEPS_FILE).read_bytes()))
+    except DAMAGE as error:
         raise damaged(folder, f"{type(error).__name__}: {error}") from error
+
+
+def checked_run(document: Any, steps: Steps) -> Run:
+    """Raises one of `DAMAGE`."""
+    if not (document["id"].isascii() and document["id"].isalnum()):
+        raise ValueError("its id is not letters and digits")
+    json.dumps(document, allow_nan=False)  # it must be possible to store and print it
+    return Run(**vars(run_from_json(document)), steps=steps)
 
 
 def damaged(folder: Path, cause: str) -> UserError:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch.errors import UserError
-from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_csv
+from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_import
 from stepwatch.exchange.results import ParsedResults
 from stepwatch.model.metrics import DeclaredMetric
 from stepwatch.readers.bytes import saved
@@ -34,8 +34,11 @@ _TABLES: list[tuple[Columns, Callable[[Table, Hints], ParsedResults]]] = [
     (rocm_jax_rows.MODEL_RUN_COLUMNS, lambda table, _: rocm_jax_rows.read_model_runs(table)),
     (bigquery_rows.RUN_HISTORY_COLUMNS, lambda table, _: bigquery_rows.read_run_history(table)),
     (perf_csv.COLUMNS, lambda table, hints: perf_csv.read(table, hints.own_metrics)),
-    (tidy_csv.STEP_COLUMNS, lambda table, _: tidy_csv.read_steps(table)),
-    (tidy_csv.RUN_COLUMNS, lambda table, hints: tidy_csv.read_runs(table, hints.metric, hints.own_metrics)),
+    (tidy_import.STEP_COLUMNS, lambda table, _: tidy_import.read_steps(table)),
+    (
+        tidy_import.RUN_COLUMNS,
+        lambda table, hints: tidy_import.read_runs(table, hints.metric, hints.own_metrics),
+    ),
 ]
 """The columns that tell each kind of table, the most telling first."""
 
@@ -49,7 +52,7 @@ _RESULTS_IN_JSON = re.compile(
 
 def _kinds(hints: Hints) -> list[tuple[Columns, Callable[[Table, Hints], ParsedResults]]]:
     """Last of all, a table of runs whose only figures are a rate or the user's own metrics."""
-    return [*_TABLES, (tidy_csv.columns_without_value(hints.own_metrics), _TABLES[-1][1])]
+    return [*_TABLES, (tidy_import.columns_without_value(hints.own_metrics), _TABLES[-1][1])]
 
 
 def read(path: Path, hints: Hints) -> list[ParsedResults] | None:
@@ -60,7 +63,7 @@ def read(path: Path, hints: Hints) -> list[ParsedResults] | None:
     if any(each.suffix.lower() not in (".json", *_TABLE_SUFFIXES) for each in found):
         return None
     readings = [_read_or_report(each, hints) for each in found]
-    return readings if any(reading.results for reading in readings) else None
+    return readings if any(next(iter(reading), None) for reading in readings) else None
 
 
 def _read_or_report(path: Path, hints: Hints) -> ParsedResults:
@@ -93,8 +96,11 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
         )
     else:
         return None
-    changed = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
-    return reading and replace(reading, source=str(path), time=changed, notes=[*notes, *reading.notes])
+    if reading:
+        reading.source = str(path)
+        reading.time = datetime.fromtimestamp(path.stat().st_mtime, timezone.utc)
+        reading.notes[:0] = notes  # a table adds to this very list as its cells are read
+    return reading
 
 
 def _read_json(path: str, text: str, hints: Hints) -> ParsedResults | None:

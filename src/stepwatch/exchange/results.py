@@ -42,6 +42,9 @@ class ParsedResults:
     grows: bool = False
     """Whether the source is a file to which its tool appends."""
 
+    def __iter__(self) -> Iterator[ForeignResult]:
+        return iter(self.results)
+
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """Keep the error of one bad record, and go on to the next."""
@@ -49,6 +52,22 @@ class ParsedResults:
             yield
         except UserError as error:
             self.problems.append(str(error))
+
+
+@dataclass(kw_only=True)
+class StreamedResults(ParsedResults):
+    """Of a table that may be too long to hold: each pass reads its rows again, and finds its problems again."""
+
+    table: Table
+    read: Callable[[Row], ForeignResult]
+
+    def __iter__(self) -> Iterator[ForeignResult]:
+        self.problems.clear()
+        for row in self.table.rows:
+            try:
+                yield self.read(row)
+            except UserError as error:
+                self.problems.append(str(error))
 
 
 def read_rows(table: Table, read: Callable[[Table, Row], ForeignResult]) -> ParsedResults:

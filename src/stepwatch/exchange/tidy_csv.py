@@ -1,42 +1,19 @@
-"""Tidy CSV of runs or of steps. A plain table of date, name and value is the least table of runs."""
+"""Writes tidy CSV of runs or of steps."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, cast, get_args
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from stepwatch.errors import UserError
 from stepwatch.exchange.cells import csv_text
-from stepwatch.exchange.results import ForeignResult, ParsedResults, known, read_rows, texts, with_own_metrics
 from stepwatch.exchange.summary_json import STATISTICS
-from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.metrics import (
-    METRICS,
-    STEP_TIME,
-    DeclaredMetric,
-    Metric,
-    metric_named,
-    metrics_with,
     summary_metrics,
 )
-from stepwatch.model.run import Context, Control, Declared, Note, Outcome, Run, RunInfo, StepTime, Summary
+from stepwatch.model.run import Run, RunInfo, Summary
 from stepwatch.model.series import HARDWARE, WORKLOAD
-from stepwatch.model.steps import Event, Steps
-from stepwatch.readers.documents.tables import LARGEST, Columns, Row, Table, heading
+from stepwatch.readers.documents.tables import heading
 
-RUN_COLUMNS: Columns = {
-    "date": ["timestamp", "datetime", "time", "day", "night"],
-    "name": ["series", "benchmark", "case", "model", "model_name"],
-    "value": ["median_step_time", "step_time", "seconds", "step_time_s", "step_time_seconds", "median"],
-}
-STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds": []}
-
-_CONTEXT = ("branch", "base_branch", "commit")
-_FACTS = (*WORKLOAD, *HARDWARE, "architecture")
-_COUNTS = tuple(name for name in _FACTS if name in WHOLE_NUMBERS)
-_ABOUT = (
+CONTEXT = ("branch", "base_branch", "commit")
+FACTS = (*WORKLOAD, *HARDWARE, "architecture")
+ABOUT = (
     "id",
     "date",
     "suite",
@@ -45,20 +22,12 @@ _ABOUT = (
     "outcome",
     "rule",
     "trial",
-    *_CONTEXT,
-    *_FACTS,
+    *CONTEXT,
+    *FACTS,
 )
-_OF_RUNS = ("steps", "steps_counted", *STATISTICS)
-_OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
-_ANY_METRIC = "any_metric"
-_LABEL, _LOGGED = "label.", "logged."
-_WORK = ("tokens", "flops", "device_tokens", "device_flops")
-_KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
-_OUTCOMES = {
-    **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
-    **dict.fromkeys(("failure", "fail", "error"), "failed"),
-}
-_SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
+OF_RUNS = ("steps", "steps_counted", *STATISTICS)
+OF_STEPS = ("unsettled", "attempt", "step", "weight", "seconds", "role", "event")
+LABEL, LOGGED = "label.", "logged."
 
 
 def runs_csv(runs: Sequence[RunInfo]) -> str:
@@ -70,63 +39,25 @@ def runs_csv(runs: Sequence[RunInfo]) -> str:
         *sorted({name for run in runs for name in run.summary.metrics}.difference(built_in)),
     ]
     rows = ([*_about(run, labels), *_figures(run.summary, metrics)] for run in runs)
-    return csv_text([[*_ABOUT, *(_LABEL + key for key in labels), *_OF_RUNS, *metrics], *rows])
+    return csv_text([[*ABOUT, *(LABEL + key for key in labels), *OF_RUNS, *metrics], *rows])
 
 
 def steps_csv(runs: Sequence[Run]) -> str:
     """One row a step, with all that was logged for it."""
     labels = sorted({key for run in runs for key in run.labels})
     logged = sorted({key for run in runs for key in run.steps.columns})
-    taken = [heading(key) for key in (*_ABOUT, *_OF_STEPS)]
-    plain = [key for key in logged if heading(key) not in taken and not key.startswith((_LABEL, _LOGGED))]
-    header = [*_ABOUT, *(_LABEL + key for key in labels), *_OF_STEPS]
-    header += [key if key in plain else _LOGGED + key for key in logged]
+    taken = [heading(key) for key in (*ABOUT, *OF_STEPS)]
+    plain = [key for key in logged if heading(key) not in taken and not key.startswith((LABEL, LOGGED))]
+    header = [*ABOUT, *(LABEL + key for key in labels), *OF_STEPS]
+    header += [key if key in plain else LOGGED + key for key in logged]
     return csv_text([header]) + "".join(csv_text(_step_rows(run, labels, logged)) for run in runs)
-
-
-def columns_without_value(own: Sequence[DeclaredMetric]) -> Columns:
-    """Of a table of runs that heads its figures by their metrics."""
-    headings = [
-        metric.name for metric in summary_metrics(metrics_with(own)) if metric.tells_speed or metric.watch
-    ]
-    headings += [metric.column for metric in own if metric.column]
-    return {"date": RUN_COLUMNS["date"], "name": RUN_COLUMNS["name"], _ANY_METRIC: headings}
-
-
-def read_runs(table: Table, metric: str | None = None, own: Sequence[DeclaredMetric] = ()) -> ParsedResults:
-    """A result a row. Its value is a step time in seconds, unless a metric is named."""
-    metrics = metrics_with(own, [metric_named(metric)] if metric else ())
-    by_heading = {heading(each.name): each for each in summary_metrics(metrics)}
-    by_heading |= {heading(each.column): metrics[each.name] for each in own if each.column}
-    given = metrics[STEP_TIME] if metric in (None, STEP_TIME) else by_heading.get(metric_named(str(metric)))
-    if given is None:
-        raise UserError(f"--metric {metric}: {_unknown_metric(by_heading)}")
-    reader = _RunReader(table, by_heading, given, metric is not None, own)
-    reading = read_rows(table, lambda _, row: reader.result(row))
-    return replace(reading, results=_with_own_rows_joined(reading.results))
-
-
-def read_steps(table: Table) -> ParsedResults:
-    """A result for each id. One bad row leaves its whole run out."""
-    reading, logged = ParsedResults(notes=table.notes), _logged(table)
-    groups: dict[str, list[Row]] = {}
-    for row in table.rows:
-        with reading.reporting():
-            groups.setdefault(table.required(row, "id"), []).append(row)
-    for rows in groups.values():
-        with reading.reporting():
-            result = _result(table, rows[0], _steps(table, rows, logged), {})
-            rule, _, fixed = table.text(rows[0], "rule").partition("/")
-            warmup = int(fixed) if rule == "fixed" and fixed.isdecimal() else None
-            reading.results.append(replace(result, declared=replace(result.declared, warmup=warmup)))
-    return reading
 
 
 def _about(run: RunInfo, labels: Sequence[str]) -> list[object]:
     return [
         *(run.id, run.time.isoformat(timespec="microseconds"), run.suite, run.name, run.trainer, run.outcome),
-        *(run.summary.rule, run.trial, *(getattr(run.context, key) for key in _CONTEXT)),
-        *map(run.facts.get, _FACTS),
+        *(run.summary.rule, run.trial, *(getattr(run.context, key) for key in CONTEXT)),
+        *map(run.facts.get, FACTS),
         *map(run.labels.get, labels),
     ]
 
@@ -144,218 +75,3 @@ def _step_rows(run: Run, labels: Sequence[str], logged: Sequence[str]) -> Iterat
     columns = (steps.attempt, steps.number, steps.weight, steps.seconds, *map(steps.column, logged))
     for row, cells in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
         yield [*about, *cells[:4], roles.get(cells[1], "settled"), steps.events.get(row), *cells[4:]]
-
-
-class _RunReader:
-    """Knows which columns of a table of runs are metrics. Any other that it does not know is a suspect."""
-
-    def __init__(
-        self,
-        table: Table,
-        metrics: Mapping[str, Metric],
-        of_value: Metric,
-        named: bool,
-        own: Sequence[DeclaredMetric],
-    ) -> None:
-        self.table, self.metrics, self.of_value, self.named, self.own = table, metrics, of_value, named, own
-        self.metric_columns = {column: metric for column, metric in metrics.items() if table.has(column)}
-        known = (
-            *_ABOUT,
-            *_OF_RUNS,
-            *metrics,
-            *_prefixed(table, _LABEL).values(),
-            "value",
-            "metric",
-            "unit",
-            "status",
-        )
-        used = {table.header.columns.get(key) for key in known}
-        self.suspects = {key: key for key, index in table.header.columns.items() if index not in used}
-
-    def result(self, row: Row) -> ForeignResult:
-        table, metric = self.table, self._metric_of_value(row)
-        is_own = any(metric.name == each.name for each in self.own)
-        value = table.number(row, "value") if is_own else table.positive(row, "value")
-        figures = ((each.name, table.number(row, column)) for column, each in self.metric_columns.items())
-        metrics = {name: figure for name, figure in figures if figure is not None}
-        excused = table.text(row, "rule") or _outcome(table, row) != "ok"
-        if value is None and not metrics and not excused:
-            raise table.error(row, "value" if table.has("value") else _ANY_METRIC, "is no figure")
-        times: dict[str, Any] = {name: table.number(row, key) for key, name in STATISTICS.items()}
-        if value is not None and metric.name == STEP_TIME:
-            times["median"] = value / self._units_a_second(row)
-        elif value is not None:
-            metrics[metric.name] = value
-        summary = Summary(
-            rule=table.text(row, "rule") or "csv",
-            count=table.integer(row, "steps") or 0,
-            step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
-            metrics=metrics,
-        )
-        return with_own_metrics(_result(table, row, summary, texts(table, row, **self.suspects)), self.own)
-
-    def _metric_of_value(self, row: Row) -> Metric:
-        """The row's own metric. The user's names the one metric of a table that spells it some other way."""
-        table = self.table
-        name = heading(table.text(row, "metric"))
-        if name == STEP_TIME:
-            return METRICS[STEP_TIME]
-        if name in self.metrics:
-            return self.metrics[name]
-        if name and not (self.named and name == heading(table.text(table.rows[0], "metric"))):
-            raise table.error(
-                row, "metric", f"{_unknown_metric(self.metrics)} Or name the file's one metric with --metric"
-            )
-        return self.of_value
-
-    def _units_a_second(self, row: Row) -> int:
-        unit = self.table.text(row, "unit").lower()
-        if unit not in _SECONDS:
-            raise self.table.error(
-                row, "unit", "is not s or ms. If the value is no step time, say so with --metric"
-            )
-        return _SECONDS[unit]
-
-
-def _unknown_metric(known: Iterable[str]) -> str:
-    return f"is none of step_time, {', '.join(known)}. Declare a metric of your own under `metrics` in suite.yaml."
-
-
-def _with_own_rows_joined(results: list[ForeignResult]) -> list[ForeignResult]:
-    """A table with a row for each figure gives a run's own metrics beside the row of its speed."""
-    joined: list[ForeignResult] = []
-    places: dict[tuple[object, ...], int] = {}
-    for result in results:
-        key = (result.declared.time, result.declared.name, *result.declared.labels.items())
-        if key in places and (both := _as_one(joined[places[key]], result)):
-            joined[places[key]] = both
-        else:
-            places[key] = len(joined)
-            joined.append(result)
-    return joined
-
-
-def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult | None:
-    own = (*a.declared.control.metrics, *b.declared.control.metrics)
-    if not own or not isinstance(a.measured, Summary) or not isinstance(b.measured, Summary):
-        return None
-    alike = (
-        replace(a.declared, control=Control()) == replace(b.declared, control=Control())
-        and a.outcome == b.outcome
-    )
-    if (
-        not alike
-        or a.measured.metrics.keys() & b.measured.metrics.keys()
-        or (a.measured.step_time and b.measured.step_time)
-    ):
-        return None
-    metrics = {**a.measured.metrics, **b.measured.metrics}
-    summary = replace(a.measured, step_time=a.measured.step_time or b.measured.step_time, metrics=metrics)
-    return with_own_metrics(replace(a, content=(a.content, b.content), measured=summary), own)
-
-
-def _outcome(table: Table, row: Row) -> Outcome:
-    column = "outcome" if table.has("outcome") else "status"
-    word = table.text(row, column).lower()
-    if (outcome := _OUTCOMES.get(word, word)) not in get_args(Outcome):
-        raise table.error(row, column, f"is none of {', '.join(get_args(Outcome))}")
-    return cast(Outcome, outcome)
-
-
-def _result(table: Table, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
-    time, name = table.time(row, "date"), table.required(row, "name")
-    if time is None:
-        raise table.error(row, "date", "is not a date")
-    cells = texts(table, row, **{key: key for key in _ABOUT})
-    named_by_model = table.header.columns.get("model") == table.header.columns["name"]
-    facts = known(
-        model=None if named_by_model else cells.get("model"),
-        precision=cells.get("precision"),
-        accelerator=cells.get("accelerator"),
-        architecture=cells.get("architecture"),
-        **{key: table.integer(row, key) for key in _COUNTS},
-    )
-    declared = Declared(
-        name=name,
-        time=time,
-        suite=cells.get("suite"),
-        labels={
-            key: text for key, column in _prefixed(table, _LABEL).items() if (text := table.text(row, column))
-        },
-        facts=facts,
-        suspects=suspects | texts(table, row, commit="commit"),
-        context=Context(**{key: cells.get(key) for key in _CONTEXT}),
-        trial=cells.get("trial"),
-    )
-    run_id = cells.get("id", "")
-    figures = (measured.step_time, measured.metrics) if isinstance(measured, Summary) else run_id
-    return ForeignResult(
-        content=(time, facts, figures),
-        place=table.place(row),
-        declared=declared,
-        measured=measured,
-        trainer=cells.get("trainer"),
-        outcome=_outcome(table, row),
-        id=run_id
-        if "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
-        else None,
-    )
-
-
-def _prefixed(table: Table, prefix: str) -> dict[str, str]:
-    """The columns whose heading has a prefix, by the rest of it: as written, unless it was plainly retyped."""
-    cells = [cell for cell in table.header.row.cells if heading(cell).startswith(f"{heading(prefix)}_")]
-    return {
-        (cell if cell.startswith(prefix) else heading(cell))[len(prefix) :]: heading(cell) for cell in cells
-    }
-
-
-def _logged(table: Table) -> dict[str, str]:
-    """The columns of numbers that were logged for each step, by their name in the run."""
-    own = {"", *_ABOUT, *_OF_STEPS, *_prefixed(table, _LABEL).values()}
-    logged = {}
-    for cell in table.header.row.cells:
-        column = heading(cell)
-        if column in own:
-            continue
-        if table.holds_words(column):
-            table.notes.append(
-                Note("column-left-out", f"{table.path}: {cell!r} holds no numbers, and is left out.")
-            )
-        else:
-            logged[column if column in _KNOWN_TO_ANALYSIS else cell.removeprefix(_LOGGED)] = column
-    return logged
-
-
-def _steps(table: Table, rows: Sequence[Row], logged: dict[str, str]) -> Steps:
-    def floats(column: str) -> Any:
-        cells = (table.text(row, column).lower() for row in rows)
-        values = (
-            float(cell) if cell in ("inf", "-inf") else table.number(row, column)
-            for row, cell in zip(rows, cells, strict=True)
-        )
-        return np.array([math.nan if value is None else value for value in values])
-
-    def integers(column: str, least: int) -> Any:
-        return np.array([max(table.integer(row, column) or 0, least) for row in rows], np.int64)
-
-    for row in rows:
-        table.required(row, "step")
-    rows = sorted(rows, key=lambda row: (table.integer(row, "attempt") or 0, table.integer(row, "step") or 0))
-    seconds = floats("seconds")
-    if (seconds < 0).any() or (seconds > LARGEST).any():
-        raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
-    columns = {name: floats(column) for name, column in logged.items()}
-    for name in (name for name in _WORK if name in columns and (abs(columns[name]) > LARGEST).any()):
-        raise UserError(f"{table.place(rows[0])}: this run has {name} too large to be a measurement.")
-    events = {index: table.text(row, "event").lower() for index, row in enumerate(rows)}
-    unsettled = table.integer(rows[0], "unsettled")
-    return Steps(
-        integers("step", 0),
-        seconds,
-        integers("weight", 1),
-        integers("attempt", 0),
-        {name: values for name, values in columns.items() if not np.isnan(values).all()},
-        {index: cast(Event, event) for index, event in events.items() if event in get_args(Event)},
-        1 if unsettled is None else unsettled,
-    )

@@ -6,8 +6,20 @@ from datetime import datetime
 from typing import Any, Literal
 
 Action = Literal[
-    "accept", "invalid", "reopen", "owner", "ticket", "note", "invalidate", "restore", "mute", "unmute"
+    "accept",
+    "invalid",
+    "reopen",
+    "owner",
+    "ticket",
+    "note",
+    "invalidate",
+    "remove",
+    "supersede",
+    "restore",
+    "mute",
+    "unmute",
 ]
+_REMOVALS = ("remove", "supersede")
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,9 @@ class Decision:
     """Set where it is about a whole incident, and so about cases that join it later too."""
     marks: tuple[Mark, ...] = ()
     runs: tuple[str, ...] = ()
-    """Those that are set aside or restored."""
+    """Those that are set aside, removed or restored."""
+    digests: tuple[str, ...] = ()
+    """Of each removed run: how it had been read. Imported with other options, it is not what was removed."""
     series: tuple[str, ...] = ()
     """Those that are muted or unmuted."""
     until: datetime | None = None
@@ -68,12 +82,17 @@ def set_aside(decisions: Iterable[Decision]) -> dict[str, Decision]:
     """By run id, the decision that keeps it out of every verdict. The decisions are oldest first."""
     found: dict[str, Decision] = {}
     for decision in decisions:
-        if decision.action == "invalidate":
+        if decision.action in ("invalidate", *_REMOVALS):
             found |= dict.fromkeys(decision.runs, decision)
         elif decision.action == "restore":
             for run in decision.runs:
                 found.pop(run, None)
     return found
+
+
+def removed(decisions: Iterable[Decision]) -> dict[str, Decision]:
+    """By run id, the decision that keeps it out of the store. The decisions are oldest first."""
+    return {run: each for run, each in set_aside(decisions).items() if each.action in _REMOVALS}
 
 
 def muted(decisions: Iterable[Decision], now: datetime) -> dict[str, Decision]:

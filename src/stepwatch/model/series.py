@@ -9,22 +9,36 @@ from stepwatch.model.run import RunInfo
 
 WORKLOAD = ("model", "global_batch_size", "sequence_length", "precision")
 HARDWARE = ("accelerator", "devices")
+IDENTIFYING = (*WORKLOAD, *HARDWARE, "architecture")
+"""The facts that are part of an identity."""
 VERSION = "version"
 """The key of a run's framework and its version, whichever that is."""
 FRAMEWORKS = ("jax", "torch")
 
 Identity = Mapping[str, Any]
 
+_KEYS: dict[str, str] = {}
+"""Those worked out so far: a long table has the same few series on every page."""
+_REMEMBERED = 10_000
+
 
 def identity(run: RunInfo) -> Identity:
     """Suite, benchmark, labels, workload and hardware. What the run does not tell is None."""
-    facts = {key: run.facts.get(key) for key in (*WORKLOAD, *HARDWARE, "architecture")}
+    facts = {key: run.facts.get(key) for key in IDENTIFYING}
     return {"suite": run.suite, "name": run.name, "labels": dict(run.labels), "trainer": run.trainer, **facts}
 
 
 def series_key(run: RunInfo) -> str:
     """A short, stable name for the run's identity."""
-    return hashlib.sha256(json.dumps(identity(run), sort_keys=True).encode()).hexdigest()[:20]
+    spelling = repr((run.suite, run.name, run.labels, run.trainer, [*map(run.facts.get, IDENTIFYING)]))
+    key = _KEYS.get(spelling)
+    if key is None:
+        if len(_KEYS) > _REMEMBERED:
+            _KEYS.clear()
+        key = _KEYS[spelling] = hashlib.sha256(
+            json.dumps(identity(run), sort_keys=True).encode()
+        ).hexdigest()[:20]
+    return key
 
 
 def differences(a: Identity, b: Identity) -> dict[str, tuple[Any, Any]]:

@@ -54,3 +54,7 @@ class Steps:
     def column(self, name: str) -> Floats:
         """A column by name; all NaN where it was never logged."""
         return self.columns[name] if name in self.columns else np.full(len(self), np.nan)
+
+
+NO_STEPS = Steps.of([], [])
+"""Of a run of which only figures are known."""

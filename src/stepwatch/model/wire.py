@@ -35,7 +35,7 @@ _GZIP_RATIO = 1032
 """The most that its format allows: 258 bytes for two bits."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class _StepNumbers:
     count: int
     first: int | None
@@ -45,7 +45,7 @@ class _StepNumbers:
     outliers: tuple[int, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class _RunDocument:
     """The one schema of a run as JSON. It is written from this, and checked against it when it is read."""
 
@@ -103,11 +103,31 @@ _CONTROL_IN_FACTS = ("checks", "secrets", "failed_build")
 
 def run_to_json(run: RunInfo) -> dict[str, Any]:
     """A run as `--json` prints it."""
+    fields = vars(_document(run))
+    return {name: value if isinstance(value, dict) else _plain(value) for name, value in fields.items()}
+
+
+def run_to_bytes(run: RunInfo) -> bytes:
+    """`run_to_json` as one line of JSON, several times quicker."""
+    import msgspec
+
+    document = _document(run)
+    try:
+        return msgspec.json.encode(document)
+    except (UnicodeEncodeError, TypeError):  # half a character, as in a file's name; or a number of NumPy's
+        return json.dumps(run_to_json(run), separators=(",", ":"), allow_nan=False).encode()
+
+
+def _document(run: RunInfo) -> _RunDocument:
     summary = run.summary
-    control = {name: value for name in _CONTROL_IN_FACTS if (value := getattr(run.control, name))}
-    document = _RunDocument(
-        **{name: getattr(run, name) for name in _SHARED},
+    control = {name: _plain(value) for name in _CONTROL_IN_FACTS if (value := getattr(run.control, name))}
+    return _RunDocument(
+        id=run.id,
+        name=run.name,
+        suite=run.suite,
         time=run.time.isoformat(),
+        trainer=run.trainer,
+        outcome=run.outcome,
         labels=dict(run.labels),
         rule=summary.rule,
         steps=_StepNumbers(
@@ -121,13 +141,16 @@ def run_to_json(run: RunInfo) -> dict[str, Any]:
         outliers=summary.outliers,
         step_time=summary.step_time,
         metrics=dict(summary.metrics),
-        facts={**run.facts, **_plain(control)},
+        facts={**run.facts, **control},
+        diagnosis=run.diagnosis,
+        warnings=run.warnings,
+        context=run.context,
+        trial=run.trial,
+        command=run.command,
+        sources=run.sources,
         suspects=dict(run.suspects),
         control=run.control,
     )
-    return {
-        name: value if isinstance(value, dict) else _plain(value) for name, value in vars(document).items()
-    }
 
 
 def run_from_json(data: object) -> RunInfo:

@@ -31,8 +31,28 @@ _DRIVERS = {
 _SSL_MODES = ("disable", "require", "verify-ca", "verify-full")
 _MYSQL_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "unix_socket", "connect_timeout", "charset")
 _SQLITE_HEADER = b"SQLite format 3\0"
-_NOT_SQLITE = "not an SQLite database. Name a store, or a file that is not there yet."
+_NOT_SQLITE = (
+    "not an SQLite database. Name a store, or a file that is not there yet. "
+    "If it was a store, `stepwatch store repair` rebuilds it."
+)
+_DAMAGE = (
+    "malformed",
+    "corrupt",
+    "unsupported file format",
+    "no such table",
+    "no such column",
+    "could not decode",
+)
+"""What SQLite says of a file that is not as it left it."""
 _DEADLOCKS = (1213, "40P01", "40001")
+
+
+class DamagedStore(ServiceError):
+    """Trying again will not help."""
+
+
+class NotAStore(UserError):
+    """Some other file, or a store whose beginning is lost."""
 
 
 def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") -> sa.URL:
@@ -79,6 +99,11 @@ class Database:
         self.path = Path(url.database or "") if url.drivername == "sqlite" else None
         shown = sa.URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database)
         self.name = str(self.path or shown)
+        self.repair_advice = (
+            "Run `stepwatch store repair` with the same store: it keeps this file, and rebuilds the store beside it."
+            if self.path
+            else "Restore the database, or fill a new one with `stepwatch store sync`."
+        )
         self._engine = _sqlite(self.path, create) if self.path else _server(url)
 
     def close(self) -> None:
@@ -98,6 +123,7 @@ class Database:
         """One transaction."""
         with self.reading() as connection:
             if self.path:
+                connection.exec_driver_sql("PRAGMA cache_size=-65536")  # what it writes is seldom read again
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
@@ -121,7 +147,9 @@ class Database:
         words = error.orig.args if error.orig else ()
         cause = " ".join(str(words[-1] if words else error.orig).partition("\n")[0].split()).rstrip(".")
         if "not a database" in cause:
-            return UserError(f"{self.name}: {_NOT_SQLITE}")
+            return NotAStore(f"{self.name}: {_NOT_SQLITE}")
+        if self.path and any(sign in cause.lower() for sign in _DAMAGE):
+            return DamagedStore(f"{self.name}: the store is damaged ({cause}). {self.repair_advice}")
         return ServiceError(f"{self.name}: {cause or 'the connection was lost'}.")
 
 

@@ -9,9 +9,9 @@ from functools import partial
 import sqlalchemy as sa
 
 from stepwatch import rundir
-from stepwatch.errors import ServiceError
 from stepwatch.model.decision import Decision, Mark, decision_from_json, decision_to_json
 from stepwatch.store import schema
+from stepwatch.store.database import DamagedStore
 from stepwatch.store.store import Store, batches
 
 
@@ -35,8 +35,8 @@ def read_decisions(store: Store) -> list[Decision]:
         try:
             decisions.append(decision_from_json(json.loads(row.data)))
         except ValueError as error:
-            raise ServiceError(
-                f"{store.name}: decision {row.id} is damaged ({error}). Restore the database."
+            raise DamagedStore(
+                f"{store.name}: decision {row.id} is damaged ({error}). {store.repair_advice}"
             ) from None
     marked = {(mark.series, mark.run, mark.check[:64]) for decision in decisions for mark in decision.marks}
     table, runs = schema.acceptances.c, schema.runs.c
@@ -125,6 +125,21 @@ def _insert(decisions: list[Decision], connection: sa.Connection) -> None:
                 {"id": decision.id, "time": time, "data": json.dumps(decision_to_json(decision))},
             )
             _keep_acceptances(decision, connection)
+            _keep_validity(decision, connection)
+
+
+def _keep_validity(decision: Decision, connection: sa.Connection) -> None:
+    said = {
+        "decision": decision.id,
+        "time": decision.time.timestamp(),
+        "valid": int(decision.action == "restore"),
+        "who": decision.who,
+        "reason": decision.text,
+    }
+    if decision.runs:
+        connection.execute(
+            schema.validity.insert(), [said | {"run": run} for run in sorted(set(decision.runs))]
+        )
 
 
 def _keep_acceptances(decision: Decision, connection: sa.Connection) -> None:

@@ -1,9 +1,10 @@
-"""The queries that verdicts need."""
+"""The queries that verdicts and imports need."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from stepwatch.store import schema
 from stepwatch.store.store import Store, batches
 
 _RUNS = schema.runs.c
+_IDS_AT_ONCE = 5000
 _SERIES_AT_ONCE = 10
 """Few, so that rows are turned into arrays before the garbage collector has walked them many times."""
 
@@ -94,3 +96,32 @@ def newest_time(store: Store, until: datetime | None) -> float:
     ordinary = sa.select(_RUNS.time).where(_RUNS.trial.is_(None), _RUNS.base_branch.is_(None))
     ordinary = ordinary.where(sa.true() if until is None else _RUNS.time <= until.timestamp())
     return max((row.time for row in store.query(ordinary.order_by(_RUNS.time.desc()).limit(1))), default=0.0)
+
+
+def nearest_runs(store: Store, series: Collection[str], time: datetime, count: int) -> list[str]:
+    """The ids of some series' runs with steps that are nearest to a time, so many on each side."""
+    moment = time.timestamp()
+    theirs = sa.select(_RUNS.id).where(_RUNS.series.in_(series), _RUNS.last_step.is_not(None)).limit(count)
+    before = theirs.where(_RUNS.time <= moment).order_by(_RUNS.time.desc())
+    after = theirs.where(_RUNS.time > moment).order_by(_RUNS.time)
+    return [row.id for side in (before, after) for row in store.query(side)] if series else []
+
+
+def simultaneous_runs(store: Store, series: Collection[str], rule: str) -> Iterator[Any]:
+    """Series, time and id, sorted so, of one rule's runs that share their time with another of their series."""
+    for keys in batches(sorted(series), _SERIES_AT_ONCE):
+        moments = sa.select(_RUNS.series, _RUNS.time).where(_RUNS.series.in_(keys))
+        shared = moments.group_by(_RUNS.series, _RUNS.time).having(sa.func.count() > 1).subquery()
+        wanted = sa.select(_RUNS.series, _RUNS.time, _RUNS.id).where(
+            _RUNS.series == shared.c.series, _RUNS.time == shared.c.time, _RUNS.rule == rule
+        )
+        yield from store.query(wanted.order_by(_RUNS.series, _RUNS.time, _RUNS.id))
+
+
+def series_and_step_times(store: Store, ids: Iterable[str]) -> dict[str, tuple[str, float | None]]:
+    """Of those of some runs that are stored, by id."""
+    wanted = sa.select(_RUNS.id, _RUNS.series, _RUNS.median)
+    found = (
+        row for some in batches(ids, _IDS_AT_ONCE) for row in store.query(wanted.where(_RUNS.id.in_(some)))
+    )
+    return {run_id: (series, median) for run_id, series, median in found}

@@ -8,7 +8,7 @@ from sqlalchemy.dialects import mysql
 from stepwatch.model.metrics import METRICS
 
 FORMAT = 2
-"""The revision of the newest migration. History: 1 is the first; 2 adds metrics and decisions."""
+"""The revision of the newest migration. History: 1 is the first; 2 adds metrics, decisions and views."""
 
 VERSION_TABLE = "stepwatch_version"
 _FORMAT_1_METRICS = (
@@ -82,6 +82,27 @@ metrics = sa.Table(
     sa.Column("value", sa.Double, nullable=False),
 )
 
+SERIES_TEXTS = ("trainer", "model", "precision", "accelerator", "architecture")
+SERIES_NUMBERS = ("global_batch_size", "sequence_length", "devices")
+VERSIONS = ("jax", "jaxlib", "torch", "transformer_engine", "python", "rocm", "driver")
+
+# This table and the next hold what the views show of identities and documents, which SQL cannot open.
+series_facts = sa.Table(
+    "stepwatch_series_facts",
+    metadata,
+    _key("series"),
+    *(sa.Column(name, PlainText) for name in SERIES_TEXTS),
+    *(sa.Column(name, sa.Double) for name in SERIES_NUMBERS),
+)
+
+# A run that tells none of these has no row.
+run_facts = sa.Table(
+    "stepwatch_run_facts",
+    metadata,
+    _key("run"),
+    *(sa.Column(name, PlainText) for name in ("commit_sha", "ci_run", "image", "cause", *VERSIONS)),
+)
+
 documents = sa.Table(
     "stepwatch_documents",
     metadata,
@@ -90,6 +111,7 @@ documents = sa.Table(
 )
 
 # `model.wire.steps_to_bytes`, in parts, because MySQL limits the size of a statement.
+# A run that was imported as figures alone may have no row.
 steps = sa.Table(
     "stepwatch_steps",
     metadata,
@@ -104,6 +126,36 @@ decisions = sa.Table(
     _key("id"),
     sa.Column("time", sa.Double, nullable=False),
     sa.Column("data", _LONG_TEXT, nullable=False),  # `model.decision.Decision` as JSON
+)
+
+# For the views: each decision that set a run aside or brought it back. The newest counts.
+validity = sa.Table(
+    "stepwatch_validity",
+    metadata,
+    _key("run"),
+    _key("decision"),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("valid", sa.Integer, nullable=False),
+    sa.Column("who", PlainText),
+    sa.Column("reason", PlainText, nullable=False),
+)
+
+# For the views: the incidents as they were last worked out. stepwatch itself never reads them.
+incidents = sa.Table(
+    "stepwatch_incidents",
+    metadata,
+    _key("id"),
+    sa.Column("scope", sa.String(64), nullable=False),  # a hash of the suite and the branch that was judged
+    *(
+        sa.Column(name, PlainText)
+        for name in ("suite", "branch", "kind", "state", "title", "cases", "suspects")
+    ),
+    *(sa.Column(name, PlainText) for name in ("host", "owner", "ticket")),
+    *(
+        sa.Column(name, sa.Double)
+        for name in ("began", "opened", "closed", "muted_until", "worse_by", "as_of")
+    ),
+    sa.Column("fails", sa.Integer, nullable=False),
 )
 
 posts = sa.Table(

@@ -1,8 +1,9 @@
 """The one syntax for choosing stored runs, as in `llama*,jax=0.8.2,branch=main,since=7d,latest=3`."""
 
+import glob
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from fnmatch import fnmatchcase
@@ -14,10 +15,17 @@ from stepwatch.model.durations import seconds_in
 from stepwatch.model.run import Outcome, RunInfo
 from stepwatch.model.series import Identity, identity, series_key, title
 from stepwatch.readers.documents.spelling import parse_time
+from stepwatch.text import printable
 
+SIGNS = "=,[\\"
+"""Those that have a meaning in a selection, and the one that begins a printed control character."""
 _SERIES_KEY = re.compile("[0-9a-f]{20}")
 _ID_PREFIX = re.compile("[0-9a-f]{4,64}")
 _TITLE = re.compile(r"([^,=\[\]]*)\[([^\[\]]*=[^\[\]]*)\](?=,|$)")
+_TERM = re.compile("[^,]*")
+_AFTER_A_NAME = re.compile(r",| \(|\s+$")
+_DISTINCTIONS = re.compile(r" \((\w+=.*?)\)\s*(?=,|$)")
+_BETWEEN_TERMS = re.compile(r", (?=\w+=)")
 _AGE = re.compile(r"[0-9.]{1,6} ?[a-z]+(?:[0-9]{1,2}[a-z]+)*")
 
 
@@ -69,12 +77,17 @@ class Selection:
         )
 
 
-def parse(*texts: str) -> Selection:
-    """The selection that some words make. Commas and separate words mean the same."""
+def parse(*texts: str, cases: Collection[str] = ()) -> Selection:
+    """The selection that some words make. Commas and separate words mean the same.
+
+    One of the `cases`, as it is printed, is a name even if it holds one of the `SIGNS`.
+    """
     words: list[str] = []
+    spellings = {each: case for case in cases for each in (printable(case), case)}
+    rests = [_without_cases(text, spellings, words) for text in texts]
     wanted: dict[str, tuple[str, ...]] = {}
     unwanted: dict[str, tuple[str, ...]] = {}
-    terms = [term.strip() for text in texts for term in _TITLE.sub(r"\1,\2", text).split(",")]
+    terms = [term.strip() for text in rests for term in _TITLE.sub(r"\1,\2", text).split(",")]
     for term in filter(None, terms):
         key, equals, value = (
             part.strip() for part in ("latest=1" if term == "latest" else term).partition("=")
@@ -97,6 +110,30 @@ def parse(*texts: str) -> Selection:
         None if until is None else _moment("until", until),
         None if latest is None else int(latest),
     )
+
+
+def _without_cases(text: str, spellings: Mapping[str, str], found: list[str]) -> str:
+    """Move the names of cases out of a text, as patterns that fit only themselves. The longest name wins.
+
+    `check` adds to a name what tells it from its namesakes, as in `llama (devices=8)`. That stays, as terms.
+    """
+    longest = max(map(len, spellings), default=0)
+    terms, rest = [], text.lstrip()
+    while rest:
+        ends = [sign.start() for sign in _AFTER_A_NAME.finditer(f"{rest[: longest + 2]},")]
+        end = next((end for end in reversed(ends) if end <= longest and rest[:end] in spellings), None)
+        if end is None:
+            term = _TITLE.match(rest) or _TERM.match(rest)
+            end = term.end() if term else len(rest)
+            terms.append(rest[:end])
+        else:
+            case = spellings[rest[:end]]
+            found.append(glob.escape(case))
+            if distinctions := _DISTINCTIONS.match(rest, end):
+                terms += [each.replace(",", "?") for each in _BETWEEN_TERMS.split(distinctions[1])]
+                end = distinctions.end()
+        rest = rest[end:].lstrip(", ")
+    return ",".join(terms)
 
 
 def values_of(run: RunInfo) -> dict[str, Any]:

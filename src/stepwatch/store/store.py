@@ -2,8 +2,8 @@
 
 import json
 import zlib
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -11,12 +11,11 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from stepwatch.errors import ServiceError, UserError
+from stepwatch.errors import UserError
 from stepwatch.model.run import Run, RunInfo
-from stepwatch.model.series import Identity, case_of
-from stepwatch.model.wire import steps_from_bytes
+from stepwatch.model.series import Identity, case_of, identity, series_key, title
 from stepwatch.store import rows, schema
-from stepwatch.store.database import Database, parse_url
+from stepwatch.store.database import DamagedStore, Database, parse_url
 from stepwatch.store.selection import Selection
 from stepwatch.store.upgrade import stored_format, upgrade
 
@@ -24,6 +23,7 @@ T = TypeVar("T")
 
 _BATCH = 200
 """Runs in one transaction or one query."""
+_IDS_AT_ONCE = 5000
 
 
 class Store:
@@ -37,10 +37,12 @@ class Store:
         self._database = Database(parse_url(url), create=write)
         self.name = self._database.name
         """Its address without a password."""
+        self.repair_advice = self._database.repair_advice
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self.format = self._prepare(write)
-            """0 where there is no store yet."""
+            self.found_format = self._prepare(write)
+            """What it had before it was opened. 0 where there was no store yet."""
+            self.format = schema.FORMAT if write else self.found_format
             on_failure.pop_all()
 
     def _prepare(self, write: bool) -> int:
@@ -50,7 +52,7 @@ class Store:
                 found = stored_format(connection, self.name)
         if write and found < schema.FORMAT:
             upgrade(self._database)
-        return schema.FORMAT if write else found
+        return found
 
     def close(self) -> None:
         self._database.close()
@@ -76,8 +78,12 @@ class Store:
         """Store runs, each whole or not at all, and return the ids of those that were not there yet."""
         added: list[str] = []
         for batch in batches(runs):
-            added += self._database.write(partial(_insert, {run.id: run for run in reversed(batch)}))
+            added += self._database.write(partial(_insert, {run.id: run for run in reversed(batch)}, {}))
         return added
+
+    def add_together(self, runs: Sequence[Run], documents: Mapping[str, bytes] | None = None) -> list[str]:
+        """As `add`, in one transaction, for many small runs. `documents` has their `run_to_bytes` by id."""
+        return self._database.write(partial(_insert, {run.id: run for run in runs}, documents or {}))
 
     def remove(self, ids: Iterable[str]) -> None:
         """Delete runs, and the acceptances that start at them."""
@@ -87,7 +93,7 @@ class Store:
     def missing(self, ids: Iterable[str]) -> list[str]:
         """Those of some ids that are not stored."""
         found = []
-        for batch in batches(ids):
+        for batch in batches(ids, _IDS_AT_ONCE):
             stored = {row.id for row in self.query(_ids_among(schema.runs, batch))}
             found += [run_id for run_id in batch if run_id not in stored]
         return found
@@ -96,7 +102,11 @@ class Store:
         """The identity of every series, or of some, by key."""
         every = sa.select(schema.series.c.id, schema.series.c.identity)
         found = self.query(every.where(_among(schema.series.c.id, keys)) if keys else every)
-        return {key: json.loads(identity) for key, identity in found}
+        return {key: json.loads(text) for key, text in found}
+
+    def titles(self) -> set[str]:
+        """The name of every stored case, with its labels."""
+        return {title(each["name"], each["labels"]) for each in self.series().values()}
 
     def infos(self, ids: Iterable[str]) -> list[RunInfo]:
         """Runs without their steps, in the order asked for. Ids that are not stored are left out."""
@@ -117,7 +127,7 @@ class Store:
                 parts[row.run].append(row.data)
             for info in batch:
                 with self._decoding(info.id):
-                    steps = steps_from_bytes(b"".join(parts[info.id]))
+                    steps = rows.steps_from_parts(parts[info.id], info)
                 yield Run(**vars(info), steps=steps)
 
     def select(self, selection: Selection, limit: int | None = None) -> list[RunInfo]:
@@ -161,12 +171,12 @@ class Store:
         self, selection: Selection, series: dict[str, Identity]
     ) -> Iterator[sa.ColumnElement[bool]]:
         runs = schema.runs.c
-        possible = [key for key, identity in series.items() if selection.may_hold(key, identity)]
+        possible = [key for key, each in series.items() if selection.may_hold(key, each)]
         if len(possible) < len(series) or selection.series_keys:
             yield _among(runs.series, possible)
         if selection.words:
             named = [key for key in possible if selection.names(series[key])]
-            names = {identity["name"] for identity in series.values()}
+            names = {each["name"] for each in series.values()}
             ids = [i for word in selection.id_prefixes if word not in names for i in self._completed(word)]
             yield sa.or_(_among(runs.series, named), _among(runs.id, ids))
         if selection.since:
@@ -192,9 +202,9 @@ class Store:
         try:
             yield
         except (OSError, EOFError, zlib.error, KeyError, TypeError, ValueError) as error:
-            raise ServiceError(
+            raise DamagedStore(
                 f"{self.name}: run {run_id} is damaged ({type(error).__name__}: {error}). "
-                "Restore the database, or import the run directories into a new store."
+                f"{self.repair_advice}"
             ) from error
 
 
@@ -214,22 +224,31 @@ def _ids_among(table: sa.Table, ids: Collection[str]) -> sa.Executable:
     return sa.select(table.c.id).where(table.c.id.in_(ids))
 
 
-def _insert(runs: dict[str, Run], connection: sa.Connection) -> list[str]:
+def _absent(table: sa.Table, ids: Collection[str], connection: sa.Connection) -> list[str]:
+    stored = {
+        each for batch in batches(ids, _IDS_AT_ONCE) for each in connection.scalars(_ids_among(table, batch))
+    }
+    return sorted(set(ids) - stored)
+
+
+def _insert(runs: dict[str, Run], documents: Mapping[str, bytes], connection: sa.Connection) -> list[str]:
     """Keys go in sorted, so that two writers wait for each other and do not deadlock."""
-    new = sorted(runs.keys() - set(connection.scalars(_ids_among(schema.runs, runs))))
-    if not new:
-        return []
-    series = {row["id"]: row for row in (rows.series_row(runs[run_id]) for run_id in new)}
-    if new_series := sorted(series.keys() - set(connection.scalars(_ids_among(schema.series, series)))):
-        connection.execute(schema.series.insert(), [series[key] for key in new_series])
-    tables = [rows.run_rows(runs[run_id]) for run_id in new]
-    for table in tables[0]:
-        if new_rows := [row for of_run in tables for row in of_run[table]]:
-            connection.execute(table.insert(), new_rows)
+    new = _absent(schema.runs, runs, connection)
+    keys = {run_id: series_key(runs[run_id]) for run_id in new}
+    examples = {key: runs[run_id] for run_id, key in keys.items()}
+    tables: dict[sa.Table, list[rows.Row]] = defaultdict(list)
+    for key in _absent(schema.series, examples, connection):
+        tables[schema.series].append(rows.series_row(examples[key]))
+        tables[schema.series_facts].append(rows.series_facts_row(key, identity(examples[key])))
+    for run_id in new:
+        for table, own in rows.run_rows(runs[run_id], keys[run_id], documents.get(run_id)).items():
+            tables[table] += own
+    for table in filter(tables.get, schema.metadata.tables.values()):
+        rows.insert(connection, table, tables[table])
     return new
 
 
 def _delete(ids: list[str], connection: sa.Connection) -> None:
     connection.execute(schema.runs.delete().where(schema.runs.c.id.in_(ids)))
-    for table in (schema.metrics, schema.documents, schema.steps, schema.acceptances):
+    for table in (schema.metrics, schema.run_facts, schema.documents, schema.steps, schema.acceptances):
         connection.execute(table.delete().where(table.c.run.in_(ids)))

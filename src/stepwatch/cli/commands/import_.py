@@ -1,18 +1,19 @@
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from stepwatch.cli import options
 from stepwatch.cli.output import notes_to_json, print_json, tell, warn
-from stepwatch.cli.results import exit_unless_ok, list_runs, print_runs
-from stepwatch.errors import UserError
+from stepwatch.cli.results import list_runs, print_runs
+from stepwatch.errors import Exit, UserError
 from stepwatch.text import count
 
 if TYPE_CHECKING:
     from datetime import datetime
 
     from stepwatch.flows.keep.workspace import Workspace
-    from stepwatch.flows.transfer.importing import Imported
+    from stepwatch.flows.transfer.intake import Imported
 
 _LISTED = 20
 
@@ -49,6 +50,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
 )
 @options.decimal
 @click.option("--dates", type=click.Choice(["dmy", "mdy"]), is_eager=True, help="The order in 01/02/2026.")
+@click.option("--restore", is_flag=True, help="Bring back runs that were removed or superseded.")
 @options.store
 @options.as_json
 def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **given: Any) -> None:
@@ -76,15 +78,20 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
     declared = with_own_metrics(declared, warn=warn)
     hints = Hints(given["decimal"], given["dates"], given["metric"], declared.control.metrics)
     chosen = ImportOptions(
-        declared=declared, rename=given["rename"], label_from=given["label_from"], hints=hints
+        declared=declared,
+        rename=given["rename"],
+        label_from=given["label_from"],
+        hints=hints,
+        restore=given["restore"],
     )
-    imported = import_runs(paths, chosen, workspace)
+    imported = import_runs(paths, chosen, workspace, keep_all=as_json)
     _print(imported, as_json)
     if imported.problems:
         raise UserError(
             f"{count(len(imported.problems), 'record')} could not be read. Mend and import again."
         )
-    exit_unless_ok(imported.runs)
+    if imported.failed:
+        sys.exit(Exit.RUN_FAILED)
 
 
 def _print(imported: "Imported", as_json: bool) -> None:
@@ -95,12 +102,12 @@ def _print(imported: "Imported", as_json: bool) -> None:
     if as_json:
         documents, notes = [run_to_json(run) for run in runs], notes_to_json(imported.notes)
         print_json(runs=documents, added=imported.added, problems=imported.problems, warnings=notes)
-    elif 0 < len(runs) == len(cases) <= _LISTED:
+    elif 0 < imported.total == len(cases) <= _LISTED:
         print_runs(runs, as_json)
     else:
         list_runs(sorted(runs, key=lambda run: run.time)[-_LISTED:], as_json)
     warn(imported.notes)
     tell(*imported.problems)
-    failed = sum(run.outcome != "ok" for run in runs)
+    failed = imported.failed
     remark = f" {failed:,} did not end ok, and will stay out of baselines." if failed else ""
-    tell(f"Added {count(added, 'run')}; {len(runs) - added:,} already stored.{remark}")
+    tell(f"Added {count(added, 'run')}; {imported.total - added:,} already stored.{remark}")

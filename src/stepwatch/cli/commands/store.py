@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.group("store")
 def command() -> None:
-    """Deliver, copy, prune or remove stored runs.
+    """Deliver, copy, prune or remove stored runs, or repair the store.
 
     \b
     Examples:
@@ -46,7 +46,7 @@ def sync(workspace: "Workspace", as_json: bool) -> None:
 @options.store
 @options.as_json
 def copy(destination: str, selection: tuple[str, ...], workspace: "Workspace", as_json: bool) -> None:
-    """Add the store's runs and acceptances to the store at DESTINATION, a URL or a file.
+    """Add the store's runs and decisions to the store at DESTINATION, a URL or a file.
 
     \b
     Examples:
@@ -91,6 +91,8 @@ def prune(selection: tuple[str, ...], dry_run: bool, workspace: "Workspace", as_
 def remove(selection: tuple[str, ...], yes: bool, workspace: "Workspace", as_json: bool) -> None:
     """Delete the selected runs for good, with their directories, as after a mistaken import.
 
+    They stay out if the same files are imported again, unless with other options or with --restore.
+
     \b
     Example:
       stepwatch store remove gpt3_6b since=7d --yes
@@ -101,6 +103,36 @@ def remove(selection: tuple[str, ...], yes: bool, workspace: "Workspace", as_jso
     list_runs(runs, as_json)
     amount = count(len(runs), "run")
     tell(f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.")
+
+
+@command.command(short_help="Rebuild a damaged SQLite store.")
+@options.store
+@options.as_json
+def repair(workspace: "Workspace", as_json: bool) -> None:
+    """Rebuild a damaged SQLite store from the home and from what can still be read of it. The old file is kept.
+
+    \b
+    Example:
+      stepwatch store repair
+    """
+    from stepwatch.flows.keep.repair import repair
+
+    done = repair(workspace)
+    if as_json:
+        print_json(**vars(done))
+    tell(
+        f"Rebuilt {done.store} with {count(done.from_home, 'run')} from the home and {done.from_file:,} "
+        f"from the old file, which is now {done.kept}."
+    )
+    elsewhere = "Run `stepwatch store sync` in any other home that has used this store."
+    if not done.listed_all:
+        tell(f"The old file no longer tells which runs it had. {elsewhere}")
+    if done.lost:
+        done.problems.append(
+            f"{count(len(done.lost), 'run')} could not be read, such as {done.lost[0]}. {elsewhere}"
+        )
+    if done.problems:
+        raise UserError("\n".join(done.problems))
 
 
 def _report(moved: "Moved", as_json: bool) -> None:

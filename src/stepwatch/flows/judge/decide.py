@@ -1,6 +1,5 @@
 """What people say of incidents, runs and cases."""
 
-import getpass
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,7 +18,6 @@ from stepwatch.model.durations import seconds_in
 from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Verdict
-from stepwatch.services.git import ask
 from stepwatch.store.selection import parse
 
 _LONGEST_TEXT = 10_000
@@ -89,7 +87,7 @@ class Triage:
         """Set the selected runs aside, or bring them back. Returns those for which that changed anything."""
         _require_selection(words)
         with self.workspace.open_store() as store:
-            runs = require(store, parse(*words))
+            runs = require(store, self.workspace.selection(*words))
             aside = set_aside(decisions.known(store, self.workspace))
         decision = self._decision("restore" if undo else "invalidate", reason)
         changed = [run for run in runs if (run.id in aside) == undo]
@@ -148,27 +146,10 @@ class Triage:
 
     def _decision(self, action: Action, text: str, **about: Any) -> Decision:
         _require_text(action, text)
-        return Decision(
-            id=rundir.new_id(), time=rundir.now(), who=self._who(), action=action, text=text.strip(), **about
-        )
-
-    def _who(self) -> str | None:
-        """The actor of a CI job, or else git's user, or else the system's."""
-        if who := self.workspace.context.actor or ask(Path.cwd(), "config", "--get", "user.name"):
-            return who
-        with suppress(KeyError, OSError):  # a container's user may have no name
-            return getpass.getuser()
-        return None
+        return decisions.made(action, text, self.workspace, **about)
 
     def _keep(self, made: Sequence[Decision]) -> None:
-        """A decision comes after all that are known, whatever the clock of the machine that made those said."""
-        if not made:
-            return
-        with self.workspace.open_store() as store:
-            times = [each.time for each in decisions.known(store, self.workspace)]
-        first = max([rundir.now(), *times[-1:]])
-        timed = [replace(each, time=first + timedelta(microseconds=n)) for n, each in enumerate(made, 1)]
-        decisions.keep(timed, self.workspace)
+        decisions.record(made, self.workspace)
 
 
 def end_of_mute(text: str) -> datetime:

@@ -34,7 +34,7 @@ def detect_table(
     """Judge each series of a `series,value` table. Rates are judged, and reported, as their reciprocals."""
     table = read_table(path, {"series": ["name", "benchmark"], "value": []}, decimal=decimal)
     series, left_out = _series_of(table)
-    if len(left_out) == len(table.rows):
+    if len(left_out) == sum(1 for _ in table.rows):
         raise UserError(f"{path}: no row has a value above zero. Give times or other costs, one a row.")
     if left_out:
         message = (

@@ -1,64 +1,62 @@
-"""Decisions live in the home as well as the store, so that a rebuilt store keeps them.
+"""Making decisions and finding them again. Each is written to the home first, and then to the store."""
 
-`$STEPWATCH_HOME/runs/decisions/ID.json` is written first. It lies among the runs so that it travels with them.
-"""
-
-import json
-from collections.abc import Iterable, Iterator, Sequence
+import getpass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from stepwatch import rundir
+from stepwatch.flows.keep import decision_files
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.decision import Decision, decision_from_json, decision_to_json
+from stepwatch.model.decision import Action, Decision
+from stepwatch.services.git import ask
 from stepwatch.store.decisions import add_decisions, in_order, read_decisions
 from stepwatch.store.store import Store
 
 
+def made(action: Action, text: str, workspace: Workspace, **about: Any) -> Decision:
+    """A decision of this moment, by whoever runs this command."""
+    return Decision(
+        id=rundir.new_id(), time=rundir.now(), who=_who(workspace), action=action, text=text.strip(), **about
+    )
+
+
+def record(new: Sequence[Decision], workspace: Workspace) -> None:
+    """New decisions come after all that are known, whatever the clock of the machine that made those said."""
+    if not new:
+        return
+    with workspace.open_store() as store:
+        times = [each.time for each in known(store, workspace)]
+    first = max([rundir.now(), *times[-1:]])
+    keep([replace(each, time=first + timedelta(microseconds=n)) for n, each in enumerate(new, 1)], workspace)
+
+
 def keep(decisions: Sequence[Decision], workspace: Workspace) -> None:
-    """Record decisions, along with any that a kill or an outage kept out of this store."""
-    write_files(decisions, workspace)
+    """Store decisions as they are, along with any that a kill or an outage kept out of this store."""
+    decision_files.write(decisions, workspace.store_key)
     rundir.hide_from_git()
     with workspace.open_store(write=True) as store:
-        add_decisions(store, [*decisions, *_made_for(workspace)])
+        add_decisions(store, [*decisions, *decision_files.made_for(workspace.store_key)])
 
 
 def known(store: Store, workspace: Workspace) -> list[Decision]:
     """Those of a store, and those that were made here for it and have not reached it. Oldest first."""
-    return in_order([*read_decisions(store), *_made_for(workspace)])
+    return in_order([*read_decisions(store), *decision_files.made_for(workspace.store_key)])
 
 
 def exchange(store: Store, workspace: Workspace, problems: list[str]) -> None:
     """Give a store the decisions of the home, and the home those of the store."""
-    add_decisions(store, found_in(rundir.decisions_folder(), problems))
-    write_files(read_decisions(store), workspace)
+    add_decisions(store, decision_files.found_in(rundir.decisions_folder(), problems))
+    decision_files.write(read_decisions(store), workspace.store_key)
 
 
-def write_files(decisions: Iterable[Decision], workspace: Workspace) -> None:
-    folder = rundir.decisions_folder()
-    for decision in decisions:
-        path = folder / f"{decision.id}.json"
-        if not path.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            document = {"format": 1, "store": workspace.store_key, "decision": decision_to_json(decision)}
-            rundir.write_atomically(path, json.dumps(document, indent=1).encode())
-
-
-def found_in(folder: Path, problems: list[str]) -> list[Decision]:
-    """The decisions in a folder of them, for whichever store they were made."""
-    return [decision for _, decision in _read(folder, problems)]
-
-
-def _made_for(workspace: Workspace) -> list[Decision]:
-    """A damaged file is for `store sync` to name."""
-    return [
-        decision for store, decision in _read(rundir.decisions_folder(), []) if store == workspace.store_key
-    ]
-
-
-def _read(folder: Path, problems: list[str]) -> Iterator[tuple[str, Decision]]:
-    for path in sorted(folder.glob("*.json")):
-        try:
-            document = json.loads(path.read_bytes())
-            yield document["store"], decision_from_json(document["decision"])
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            problems.append(f"{path}: a damaged decision ({error}). Copy it again, or remove it.")
+def _who(workspace: Workspace) -> str | None:
+    """The actor of a CI job, or else git's user, or else the system's."""
+    if who := workspace.context.actor or ask(Path.cwd(), "config", "--get", "user.name"):
+        return who
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return None

@@ -7,12 +7,21 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import decisions, outbox
+from stepwatch.flows.keep import decisions, outbox, packs, post_files, removals
 from stepwatch.flows.keep.workspace import Workspace, require
+from stepwatch.model.decision import removed
 from stepwatch.model.run import Run, RunInfo
-from stepwatch.store.decisions import add_decisions, add_notices, claim, read_notices, read_posts
-from stepwatch.store.selection import Selection, parse
+from stepwatch.store.decisions import (
+    add_decisions,
+    add_notices,
+    claim,
+    read_decisions,
+    read_notices,
+    read_posts,
+)
+from stepwatch.store.selection import Selection
 from stepwatch.store.store import batches
+from stepwatch.store.views import create_views
 
 
 @dataclass
@@ -26,33 +35,43 @@ class Moved:
 
 
 def sync(workspace: Workspace) -> Moved:
-    """Store every finished run directory of this machine that the store lacks, and every decision."""
+    """Give a store all that the home has and it lacks: decisions, finished runs, and the record of posts."""
     folders = {folder.name: folder for folder in rundir.finished(rundir.home() / "runs")}
     with workspace.open_store(write=True) as store:
-        missing = store.missing(folders)
-        moved = Moved(store.name, present=len(folders) - len(missing))
-        moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
+        moved = Moved(store.name)
         decisions.exchange(store, workspace, moved.problems)
+        post_files.restore(store, workspace, moved.problems)
+        gone = removed(read_decisions(store))
+        wanted = [name for name in folders if name not in gone]
+        missing = store.missing(wanted)
+        moved.present = len(wanted) - len(missing)
+        moved.added = len(store.add(_readable([folders[name] for name in missing], moved.problems)))
+        for pack in packs.each_in(packs.own_folder(), moved.problems):
+            runs = [run for run in pack if run.id not in gone]
+            added = len(store.add_together(runs))
+            moved.added += added
+            moved.present += len(runs) - added
+        store.write(create_views)
     outbox.withdraw(filter(folders.__contains__, outbox.owed(workspace)))
     return moved
 
 
 def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Moved:
     """Add one store's selected runs, its decisions and its record of posts to another. It may be repeated."""
-    selection = parse(*words)
+    selection = workspace.selection(*words)
     with workspace.open_store() as source:
         require(source, selection, limit=1)
         decided = decisions.known(source, workspace)
         with Workspace(target_url).open_store(write=True) as target:
-            moved, copied = Moved(target.name), set()
-            for infos in batches(source.newest_first(selection)):
+            add_decisions(target, decided)
+            moved, copied, gone = Moved(target.name), set(), removed(read_decisions(target))
+            for infos in batches(info for info in source.newest_first(selection) if info.id not in gone):
                 missing = set(target.missing(info.id for info in infos))
                 moved.added += len(
                     target.add(source.with_steps(info for info in infos if info.id in missing))
                 )
                 copied |= {info.id for info in infos}
             moved.present = len(copied) - moved.added
-            add_decisions(target, decided)
             add_notices(target, read_notices(source))
             claim(target, read_posts(source))
     return moved
@@ -66,7 +85,7 @@ def prune(workspace: Workspace, words: Sequence[str], dry_run: bool) -> dict[Pat
     """
     sizes: dict[Path, int] = {}
     with workspace.open_store() as store:
-        for info in store.newest_first(_narrowed(words)):
+        for info in store.newest_first(_narrowed(words, workspace)):
             folder = rundir.path_of(info.id)
             if rundir.is_finished(folder):
                 kept = (rundir.RUN_FILE, rundir.STEPS_FILE)
@@ -77,23 +96,23 @@ def prune(workspace: Workspace, words: Sequence[str], dry_run: bool) -> dict[Pat
 
 
 def remove(workspace: Workspace, words: Sequence[str], dry_run: bool) -> list[RunInfo]:
-    """Delete the selected runs from the store, and their directories, which `sync` would bring back."""
+    """Delete the selected runs from the store and from the home. They stay out if they are imported again."""
     with workspace.open_store() as store:
-        infos = require(store, _narrowed(words))
+        infos = require(store, _narrowed(words, workspace))
     if dry_run:
         return infos
-    with workspace.open_store(write=True) as store:
-        store.remove(info.id for info in infos)
+    removals.take_out(infos, "remove", "removed with `store remove`", workspace)
+    packs.remove({info.id for info in infos if info.summary.last is None and not info.command})
     for info in infos:
         _delete(rundir.path_of(info.id))
     return infos
 
 
-def _narrowed(words: Sequence[str]) -> Selection:
+def _narrowed(words: Sequence[str], workspace: Workspace) -> Selection:
     """An unset shell variable must not delete everything."""
     if not "".join(words).strip(", "):
         raise UserError("An empty selection selects every run. If you mean that, write '*'.")
-    return parse(*words)
+    return workspace.selection(*words)
 
 
 def _readable(folders: Sequence[Path], problems: list[str]) -> Iterator[Run]:

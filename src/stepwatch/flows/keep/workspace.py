@@ -1,18 +1,21 @@
 """The workspace: the home folder, the store and the CI context. A command makes one and passes it down."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError, did_you_mean
+from stepwatch.flows.keep import decision_files, packs
 from stepwatch.model.run import Context, Run, RunInfo
 from stepwatch.services.context import current_context
-from stepwatch.store.database import check_address
-from stepwatch.store.selection import Selection, parse, values_of
+from stepwatch.store.database import DamagedStore, NotAStore, check_address
+from stepwatch.store.decisions import read_decisions
+from stepwatch.store.selection import SIGNS, Selection, parse, values_of
 from stepwatch.store.store import Store
 
 STORE_FILE = "store.db"
@@ -53,7 +56,19 @@ class Workspace:
         return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", url), sorted(where))
 
     def open_store(self, *, write: bool = False) -> Store:
-        return Store(self.store_url or str(self.home / STORE_FILE), write=write)
+        """When it is upgraded, the home gets the acceptances that format 1 kept nowhere else."""
+        store = Store(self.store_url or str(self.home / STORE_FILE), write=write)
+        if write and store.found_format == 1:
+            with suppress(OSError):  # a home that cannot be written must not stop the store
+                decision_files.write(read_decisions(store), self.store_key)
+        return store
+
+    def selection(self, *words: str) -> Selection:
+        """What some words select. The name of a stored case stands for that case, whatever signs it holds."""
+        if not any(sign in word for word in words for sign in SIGNS):
+            return parse(*words)
+        with self.open_store() as store:
+            return parse(*words, cases=store.titles())
 
     def save(self, runs: Sequence[Run]) -> list[str]:
         """Finish each run's directory, then store the runs. Returns the ids that the store did not have yet.
@@ -63,29 +78,41 @@ class Workspace:
         on_disk = {run.id for run in runs if rundir.is_finished(rundir.path_of(run.id))}
         _write([run for run in runs if run.id not in on_disk])
         rundir.hide_from_git()
-        try:
-            with self.open_store(write=True) as store:
-                added = store.add(runs)
-        except StepwatchError as error:
-            advice = "Deliver what is not stored with `stepwatch store sync` and the same store."
-            raise type(error)(
-                f"{error} Nothing is lost: every run is in {self.home / 'runs'}. {advice}"
-            ) from error
+        with self._delivering() as store:
+            added = store.add(runs)
         rewritten = on_disk.intersection(
             added
         )  # imported before, perhaps with other options, and never stored
         _write([run for run in runs if run.id in rewritten and not run.command])
         return added
 
+    def save_packed(self, runs: Sequence[Run]) -> list[str]:
+        """As `save`, for many runs without steps: they get one file, and one transaction."""
+        documents = packs.write(runs)
+        rundir.hide_from_git()
+        with self._delivering() as store:
+            return store.add_together(runs, documents)
+
+    @contextmanager
+    def _delivering(self) -> Iterator[Store]:
+        try:
+            with self.open_store(write=True) as store:
+                yield store
+        except StepwatchError as error:
+            message = f"{error} Nothing is lost: every run is in {self.home / 'runs'}."
+            if not isinstance(error, DamagedStore | NotAStore):
+                message += " Deliver what is not stored with `stepwatch store sync` and the same store."
+            raise type(error)(message) from error
+
     def find(self, words: Sequence[str] = (), limit: int | None = None) -> list[RunInfo]:
         """The runs that some words select, oldest first and without their steps. There may be none."""
-        selection = parse(*words)
+        selection = self.selection(*words)
         with self.open_store() as store:
             return store.select(selection, limit)
 
     def browse(self, words: Sequence[str], limit: int | None) -> tuple[list[RunInfo], str]:
         """As `find`, with a remark for people if there are no runs, or more than the limit."""
-        selection = parse(*words)
+        selection = self.selection(*words)
         with self.open_store() as store:
             runs = store.select(selection, limit and limit + 1)
             if limit and len(runs) > limit:
@@ -95,7 +122,7 @@ class Workspace:
     def load(self, words: Sequence[str] = (), limit: int | None = None) -> list[Run]:
         """The runs that some words select, oldest first and with their steps. Selecting none is an error."""
         with self.open_store() as store:
-            return list(store.with_steps(require(store, parse(*words), limit)))
+            return list(store.with_steps(require(store, self.selection(*words), limit)))
 
 
 def names_a_path(text: str) -> bool:
@@ -127,7 +154,7 @@ def why_none(store: Store, selection: Selection) -> str:
         return f"{store.name} holds no runs yet. Add some with `stepwatch run` or `stepwatch import`."
     names = sorted({series["name"] for series in store.series().values()})
     keys = sorted({key for run in recent for key in values_of(run)})
-    hints = [did_you_mean(word, names) for word in selection.words if word not in names]
+    hints = [did_you_mean(word, names) for word in selection.words if word not in names and "[" not in word]
     hints += [did_you_mean(key, keys) for key in selection.wanted if key not in keys]
     advice = "".join(hints) or " `stepwatch runs` lists the newest."
     return f"No run in {store.name} matches {selection.text!r}.{advice}"

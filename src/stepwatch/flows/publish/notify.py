@@ -14,6 +14,7 @@ from stepwatch import rundir
 from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.warnings import unfinished_batches
+from stepwatch.flows.keep import post_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.posts import scope_of, vanished
 from stepwatch.model.history import History
@@ -68,7 +69,10 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
                 "The runs that raised it were set aside, or a rerun did not bear it out.",
             ]
             news.append(_News([Post(channel, post.incident, "gone", post.scope, post.title)], lines))
-        return sum(_post(each, store, address) for each in news)
+        try:
+            return sum(_post(each, store, address) for each in news)
+        finally:
+            post_files.save(store, workspace)
 
 
 def notify_of_outage(error: StepwatchError, address: str, workspace: Workspace) -> None:

@@ -4,12 +4,13 @@ import errno
 import shutil
 import tempfile
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep.decisions import found_in
+from stepwatch.flows.keep import decision_files, packs
 from stepwatch.model.decision import Decision
 from stepwatch.model.run import Run
 from stepwatch.readers.bytes import unpacking
@@ -18,50 +19,73 @@ _OUTWARDS = ("..", "/", "//")
 _BAD_NAMES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
-def adopt(source: str, problems: list[str], decided: list[Decision]) -> list[Run] | None:
-    """Copy the run directories in a folder or an archive into the home folder, and return their runs.
+@dataclass
+class Carried:
+    """What a folder or an archive of run directories holds."""
 
-    None means that there are none in it. One that is damaged or unfinished is added to the problems, and
-    the decisions that came with them to `decided`.
+    folders: dict[str, Path] = field(default_factory=dict)
+    """By run id."""
+    runs: list[Run] = field(default_factory=list)
+    packs: list[Path] = field(default_factory=list)
+    """Folders of them."""
+    decisions: list[Decision] = field(default_factory=list)
+
+    def copy_files(self, run_id: str) -> None:
+        """Bring the logs and profiles of a run into the home folder."""
+        _copy(self.folders[run_id], rundir.path_of(run_id))
+
+
+def carried_in(source: str, problems: list[str], stack: ExitStack) -> Carried | None:
+    """None means that the source is no such thing. A run that is damaged or unfinished is added to the problems.
+
+    An archive stays unpacked until the stack is closed.
     """
     path = Path(source)
     if path.is_dir():
-        return _adopt_below(path, source, problems, decided)
+        return _carried_below(path, source, problems)
     if not (path.is_file() and source.lower().endswith((".zip", *unpacking.TARS))):
         return None
     allowance = unpacking.Allowance(source, path.stat().st_size)
-    with ExitStack() as stack:
+    with ExitStack() as opened:
         with unpacking.refusing_damage(source):
-            members = unpacking.members(source, stack.enter_context(path.open("rb")), allowance, stack)
-        if not any(PurePosixPath(member.name).name == rundir.RUN_FILE for member in members):
+            members = unpacking.members(source, opened.enter_context(path.open("rb")), allowance, opened)
+        if not any(_is_ours(PurePosixPath(member.name)) for member in members):
             return None
         rundir.home().mkdir(parents=True, exist_ok=True)
         folder = Path(
             stack.enter_context(tempfile.TemporaryDirectory(dir=rundir.home(), prefix=".unpacking"))
         )
         _unpack(source, members, folder)
-        return _adopt_below(folder, source, problems, decided)
+    return _carried_below(folder, source, problems)
 
 
-def _adopt_below(root: Path, source: str, problems: list[str], decided: list[Decision]) -> list[Run] | None:
-    folders, runs = list(rundir.finished(root)), []
+def _is_ours(file: PurePosixPath) -> bool:
+    return file.name == rundir.RUN_FILE or packs.is_pack(file) or decision_files.is_decision(file)
+
+
+def _carried_below(root: Path, source: str, problems: list[str]) -> Carried | None:
+    folders, carried = list(rundir.finished(root)), Carried()
     for folder in folders:
         try:
-            runs.append(rundir.read(folder))
+            carried.runs.append(rundir.read(folder))
         except UserError as error:
             problems.append(str(error).replace(str(root), source, 1))
         else:
-            _copy(folder, rundir.path_of(runs[-1].id))
-    for parent in {folder.parent for folder in folders if folder != root and folder.parent.name == "runs"}:
+            carried.folders[carried.runs[-1].id] = folder
+    parents = {folder.parent for folder in folders if folder != root}
+    for parent in (each for each in sorted(parents) if each.name == "runs"):
         for other in sorted(set(parent.iterdir()) - set(folders)):
             if (other / rundir.LOGS).is_dir():
                 place = Path(source, other.relative_to(root))
                 problems.append(
                     f"{place}: this run never finished. To keep its steps, import its logs folder."
                 )
-    for parent in sorted({folder.parent for folder in folders if folder != root}):
-        decided += found_in(parent / rundir.DECISIONS, problems)
-    return runs if folders else None
+    for parent in sorted({root, *parents, *root.glob("runs"), *root.glob("*/runs")}):
+        if packs.found_in(parent / rundir.PACKS):
+            carried.packs.append(parent / rundir.PACKS)
+        if any(map(decision_files.is_decision, (parent / rundir.DECISIONS).glob("*"))):
+            carried.decisions += decision_files.found_in(parent / rundir.DECISIONS, problems)
+    return carried if folders or carried.packs or carried.decisions else None
 
 
 def _copy(folder: Path, target: Path) -> None:

@@ -9,7 +9,6 @@ from stepwatch.exchange.summary_json import logged_samples, summary_json
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.model.run import Declared, Note, Run
 from stepwatch.services.outputs import output_file
-from stepwatch.store.selection import parse
 from stepwatch.text import count
 
 LATEST = ("latest=1", "trial=")
@@ -57,7 +56,7 @@ def csv_of(words: Sequence[str], workspace: Workspace, per_step: bool) -> tuple[
         return csv_of_runs(select(words, workspace, default=()), per_step)
 
     with workspace.open_store() as store:
-        require(store, selection := parse(*words), limit=1)
+        require(store, selection := workspace.selection(*words), limit=1)
         infos = [replace(info, suspects={}) for info in store.newest_first(selection)]
     return tidy_csv.runs_csv(infos[::-1]), []
 

@@ -24,7 +24,7 @@ def read_bytes(path: Path, most: int, if_missing: str) -> bytes:
 
 def unfenced(text: str) -> str:
     """Text that was pasted from Markdown, with its lines of backticks left empty."""
-    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE)
+    return re.sub(r"^```\w*$", "", text, flags=re.MULTILINE) if "```" in text else text
 
 
 def read_text(path: str | Path) -> Decoded:
@@ -38,9 +38,11 @@ def read_text(path: str | Path) -> Decoded:
     if data.startswith(_WORKBOOKS):
         raise UserError(f"{path}: a workbook or an archive, not text. Save the sheet as CSV.")
     text, notes = decode(str(path), data)
+    del data  # of a large file, each copy counts
     text = unicodedata.normalize("NFC", text).rstrip("\x1a\0")
     if "\0" in text:
         raise UserError(f"{path}: binary data, not text. Name a text file, unpacked.")
-    if not (text := unfenced(text)).strip():
+    text = unfenced(text)
+    if not text or text.isspace():
         raise UserError(f"{path}: the file is empty.")
     return Decoded(text, notes)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Literal
 
 from stepwatch.readers.patterns import lazy_pattern
@@ -24,6 +25,7 @@ _NUMBER = {
     for mark, other in (".,", ",.")
 }
 _ASCII = {ord("−"): "-"} | {0xFF00 + n: chr(0x20 + n) for n in range(0x0B, 0x1A)}  # with full-width digits
+_USUAL = lazy_pattern(r"[0-9]{1,30}(?:[.][0-9]{1,30})?")
 _MAX_LENGTH = 100
 _SHORT_DATE = lazy_pattern(r"([0-9]{1,2})([./-]) ?([0-9]{1,2})\2 ?([0-9]{4}|[0-9]{2})(?![0-9])(.*)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=timezone.utc)
@@ -44,6 +46,8 @@ def decimals_shown(texts: Iterable[str]) -> set[Decimal]:
 
 def parse_number(text: str, decimal: Decimal | None = ".") -> float:
     """A finite number. With no decimal mark given, a text that depends on it is refused."""
+    if decimal == "." and _USUAL.fullmatch(text):
+        return float(text)
     marks, plain = marks_that_fit(text), _plain(text)
     if not marks:
         raise ValueError("is not a number")
@@ -65,6 +69,7 @@ def order_shown(texts: Iterable[str]) -> DateOrder | None:
     return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
+@lru_cache(4096)
 def parse_time(text: str, order: DateOrder | None = None, any_year: bool = False) -> datetime:
     """A date, with or without a time, as UTC. One that names no zone is taken to be in UTC.
 
@@ -84,7 +89,7 @@ def parse_time(text: str, order: DateOrder | None = None, any_year: bool = False
 
 
 def _plain(text: str) -> str:
-    return _GAPS.sub("", text.strip().translate(_ASCII))
+    return text if _USUAL.fullmatch(text) else _GAPS.sub("", text.strip().translate(_ASCII))
 
 
 def _year_first(date: re.Match[str], order: DateOrder | None) -> str:

@@ -9,10 +9,11 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ _SEPARATORS = ",;\t|"
 _HEAD_LINES = 50
 """How far down the header may be."""
 _HEAD_CHARACTERS = 1 << 18
+_CELLS_AT_ONCE = 20_000
+_LONG_TEXT = 8 << 20
+"""The rows of a longer text are not kept: they would take ten times its memory."""
+_BLOCK = 1 << 20
 _FORMULA = re.compile(r"'*[\s=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
@@ -53,7 +58,8 @@ class Table:
 
     path: str
     header: Header
-    rows: list[Row]
+    rows: Iterable[Row]
+    """They may be gone through more than once."""
     decimal: Decimal | None = None
     dates: DateOrder | None = None
     notes: list[Note] = field(default_factory=list)
@@ -66,13 +72,14 @@ class Table:
 
     def text(self, row: Row, column: str) -> str:
         """A cell without the space around it; empty where the table has no such column."""
-        width = len(self.header.row.cells)
-        if len(row.cells) > width and any(row.cells[width:]):
+        cells, width = row.cells, len(self.header.row.cells)
+        if len(cells) > width and any(cells[width:]):
             raise UserError(
                 f"{self.path}:{row.line}: {len(row.cells)} cells under {width} headings. "
                 f"Put quotes around a cell that holds {self.header.separator!r}."
             )
-        cell = self._cell(row, column)
+        index = self.header.columns.get(column, len(cells))
+        cell = cells[index] if index < len(cells) else ""
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell  # see `guarded`
 
     def optional(self, row: Row, column: str) -> str | None:
@@ -107,6 +114,8 @@ class Table:
 
     def integer(self, row: Row, column: str) -> int | None:
         """A count. Being whole, 4,096 and 4.096 can only be 4096; 8.000 is as doubtful as any number."""
+        if not self.has(column):
+            return None
         grouped = re.fullmatch(r"[1-9][0-9]{0,2}(?![.,]000$)([.,][0-9]{3}){1,5}", self.text(row, column))
         value = float(re.sub("[.,]", "", grouped[0])) if grouped else self.number(row, column)
         if value is not None and not (value.is_integer() and 0 <= value < 2**62):
@@ -144,7 +153,10 @@ class Table:
         return row.cells[index] if index < len(row.cells) else ""
 
     def _column(self, column: str) -> Iterator[str]:
-        return (self._cell(row, column) for row in self.rows)
+        """Its cells, without most of those that repeat."""
+        cells = (self._cell(row, column) for row in self.rows)
+        while some := dict.fromkeys(islice(cells, _CELLS_AT_ONCE)):
+            yield from some
 
     def _decimal(self, column: str) -> Decimal | None:
         if column not in self._decimals:
@@ -155,9 +167,8 @@ class Table:
 
     def _assumed_decimal(self, column: str) -> Decimal | None:
         """For a column in which every number could be read in two ways, such as 5.668 or 5,668."""
-        doubtful = [
-            text for text in self._column(column) if re.search("[.,]", text) and spelling.marks_that_fit(text)
-        ]
+        marked = (text for text in self._column(column) if "." in text or "," in text)
+        doubtful = [text for text in marked if spelling.marks_that_fit(text)]
         commas = any("," in text for text in doubtful)
         if not doubtful or (not commas and self.header.separator == ","):
             return "."
@@ -240,12 +251,24 @@ def parse_table(
             raise UserError(
                 f"{path}:{header.row.line}: two columns are headed {key!r}. Rename or remove one."
             )
-    rows = [
-        row
-        for row in _rows(path, text, header.separator)
-        if row.line > header.row.line and row.cells != header.row.cells and not _is_remark(row)
-    ]
+    rows = _RowsOfText(path, text, header)
+    if len(text) <= _LONG_TEXT:
+        return Table(path, header, list(rows), decimal, dates)
+    deque(rows, maxlen=0)  # a quote that is never closed must be refused before any row is used
     return Table(path, header, rows, decimal, dates)
+
+
+@dataclass(frozen=True)
+class _RowsOfText:
+    path: str
+    text: str
+    header: Header
+
+    def __iter__(self) -> Iterator[Row]:
+        first, headings = self.header.row
+        for row in _rows(self.path, self.text, self.header.separator):
+            if row.line > first and row.cells != headings and not _is_remark(row):
+                yield row
 
 
 def find_header(text: str, required: Columns, optional: Columns | None = None) -> Header | None:
@@ -278,13 +301,13 @@ def _locate(cells: Sequence[str], wanted: Columns) -> dict[str, int]:
 
 def _rows(path: str, text: str, separator: str) -> Iterator[Row]:
     """Every row that is not empty, with the line on which it begins."""
-    reader = csv.reader(io.StringIO(text + "\n\n"), delimiter=separator, skipinitialspace=True)
-    line, end = 1, text.count("\n") + 2
+    reader = csv.reader(chain(_lines(text), "\n\n"), delimiter=separator, skipinitialspace=True)
+    line, end = 1, text.count("\n") + 2 + (not text.endswith("\n"))
     try:
         for cells in reader:
             if cells and reader.line_num >= end:
                 raise csv.Error("unexpected end of data")
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := list(map(str.strip, cells))):
                 yield Row(line, stripped)
             line = reader.line_num + 1
     except csv.Error as error:
@@ -293,8 +316,19 @@ def _rows(path: str, text: str, separator: str) -> Iterator[Row]:
         ) from error
 
 
+def _lines(text: str) -> Iterator[str]:
+    """A block at a time, since `StringIO` takes four bytes for each character."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        yield from io.StringIO(text[start:end])
+        start = end
+
+
 def _is_remark(row: Row) -> bool:
     """A comment, or the rule below the header of a Markdown table."""
     if row.cells[0].startswith("#"):
         return not any(row.cells[1:])
-    return "---" in "".join(row.cells[:2]) and not "".join(row.cells).strip("-:+")
+    return (
+        row.cells[0][:1] in "-:+" and "---" in "".join(row.cells[:2]) and not "".join(row.cells).strip("-:+")
+    )

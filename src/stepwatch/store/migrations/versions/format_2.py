@@ -1,4 +1,4 @@
-"""Any metric, and decisions. The tables of format 1 stay as they are.
+"""Any metric, decisions, and views. The tables of format 1 stay as they are.
 
 MySQL cannot roll a migration back, so every step may be taken again after a kill.
 """
@@ -6,69 +6,128 @@ MySQL cannot roll a migration back, so every step may be taken again after a kil
 import json
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from contextlib import suppress
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects import mysql
 
+from stepwatch.model.run import RunInfo
+from stepwatch.store import rows, schema
 from stepwatch.store.migrations.tables import create_table
+from stepwatch.store.views import create_views
 
 revision = "2"
 down_revision = "1"
 
 _PAGE = 500
-_IN_COLUMNS = frozenset(
-    """tokens_per_second tokens_per_second_per_device tflops_per_device mfu final_loss peak_memory_bytes
-    time_to_first_step goodput""".split()  # noqa: SIM905
-)
+_KEY = sa.String(64)
 
 
 def upgrade() -> None:
-    key, long_text = sa.String(64), sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
-    metrics = create_table(
-        "stepwatch_metrics",
-        sa.Column("run", key, primary_key=True),
-        sa.Column("name", key, primary_key=True),
-        sa.Column("value", sa.Double, nullable=False),
+    connection = op.get_bind()
+    _create_tables_of_runs()
+    _create_tables_of_incidents()
+    _fill(connection)
+    create_views(connection)
+    if connection.dialect.name == "postgresql":
+        _extend_grants(connection)
+
+
+def _keys(*names: str) -> "list[sa.Column[str]]":
+    return [sa.Column(name, _KEY, primary_key=True) for name in names]
+
+
+def _texts(names: str) -> "list[sa.Column[str]]":
+    return [sa.Column(name, sa.Text) for name in names.split()]
+
+
+def _numbers(names: str) -> "list[sa.Column[float]]":
+    return [sa.Column(name, sa.Double) for name in names.split()]
+
+
+def _create_tables_of_runs() -> None:
+    create_table("stepwatch_metrics", *_keys("run", "name"), sa.Column("value", sa.Double, nullable=False))
+    create_table(
+        "stepwatch_series_facts",
+        *_keys("series"),
+        *_texts("trainer model precision accelerator architecture"),
+        *_numbers("global_batch_size sequence_length devices"),
     )
     create_table(
-        "stepwatch_decisions",
-        sa.Column("id", key, primary_key=True),
+        "stepwatch_run_facts",
+        *_keys("run"),
+        *_texts("commit_sha ci_run image cause jax jaxlib torch transformer_engine python rocm driver"),
+    )
+    create_table(
+        "stepwatch_validity",
+        *_keys("run", "decision"),
         sa.Column("time", sa.Double, nullable=False),
-        sa.Column("data", long_text, nullable=False),
+        sa.Column("valid", sa.Integer, nullable=False),
+        sa.Column("who", sa.Text),
+        sa.Column("reason", sa.Text, nullable=False),
+    )
+
+
+def _create_tables_of_incidents() -> None:
+    create_table(
+        "stepwatch_decisions",
+        *_keys("id"),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("data", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),
     )
     create_table(
         "stepwatch_posts",
-        *(sa.Column(name, key, primary_key=True) for name in ("channel", "incident", "event")),
-        sa.Column("scope", key, nullable=False),
+        *_keys("channel", "incident", "event"),
+        sa.Column("scope", _KEY, nullable=False),
         sa.Column("title", sa.Text, nullable=False),
     )
-    connection = op.get_bind()
-    connection.execute(metrics.delete())
-    for documents in _pages_of_documents(connection):
-        rows = [
-            {"run": document["id"], "name": name, "value": value}
-            for document in documents
-            for name, value in document["metrics"].items()
-            if name not in _IN_COLUMNS and value is not None and len(name) <= 64
-        ]
-        if rows:
-            connection.execute(metrics.insert(), rows)
+    create_table(
+        "stepwatch_incidents",
+        *_keys("id"),
+        sa.Column("scope", _KEY, nullable=False),
+        *_texts("suite branch kind state title cases suspects host owner ticket"),
+        *_numbers("began opened closed muted_until worse_by as_of"),
+        sa.Column("fails", sa.Integer, nullable=False),
+    )
 
 
-def _pages_of_documents(connection: sa.Connection) -> Iterator[list[Any]]:
+def _fill(connection: sa.Connection) -> None:
+    def insert(table: sa.Table, new: list[rows.Row]) -> None:
+        if new:
+            rows.insert(connection, table, new)
+
+    for table in (schema.series_facts, schema.run_facts, schema.metrics):
+        connection.execute(table.delete())
+    series = connection.execute(sa.select(schema.series.c.id, schema.series.c.identity)).all()
+    insert(schema.series_facts, [rows.series_facts_row(key, json.loads(text)) for key, text in series])
+    for runs in _pages_of_runs(connection):
+        insert(schema.metrics, [row for run in runs for row in rows.metric_rows(run)])
+        insert(schema.run_facts, [row for run in runs for row in rows.fact_rows(run)])
+
+
+def _pages_of_runs(connection: sa.Connection) -> Iterator[list[RunInfo]]:
     """A damaged one is passed over: it must not keep the rest of a store in the old format."""
-    table = sa.table("stepwatch_documents", sa.column("run"), sa.column("data", sa.LargeBinary))
-    last = ""
-    while rows := connection.execute(
+    table, last = schema.documents, ""
+    while page := connection.execute(
         table.select().where(table.c.run > last).order_by(table.c.run).limit(_PAGE)
     ).all():
-        documents = []
-        for _, data in rows:
-            try:
-                documents.append(json.loads(zlib.decompress(data, 16 + zlib.MAX_WBITS)))
-            except (zlib.error, ValueError):
-                continue
-        yield documents
-        last = rows[-1].run
+        runs = []
+        for _, data in page:
+            with suppress(zlib.error, ValueError):
+                runs.append(rows.info_from_document(data))
+        yield runs
+        last = page[-1].run
+
+
+def _extend_grants(connection: sa.Connection) -> None:
+    """PostgreSQL grants rights table by table. Whoever has one on the runs gets it on what is new."""
+    grants = sa.text(
+        "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END "
+        "FROM pg_class, aclexplode(relacl) WHERE oid = CAST('stepwatch_runs' AS regclass)"
+    )
+    new = """metrics series_facts run_facts validity decisions posts incidents
+    view_runs view_metrics view_incidents"""
+    names = ", ".join(f"stepwatch_{name}" for name in new.split())
+    for right, role in connection.execute(grants).all():
+        connection.exec_driver_sql(f"GRANT {right} ON {names} TO {role}".replace("%", "%%"))

@@ -1,0 +1,355 @@
+"""Reads tidy CSV of runs or of steps. A plain table of date, name and value is the least table of runs."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, NamedTuple, cast, get_args
+
+import numpy as np
+
+from stepwatch.errors import UserError
+from stepwatch.exchange.results import (
+    ForeignResult,
+    ParsedResults,
+    StreamedResults,
+    known,
+    texts,
+    with_own_metrics,
+)
+from stepwatch.exchange.summary_json import STATISTICS
+from stepwatch.exchange.tidy_csv import ABOUT, FACTS, LABEL, LOGGED, OF_RUNS, OF_STEPS
+from stepwatch.model.facts import WHOLE_NUMBERS
+from stepwatch.model.metrics import (
+    METRICS,
+    STEP_TIME,
+    DeclaredMetric,
+    Metric,
+    metric_named,
+    metrics_with,
+    summary_metrics,
+)
+from stepwatch.model.run import Context, Control, Declared, Note, Outcome, StepTime, Summary
+from stepwatch.model.steps import Event, Steps
+from stepwatch.readers.documents.tables import LARGEST, Columns, Row, Table, heading
+
+RUN_COLUMNS: Columns = {
+    "date": ["timestamp", "datetime", "time", "day", "night"],
+    "name": ["series", "benchmark", "case", "model", "model_name"],
+    "value": ["median_step_time", "step_time", "seconds", "step_time_s", "step_time_seconds", "median"],
+}
+STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds": []}
+
+_COUNTS = tuple(name for name in FACTS if name in WHOLE_NUMBERS)
+_ANY_METRIC = "any_metric"
+PLAIN_RULE = "csv"
+"""The rule of a figure whose table names none."""
+_REMEMBERED = 10_000
+_WORK = ("tokens", "flops", "device_tokens", "device_flops")
+_KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
+_OUTCOMES = {
+    **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
+    **dict.fromkeys(("failure", "fail", "error"), "failed"),
+}
+_SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
+
+
+def columns_without_value(own: Sequence[DeclaredMetric]) -> Columns:
+    """Of a table of runs that heads its figures by their metrics."""
+    headings = [
+        metric.name for metric in summary_metrics(metrics_with(own)) if metric.tells_speed or metric.watch
+    ]
+    headings += [metric.column for metric in own if metric.column]
+    return {"date": RUN_COLUMNS["date"], "name": RUN_COLUMNS["name"], _ANY_METRIC: headings}
+
+
+def read_runs(table: Table, metric: str | None = None, own: Sequence[DeclaredMetric] = ()) -> ParsedResults:
+    """A result a row. Its value is a step time in seconds, unless a metric is named."""
+    metrics = metrics_with(own, [metric_named(metric)] if metric else ())
+    by_heading = {heading(each.name): each for each in summary_metrics(metrics)}
+    by_heading |= {heading(each.column): metrics[each.name] for each in own if each.column}
+    given = metrics[STEP_TIME] if metric in (None, STEP_TIME) else by_heading.get(metric_named(str(metric)))
+    if given is None:
+        raise UserError(f"--metric {metric}: {_unknown_metric(by_heading)}")
+    reader = _RunReader(table, by_heading, given, metric is not None, own)
+    reading = StreamedResults(notes=table.notes, table=table, read=reader.result)
+    if own and table.has("metric"):
+        return ParsedResults(_with_own_rows_joined(list(reading)), reading.problems, table.notes)
+    return reading
+
+
+def read_steps(table: Table) -> ParsedResults:
+    """A result for each id. One bad row leaves its whole run out."""
+    reading, logged, describer = ParsedResults(notes=table.notes), _logged(table), _Describer(table)
+    groups: dict[str, list[Row]] = {}
+    for row in table.rows:
+        with reading.reporting():
+            groups.setdefault(table.required(row, "id"), []).append(row)
+    for rows in groups.values():
+        with reading.reporting():
+            result = describer.result(rows[0], _steps(table, rows, logged), {})
+            rule, _, fixed = table.text(rows[0], "rule").partition("/")
+            warmup = int(fixed) if rule == "fixed" and fixed.isdecimal() else None
+            reading.results.append(replace(result, declared=replace(result.declared, warmup=warmup)))
+    return reading
+
+
+class _RunReader:
+    """Knows which columns of a table of runs are metrics. Any other that it does not know is a suspect."""
+
+    def __init__(
+        self,
+        table: Table,
+        metrics: Mapping[str, Metric],
+        of_value: Metric,
+        named: bool,
+        own: Sequence[DeclaredMetric],
+    ) -> None:
+        self.table, self.metrics, self.of_value, self.named, self.own = table, metrics, of_value, named, own
+        self.metric_columns = {column: metric for column, metric in metrics.items() if table.has(column)}
+        known = (
+            *ABOUT,
+            *OF_RUNS,
+            *metrics,
+            *_prefixed(table, LABEL).values(),
+            "value",
+            "metric",
+            "unit",
+            "status",
+        )
+        used = {table.header.columns.get(key) for key in known}
+        self.suspects = [key for key, index in table.header.columns.items() if index not in used]
+        self.statistics = {key: name for key, name in STATISTICS.items() if table.has(key)}
+        self.describer = _Describer(table)
+
+    def result(self, row: Row) -> ForeignResult:
+        table, metric = self.table, self._metric_of_value(row)
+        is_own = bool(self.own) and any(metric.name == each.name for each in self.own)
+        value = table.number(row, "value") if is_own else table.positive(row, "value")
+        figures = ((each.name, table.number(row, column)) for column, each in self.metric_columns.items())
+        metrics = {name: figure for name, figure in figures if figure is not None}
+        rule = table.text(row, "rule")
+        if value is None and not metrics and not rule and _outcome(table, row) == "ok":
+            raise table.error(row, "value" if table.has("value") else _ANY_METRIC, "is no figure")
+        times: dict[str, Any] = dict.fromkeys(STATISTICS.values())
+        for key, name in self.statistics.items():
+            times[name] = table.number(row, key)
+        if value is not None and metric.name == STEP_TIME:
+            times["median"] = value / self._units_a_second(row)
+        elif value is not None:
+            metrics[metric.name] = value
+        summary = Summary(
+            rule=rule or PLAIN_RULE,
+            count=table.integer(row, "steps") or 0,
+            step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
+            metrics=metrics,
+        )
+        suspects = {key: text for key in self.suspects if (text := table.optional(row, key))}
+        result = self.describer.result(row, summary, suspects)
+        return with_own_metrics(result, self.own) if self.own else result
+
+    def _metric_of_value(self, row: Row) -> Metric:
+        """The row's own metric. The user's names the one metric of a table that spells it some other way."""
+        table = self.table
+        if not table.has("metric"):
+            return self.of_value
+        name = heading(table.text(row, "metric"))
+        if name == STEP_TIME:
+            return METRICS[STEP_TIME]
+        if name in self.metrics:
+            return self.metrics[name]
+        if name and not (self.named and name == heading(table.text(next(iter(table.rows)), "metric"))):
+            raise table.error(
+                row, "metric", f"{_unknown_metric(self.metrics)} Or name the file's one metric with --metric"
+            )
+        return self.of_value
+
+    def _units_a_second(self, row: Row) -> int:
+        unit = self.table.text(row, "unit").lower()
+        if unit not in _SECONDS:
+            raise self.table.error(
+                row, "unit", "is not s or ms. If the value is no step time, say so with --metric"
+            )
+        return _SECONDS[unit]
+
+
+def _unknown_metric(known: Iterable[str]) -> str:
+    return f"is none of step_time, {', '.join(known)}. Declare a metric of your own under `metrics` in suite.yaml."
+
+
+def _with_own_rows_joined(results: list[ForeignResult]) -> list[ForeignResult]:
+    """A table with a row for each figure gives a run's own metrics beside the row of its speed."""
+    joined: list[ForeignResult] = []
+    places: dict[tuple[object, ...], int] = {}
+    for result in results:
+        key = (result.declared.time, result.declared.name, *result.declared.labels.items())
+        if key in places and (both := _as_one(joined[places[key]], result)):
+            joined[places[key]] = both
+        else:
+            places[key] = len(joined)
+            joined.append(result)
+    return joined
+
+
+def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult | None:
+    own = (*a.declared.control.metrics, *b.declared.control.metrics)
+    if not own or not isinstance(a.measured, Summary) or not isinstance(b.measured, Summary):
+        return None
+    alike = (
+        replace(a.declared, control=Control()) == replace(b.declared, control=Control())
+        and a.outcome == b.outcome
+    )
+    if (
+        not alike
+        or a.measured.metrics.keys() & b.measured.metrics.keys()
+        or (a.measured.step_time and b.measured.step_time)
+    ):
+        return None
+    metrics = {**a.measured.metrics, **b.measured.metrics}
+    summary = replace(a.measured, step_time=a.measured.step_time or b.measured.step_time, metrics=metrics)
+    return with_own_metrics(replace(a, content=(a.content, b.content), measured=summary), own)
+
+
+def _outcome(table: Table, row: Row) -> Outcome:
+    column = "outcome" if table.has("outcome") else "status"
+    word = table.text(row, column).lower()
+    if (outcome := _OUTCOMES.get(word, word)) not in get_args(Outcome):
+        raise table.error(row, column, f"is none of {', '.join(get_args(Outcome))}")
+    return cast(Outcome, outcome)
+
+
+class _Case(NamedTuple):
+    """What many rows say alike."""
+
+    name: str
+    labels: dict[str, str]
+    facts: dict[str, object]
+    outcome: Outcome
+    cells: dict[str, str]
+
+
+class _Describer:
+    """Reads all of a row but its figures."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.labels = table, _prefixed(table, LABEL)
+        self.shared = [key for key in ABOUT if key not in ("id", "date", "commit")]
+        columns = table.header.columns
+        self.places = [
+            columns[key] for key in (*self.shared, "status", *self.labels.values()) if key in columns
+        ]
+        self.cases: dict[tuple[str, ...], _Case] = {}
+
+    def result(self, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
+        table = self.table
+        time, case = table.time(row, "date"), self._case(row)
+        if time is None:
+            raise table.error(row, "date", "is not a date")
+        cells, commit, run_id = case.cells, table.optional(row, "commit"), table.optional(row, "id") or ""
+        declared = Declared(
+            name=case.name,
+            time=time,
+            suite=cells.get("suite"),
+            labels=case.labels,
+            facts=case.facts,
+            suspects=suspects | {"commit": commit} if commit else suspects,
+            context=_context(cells.get("branch"), cells.get("base_branch"), commit),
+            trial=cells.get("trial"),
+        )
+        figures = (measured.step_time, measured.metrics) if isinstance(measured, Summary) else run_id
+        is_ours = "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
+        return ForeignResult(
+            content=(time, case.facts, figures),
+            place=table.place(row),
+            declared=declared,
+            measured=measured,
+            trainer=cells.get("trainer"),
+            outcome=case.outcome,
+            id=run_id if is_ours else None,
+        )
+
+    def _case(self, row: Row) -> _Case:
+        key = tuple(row.cells[place] if place < len(row.cells) else "" for place in self.places)
+        if key not in self.cases:
+            if len(self.cases) > _REMEMBERED:
+                self.cases.clear()
+            self.cases[key] = self._read_case(row)
+        return self.cases[key]
+
+    def _read_case(self, row: Row) -> _Case:
+        table = self.table
+        name, cells = table.required(row, "name"), texts(table, row, **{key: key for key in self.shared})
+        named_by_model = table.header.columns.get("model") == table.header.columns["name"]
+        facts = known(
+            model=None if named_by_model else cells.get("model"),
+            precision=cells.get("precision"),
+            accelerator=cells.get("accelerator"),
+            architecture=cells.get("architecture"),
+            **{key: table.integer(row, key) for key in _COUNTS},
+        )
+        labels = {key: text for key, column in self.labels.items() if (text := table.text(row, column))}
+        return _Case(name, labels, facts, _outcome(table, row), cells)
+
+
+@lru_cache(1024)
+def _context(branch: str | None, base_branch: str | None, commit: str | None) -> Context:
+    return Context(branch=branch, base_branch=base_branch, commit=commit)
+
+
+def _prefixed(table: Table, prefix: str) -> dict[str, str]:
+    """The columns whose heading has a prefix, by the rest of it: as written, unless it was plainly retyped."""
+    cells = [cell for cell in table.header.row.cells if heading(cell).startswith(f"{heading(prefix)}_")]
+    return {
+        (cell if cell.startswith(prefix) else heading(cell))[len(prefix) :]: heading(cell) for cell in cells
+    }
+
+
+def _logged(table: Table) -> dict[str, str]:
+    """The columns of numbers that were logged for each step, by their name in the run."""
+    own = {"", *ABOUT, *OF_STEPS, *_prefixed(table, LABEL).values()}
+    logged = {}
+    for cell in table.header.row.cells:
+        column = heading(cell)
+        if column in own:
+            continue
+        if table.holds_words(column):
+            table.notes.append(
+                Note("column-left-out", f"{table.path}: {cell!r} holds no numbers, and is left out.")
+            )
+        else:
+            logged[column if column in _KNOWN_TO_ANALYSIS else cell.removeprefix(LOGGED)] = column
+    return logged
+
+
+def _steps(table: Table, rows: Sequence[Row], logged: dict[str, str]) -> Steps:
+    def floats(column: str) -> Any:
+        cells = (table.text(row, column).lower() for row in rows)
+        values = (
+            float(cell) if cell in ("inf", "-inf") else table.number(row, column)
+            for row, cell in zip(rows, cells, strict=True)
+        )
+        return np.array([math.nan if value is None else value for value in values])
+
+    def integers(column: str, least: int) -> Any:
+        return np.array([max(table.integer(row, column) or 0, least) for row in rows], np.int64)
+
+    for row in rows:
+        table.required(row, "step")
+    rows = sorted(rows, key=lambda row: (table.integer(row, "attempt") or 0, table.integer(row, "step") or 0))
+    seconds = floats("seconds")
+    if (seconds < 0).any() or (seconds > LARGEST).any():
+        raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
+    columns = {name: floats(column) for name, column in logged.items()}
+    for name in (name for name in _WORK if name in columns and (abs(columns[name]) > LARGEST).any()):
+        raise UserError(f"{table.place(rows[0])}: this run has {name} too large to be a measurement.")
+    events = {index: table.text(row, "event").lower() for index, row in enumerate(rows)}
+    unsettled = table.integer(rows[0], "unsettled")
+    return Steps(
+        integers("step", 0),
+        seconds,
+        integers("weight", 1),
+        integers("attempt", 0),
+        {name: values for name, values in columns.items() if not np.isnan(values).all()},
+        {index: cast(Event, event) for index, event in events.items() if event in get_args(Event)},
+        1 if unsettled is None else unsettled,
+    )
