@@ -22,8 +22,11 @@ inputs:
     default: mysql,postgres
   token:
     description: With a token that may write to pull requests, one comment is kept up to date.
+  issues:
+    description: With `true`, one issue is kept for each incident. The token needs the right to write issues.
+    default: "false"
   webhook:
-    description: A Slack-compatible webhook that is told of each new incident.
+    description: A Slack-compatible webhook that is told when an incident opens, worsens or closes.
   artifact:
     description: The name of the artifact with the dashboard and the runs. Jobs of one run need different names.
     default: stepwatch
@@ -74,13 +77,14 @@ runs:
         STEPWATCH_STORE: ${{ inputs.store }}
         STEPWATCH_WEBHOOK: ${{ inputs.webhook }}
         GITHUB_TOKEN: ${{ inputs.token }}
+        ISSUES: ${{ inputs.issues == 'true' && 'yes' || '' }}
         SUITE: ${{ inputs.suite }}
       run: |
         compgen -G "$STEPWATCH_HOME/runs/*/run.json" || { echo "No benchmark left a run to judge."; exit 1; }
         status=0
         "$FOLDER/venv/bin/stepwatch" check --suite "$SUITE" || status=$?
         "$FOLDER/venv/bin/stepwatch" report --suite "$SUITE" --html "$FOLDER/site" \
-          ${GITHUB_TOKEN:+--comment} ${STEPWATCH_WEBHOOK:+--notify}
+          ${GITHUB_TOKEN:+--comment} ${STEPWATCH_WEBHOOK:+--notify} ${ISSUES:+--issues}
         exit "$status"
     - name: Keep the dashboard and the runs
       if: always() && steps.install.outcome == 'success'

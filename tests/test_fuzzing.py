@@ -203,8 +203,9 @@ def run_directory(data):
 
 def artifact(data):
     try:
-        with mock.patch.dict(os.environ, STEPWATCH_HOME="adopted"):
-            return [artifacts.adopt(write(name, data), []) for name in ("a.zip", "a.tar")]
+        with mock.patch.dict(os.environ, STEPWATCH_HOME="adopted"), ExitStack() as stack:
+            found = [artifacts.carried_in(write(name, data), [], stack) for name in ("a.zip", "a.tar")]
+            return [each.copy_files(run.id) for each in filter(None, found) for run in each.runs]
     finally:
         shutil.rmtree("adopted", ignore_errors=True)
 
@@ -244,7 +245,7 @@ def suite(data):
 
 
 def results(data):
-    with mock.patch.object(Workspace, "save"):
+    with mock.patch.object(Workspace, "save", return_value=[]):
         return shown(
             importing.import_runs([write("./input", data)], importing.ImportOptions(), Workspace()).runs
         )
@@ -346,8 +347,8 @@ TARGETS = {
         results,
         lambda: [
             "date,name,value\n2026-03-30,llama,5.668\n2026-03-31,llama,5.671\n",
-            tidy_csv.runs_csv([RUN]),
-            "\n".join(tidy_csv.steps_csv([RUN]).splitlines()[:5]),
+            tidy_csv.runs_csv([RUN], tidy_csv.Choice()),
+            "\n".join(tidy_csv.steps_csv([RUN], tidy_csv.Choice()).splitlines()[:5]),
         ],
     ),
     "table_dumps": Target(results, dumps),

@@ -312,3 +312,29 @@ def test_cases_of_a_matrix_that_would_become_one_series_are_named(cli):
     [note] = cli.json("import", "old.csv")["warnings"]
     assert (note["code"], note["message"].endswith("--label-from batch.")) == ("cases-mixed", True)
     assert not cli.json("import", "old.csv", "--label-from", "batch")["warnings"]
+
+
+def test_columns_are_chosen_from_all_that_a_run_tells(cli):
+    suspects = {"jax": "0.8.2+rocm", "image": "=jax:1", "xla.a": "1", "xla.b": "2"}
+    old = maxtext_run(labels={"jax": "0.8"}, suspects=suspects)
+    Workspace().save([old, replace(maxtext_run(), time=old.time.replace(day=9))])
+    cli("invalidate", old.id, "--reason", "disturbed")
+    cli(
+        "export",
+        "csv",
+        "--columns",
+        "step_time, jax,label.jax",
+        "--columns",
+        "image,xla.*,valid",
+        "-o",
+        "out.csv",
+    )
+    assert Path("out.csv").read_text().splitlines() == [
+        "step_time,jax,label.jax,image,xla.a,xla.b,valid",
+        "5.668,0.8.2+rocm,0.8,'=jax:1,1,2,0",
+        "5.668,,,,,,1",
+    ]
+    lines = cli("export", "csv", old.id, "--per-step", "--columns", "jax,step,role").stdout.splitlines()
+    assert (len(lines), lines[1]) == (11, "0.8.2+rocm,0,warmup")
+    assert "Did you mean 'step_time'" in cli("export", "csv", "--columns", "steptime", status=2).stderr
+    assert "names nothing" in cli("export", "csv", "--columns", ",", status=2).stderr

@@ -36,10 +36,11 @@ OF_THEIR_OWN = {
     ("tune", "over"),
     ("tune", "metric"),
     ("table", "metric"),
+    ("table", "columns"),
     ("export bigquery", "owner"),
 }
 """`import --suite` is a name, not a file. `tune` takes a key with its values, and the metric to go by.
-`table` takes the metric to show. An export's owner is a column.
+`table` takes the metric to show, and the key that makes its columns. An export's owner is a column.
 """
 
 

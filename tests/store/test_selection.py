@@ -1,11 +1,16 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
+from stepwatch.model.series import identity, title
+from stepwatch.store.selection import parse
+from stepwatch.text import printable
 from tests.builders import FACTS, make_run
 
 MAIN = Context(branch="main", commit="c0ffee12")
@@ -90,3 +95,36 @@ def test_an_older_import_is_not_the_latest_of_its_case():
     Workspace().save([make_run(night=-1, id="eeee06", name="gemma", suite=None)])
     assert [run.id for run in Workspace().find(["gemma,latest=2"])] == ["bbbb03", "cccc04"]
     assert Workspace().find(["gemma,latest=3"])[0].id == "eeee06"
+
+
+SIGNS = st.text("ab=,[]*!( \n", min_size=1, max_size=4).filter(lambda text: text == text.strip())
+
+
+@given(st.lists(st.tuples(SIGNS, st.dictionaries(SIGNS, SIGNS, max_size=2)), min_size=1, max_size=4))
+def test_any_printed_name_selects_its_case_and_no_other(cases):
+    identities = [identity(make_run(name=name, labels=labels)) for name, labels in cases]
+    titles = [title(*case) for case in cases]
+    for name in titles:
+        selection = parse(f"{printable(name)},latest=7", cases=titles)
+        is_meant = [name in (other, case[0]) for other, case in zip(titles, cases, strict=True)]
+        assert [selection.names(each) for each in identities] == is_meant
+        assert (selection.latest, selection.wanted, selection.unwanted) == (7, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [("lr=3e-4", {}), ("a,b", {}), ("moe[8x7b]", {}), ("gpt", {"mesh": "[2,4]", "flags": "x=1,y=2"})],
+)
+def test_what_check_prints_can_be_pasted_into_every_command(cli, name, labels):
+    for devices in (4, 8):
+        facts = FACTS | {"devices": devices}
+        Workspace().save([make_run(night=n, name=name, labels=labels, facts=facts) for n in range(3)])
+    printed = title(name, labels)
+    first, second = (verdict["name"] for verdict in cli.json("check", printed)["verdicts"])
+    assert {first, second} == {f"{printed} (devices={devices})" for devices in (4, 8)}
+    assert len(cli.json("check", first)["verdicts"]) == 1
+    assert len(cli.json("compare", f"{first},latest", first)["verdicts"]) == 1
+    assert cli.json("export", "csv", printed, "--columns", "name")["text"].count(name) == 6
+    assert len(cli.json("mute", first, "--until", "1d", "--reason", "flaky")["cases"]) == 1
+    assert len(cli.json("invalidate", second, "--reason", "disturbed")["runs"]) == 3
+    assert len(cli.json("store", "remove", f"{printed},gemma")["runs"]) == 8

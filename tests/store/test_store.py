@@ -2,8 +2,6 @@
 
 import shutil
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -23,46 +21,14 @@ from stepwatch.model.decision import Decision, Mark
 from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
-from stepwatch.model.wire import run_to_json, steps_to_bytes
 from stepwatch.store import schema
 from stepwatch.store.database import Database, parse_url
 from stepwatch.store.decisions import Post, add_decisions, claim, read_decisions, read_posts, release
 from stepwatch.store.sequence import runs_in_turn
 from stepwatch.store.store import Store
 from tests.builders import FIRST_NIGHT, make_run
-from tests.store import servers, writer
-
-ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module", params=["sqlite", *servers.SERVERS])
-def any_server(request):
-    if request.param == "sqlite":
-        yield None
-    else:
-        with servers.running(request.param) as server:
-            yield server
-
-
-@pytest.fixture
-def url(any_server, tmp_path):
-    return any_server.url(any_server.new_database()) if any_server else str(tmp_path / "new" / "team%.db")
-
-
-def whole(runs):
-    return {run.id: (run_to_json(run), steps_to_bytes(run.steps)) for run in runs}
-
-
-def run_writer(*args):
-    argv = [sys.executable, "-m", "tests.store.writer", *args]
-    return subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
-
-
-def execute(url, statement):
-    database = Database(parse_url(url))
-    with database.writing() as connection:
-        connection.execute(sa.text(statement))
-    database.close()
+from tests.store import writer
+from tests.store.helpers import execute, run_writer, whole
 
 
 def test_runs_come_back_whole_and_are_stored_once(url):

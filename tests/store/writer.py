@@ -8,6 +8,7 @@ from multiprocessing import get_context
 import sqlalchemy as sa
 
 from stepwatch import rundir
+from stepwatch.cli import main
 from stepwatch.flows.keep.workspace import Workspace
 from tests.builders import make_run
 
@@ -43,14 +44,16 @@ def race(url):
     sys.exit(any(process.exitcode for process in writers))
 
 
-def die_after(url, statement):
-    """Be killed just after the database has carried out a statement that begins so."""
+def die_after(url, statement, *command):
+    """Be killed just after the database has carried out a statement that begins so, in a command or in saving runs."""
 
     @sa.event.listens_for(sa.Engine, "after_cursor_execute")
     def kill(connection, cursor, sent, *rest):
         if sent.strip().startswith(statement):
             os.kill(os.getpid(), signal.SIGKILL)
 
+    if command:
+        main([*command, "--store", url])
     Workspace(url).save(COMMON)
 
 

@@ -35,8 +35,11 @@ class Written:
     """Where the workflows install stepwatch from, if this installation tells."""
 
 
-def write_workflows(path: Path) -> Written:
-    """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced."""
+def write_workflows(path: Path, issues: bool = False) -> Written:
+    """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced.
+
+    With `issues`, the nightly one keeps a GitHub issue for each incident.
+    """
     folder = next(each for each in (path.absolute(), *path.absolute().parents) if each.is_dir())
     root = Path(ask(folder, "rev-parse", "--show-toplevel") or Path.cwd()).resolve()
     if not folder.resolve().is_relative_to(root):
@@ -54,6 +57,7 @@ def write_workflows(path: Path) -> Written:
         "suite": (file.parent.resolve() / file.name).relative_to(root).as_posix(),
         "branch": branch.removeprefix("origin/"),
         "source": _or("vars.STEPWATCH_INSTALL", source),
+        "issues": issues,
         **_needs(suite),
     }
     quick = any(_QUICK in benchmark.tags for benchmark in suite.benchmarks)

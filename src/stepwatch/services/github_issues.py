@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepwatch.services.github import Repository
+from stepwatch.services.web import Refusal
 
 _LABEL = "stepwatch"
+_GONE = (301, 404, 410)
 _MARK = re.compile(r"\n<!-- stepwatch incident (\w+) -->\s*$")
 
 
@@ -39,6 +41,16 @@ class Issues:
                     issue, found.get(issue.incident, issue), key=lambda one: one.number
                 )
         return found
+
+    def numbered(self, number: int) -> Issue | None:
+        """None if it was deleted or moved, or has lost its mark."""
+        try:
+            answer = self.repository.call("GET", f"issues/{number}")
+        except Refusal as refusal:
+            if refusal.code in _GONE:
+                return None
+            raise
+        return _issue(answer) if _MARK.search(answer["body"] or "") else None
 
     def create(self, issue: Issue) -> Issue:
         return _issue(self.repository.call("POST", "issues", {**_texts(issue), "labels": [_LABEL]}))

@@ -93,10 +93,21 @@ def perf_csv(selection: tuple[str, ...], output: str | None, workspace: "Workspa
 @options.selection
 @options.output(_TO_STANDARD_OUTPUT)
 @options.per_step
+@click.option(
+    "--columns",
+    metavar="NAMES",
+    multiple=True,
+    help="Only these, in this order, such as date,name,jax,step_time. Any version, setting or fact may be named.",
+)
 @options.store
 @options.as_json
 def csv(
-    selection: tuple[str, ...], output: str | None, per_step: bool, workspace: "Workspace", as_json: bool
+    selection: tuple[str, ...],
+    output: str | None,
+    per_step: bool,
+    columns: tuple[str, ...],
+    workspace: "Workspace",
+    as_json: bool,
 ) -> None:
     """Tidy CSV for pandas and spreadsheets: one row a run, or with --per-step one a step.
 
@@ -106,7 +117,10 @@ def csv(
     """
     from stepwatch.flows.transfer import export
 
-    _emit(output, *export.csv_of(selection, workspace, per_step), as_json)
+    names = [name.strip() for text in columns for name in text.split(",") if name.strip()]
+    if columns and not names:
+        raise click.UsageError("--columns names nothing. Give names such as date,name,step_time.")
+    _emit(output, *export.csv_of(selection, workspace, per_step, names), as_json)
 
 
 @command.command("rocm-jax-db", short_help="The ROCm JAX MySQL tables.", epilog=_EPILOG)

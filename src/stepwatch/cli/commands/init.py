@@ -8,8 +8,9 @@ from stepwatch.cli.output import print_json
 @options.path("path", default=".")
 @click.option("--schema", is_flag=True, help="Only print the JSON Schema of suites.")
 @click.option("--github", is_flag=True, help="Also write GitHub workflows, for each push and each night.")
+@click.option("--issues", is_flag=True, help="In GitHub Actions, keep one issue for each incident.")
 @options.as_json
-def command(path: str, schema: bool, github: bool, as_json: bool) -> None:
+def command(path: str, schema: bool, github: bool, issues: bool, as_json: bool) -> None:
     """Write a suite to start from.
 
     PATH is a file or a folder; by default suite.yaml is written here.
@@ -24,13 +25,15 @@ def command(path: str, schema: bool, github: bool, as_json: bool) -> None:
 
     from stepwatch.suite.starter import schema_text, write_starter
 
+    if issues and not github:
+        raise click.UsageError("--issues is for the nightly workflow. Give --github too.")
     if schema:
         click.echo(schema_text())
         return
     if github:
         from stepwatch.flows.github_workflows import write_workflows
 
-        done = write_workflows(Path(path))
+        done = write_workflows(Path(path), issues)
         written = done.paths
         advice = (
             f"\nThey install stepwatch from {done.source}. Next: commit them."

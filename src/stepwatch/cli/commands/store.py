@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stepwatch.cli import options
-from stepwatch.cli.output import print_json, tell
+from stepwatch.cli.output import notes_to_json, print_json, tell, warn
 from stepwatch.cli.results import list_runs
 from stepwatch.errors import UserError
 from stepwatch.text import count, printable
@@ -25,19 +25,22 @@ def command() -> None:
     """
 
 
-@command.command(short_help="Store the run directories that the store lacks.")
+@command.command(short_help="Store what the home has and the store lacks.")
 @options.store
 @options.as_json
 def sync(workspace: "Workspace", as_json: bool) -> None:
-    """Store the run directories that the store lacks, as after an outage.
+    """Store the runs and decisions of the home that the store lacks, and bring its SQL views up to date.
 
     \b
     Example:
       stepwatch store sync --store mysql://ci@db.example.com/perf
     """
+    from stepwatch.flows.judge import incident_view
     from stepwatch.flows.keep import upkeep
 
-    _report(upkeep.sync(workspace), as_json)
+    moved = upkeep.sync(workspace)
+    moved.warnings += incident_view.refresh(workspace)
+    _report(moved, as_json)
 
 
 @command.command(short_help="Add stored runs to another store.", epilog=options.SELECTION)
@@ -53,9 +56,13 @@ def copy(destination: str, selection: tuple[str, ...], workspace: "Workspace", a
       stepwatch store copy postgresql://ci@db.example.com/perf
       stepwatch store copy recent.db since=30d --store mysql://me@db.example.com/perf
     """
+    from stepwatch.flows.judge import incident_view
     from stepwatch.flows.keep import upkeep
+    from stepwatch.flows.keep.workspace import Workspace
 
-    _report(upkeep.copy(workspace, destination, selection), as_json)
+    moved = upkeep.copy(workspace, destination, selection)
+    moved.warnings += incident_view.refresh(Workspace(destination))
+    _report(moved, as_json)
 
 
 @command.command(epilog=options.SELECTION)
@@ -137,7 +144,8 @@ def repair(workspace: "Workspace", as_json: bool) -> None:
 
 def _report(moved: "Moved", as_json: bool) -> None:
     if as_json:
-        print_json(**vars(moved))
+        print_json(**vars(moved) | {"warnings": notes_to_json(moved.warnings)})
+    warn(moved.warnings)
     tell(f"Added {count(moved.added, 'run')} to {moved.store}; {moved.present:,} already there.")
     if moved.problems:
         raise UserError("\n".join(moved.problems))

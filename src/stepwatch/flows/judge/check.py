@@ -25,7 +25,7 @@ from stepwatch.model.run import Note
 from stepwatch.model.series import Identity, differences
 from stepwatch.model.verdict import Verdict, rank
 from stepwatch.store.history import newest_time
-from stepwatch.store.selection import Selection, parse
+from stepwatch.store.selection import Selection
 from stepwatch.store.store import Store
 from stepwatch.suite.policies import Policies
 
@@ -96,7 +96,7 @@ def check(
     `with_history` follows every figure, and reads the profiles of closed incidents too, as the dashboard needs.
     With `every_branch`, the incidents are those of all branches, unless one is selected.
     """
-    selection, here = parse(*words), workspace.context
+    selection, here = workspace.selection(*words), workspace.context
     now = (selection.until or rundir.now()).timestamp()
     every_branch = every_branch and "branch" not in selection.wanted
     with workspace.open_store() as store:

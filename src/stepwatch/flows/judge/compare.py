@@ -143,7 +143,7 @@ def _side(
     if names_a_path(text):
         return [_as_launched(run) for run in analyze([text], declared)], []
     try:
-        selection = parse(text)
+        selection = parse(text, cases=store.titles())
         selected = require(store, selection)
     except UserError as error:
         raise UserError(f"{text}: no such file or folder, and no stored run. {error}") from None

@@ -10,6 +10,7 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.errors import UserError, did_you_mean
+from stepwatch.flows.judge import incident_view
 from stepwatch.flows.judge.check import Checked, check
 from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, require
@@ -46,6 +47,8 @@ class Triage:
 
     def incidents(self, words: Sequence[str], texts: Mapping[Action, str]) -> list[Incident]:
         """Those that some ids name, or the open ones of a selection, after what is said of them."""
+        for action, text in texts.items():
+            _require_text(action, text)
         checked, chosen = self._chosen(words, closed="reopen" in texts)
         if not texts:
             return chosen
@@ -56,9 +59,10 @@ class Triage:
                 _refuse_pointless(incident, action)
                 marks = tuple(_marks(incident, incident.hits, subjects))
                 made.append(self._decision(action, text, incident=incident.id, marks=marks))
-        self._keep(made)
-        ids = {incident.id for incident in chosen}
-        return [incident for incident in self.judged().incidents if incident.id in ids]
+        decisions.record(made, self.workspace)
+        ids, after = {incident.id for incident in chosen}, self.judged()
+        incident_view.update(after, self.workspace)
+        return [incident for incident in after.incidents if incident.id in ids]
 
     def accept(self, words: Sequence[str], reason: str) -> list[Verdict]:
         """Accept all that is open in the selected series, limits aside. Returns their verdicts from before."""
@@ -149,7 +153,9 @@ class Triage:
         return decisions.made(action, text, self.workspace, **about)
 
     def _keep(self, made: Sequence[Decision]) -> None:
-        decisions.record(made, self.workspace)
+        if made:
+            decisions.record(made, self.workspace)
+            incident_view.refresh(self.workspace, self.suite)
 
 
 def end_of_mute(text: str) -> datetime:

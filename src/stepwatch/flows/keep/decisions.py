@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch import rundir
+from stepwatch.errors import ServiceError
 from stepwatch.flows.keep import decision_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.decision import Action, Decision
@@ -38,8 +39,14 @@ def keep(decisions: Sequence[Decision], workspace: Workspace) -> None:
     """Store decisions as they are, along with any that a kill or an outage kept out of this store."""
     decision_files.write(decisions, workspace.store_key)
     rundir.hide_from_git()
-    with workspace.open_store(write=True) as store:
-        add_decisions(store, [*decisions, *decision_files.made_for(workspace.store_key)])
+    try:
+        with workspace.open_store(write=True) as store:
+            add_decisions(store, [*decisions, *decision_files.made_for(workspace.store_key)])
+    except ServiceError as error:
+        raise type(error)(
+            f"{error} The decision is kept in {rundir.decisions_folder()}, and counts on this machine. "
+            "`stepwatch store sync` gives it to the store."
+        ) from error
 
 
 def known(store: Store, workspace: Workspace) -> list[Decision]:

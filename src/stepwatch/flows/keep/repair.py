@@ -44,7 +44,7 @@ def repair(workspace: Workspace) -> Repaired:
     path = _path(workspace)
     if path.exists():
         _move_aside(path)
-    damaged = sorted(each for each in path.parent.iterdir() if _is_moved(each, path))
+    damaged = sorted(each for each in path.parent.glob("*") if _is_moved(each, path))
     if not damaged:
         raise UserError(f"{path}: there is no such store. `stepwatch store sync` makes one from the home.")
     with workspace.open_store(write=True) as store:

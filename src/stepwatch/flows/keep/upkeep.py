@@ -10,7 +10,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.keep import decisions, outbox, packs, post_files, removals
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.decision import removed
-from stepwatch.model.run import Run, RunInfo
+from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.store.decisions import (
     add_decisions,
     add_notices,
@@ -32,6 +32,7 @@ class Moved:
     added: int = 0
     present: int = 0
     problems: list[str] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
 
 
 def sync(workspace: Workspace) -> Moved:
@@ -51,7 +52,9 @@ def sync(workspace: Workspace) -> Moved:
             added = len(store.add_together(runs))
             moved.added += added
             moved.present += len(runs) - added
-        store.write(create_views)
+        if denied := store.write(create_views):
+            message = f"{store.name} lacks {', '.join(denied)}. Run this once as a user who has the right CREATE VIEW."
+            moved.warnings.append(Note("no-views", message))
     outbox.withdraw(filter(folders.__contains__, outbox.owed(workspace)))
     return moved
 

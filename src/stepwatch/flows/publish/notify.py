@@ -5,8 +5,8 @@ not to have arrived.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -60,15 +60,11 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
         news = list(_of_dead_drivers(channel))
         for incident in checked.incidents:
             if incident.id not in told and _was_told_by_format_1(incident, histories, address, notices):
-                claim(store, _posts(incident, channel, _events(incident)))
+                claim(store, _posts(incident, channel, _events(incident, set())))
             else:
                 news += _of_incident(incident, channel, told.get(incident.id, set()), histories)
         for post in vanished(posts, checked):
-            lines = [
-                f"closed: {post.title}",
-                "The runs that raised it were set aside, or a rerun did not bear it out.",
-            ]
-            news.append(_News([Post(channel, post.incident, "gone", post.scope, post.title)], lines))
+            news += _of_vanished(post, told[post.incident])
         try:
             return sum(_post(each, store, address) for each in news)
         finally:
@@ -93,9 +89,9 @@ def _outage_marker(address: str, workspace: Workspace) -> Path:
     return workspace.home / "outages" / rundir.content_id(address, workspace.store_key)
 
 
-def _events(incident: Incident) -> dict[str, str]:
+def _events(incident: Incident, told: set[str]) -> dict[str, str]:
     """All that has happened to it, each with the words that announce it. A case that joins is no news by itself."""
-    reopened = sum(decision.action == "reopen" for decision in incident.decisions)
+    reopened = sum(decision.action == "reopen" for decision in incident.decisions) + _times("gone", told)
     events = {f"open {reopened}": "reopened: " if reopened else ""}
     for hit in incident.hits:
         events[f"check {rundir.content_id(hit.finding.check)}"] = "worse: "
@@ -105,6 +101,18 @@ def _events(incident: Incident) -> dict[str, str]:
     if incident.closed:
         events[f"closed {reopened}"] = "closed: "
     return events
+
+
+def _times(kind: str, events: Iterable[str]) -> int:
+    return sum(event.split()[0] == kind for event in events)
+
+
+def _of_vanished(post: Post, told: set[str]) -> Iterator[_News]:
+    """It is no news if the last that was told of it is an end."""
+    turn = max((int(event.split()[1]) for event in told if event.startswith("open ")), default=0)
+    if not {f"closed {turn}", f"gone {turn}"} & told:
+        why = "The runs that raised it were set aside, or a rerun did not bear it out."
+        yield _News([replace(post, event=f"gone {turn}")], [f"closed: {post.title}", why])
 
 
 def _posts(incident: Incident, channel: str, events: Mapping[str, str]) -> list[Post]:
@@ -117,7 +125,7 @@ def _posts(incident: Incident, channel: str, events: Mapping[str, str]) -> list[
 def _of_incident(
     incident: Incident, channel: str, told: set[str], histories: Mapping[str, History]
 ) -> Iterator[_News]:
-    new = {event: words for event, words in _events(incident).items() if event not in told}
+    new = {event: words for event, words in _events(incident, told).items() if event not in told}
     if not new or incident.muted_until:
         return
     lines, link = incident_lines(incident), job_address()

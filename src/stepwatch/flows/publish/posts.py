@@ -12,7 +12,7 @@ def scope_of(suite: str | None, branch: str | None) -> str:
 
 
 def vanished(posts: Iterable[Post], checked: Checked) -> list[Post]:
-    """A post for each incident that was told of as open and no longer exists, as when its runs were set aside.
+    """A post for each incident that was told of and no longer exists, as when its runs were set aside.
 
     Only a suite that was judged as of today, on the incident's branch, can tell.
     """
@@ -23,5 +23,4 @@ def vanished(posts: Iterable[Post], checked: Checked) -> list[Post]:
     scopes |= {scope_of(loaded.name, None) for loaded, _ in suites if loaded.is_trunk}
     existing = {incident.id for _, suite in suites for incident in suite.incidents}
     posts = [post for post in posts if post.scope in scopes and post.incident not in existing]
-    ended = {post.incident for post in posts if post.event.startswith(("closed", "gone"))}
-    return list({post.incident: post for post in posts if post.incident not in ended}.values())
+    return list({post.incident: post for post in posts}.values())

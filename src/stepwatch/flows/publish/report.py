@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepwatch.errors import ServiceError, StepwatchError
+from stepwatch.flows.judge import incident_view
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.issues import keep_issues
@@ -17,7 +18,7 @@ from stepwatch.reports.ci.junit import junit
 from stepwatch.reports.ci.markdown import verdicts_markdown
 from stepwatch.services import github
 from stepwatch.services.outputs import write
-from stepwatch.store.selection import parse
+from stepwatch.store.database import NotAStore
 from stepwatch.text import count
 
 
@@ -49,7 +50,7 @@ def report(
         checked = check(
             words, suite=suite, min_change=min_change, workspace=workspace, with_history=bool(wanted.html)
         )
-    except ServiceError as error:
+    except (ServiceError, NotAStore) as error:
         if wanted.notify:
             notify_of_outage(error, webhook(), workspace)
         raise
@@ -57,7 +58,10 @@ def report(
         # Profiled runs and tunings are never judged, and are worth a site all the same.
         unjudged = Checked({}, [], [Note("nothing-judged", str(error))], [], [], None)
         only_site = wanted == Wanted(html=wanted.html, max_size=wanted.max_size)
-        if not only_site or (dashboard := Dashboard(unjudged, parse(*words), workspace)).is_empty:
+        if (
+            not only_site
+            or (dashboard := Dashboard(unjudged, workspace.selection(*words), workspace)).is_empty
+        ):
             raise
         say(_published(dashboard, wanted, say))
         return []
@@ -65,10 +69,14 @@ def report(
     makers: list[tuple[object, Callable[[], str]]] = [
         (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
         (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts, checked.open_incidents))),
-        (wanted.html, lambda: _published(Dashboard(checked, parse(*words), workspace), wanted, say)),
+        (
+            wanted.html,
+            lambda: _published(Dashboard(checked, workspace.selection(*words), workspace), wanted, say),
+        ),
         (wanted.comment, lambda: _commented(summary, words)),
         (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'message')}."),
         (wanted.issues, lambda: f"Opened or updated {count(keep_issues(checked, workspace), 'issue')}."),
+        (wanted.notify or wanted.issues, lambda: _listed(checked, workspace)),
     ]
     failures = []
     for make in (make for asked, make in makers if asked):
@@ -80,6 +88,11 @@ def report(
     if failures:
         raise type(failures[0])("\n".join(map(str, failures)))
     return checked.verdicts
+
+
+def _listed(checked: Checked, workspace: Workspace) -> str:
+    incident_view.update(checked, workspace)
+    return ""
 
 
 def _summary(checked: Checked) -> str:
@@ -125,4 +138,4 @@ def write_site(
 ) -> Path:
     """Judge the selected series, write the site, and return its index.html."""
     checked = check(words, suite=suite, workspace=workspace, with_history=True)
-    return Dashboard(checked, parse(*words), workspace).write(folder).index
+    return Dashboard(checked, workspace.selection(*words), workspace).write(folder).index

@@ -25,7 +25,7 @@ from stepwatch.model.run import RunInfo
 from stepwatch.model.series import FRAMEWORKS, VERSION, framework_of
 from stepwatch.model.steps import Mask
 from stepwatch.reports.table import Table
-from stepwatch.store.selection import Selection, parse, values_of
+from stepwatch.store.selection import Selection, values_of
 from stepwatch.store.store import Store, batches
 
 _SYNONYMS = {"gpu": "accelerator", "hardware": "accelerator", "benchmark": "name", "case": "name"}
@@ -44,7 +44,7 @@ class Question:
 
 def results_table(question: Question, workspace: Workspace) -> Table:
     """It rests on the runs that `check` goes by: no trial, no pull request, and nothing that was set aside."""
-    selection = parse(*question.selection)
+    selection = workspace.selection(*question.selection)
     with workspace.open_store() as store:
         labels = {label for identity in store.series().values() for label in identity["labels"]}
         *rows, column = (
@@ -61,7 +61,7 @@ def results_table(question: Question, workspace: Workspace) -> Table:
         layout = lay_out(cells, rows, column)
         if question.against is None:
             return Table(layout, metric)
-        against = parse(question.against)
+        against = workspace.selection(question.against)
         if against == Selection(against.text):
             raise UserError("--against is empty. Give a selection, such as jax=0.8.1 or until=2026-03-31.")
         differing = _keys_named(against)

@@ -73,7 +73,9 @@ def _run_directories(path: Path) -> list[Path]:
     """The run directory at a path, or those in it if it holds nothing else."""
     try:
         folders = (
-            [path] if rundir.is_finished(path) else sorted(set(path.iterdir()) - {path / rundir.DECISIONS})
+            [path]
+            if rundir.is_finished(path)
+            else sorted(set(path.iterdir()) - {path / rundir.DECISIONS, path / rundir.PACKS})
         )
         return folders if all(map(rundir.is_finished, folders)) else []
     except OSError:  # no folder, or an unreadable one: reading it as a log says which

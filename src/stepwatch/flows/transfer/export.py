@@ -6,13 +6,16 @@ from pathlib import Path
 
 from stepwatch.exchange import perf_csv, tidy_csv
 from stepwatch.exchange.summary_json import logged_samples, summary_json
+from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
-from stepwatch.model.run import Declared, Note, Run
+from stepwatch.model.decision import set_aside
+from stepwatch.model.run import Declared, Note, Run, RunInfo
 from stepwatch.services.outputs import output_file
 from stepwatch.text import count
 
 LATEST = ("latest=1", "trial=")
 """The selection of an export that names none: the newest ordinary run of each case."""
+_USUAL_COLUMNS = tidy_csv.Choice()
 
 
 def are_paths(words: Sequence[str]) -> bool:
@@ -50,24 +53,37 @@ def summary_of_logs(runs: Sequence[Run], warmup: int | None) -> tuple[str, list[
     return summary_json(runs, warmup, samples)
 
 
-def csv_of(words: Sequence[str], workspace: Workspace, per_step: bool) -> tuple[str, list[Note]]:
+def csv_of(
+    words: Sequence[str], workspace: Workspace, per_step: bool, columns: Sequence[str] = ()
+) -> tuple[str, list[Note]]:
     """Tidy CSV of a selection, by default of every run. A table of runs keeps little of each in memory."""
-    if per_step or are_paths(words):
-        return csv_of_runs(select(words, workspace, default=()), per_step)
-
+    if are_paths(words):
+        return csv_of_runs(select(words, workspace), per_step, tidy_csv.Choice(columns))
+    selection = workspace.selection(*words)
     with workspace.open_store() as store:
-        require(store, selection := workspace.selection(*words), limit=1)
-        infos = [replace(info, suspects={}) for info in store.newest_first(selection)]
-    return tidy_csv.runs_csv(infos[::-1]), []
+        choice = tidy_csv.Choice(columns, set_aside(decisions.known(store, workspace)))
+        if per_step:
+            return csv_of_runs(list(store.with_steps(require(store, selection))), per_step, choice)
+        [newest] = require(store, selection, limit=1)
+        infos = [
+            newest if info.id == newest.id else _with_suspects(info, choice.among(info.suspects))
+            for info in store.newest_first(selection)
+        ]
+    return tidy_csv.runs_csv(infos[::-1], choice), []
 
 
-def csv_of_runs(runs: Sequence[Run], per_step: bool) -> tuple[str, list[Note]]:
+def _with_suspects(run: RunInfo, keys: Sequence[str]) -> RunInfo:
+    return replace(run, suspects={key: run.suspects[key] for key in keys})
+
+
+def csv_of_runs(
+    runs: Sequence[Run], per_step: bool, choice: tidy_csv.Choice = _USUAL_COLUMNS
+) -> tuple[str, list[Note]]:
     if not per_step:
-        return tidy_csv.runs_csv(runs), []
+        return tidy_csv.runs_csv(runs, choice), []
     bare = sum(not len(run.steps) for run in runs)
-    return tidy_csv.steps_csv(runs), [
-        Note("no-steps", f"Left out: {count(bare, 'run')} with no steps.")
-    ] * bool(bare)
+    notes = [Note("no-steps", f"Left out: {count(bare, 'run')} with no steps.")] if bare else []
+    return tidy_csv.steps_csv(runs, choice), notes
 
 
 def append_perf_csv(runs: Sequence[Run], path: str) -> list[Note]:

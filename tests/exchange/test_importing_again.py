@@ -1,0 +1,232 @@
+"""What an import does to the runs that are stored already, and long tables."""
+
+import os
+import shutil
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+
+from stepwatch import rundir
+from stepwatch.flows.keep import packs
+from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.model.wire import run_to_json
+from stepwatch.readers.documents import tables
+from tests.builders import make_run
+from tests.reading.logs import header, maxtext, write
+from tests.store.servers import free_port
+
+TIMES = [40.123, 0.3, *(2 + n % 7 / 1000 for n in range(18))]
+
+
+def log(steps, name="train.log", times=TIMES):
+    return write(name, [*header(model_name="m", steps=20), *maxtext(times[:steps])])
+
+
+def table(values, name="old.csv", case="llama", first=0, hour=""):
+    days = (date(2025, 1, 1) + timedelta(first + n) for n in range(len(values)))
+    return write(
+        name,
+        [
+            "date,name,value",
+            *(f"{day}{hour},{case},{value}" for day, value in zip(days, values, strict=True)),
+        ],
+    )
+
+
+def stored(*words):
+    return Workspace().find(words)
+
+
+def medians():
+    return [run.summary.step_time.median for run in stored()]
+
+
+def codes(cli, *arguments, status=0):
+    return [note["code"] for note in cli.json("import", *arguments, status=status)["warnings"]]
+
+
+def rebuild(cli):
+    (rundir.home() / "store.db").unlink()
+    cli("store", "sync")
+
+
+@pytest.mark.parametrize("cut", [1, 2, 9, 19])
+def test_a_fuller_log_supersedes_the_one_that_was_read_while_the_job_ran(cli, cut):
+    for night in range(1, 4):
+        cli("import", log(20, times=[night, *TIMES[1:]]), "--time", f"2026-01-0{night}")
+    cli("import", log(cut), status=3)
+    cli("check", status=1)
+    assert codes(cli, log(20)) == ["supersedes"]
+    rebuild(cli)
+    assert [(run.outcome, run.summary.count) for run in stored()] == [("ok", 20)] * 4
+    cli("check")
+    assert codes(cli, log(cut)) == ["superseded"]
+    assert len(stored()) == 4
+
+
+def test_a_cut_copy_that_comes_later_or_ends_inside_a_line_is_the_same_run(cli):
+    cli("import", log(20))
+    text = Path("train.log").read_text()
+    write("train.log.txt", [text[: text.index("completed step: 12") + 33]])
+    assert codes(cli, "train.log.txt") == ["supersedes"]
+    assert [run.summary.count for run in stored()] == [20]
+
+
+@pytest.mark.parametrize("other", ["times", "night", "label", "crash"])
+def test_another_job_that_wrote_the_same_file_supersedes_nothing(cli, other):
+    crash = (
+        ["RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1 bytes."] if other == "crash" else []
+    )
+    write("train.log", [*Path(log(9)).read_text().splitlines(), *crash])
+    cli("import", "train.log", "--time", "2026-01-01", status=3)
+    options = {"night": ["--time", "2026-01-02"], "label": ["--label", "a=b"]}.get(other, [])
+    assert not codes(cli, log(20, times=[41, *TIMES[1:]] if other == "times" else TIMES), *options)
+    assert len(stored()) == 2
+
+
+@pytest.mark.parametrize("rows", [3, 150])
+def test_a_corrected_row_supersedes_the_old_one_until_that_is_restored(cli, rows):
+    wrong, right = [1.0] * (rows - 1) + [10.0], [1.0] * (rows - 1) + [1.01]
+    cli("import", table(wrong))
+    assert codes(cli, table(right, "corrected.csv")) == ["supersedes"]
+    assert codes(cli, "old.csv") == ["superseded"]
+    rebuild(cli)
+    assert medians() == right
+    assert codes(cli, "old.csv", "--restore") == ["supersedes"]
+    rebuild(cli)
+    assert medians() == wrong
+
+
+@pytest.mark.parametrize(
+    ("name", "hour", "code", "left"),
+    [
+        ("old.csv", "", "supersedes", [2]),
+        ("b.csv", " 03:00", "supersedes", [2]),
+        ("b.csv", "", "same-day", [1, 2]),
+    ],
+)
+def test_a_lone_row_of_a_stored_day_is_a_correction_only_if_something_shows_it(cli, name, hour, code, left):
+    cli("import", table([1], hour=hour))
+    assert codes(cli, table([2], name, hour=hour)) == [code]
+    assert sorted(medians()) == left
+
+
+def test_repeats_other_commits_and_other_metrics_correct_nothing(cli):
+    rows = ["date,name,value,commit,metric", "2026-01-01,a,1,c1,step_time"]
+    cli("import", write("t.csv", rows))
+    assert not codes(cli, write("t.csv", [*rows, "2026-01-01,a,2,c1,step_time"]))
+    assert not codes(cli, write("t.csv", [rows[0], "2026-01-01,a,3,c2,step_time"]))
+    assert not codes(cli, write("t.csv", [rows[0], "2026-01-01,a,0.4,c1,mfu"]))
+    assert len(stored()) == 4
+
+
+def test_a_removed_run_stays_out_of_an_artifact_another_home_and_a_copy(cli, monkeypatch):
+    good, bad = make_run(), make_run(9, 1)
+    Workspace("team.db").save([good, bad])
+    write(rundir.path_of(bad.id) / "logs/0.log", ["what it printed"])
+    shutil.copy("team.db", "backup.db")
+    shutil.copytree(rundir.home(), "other")
+    shutil.make_archive("artifact", "zip", rundir.home() / "runs")
+    monkeypatch.setenv("STEPWATCH_STORE", "team.db")
+    cli("store", "remove", bad.id, "--yes")
+    assert codes(cli, "artifact.zip") == ["removed"]
+    assert not rundir.path_of(bad.id).exists()
+    cli("store", "copy", "team.db", "--store", "backup.db")
+    monkeypatch.setenv("STEPWATCH_HOME", "other")
+    cli("store", "sync")
+    assert [run.id for run in Workspace("team.db").find()] == [good.id]
+    assert cli.json("import", "artifact.zip", "--restore")["added"] == [bad.id]
+    assert cli.json("export", "csv", "--columns", "valid")["text"] == "valid\n1\n1\n"
+
+
+@pytest.mark.parametrize("rows", [2, 150])
+def test_a_mistaken_import_is_undone_by_removing_it_and_importing_with_other_options(cli, rows):
+    cli("import", table([1] * rows))
+    cli("store", "remove", "llama", "--yes")
+    assert not list(rundir.home().glob("runs/packs/*"))
+    assert (codes(cli, "old.csv"), stored()) == (["removed"], [])
+    assert not codes(cli, "old.csv", "--branch", "dev")
+    rebuild(cli)
+    assert [run.context.branch for run in stored()] == ["dev"] * rows
+    cli("check")
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_renaming_stored_rows_says_that_it_does_not(cli, exported):
+    cli("import", table([1, 2]))
+    if exported:
+        cli("export", "csv", "-o", "old.csv")
+    result = cli("import", "old.csv", "--rename", "llama=vicuna")
+    assert "`was: [llama]`" in result.stderr
+    assert "Added 0 runs; 2 already stored" in result.stderr
+    assert "vicuna" not in result.stdout
+    assert [run.name for run in stored()] == ["llama"] * 2
+    cli("store", "remove", "llama", "--yes")
+    cli("import", "old.csv", "--rename", "llama=vicuna")
+    assert [run.name for run in stored()] == ["vicuna"] * 2
+
+
+def test_other_facts_for_stored_rows_are_not_shown_as_if_they_were_stored(cli):
+    cli("import", table([1]))
+    found = cli.json("import", "old.csv", "--accelerator", "H100")
+    assert ([note["code"] for note in found["warnings"]], found["runs"][0]["facts"]) == (
+        ["stored-otherwise"],
+        {},
+    )
+
+
+def test_a_row_has_the_id_that_format_1_gave_it(cli):
+    rows = ["date,name,value,accelerator,label.a", *["2026-01-01,llama,1.5,MI300X,b"] * 2]
+    assert sorted(cli.json("import", write("t.csv", rows))["added"]) == [
+        "8e203d522e1cbd89",
+        "fdc51641673301ae",
+    ]
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Sizes at which a few hundred rows are a long table."""
+    monkeypatch.setattr(packs, "RUNS", 120)
+    monkeypatch.setattr(tables, "_LONG_TEXT", 100)
+    monkeypatch.setattr(tables, "_BLOCK", 64)
+
+
+def test_a_long_table_takes_few_files_grows_by_its_new_rows_and_travels(cli, streamed, monkeypatch):
+    values = [1 + n / 1000 for n in range(250)]
+    assert "Added 249 runs" in cli("import", table([*values[:100], "fast", *values[101:]]), status=2).stderr
+    assert len(list(rundir.home().glob("runs/**/*"))) == 4
+    assert "Added 2 runs; 249 already" in cli("import", table([*values, 2])).stderr
+    assert sum(len(packs.read(path)) for path in packs.found_in(packs.own_folder())) == 251
+    documents = [run_to_json(run) for run in stored()]
+    rebuild(cli)
+    assert [run_to_json(run) for run in stored()] == documents
+    shutil.make_archive("artifact", "zip", rundir.home() / "runs")
+    monkeypatch.setenv("STEPWATCH_HOME", "elsewhere")
+    cli("import", "artifact.zip")
+    rebuild(cli)
+    assert [run_to_json(run) for run in Workspace().load()] == documents
+
+
+def test_a_long_table_with_a_late_mistake_in_its_quotes_or_options_stores_nothing(cli, streamed):
+    lines = Path(table([1] * 250)).read_text().splitlines()
+    assert ":252: a quote" in cli("import", write("t.csv", [*lines, '2026-01-01,"a,1']), status=2).stderr
+    assert (
+        "would merge"
+        in cli("import", write("t.csv", [*lines, "2026-01-01,a,1"]), "--name", "x", status=2).stderr
+    )
+    assert not rundir.home().exists()
+
+
+def test_a_long_table_reaches_the_home_whole_while_the_store_is_down(cli, streamed):
+    down = f"mysql://ci@127.0.0.1:{free_port()}/perf"
+    assert "Nothing is lost" in cli("import", table([1] * 250), "--store", down, status=4).stderr
+    assert cli.json("store", "sync")["added"] == 250
+
+
+def test_a_damaged_pack_is_named_and_the_others_are_delivered(cli, streamed):
+    cli("import", table([1] * 240))
+    (rundir.home() / "store.db").unlink()
+    os.truncate(damaged := packs.found_in(packs.own_folder())[0], 200)
+    assert f"{damaged}: damaged pack" in cli("store", "sync", status=2).stderr
+    assert len(stored()) == 120
