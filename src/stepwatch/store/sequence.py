@@ -1,10 +1,9 @@
 """Reads a series' runs in turn. They have some 900 suspects each, of which a dozen change from night to night."""
 
 import json
+import re
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import compress
-from operator import ne
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import sqlalchemy as sa
@@ -18,11 +17,13 @@ Changes = dict[str, str | None]
 """The suspects that are new or have changed, and None for those that have gone."""
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_BETWEEN_PAIRS = b'","'
+_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+_PLAIN_KEY = re.compile(r"[\w.-]+", re.ASCII)
+_MOST_CHANGING = 100
 
 
 def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Changes]]:
-    """Each without its suspects, and how those differ from the run before. That is three times quicker than `infos`."""
+    """Each without its suspects, and how those differ from the run before. It is far quicker than `infos`."""
     suspects = _Suspects()
     for batch in batches(ids):
         documents = dict(store.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
@@ -31,49 +32,57 @@ def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Ch
                 fields = _FIELDS.decode(zlib.decompress(documents[run_id], 16 + zlib.MAX_WBITS))
                 changes = suspects.advance(bytes(fields["suspects"]))
                 fields["suspects"] = msgspec.Raw(b"{}")
-                run = run_from_json(json.loads(msgspec.json.encode(fields)))
+                run = run_from_json(msgspec.json.decode(msgspec.json.encode(fields)))
             except (zlib.error, KeyError, TypeError, ValueError):
-                [run] = store.infos(
-                    [run_id]
-                )  # names what is damaged, or reads the odd text that msgspec does not
+                # This names what is damaged, or reads the odd text that msgspec does not.
+                [run] = store.infos([run_id])
                 changes = suspects.advance(json.dumps(run.suspects).encode())
             yield run, changes
 
 
 class _Suspects:
-    """Compares the text of two JSON objects pair by pair, and parses only the pairs that differ."""
+    """Keeps the text around the values that have changed before. While that recurs, only those values are read."""
 
     def __init__(self) -> None:
-        self._pairs: list[bytes] = []
         self._values: dict[str, str] = {}
+        self._changing: list[str] = []
+        self._around: list[bytes] = []
+        """The text before, between and after the values of `_changing`. Empty where it could not be cut."""
 
     def advance(self, text: bytes) -> Changes:
-        pairs = text[2:-2].split(_BETWEEN_PAIRS)
-        changed = self._changed_values(pairs) if len(pairs) == len(self._pairs) else None
-        self._pairs = pairs
-        if changed is not None:
+        if (values := self._changing_values(text)) is not None:
+            changed = {key: value for key, value in values.items() if value != self._values[key]}
             self._values |= changed
             return dict(changed)
         before, self._values = self._values, json.loads(text)
-        changes: Changes = dict.fromkeys(before.keys() - self._values.keys())
-        return changes | {key: value for key, value in self._values.items() if before.get(key) != value}
+        changed = {key: value for key, value in self._values.items() if before.get(key) != value}
+        changing = {*self._changing, *(changed.keys() & before.keys())}
+        self._changing = [key for key in self._values if key in changing][:_MOST_CHANGING]
+        self._around = _cut_around(self._changing, text)
+        return {**dict.fromkeys(before.keys() - self._values.keys()), **changed}
 
-    def _changed_values(self, pairs: list[bytes]) -> dict[str, str] | None:
-        """None where the keys differ too, or where a value that ends in a comma was cut in two."""
-        places = list(compress(range(len(pairs)), map(ne, pairs, self._pairs)))
-        if not places:
-            return {}
-        try:
-            old, new = (_parsed(side[place] for place in places) for side in (self._pairs, pairs))
-        except ValueError:
+    def _changing_values(self, text: bytes) -> dict[str, str] | None:
+        """None where anything else differs too."""
+        if not (self._around and text.startswith(self._around[0])):
             return None
-        return (
-            new
-            if list(old) == list(new) and len(new) == len(places) and new.keys() <= self._values.keys()
-            else None
-        )
+        values, place = {}, len(self._around[0])
+        for key, following in zip(self._changing, self._around[1:], strict=True):
+            value = _STRING.match(text, place)
+            if not (value and text.startswith(following, value.end())):
+                return None
+            values[key], place = json.loads(value[0].decode()), value.end() + len(following)
+        return values
 
 
-def _parsed(pairs: Iterable[bytes]) -> dict[str, str]:
-    values: dict[str, str] = json.loads(b'{"%s"}' % _BETWEEN_PAIRS.join(pairs))
-    return values
+def _cut_around(keys: Sequence[str], text: bytes) -> list[bytes]:
+    """The pieces of a JSON object that lie around the values of some keys, which are in its order."""
+    pieces, place = [], 0
+    for key in keys:
+        name = f'"{key}":'.encode(errors="replace")
+        is_unmistakable = _PLAIN_KEY.fullmatch(key) and text.count(name) == 1
+        value = is_unmistakable and _STRING.match(text, text.find(name) + len(name))
+        if not value:
+            return []
+        pieces.append(text[place : value.start()])
+        place = value.end()
+    return [*pieces, text[place:]]

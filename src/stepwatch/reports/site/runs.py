@@ -59,7 +59,10 @@ class Records:
         if 2 * len(self.suspects) < len(self._sent):
             return {"only": {key: self._without_name(key) for key in self.suspects}}
         changed: dict[str, object] = {}
+        name = self.suspects.get(RUN_NAME, "")
         for key in self._unsent | self._with_name:
+            if key in self._with_name and name and name.join(self._sent[key]) == self.suspects.get(key):
+                continue
             self._with_name.discard(key)
             if key not in self.suspects:
                 changed |= {key: None} if self._sent.pop(key, None) is not None else {}
