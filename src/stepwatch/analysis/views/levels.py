@@ -18,7 +18,7 @@ from stepwatch.model.steps import Floats, Ints, Mask
 
 NIGHTS = 7
 """A level is taken over so many of its newest nights."""
-_STRAY = 3.8
+_OUTLIER_SDS = 3.8
 """Standard deviations from the median beyond which a night is left out."""
 _OWN_NOISE_FROM = 3
 _ALMOST_ALL_DOF = 100
@@ -30,7 +30,7 @@ class Figure:
     radius: float | None
     """Half the width of its 95% interval, in its own unit. None where nothing tells the noise."""
     apart: float | None = None
-    """The newest night's value, where that strayed and was left out."""
+    """The newest night's value, where that was an outlier and was left out."""
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -51,8 +51,8 @@ class _Scatter:
     """How the nights of a series vary, by the gate."""
 
     noise: Noise
-    stray: float
-    """How far from the median a night is left out. In a short history, a stray has widened the noise itself."""
+    outlier_from: float
+    """How far from the median a night is left out. In a short history, an outlier has widened the noise itself."""
     unit: float | None
     """Of the noise. None makes it a share of the value."""
     correlation: float
@@ -122,7 +122,7 @@ def _scatter(curve: Curve) -> _Scatter:
     now = standing_of(curve)
     noise = noise_of(curve) if now.nights > 1 else Noise(curve.check.noise, math.inf, "assumed")
     usual = curve.check.noise if noise.source == "assumed" else noise.sd
-    return _Scatter(noise, _STRAY * usual, curve.scale.unit, now.correlation)
+    return _Scatter(noise, _OUTLIER_SDS * usual, curve.scale.unit, now.correlation)
 
 
 def _first_of_last_night(times: Floats) -> int:
@@ -132,11 +132,11 @@ def _first_of_last_night(times: Floats) -> int:
 
 
 def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:
-    """The mean of the nights but one stray. Their own spread counts where it is above the series' usual one."""
+    """The mean of the nights but one outlier. Their own spread counts where it is above the series' usual one."""
     middles = sorted(nightly)[(len(nightly) - 1) // 2 : len(nightly) // 2 + 1]
     median = next(value for value in reversed(nightly) if value in middles)
     unit = (scatter and scatter.unit) or abs(median)
-    kept = [value for value in nightly if not scatter or abs(value - median) <= scatter.stray * unit]
+    kept = [value for value in nightly if not scatter or abs(value - median) <= scatter.outlier_from * unit]
     if len(kept) < len(nightly) - 1:  # several nights apart are how the series varies, as from host to host
         kept = list(nightly)
     mean, n = median + math.fsum((value - median) / len(kept) for value in kept), len(kept)

@@ -74,7 +74,7 @@ def _split(cells: Sequence[Cell], keys: Sequence[str]) -> list[list[Cell]]:
     def values(cell: Cell) -> tuple[str, ...]:
         return tuple(cell.keys[key] for key in keys)
 
-    groups, strays = _groups((cell for cell in cells if cell.runs), values), []
+    groups, unmatched = _groups((cell for cell in cells if cell.runs), values), []
     for cell in (cell for cell in cells if not cell.runs):
         fitting = [
             group for group in groups if all(cell.keys[key] in ("", group[0].keys[key]) for key in keys)
@@ -82,8 +82,8 @@ def _split(cells: Sequence[Cell], keys: Sequence[str]) -> list[list[Cell]]:
         for group in fitting:
             group.append(cell)
         if not fitting:
-            strays.append(cell)
-    return [*groups, *_groups(strays, values)]
+            unmatched.append(cell)
+    return [*groups, *_groups(unmatched, values)]
 
 
 def _ranking_metric(cells: Sequence[Cell]) -> Metric:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,19 @@ import numpy as np
 
 from stepwatch import rundir
 from stepwatch.analysis.gate.incidents import regressions_in
-from stepwatch.analysis.gate.subjects import moment
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.suspects import KINDS
-from stepwatch.analysis.views.cells import Cell, Source
+from stepwatch.analysis.views.cells import Source
 from stepwatch.analysis.views.machines import hosts_of
 from stepwatch.analysis.views.sweeps import sweeps_of
-from stepwatch.analysis.views.table import Layout, lay_out
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.profiles import median_step_times, profile_of
 from stepwatch.flows.keep.tunings import finished_tunings
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.publish.site_series import RELEASES, Written, shown_series, weight, write_series
+from stepwatch.flows.publish.site_series import Written, shown_series, weight, write_series
+from stepwatch.flows.publish.site_tables import cells_of, tables_of
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.profile import PROFILES, Profile
@@ -38,7 +36,7 @@ from stepwatch.reports.headline import NextStep, headline_of, next_steps, open_i
 from stepwatch.reports.site.html import Site, encoded, size_of_pages
 from stepwatch.reports.site.incidents import difference_data, incident_data, incidents_data, profile_data
 from stepwatch.reports.site.series import Series, metric_data
-from stepwatch.reports.site.views import host_data, sweep_data, tables_data, tuning_data
+from stepwatch.reports.site.views import host_data, sweep_data, tuning_data
 from stepwatch.store.selection import Selection
 from stepwatch.text import count
 
@@ -50,7 +48,6 @@ _SHARED_BYTES, _SHARED_BYTES_A_SERIES = 100_000, 30_000
 """Room for the files that are of no one series."""
 _MOST_PROFILES = 24
 """Reading one takes up to seconds."""
-_MONTHS, _MOST_RELEASES = 12, 8
 
 
 @dataclass(frozen=True)
@@ -80,8 +77,8 @@ class Dashboard:
         written = self._write_series(site, max_size)
         sources = list(self._sources(written))
         subjects = {series.key: series.subject for series, _ in self._shown if series.subject}
-        tables, profiles = _tables(sources), _profiles(written)
-        cells = [cell for source in sources for cell in _cells(source, (), math.inf)]
+        tables, profiles = tables_of(sources), _profiles(written)
+        sweeps = sweeps_of(cells_of(sources, (), math.inf), {key: own.nodes for key, own in written.items()})
         now, still_open = checked.as_of or rundir.now(), incidents_to_show(checked)
         headline = headline_of(checked.verdicts, still_open, self._warnings)
         files: dict[str, object] = {
@@ -89,10 +86,7 @@ class Dashboard:
             **{f"profile-{run}": data for run, data in profiles.items()},
             "incidents": incidents_data(checked.incidents, subjects, now),
             "machines": list(self._machines()),
-            "sweeps": [
-                sweep_data(each)
-                for each in sweeps_of(cells, {key: own.nodes for key, own in written.items()})
-            ],
+            "sweeps": [sweep_data(each) for each in sweeps],
             "tunings": [tuning_data(each) for each in self._tunings],
             "overview": {
                 "generated": round(rundir.now().timestamp()),
@@ -174,60 +168,6 @@ def incidents_to_show(checked: Checked) -> list[Incident]:
 def steps_to_take(checked: Checked) -> list[NextStep]:
     good_runs = {key: len(each.subject.history.good()) for key, each in checked.series.items()}
     return list(next_steps(checked.verdicts, good_runs))
-
-
-def _cells(source: Source, keys: Sequence[str], until: float) -> Iterator[Cell]:
-    """Of nightly builds, only the newest few."""
-    return islice(source.cells(np.ones(len(source.runs), bool), keys, until), _MOST_RELEASES)
-
-
-def _tables(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
-    """By the key of their columns: the accelerator, and each other key in which the runs differ."""
-    if not sources:
-        return {}
-    labels = (label for source in sources for label in source.labels)
-    keys = [key for key in dict.fromkeys(("precision", *RELEASES, *labels)) if len(_values(sources, key)) > 1]
-    row_keys = ["name", "model"] if _values(sources, "model") else ["name"]
-    dates = _dates(
-        min(each.runs["time"][0] for each in sources), max(each.runs["time"][-1] for each in sources)
-    )
-    whole = {
-        date: [cell for each in sources for cell in _cells(each, (), until)] for date, until in dates.items()
-    }
-    tables = {}
-    for key in dict.fromkeys(("accelerator", *keys)):
-        layouts: dict[tuple[str, str], Layout] = {}
-        for date, until in dates.items():
-            cells = whole[date]
-            if key in RELEASES:
-                cells = _of_newest_releases(
-                    [cell for each in sources for cell in _cells(each, [key], until)], key
-                )
-            layouts |= {(row, date): lay_out(cells, [row], key) for row in row_keys if cells and row != key}
-        if layouts:
-            tables[key] = tables_data(layouts)
-    return tables
-
-
-def _values(sources: Sequence[Source], key: str) -> set[str]:
-    return {value for source in sources for value in source.values_of(key)} - {""}
-
-
-def _dates(first: float, last: float) -> dict[str, float]:
-    """Now, and the ends of the months before. Now has no name."""
-    dates, end = {"": math.inf}, moment(last)
-    while len(dates) <= _MONTHS:
-        end = datetime(end.year, end.month, 1, tzinfo=end.tzinfo) - timedelta(microseconds=1)
-        if end.timestamp() < first:
-            break
-        dates[f"{end:%Y-%m-%d}"] = end.timestamp()
-    return dates
-
-
-def _of_newest_releases(cells: Sequence[Cell], key: str) -> list[Cell]:
-    newest_first = dict.fromkeys(cell.keys[key] for cell in sorted(cells, key=lambda cell: -cell.time))
-    kept = set(islice(newest_first, _MOST_RELEASES))
-    return [cell for cell in cells if cell.keys[key] in kept]
 
 
 def _profiles(written: Mapping[str, Written]) -> dict[str, dict[str, Any]]:

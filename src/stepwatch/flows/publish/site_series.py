@@ -95,21 +95,8 @@ def shown_series(
         )
         shown.append((series, suite))
     for key, found in others.items():
-        own = [run for run in found if run.id not in aside and _is_selected(run, selection)]
-        if own:
-            name = title(own[-1].name, own[-1].labels)
-            shown.append(
-                (
-                    Series(
-                        key=key,
-                        title=name,
-                        identity=identity(own[-1]),
-                        metrics=own[-1].metric_table,
-                        others=own,
-                    ),
-                    None,
-                )
-            )
+        if own := [run for run in found if run.id not in aside and _is_selected(run, selection)]:
+            shown.append((_only_profiled(key, own), None))
     return shown
 
 
@@ -168,6 +155,12 @@ def _former(checked: Checked, selection: Selection) -> Iterator[tuple[Subject, J
         while earlier:
             yield earlier, judged.suite
             earlier = earlier.predecessor
+
+
+def _only_profiled(key: str, runs: Sequence[RunInfo]) -> Series:
+    newest = runs[-1]
+    name = title(newest.name, newest.labels)
+    return Series(key=key, title=name, identity=identity(newest), metrics=newest.metric_table, others=runs)
 
 
 def _is_of(subject: Subject, run: RunInfo) -> bool:

@@ -97,14 +97,15 @@ function seriesTable(rows, update) {
 
 function allSeries() {
   const results = h("div.card.tight", { id: "results" }), shown = h("small", { role: "status" });
-  const current = site.series.filter((row) => row.verdict !== "former").length;
+  const [judged, unjudged] = [(row) => VERDICTS.has(row.verdict), (row) => row.verdict === "unjudged"].map((is) => site.series.filter(is).length);
+  const total = unjudged ? `${judged}, and ${unjudged} with only profiled runs` : judged;
   function update(changes) {
     remember(changes);
     const rows = chosenRows(), view = param("view") === "table" ? (some) => seriesTable(some, update) : grid;
     const filters = ["q", "verdict", "mark", "hardware"].map(param).filter(Boolean);
     const nothing = note(`No series matches ${filters.map((text) => `“${text}”`).join(" and ")}. `, h("a", { href: "#/" }, "Show all"));
     fill(results, rows.length ? firstFew(rows, 400, view) : filters.length ? nothing : note("Every case was retired."));
-    fill(shown, filters.length ? `${rows.length} of ${param("verdict") === "former" || param("mark") ? site.series.length : current}` : current);
+    fill(shown, filters.length ? `${rows.length} shown` : total);
     sort.querySelector("select").value = sorting().key;
   }
   const sort = select("Sort by", [...sorts()].map(([key, [title]]) => [key, title]), sorting().key, (value) => update({ sort: value }));
