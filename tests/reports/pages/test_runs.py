@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from playwright.sync_api import expect
@@ -87,6 +88,16 @@ def test_a_million_steps_draw_with_their_spikes(visit, keep):
     assert np.allclose(spikes, run.steps.seconds[[500_000, 750_000]], rtol=1e-5)
     assert len(steps) < 3000
     assert max(spikes) < top < 2
+
+
+def test_a_run_from_a_table_is_not_said_to_have_no_steps(visit, cli):
+    Path("runs.csv").write_text("name,time,step_time\nllama,2026-01-01,1.5\n")
+    cli("import", "runs.csv")
+    page = visit()
+    page.locator(".tile").click()
+    assert cells_of(card(page, "Runs"))[0][3:] == ["–", "1.500 s"]
+    page.get_by_role("link", name="Newest run").click()
+    expect(page.locator(".heading p")).to_have_text(re.compile(r"Run \w+ · 2026-01-01 00:00 UTC$"))
 
 
 def test_a_run_shows_the_rank_that_lags(visit, keep):

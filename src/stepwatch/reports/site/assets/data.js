@@ -84,6 +84,9 @@ function recordOf(run) {
   return { run, facts, about, links, pieces, suspects };
 }
 
+/** A good run with none was imported from a table, which does not tell them. */
+const stepsOf = (run) => (run.outcome === "ok" && !run.count ? null : run.count);
+
 /** Whether verdicts go by it. */
 const counts = (run) => run.outcome === "ok" && !run.trial && !run.aside;
 const goodRunBefore = (run) => run.series.runs.slice(0, run.position).findLast((other) => counts(other) && !other.proposed);

@@ -47,11 +47,11 @@ function tileFigures(row) {
 }
 
 /** `cell` holds its neighbours: where one has the same labels, the tile adds what else tells them apart. */
-function tile(row, position, cell) {
+function tile(row, cell, name) {
   const twins = cell.filter((other) => variantOf(other) === variantOf(row));
   const traits = ["suite", ...site.workload, "devices", "trainer"]
     .filter((key) => row[key] != null && twins.some((other) => other[key] !== row[key])).map((key) => `${key} ${row[key]}`);
-  const failed = row.outcome !== "ok", variant = dotted(variantOf(row), traits) || hardwareOf(row) || row.name;
+  const failed = row.outcome !== "ok", variant = dotted(name, variantOf(row), traits) || hardwareOf(row) || row.name;
   const remarks = dotted(
     failed && row.version && !variant.includes(row.version) && `fails on ${row.version}`,
     failed && row.good && `figures of ${day(row.good.time)}${row.good.version && row.good.version !== row.version ? `, on ${row.good.version}` : ""}`,
@@ -65,7 +65,7 @@ function tile(row, position, cell) {
 function grid(rows) {
   const columns = [...new Set(rows.map(acceleratorOf))].sort(byText);
   const cell = (own, name) => {
-    const tiles = own.filter((row) => acceleratorOf(row) === name).map(tile);
+    const tiles = own.filter((row) => acceleratorOf(row) === name).map((row, i, neighbours) => tile(row, neighbours));
     return h(tiles.length ? "div.cell" : "div.cell.empty", h("h4", name), tiles);
   };
   const model = ([name, own]) => {
@@ -77,6 +77,9 @@ function grid(rows) {
   box.style.setProperty("--columns", columns.length);
   return box;
 }
+
+/** Where every benchmark has one series, a grid would be a single column. */
+const looseTiles = (rows) => h("div.cell.loose", rows.map((row) => tile(row, [row], row.name)));
 
 function seriesTable(rows, update) {
   const now = sorting(), metrics = headlineMetrics(site.series);
@@ -99,9 +102,10 @@ function allSeries() {
   const results = h("div.card.tight", { id: "results" }), shown = h("small", { role: "status" });
   const [judged, unjudged] = [(row) => VERDICTS.has(row.verdict), (row) => row.verdict === "unjudged"].map((is) => site.series.filter(is).length);
   const total = unjudged ? `${judged}, and ${unjudged} with only profiled runs` : judged;
+  const tiles = groupBy(site.series, (row) => row.name).size === site.series.length ? looseTiles : grid;
   function update(changes) {
     remember(changes);
-    const rows = chosenRows(), view = param("view") === "table" ? (some) => seriesTable(some, update) : grid;
+    const rows = chosenRows(), view = param("view") === "table" ? (some) => seriesTable(some, update) : tiles;
     const filters = ["q", "verdict", "mark", "hardware"].map(param).filter(Boolean);
     const nothing = note(`No series matches ${filters.map((text) => `“${text}”`).join(" and ")}. `, h("a", { href: "#/" }, "Show all"));
     fill(results, rows.length ? firstFew(rows, 400, view) : filters.length ? nothing : note("Every case was retired."));

@@ -21,7 +21,7 @@ function incidentActions(incident) {
 
 function incidentCard(incident) {
   const member = (hit) => h("li", h("div", caseLink(hit), hit.state !== "open" && [" ", badge(hit.state)]),
-    site.byKey.has(hit.series) && trendOf(site.byKey.get(hit.series)), h("b.right", hitSize(hit)));
+    site.byKey.has(hit.series) && trendOf(site.byKey.get(hit.series)), h(hit.state === "open" ? "b.right" : "b.right.closed", hitSize(hit)));
   const title = incident.id ? incidentLink(incident.id, incidentTitle(incident)) : incidentTitle(incident);
   const about = incident.id && dotted(`Incident ${incident.id}`, `open for ${incident.lasted}`, incident.owner ? `owner ${incident.owner}` : "no owner", incident.state === "muted" && incident.ending);
   return h(incident.fails ? "article.card.incident" : "article.card.incident.quiet",

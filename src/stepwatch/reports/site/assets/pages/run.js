@@ -32,7 +32,7 @@ async function runPage(key, id) {
   const { hit, run: before } = baseline;
   return [
     heading([seriesLink(row), " ", badges(outcomeBadge(run.outcome), runBadges(run))],
-      dotted(`Run ${shortId(id)}`, moment(run.time), hardwareOf(row), count(run.count, "step")),
+      dotted(`Run ${shortId(id)}`, moment(run.time), hardwareOf(row), stepsOf(run) != null && count(run.count, "step")),
       neighbour(-1, "← Earlier"), neighbour(1, "Later →"),
       before && action(toCompare(before.series.row.key, before.id, key, id), hit ? "Compare with the run before the incident" : "Compare with the last good run"),
       !before && run.position > 0 && action(`#/compare?b=${key}.${id}`, "Compare with the run before")),

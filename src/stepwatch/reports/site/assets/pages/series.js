@@ -82,7 +82,7 @@ function runsCard(series) {
   const metrics = [...series.row.metrics].filter(([name, metric]) => metric.headline && series.metrics.includes(name));
   const cells = (run) => [
     runLink(run, moment(run.time)), h("code", shortId(run.id)), badges(outcomeBadge(run.outcome), runBadges(run)),
-    number(run.count, 1), ...metrics.map(([name, metric]) => figure(metric, run.figures.get(name))),
+    number(stepsOf(run), 1), ...metrics.map(([name, metric]) => figure(metric, run.figures.get(name))),
   ];
   const headings = ["Began", "Run", "Outcome", ">Steps", ...metrics.map(([, metric]) => `>${headingOf(metric)}`)];
   return card("Runs", firstFew(series.runs.slice().reverse(), 10, (some) => table(headings, some.map(cells))));
