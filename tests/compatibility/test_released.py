@@ -1,6 +1,7 @@
 """What has been released keeps working. Add to `interface.txt` and `format_*`; never take from them."""
 
 import dataclasses
+import gzip
 import inspect
 import json
 import shutil
@@ -17,6 +18,7 @@ from tests.launching.helpers import steps, write_suite
 from tests.manual.pages import commands
 from tests.profiles.traces import torch_trace
 from tests.reading.logs import TIMES, header, maxtext, write
+from tests.store.helpers import load_dump
 
 HERE = Path(__file__).parent
 FREE = ("labels", "suspects", "env", "facts")
@@ -92,7 +94,7 @@ def test_nothing_is_taken_from_the_interface(cli):
     assert not today - released, f"New, and from now on kept: copy {Path('interface.txt').absolute()} here"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_stored_data_opens_whole(cli, version):
     folder = shutil.copytree(HERE / f"format_{version}", "old")
     with closing(sqlite3.connect("old.db")) as database:
@@ -106,3 +108,21 @@ def test_stored_data_opens_whole(cli, version):
         assert dataclasses.asdict(run.summary.step_time) == written["step_time"]
     cli("import", write("new.log", maxtext()), "--store", "old.db")
     assert len(cli.json("check", "--store", "old.db")["verdicts"]) == 2
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("source", ["store", "home"])
+def test_a_teams_data_opens_whole(cli, version, source):
+    team = HERE / f"format_{version}/team"
+    if source == "store":
+        load_dump("home/store.db", team / "sqlite.sql.gz")
+    else:
+        cli("import", team / "home.tar.xz", status=3)
+    written = json.loads(gzip.decompress((team / "runs.json.gz").read_bytes()))["runs"]
+    assert [{key: run[key] for key in written[0]} for run in cli.json("runs")["runs"]] == written
+    if version == 1:
+        return  # its home had no decisions; tests/store/test_upgrade.py has those of its store
+    incidents = {each["cases"][0]: each for each in cli.json("incidents", "--all")["incidents"]}
+    assert (incidents["gemma"]["state"], incidents["llama"]["owner"]) == ("accepted", "ml-perf")
+    assert len(cli.json("invalidate", "llama", "--undo")["runs"]) == 1
+    assert cli.json("mute", "serve", "--undo")["cases"] == ["serve"]

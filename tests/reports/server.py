@@ -1,14 +1,15 @@
-"""GitHub's issue comments and Slack's incoming webhooks, as their documentation describes them."""
+"""GitHub's issues and comments, and Slack's incoming webhooks, as their documentation describes them."""
 
 import json
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 BOT = {"login": "github-actions[bot]", "type": "Bot"}
-COMMENTS = "/repos/ml/training/issues/7/comments"
+ISSUES = "/repos/ml/training/issues"
+COMMENTS = f"{ISSUES}/7/comments"
 
 
 @dataclass
@@ -30,6 +31,9 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address, self.user = f"http://127.0.0.1:{self.server_port}", BOT
         self.comments, self.messages, self.requests, self.faults, self.pauses = [], [], [], [], []
+        self.issues, self.lock = [], threading.Lock()
+        self.may_label = True
+        """Without push access, the labels of a new issue are dropped in silence."""
 
     def add_comment(self, body, user):
         number = len(self.comments) + 1
@@ -37,6 +41,52 @@ class Server(ThreadingHTTPServer):
             {"id": number, "body": body, "user": user, "html_url": f"{self.address}/c/{number}"}
         )
         return self.comments[-1]
+
+    def add_issue(self, title, body, user, labels=(), **more):
+        number = len(self.issues) + 1
+        address = f"https://github.example/ml/training/issues/{number}"
+        fields = {"number": number, "html_url": address, "title": title, "body": body, "user": user}
+        state = {"state": "open", "state_reason": None, "labels": [{"name": name} for name in labels]}
+        self.issues.append(fields | state | more)
+        return self.issues[-1]
+
+    def page(self, url, items):
+        query = {key: values[0] for key, values in parse_qs(url.query).items()}
+        page, size = int(query.get("page", 1)), min(int(query.get("per_page", 30)), 100)
+        link = f'<{self.address}{url.path}?{urlencode(query | {"page": page + 1})}>; rel="next"'
+        return 200, items[(page - 1) * size : page * size], {"Link": link} if page * size < len(items) else {}
+
+    def of_issues(self, method, url, body):
+        """The list is newest first, has pull requests too, and by default only what is open."""
+        if len(body.get("title", "")) > 256 or body.get("state_reason") not in (
+            None,
+            "completed",
+            "not_planned",
+        ):
+            return 422, {"message": "Validation Failed"}
+        if (method, url.path) == ("GET", ISSUES):
+            query = parse_qs(url.query)
+            listed = [
+                issue
+                for issue in reversed(self.issues)
+                if not issue.get("deleted")
+                and query.get("state", ["open"])[0] in ("all", issue["state"])
+                and all({"name": name} in issue["labels"] for name in query.get("labels", ()))
+            ]
+            return self.page(url, listed)
+        if (method, url.path) == ("POST", ISSUES):
+            return 201, self.add_issue(
+                body["title"], body["body"], self.user, body["labels"] if self.may_label else ()
+            )
+        issue = self.issues[int(url.path.rpartition("/")[2]) - 1]
+        if issue.get("deleted"):
+            return 410, {"message": "This issue was deleted"}
+        if body.get("state", issue["state"]) != issue["state"]:  # else the reason is ignored
+            issue["state_reason"] = (
+                "reopened" if body["state"] == "open" else body.get("state_reason", "completed")
+            )
+        issue.update({key: body[key] for key in ("title", "body", "state") if key in body})
+        return 200, issue
 
     def github(self, method, url, body):
         if url.path == "/user":
@@ -46,13 +96,12 @@ class Server(ThreadingHTTPServer):
                 else (200, self.user)
             )
         if method == "GET" and url.path == COMMENTS:
-            query = parse_qs(url.query)
-            page, size = int(query.get("page", [1])[0]), min(int(query.get("per_page", [30])[0]), 100)
-            link = f'<{self.address}{COMMENTS}?per_page={size}&page={page + 1}>; rel="next"'
-            more = {"Link": link} if page * size < len(self.comments) else {}
-            return 200, self.comments[(page - 1) * size : page * size], more
+            return self.page(url, self.comments)
         if len(body.get("body", "")) > 65536:
             return 422, {"message": "Validation Failed"}
+        if url.path.startswith(ISSUES) and "/comments" not in url.path:
+            with self.lock:
+                return self.of_issues(method, url, body)
         if method == "POST" and url.path == COMMENTS:
             return 201, self.add_comment(body["body"], self.user)
         for comment in self.comments:

@@ -12,7 +12,7 @@ from stepwatch import rundir
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
-from stepwatch.model.run import Context
+from stepwatch.model.run import Context, Diagnosis
 from stepwatch.store.decisions import add_notices
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
@@ -270,3 +270,54 @@ def test_a_failure_is_posted_though_another_case_had_its_suspects(server, cli):
     assert len(posts(server, cli, hungry(12, 1.3, jax="2", name="a"))) == 1
     [text] = posts(server, cli, hungry(12, 1, jax="2", name="b", outcome="oom"))
     assert text.startswith("stepwatch: b fails\n")
+
+
+def test_a_failure_is_posted_when_it_opens_changes_its_cause_and_closes(server, cli):
+    def failed(night, outcome, cause):
+        return run_with(
+            1, night, outcome=outcome, diagnosis=Diagnosis(outcome, cause, f"It was {cause}.", "")
+        )
+
+    store(nights([1.0] * 12))
+    assert posts(server, cli, failed(12, "oom", "device-memory"))[0].startswith("stepwatch: llama fails")
+    assert not posts(server, cli, failed(13, "oom", "device-memory"))
+    [text] = posts(server, cli, failed(14, "failed", "import-error"))
+    assert text.startswith("stepwatch: another cause: llama fails")
+    assert "import-error" in text
+    [text] = posts(server, cli, run_with(1, 15))
+    assert text.startswith("stepwatch: closed: llama fails")
+
+
+def test_an_incident_that_fails_another_check_for_the_same_cause_is_worse(server, cli):
+    store([hungry(n, 1.0, name=name) for n in range(12) for name in "ab"])
+    assert len(posts(server, cli, *(hungry(n, 1.3, jax="2", name="a") for n in (12, 13)))) == 1
+    [text] = posts(server, cli, *(hungry(n, 1.0, 2e9, "2", name="b") for n in (13, 14)))
+    assert text.startswith("stepwatch: worse: ")
+
+
+def test_each_decision_that_closes_or_reopens_is_posted_once(server, cli):
+    slowed()
+    posts(server, cli)
+    for decision, undo in 2 * (
+        ("incident llama --accept meant", "incident llama --reopen"),
+        ("invalidate llama,latest=3 --reason disturbed", "invalidate llama --undo"),
+    ):
+        for line, word in ((decision, "closed:"), (undo, "reopened:")):
+            cli(*line.split())
+            assert [text.split()[1] for text in posts(server, cli)] == [word]
+    cli("incident", "llama", "--owner", "kernels", "--note", "bisecting")
+    assert not posts(server, cli)
+
+
+def test_a_store_that_is_down_is_posted_once_for_each_outage(server, cli):
+    slowed()
+    posts(server, cli)
+    path = Path("home/store.db")
+    sound = path.read_bytes()
+    for outage, damaged in enumerate([sound[:5000], b"x" * 5000], 1):
+        path.write_bytes(damaged)
+        for _ in range(2):
+            assert cli("report", "--notify", status=None).exit_code in (2, 4)
+        path.write_bytes(sound)
+        assert not posts(server, cli)
+        assert sum("the store is down" in message["text"] for message in server.messages) == outage

@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from stepwatch.flows import github_workflows
+from tests.reports.fleet import slowed
+from tests.store.servers import free_port
 
 ACTION = Path(__file__).parents[2] / "action.yml"
 PUSH, NIGHTLY = (Path(f".github/workflows/stepwatch-{kind}.yml") for kind in ("push", "nightly"))
@@ -97,7 +99,7 @@ def test_the_workflows_and_the_action_pass_both_linters(cli, tools, suite):
     call("git", "init", "-q")
     if suite:
         Path("suite.yaml").write_text(suite)
-    cli("init", "--github")
+    cli("init", "--github", *(["--issues"] if suite else []))
     shutil.copy(ACTION, ".")
     job = {"runs-on": "ubuntu-latest", "steps": [{"uses": "./", "with": {"tags": "quick"}}]}
     Path(".github/workflows/action.yml").write_text(json.dumps({"on": "push", "jobs": {"use": job}}))
@@ -124,6 +126,34 @@ def test_the_steps_of_a_workflow_plan_run_judge_and_comment(cli, tools, server, 
     assert Path("stepwatch-site/index.html").exists()
     step(benchmark, "Clean up")
     assert not Path("stepwatch-home").exists()
+
+
+def test_the_nightly_workflow_keeps_issues_on_request_and_tells_of_a_store_that_is_down(
+    cli, tools, server, monkeypatch
+):
+    Path("suite.yaml").write_text("{name: nightly, benchmarks: [{name: llama, command: x}]}")
+    monkeypatch.setenv("SUITE", "suite.yaml")
+    cli("init", "--github")
+    assert "issues" not in NIGHTLY.read_text()
+    shutil.rmtree(".github")
+    cli("init", "--github", "--issues")
+    job = yaml.safe_load(NIGHTLY.read_text())["jobs"]["report"]
+    assert (job["permissions"]["issues"], "issues" in PUSH.read_text()) == ("write", False)
+    slowed()
+    secrets = {"GITHUB_TOKEN": server.token, "STEPWATCH_WEBHOOK": os.environ["STEPWATCH_WEBHOOK"]}
+    step(job["steps"], "Report", **secrets)
+    assert (len(server.issues), len(server.messages)) == (1, 1)
+    step(
+        job["steps"],
+        "Report",
+        status=4,
+        STEPWATCH_STORE=f"mysql://ci@127.0.0.1:{free_port()}/perf",
+        **secrets,
+    )
+    assert "the store is down" in server.messages[1]["text"]
+    assert "store.outcome != 'skipped'" in next(
+        each["if"] for each in job["steps"] if each.get("name") == "Report"
+    )
 
 
 def test_a_suite_with_builds_is_built_once_on_the_target_and_ref_that_were_chosen(cli, tools, monkeypatch):
@@ -218,6 +248,7 @@ def test_the_steps_of_the_action_run_judge_and_comment(tools, server):
         steps, "Run", status=3, REPEAT="1", CHANGES="matrix.batch=2\nenv.A=b c\n", HF_TOKEN="hf_secret", **env
     )
     assert len(list(Path("home/runs").iterdir())) == 2
-    step(steps, "Check and report", GITHUB_TOKEN=server.token, **env)
+    step(steps, "Check and report", GITHUB_TOKEN=server.token, ISSUES="yes", **env)
+    assert server.requests.count("GET") == 2  # the comments and the issues
     assert "the newest run failed" in server.comments[0]["body"]
     assert Path("site/index.html").exists()

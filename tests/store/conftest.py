@@ -1,17 +1,22 @@
-"""One server of each kind for all tests of this folder that want any database."""
+"""One server of each kind, started when a test first wants it."""
+
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
 from tests.store import servers
 
 
-@pytest.fixture(scope="session", params=["sqlite", *servers.SERVERS])
-def any_server(request):
-    if request.param == "sqlite":
-        yield None
-    else:
-        with servers.running(request.param) as server:
-            yield server
+@pytest.fixture(scope="package")
+def server_of_kind():
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(servers.running(kind)))
+
+
+@pytest.fixture(params=["sqlite", *servers.SERVERS])
+def any_server(request, server_of_kind):
+    return None if request.param == "sqlite" else server_of_kind(request.param)
 
 
 @pytest.fixture

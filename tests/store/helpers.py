@@ -1,5 +1,6 @@
 """What the tests of the store share."""
 
+import gzip
 import subprocess
 import sys
 from pathlib import Path
@@ -39,3 +40,11 @@ def select(url, query):
 def reader_url(url, server):
     """With only the right to SELECT, where the database has rights."""
     return server.reader_url(url.rpartition("/")[2]) if server else url
+
+
+def load_dump(url, path):
+    database = Database(parse_url(url), create=True)
+    with database.writing() as connection:
+        for statement in filter(str.strip, gzip.decompress(path.read_bytes()).decode().split(";\n")):
+            connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+    database.close()

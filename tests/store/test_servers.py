@@ -11,10 +11,9 @@ from tests.builders import make_run
 from tests.store import servers
 
 
-@pytest.fixture(scope="module", params=servers.SERVERS)
-def server(request):
-    with servers.running(request.param) as server:
-        yield server
+@pytest.fixture(params=servers.SERVERS)
+def server(request, server_of_kind):
+    return server_of_kind(request.param)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple, cast, get_args
 
@@ -256,10 +257,12 @@ class _Describer:
             context=_context(cells.get("branch"), cells.get("base_branch"), commit),
             trial=cells.get("trial"),
         )
-        figures = (measured.step_time, measured.metrics) if isinstance(measured, Summary) else run_id
+        figures: object = run_id
+        if isinstance(measured, Summary):
+            figures = (measured.step_time and repr(measured.step_time), measured.metrics)
         is_ours = "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
         return ForeignResult(
-            content=(time, case.facts, figures),
+            content=(_spelled(time), case.facts, figures),
             place=table.place(row),
             declared=declared,
             measured=measured,
@@ -289,6 +292,11 @@ class _Describer:
         )
         labels = {key: text for key, column in self.labels.items() if (text := table.text(row, column))}
         return _Case(name, labels, facts, _outcome(table, row), cells)
+
+
+@lru_cache(1024)
+def _spelled(time: datetime) -> str:
+    return str(time)
 
 
 @lru_cache(1024)

@@ -1,7 +1,7 @@
 """A decision: what a person said. It is kept for good, and a later one undoes it."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -51,6 +51,8 @@ class Decision:
     """Those that are set aside, removed or restored."""
     digests: tuple[str, ...] = ()
     """Of each removed run: how it had been read. Imported with other options, it is not what was removed."""
+    successors: tuple[str, ...] = ()
+    """Of each superseded run: the one that took its place."""
     series: tuple[str, ...] = ()
     """Those that are muted or unmuted."""
     until: datetime | None = None
@@ -93,6 +95,20 @@ def set_aside(decisions: Iterable[Decision]) -> dict[str, Decision]:
 def removed(decisions: Iterable[Decision]) -> dict[str, Decision]:
     """By run id, the decision that keeps it out of the store. The decisions are oldest first."""
     return {run: each for run, each in set_aside(decisions).items() if each.action in _REMOVALS}
+
+
+def with_successors(decisions: Sequence[Decision]) -> list[Decision]:
+    """What was decided at a run holds at the one that has superseded it. The decisions are oldest first."""
+    successors: dict[str, str] = {}
+    found = []
+    for decision in reversed(decisions):
+        if any(mark.run in successors for mark in decision.marks):
+            marks = tuple(replace(mark, run=successors.get(mark.run, mark.run)) for mark in decision.marks)
+            decision = replace(decision, marks=marks)
+        found.append(decision)
+        pairs = zip(decision.runs, decision.successors, strict=False)
+        successors |= {old: successors.get(new, new) for old, new in pairs}
+    return found[::-1]
 
 
 def muted(decisions: Iterable[Decision], now: datetime) -> dict[str, Decision]:

@@ -97,6 +97,7 @@ _SHARED = (
     "sources",
 )
 """The fields that a run and its document have alike."""
+_NO_CONTROL = Control()
 _CONTROL_IN_FACTS = ("checks", "secrets", "failed_build")
 """Released programs find these among the facts, and format 1 has them nowhere else."""
 
@@ -108,12 +109,14 @@ def run_to_json(run: RunInfo) -> dict[str, Any]:
 
 
 def run_to_bytes(run: RunInfo) -> bytes:
-    """`run_to_json` as one line of JSON, several times quicker."""
+    """`run_to_json` as one line of JSON, several times quicker. A `control` that says nothing is left out."""
     import msgspec
 
-    document = _document(run)
+    fields = vars(_document(run))
+    if run.control == _NO_CONTROL:
+        del fields["control"]
     try:
-        return msgspec.json.encode(document)
+        return msgspec.json.encode(fields)
     except (UnicodeEncodeError, TypeError):  # half a character, as in a file's name; or a number of NumPy's
         return json.dumps(run_to_json(run), separators=(",", ":"), allow_nan=False).encode()
 

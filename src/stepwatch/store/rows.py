@@ -101,7 +101,7 @@ def _step_rows(run: Run) -> list[Row]:
 def _gzipped(data: bytes) -> bytes:
     """With a window no larger than the data: clearing zlib's usual one takes longer than packing a short run."""
     bits = min(max(len(data).bit_length(), 10), zlib.MAX_WBITS)
-    packer = zlib.compressobj(6, zlib.DEFLATED, _GZIP + bits, bits - 7)
+    packer = zlib.compressobj(6, zlib.DEFLATED, _GZIP + bits, min(bits - 5, zlib.DEF_MEM_LEVEL))
     return packer.compress(data) + packer.flush()
 
 

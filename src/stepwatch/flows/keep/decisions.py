@@ -12,7 +12,7 @@ from stepwatch import rundir
 from stepwatch.errors import ServiceError
 from stepwatch.flows.keep import decision_files
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.decision import Action, Decision
+from stepwatch.model.decision import Action, Decision, with_successors
 from stepwatch.services.git import ask
 from stepwatch.store.decisions import add_decisions, in_order, read_decisions
 from stepwatch.store.store import Store
@@ -51,7 +51,7 @@ def keep(decisions: Sequence[Decision], workspace: Workspace) -> None:
 
 def known(store: Store, workspace: Workspace) -> list[Decision]:
     """Those of a store, and those that were made here for it and have not reached it. Oldest first."""
-    return in_order([*read_decisions(store), *decision_files.made_for(workspace.store_key)])
+    return with_successors(in_order([*read_decisions(store), *decision_files.made_for(workspace.store_key)]))
 
 
 def exchange(store: Store, workspace: Workspace, problems: list[str]) -> None:

@@ -1,6 +1,7 @@
 """Runs that were removed or superseded. A decision records it, so that no import or sync brings them back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from stepwatch import rundir
 from stepwatch.flows.keep import decisions
@@ -16,14 +17,20 @@ _RUNS_A_DECISION = 20_000
 _DIGEST_LENGTH = 8
 
 
-def take_out(runs: Sequence[RunInfo], action: Action, reason: str, workspace: Workspace) -> None:
-    """The decision comes first, and sets the runs aside if a kill leaves them in the store."""
-    new = [
-        decisions.made(
-            action, reason, workspace, runs=tuple(run.id for run in some), digests=tuple(map(_digest, some))
-        )
-        for some in batches(runs, _RUNS_A_DECISION)
-    ]
+def take_out(
+    runs: Sequence[RunInfo], workspace: Workspace, successors: Mapping[str, str] | None = None
+) -> None:
+    """Remove runs, or supersede each with the one that `successors` has for its id.
+
+    The decision comes first, and sets the runs aside if a kill leaves them in the store.
+    """
+    action: Action = "supersede" if successors else "remove"
+    reason = "a fuller or corrected version was imported" if successors else "removed with `store remove`"
+    new = []
+    for some in batches(runs, _RUNS_A_DECISION):
+        decision = decisions.made(action, reason, workspace, runs=tuple(run.id for run in some))
+        following = tuple(successors[run.id] for run in some) if successors else ()
+        new.append(replace(decision, digests=tuple(map(_digest, some)), successors=following))
     decisions.record(new, workspace)
     with workspace.open_store(write=True) as store:
         store.remove(run.id for run in runs)

@@ -104,7 +104,7 @@ def remove(workspace: Workspace, words: Sequence[str], dry_run: bool) -> list[Ru
         infos = require(store, _narrowed(words, workspace))
     if dry_run:
         return infos
-    removals.take_out(infos, "remove", "removed with `store remove`", workspace)
+    removals.take_out(infos, workspace)
     packs.remove({info.id for info in infos if info.summary.last is None and not info.command})
     for info in infos:
         _delete(rundir.path_of(info.id))

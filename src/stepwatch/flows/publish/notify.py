@@ -11,12 +11,15 @@ from itertools import product
 from pathlib import Path
 
 from stepwatch import rundir
+from stepwatch.analysis.gate.incidents import mute_of
+from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.warnings import unfinished_batches
 from stepwatch.flows.keep import post_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.posts import scope_of, vanished
+from stepwatch.model.decision import Decision, muted
 from stepwatch.model.history import History
 from stepwatch.model.incident import Incident
 from stepwatch.reports.ci.alerts import chat_message, incident_lines
@@ -48,9 +51,8 @@ def webhook() -> str:
 def notify(checked: Checked, address: str, workspace: Workspace) -> int:
     """Post what is new, and return the number of posts. Pull requests have no incidents, and are not posted."""
     channel = rundir.content_id(address)
-    histories = {
-        subject.history.key: subject.history for loaded, _ in checked.suites for subject in loaded.subjects
-    }
+    subjects = {subject.history.key: subject for loaded, _ in checked.suites for subject in loaded.subjects}
+    histories = {key: subject.history for key, subject in subjects.items()}
     with workspace.open_store(write=True) as store:
         _outage_marker(address, workspace).unlink(missing_ok=True)
         posts, notices = [post for post in read_posts(store) if post.channel == channel], read_notices(store)
@@ -59,7 +61,10 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
             told.setdefault(post.incident, set()).add(post.event)
         news = list(_of_dead_drivers(channel))
         for incident in checked.incidents:
-            if incident.id not in told and _was_told_by_format_1(incident, histories, address, notices):
+            if incident.id not in told and (
+                _was_told_by_format_1(incident, histories, address, notices)
+                or _passed_while_muted(incident, subjects, checked.decisions)
+            ):
                 claim(store, _posts(incident, channel, _events(incident, set())))
             else:
                 news += _of_incident(incident, channel, told.get(incident.id, set()), histories)
@@ -160,6 +165,15 @@ def _of_dead_drivers(channel: str) -> Iterator[_News]:
                 [Post(channel, rundir.content_id(batch.id), "driver")],
                 [*lines, *filter(None, [job_address()])],
             )
+
+
+def _passed_while_muted(
+    incident: Incident, subjects: Mapping[str, Subject], decisions: Sequence[Decision]
+) -> bool:
+    if incident.kind != "failure" or incident.closed is None:
+        return False
+    mutes = muted(decisions, incident.closed)
+    return all(mute_of(subjects.get(hit.series), mutes) for hit in incident.hits)
 
 
 def _was_told_by_format_1(

@@ -108,9 +108,7 @@ class Intake:
             self._imported.notes += _of_doubtful_corrections(corrections.doubtful)
         if self._replacements:
             replaced = list({old.id: old for old, _ in self._replacements}.values())
-            removals.take_out(
-                replaced, "supersede", "a fuller or corrected version was imported", self._workspace
-            )
+            removals.take_out(replaced, self._workspace, {old.id: new.id for old, new in self._replacements})
         self._imported.notes += [
             *_of_replacements(self._replacements),
             *self._of_runs_kept_out(),
