@@ -41,17 +41,15 @@ def nights_of(traces: Sequence[Trace]) -> list[Ints]:
     pauses = np.concatenate([np.diff(trace.times, prepend=-np.inf) for trace in traces])
     order = np.argsort(times, kind="stable")
     times, pauses = times[order], pauses[order]
-    ran_before = times - pauses
-    returns = np.flatnonzero(pauses > NIGHT_GAP)
-    begins, begin = np.zeros(len(times), np.int64), 0
-    while True:
-        end = int(np.searchsorted(times, times[begin] + LONGEST_NIGHT))
-        candidates = returns[slice(*np.searchsorted(returns, [begin, end]))]
-        again = candidates[ran_before[candidates] >= times[begin]]
-        begin = int(np.searchsorted(times, times[again[0]])) if len(again) else end
-        if begin == len(times):
-            break
+    # For each run: where the next night would begin, if one began with it.
+    returns = pauses > NIGHT_GAP
+    ran_before = np.maximum.accumulate((times - pauses)[returns])
+    first_repeat = np.append(times[returns], np.inf)[np.searchsorted(ran_before, times)]
+    next_begin = np.searchsorted(times, np.minimum(first_repeat, times + LONGEST_NIGHT)).tolist()
+    begins, begin = np.zeros(len(times), np.int64), next_begin[0]
+    while begin < len(times):
         begins[begin] = 1
+        begin = next_begin[begin]
     nights = np.empty(len(times), np.int64)
     nights[order] = np.cumsum(begins)
     return np.split(nights, np.cumsum([len(trace.times) for trace in traces])[:-1])

@@ -1,12 +1,14 @@
 """Learns standard deviations that may change: a Bayesian filter over a grid of values."""
 
+import math
+
 import numpy as np
 
 from stepwatch.analysis.changes.panel import Groups
 from stepwatch.model.steps import Floats, Ints
 
 _LOG_SD = np.arange(np.log(2e-4), np.log(30), 0.25)
-_VARIANCES = np.exp(2 * _LOG_SD)[:, None]
+_VARIANCES = np.exp(2 * _LOG_SD)[:, None].astype(np.float32)
 _PRIOR_WIDTH = 1.2
 """Of the logarithm: an assumed standard deviation may well be off by a factor of ten."""
 _CHANGE_RATE, _WITH_LEVEL = 0.005, 0.3
@@ -36,15 +38,25 @@ class SpreadFilter:
             others = groups.spread(groups.total(self._belief)) - self._belief
             self._after_change = others + _ASSUMED_CASES * self._prior
             self._after_change /= self._after_change.sum(axis=0)
-        seen = np.flatnonzero(~np.isnan(errors))
-        variance = _VARIANCES + known_variance[seen]
-        square = errors[seen] ** 2 / variance
-        share = np.broadcast_to(_WILD_SHARE + np.minimum(stray_rate, 0.3), errors.shape)[seen]
-        usual = (1 - share) * np.exp(-0.5 * np.minimum(square, 200)) / np.sqrt(2 * np.pi)
-        wild = share * _WILD_SCALE / np.pi / (_WILD_SCALE**2 + square)
-        belief = (1 - _CHANGE_RATE) * self._belief[:, seen] + _CHANGE_RATE * self._after_change[:, seen]
-        belief *= ((usual + wild) / np.sqrt(variance)) ** worth
-        self._belief[:, seen] = belief / belief.sum(axis=0)
+        seen = ~np.isnan(errors)
+        if not seen.any():
+            return
+        # Single precision halves the time.
+        squares, known, share = (
+            np.asarray(part, np.float32)
+            for part in (
+                np.where(seen, errors**2, 0),
+                np.where(seen, known_variance, 0),
+                _WILD_SHARE + np.minimum(stray_rate, 0.3),
+            )
+        )
+        variance = _VARIANCES + known
+        square = squares / variance
+        usual = (1 - share) / math.sqrt(2 * math.pi) * np.exp(-0.5 * np.minimum(square, 100))
+        wild = share * (_WILD_SCALE / math.pi) / (_WILD_SCALE**2 + square)
+        belief = (1 - _CHANGE_RATE) * self._belief + _CHANGE_RATE * self._after_change
+        belief *= np.exp(worth * np.log((usual + wild) / np.sqrt(variance)))
+        np.divide(belief, belief.sum(axis=0), out=self._belief, where=seen)
 
     def doubt(self, column: int) -> None:
         """A series has changed its level, and may have changed its noise with it."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -83,8 +84,8 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
     if len(seams):
         costs = _spliced(costs, [f"{rule} {number}" for rule, number in zip(rules, choice, strict=True)])
     first = slice(_FIRST_RUNS)
-    typical = float(np.median(values[first]))
-    least = scale.least(float(np.median(costs[first])), check.min_change)
+    typical = median(values[first].tolist())
+    least = scale.least(median(costs[first].tolist()), check.min_change)
     trace = Trace(
         times=runs["time"],
         costs=costs,

@@ -1,13 +1,13 @@
 """Judges whole suites, each on one branch: their cases are evidence about each other."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
 
 from stepwatch.analysis.changes.follow import follow
-from stepwatch.analysis.changes.shifts import HostShift
+from stepwatch.analysis.changes.shifts import FollowedSuite, HostShift
 from stepwatch.analysis.gate import loss_curves
 from stepwatch.analysis.gate.causes import Upgrades
 from stepwatch.analysis.gate.curves import Curve, curves_of
@@ -49,15 +49,15 @@ def judge_suites(
     judged = [
         JudgedSuite(suite, {subject: list(curves_of(subject)) for subject in suite}) for suite in suites
     ]
-    groups = [(suite, group) for suite in judged for group in _groups(suite, every_curve)]
+    groups = [(suite, group) for suite in judged for group in _pooled(suite)]
     upgrades = Upgrades([curve for _, group in groups for curve in group], archive)
     machines: dict[JudgedSuite, tuple[list[Curve], list[HostShift]]] = {}
-    found = follow([[curve.trace for curve in group] for _, group in groups], upgrades)
-    for (suite, group), followed in zip(groups, found, strict=True):
-        for curve, series in zip(group, followed.series, strict=True):
-            curve.followed = series
+    for (suite, group), followed in zip(
+        groups, _follow([group for _, group in groups], upgrades), strict=True
+    ):
         if group[0].check.name == SPEED:
             suite.offsets, machines[suite] = followed.offsets, (group, followed.host_shifts)
+    _follow([[curve] for suite in judged for curve in _lesser(suite, every_curve)])
     mutes = muted(decisions, moment(now))
     for suite in judged:
         link(suite.subjects)
@@ -71,16 +71,29 @@ def judge_suites(
     return judged
 
 
-def _groups(suite: JudgedSuite, every_curve: bool) -> Iterator[list[Curve]]:
-    """Speed is pooled over a suite, and so is each of the user's metrics. The lesser checks go series by series."""
-    pooled: dict[str, list[Curve]] = {}
+def _pooled(suite: JudgedSuite) -> Iterable[list[Curve]]:
+    """Speed is pooled over a suite, and so is each of the user's metrics."""
+    by_check: dict[str, list[Curve]] = {}
+    for curve in chain.from_iterable(suite.curves.values()):
+        if curve.check.is_main:
+            by_check.setdefault(curve.check.name, []).append(curve)
+    return by_check.values()
+
+
+def _lesser(suite: JudgedSuite, every_curve: bool) -> Iterator[Curve]:
+    """Stalls, memory and compilation go series by series."""
     for subject, curves in suite.curves.items():
-        for curve in curves:
-            if curve.check.is_main:
-                pooled.setdefault(curve.check.name, []).append(curve)
-            elif every_curve or subject.line.proposed is not None or not curve.is_flat:
-                yield [curve]
-    yield from pooled.values()
+        with_flat = every_curve or subject.line.proposed is not None
+        yield from (each for each in curves if not each.check.is_main and (with_flat or not each.is_flat))
+
+
+def _follow(groups: Sequence[Sequence[Curve]], upgrades: Upgrades | None = None) -> list[FollowedSuite]:
+    """Run the detector, and give each curve its result."""
+    found = follow([[curve.trace for curve in group] for group in groups], upgrades)
+    for group, followed in zip(groups, found, strict=True):
+        for curve, series in zip(group, followed.series, strict=True):
+            curve.followed = series
+    return found
 
 
 def _occurrences(

@@ -30,8 +30,8 @@ def seed_and_data(run: RunInfo) -> dict[str, str]:
 
 def same_seed_and_data(a: RunInfo, b: RunInfo) -> bool:
     """False only where they are known to differ. Unrecorded seeds that vary show up as spread."""
-    ours, theirs = seed_and_data(a), seed_and_data(b)
-    return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+    differing = (key for key, _ in a.suspects.items() - b.suspects.items() if key in b.suspects)
+    return not any(map(_is_seed_or_data, differing))
 
 
 def departure(baseline: Sequence[Run], run: Run, tolerance: float | None = None) -> Note | None:

@@ -108,13 +108,15 @@ def sides_of(
 
 def _profiled_runs(of: RunInfo, store: Store, until: datetime | None, last_bad: str | None) -> list[RunInfo]:
     """Of a run's series: those that were made for a profile, and ordinary ones that were imported with one."""
-    ids = []
+    ids, folder = [], rundir.path_of(of.id).parent
     for history in read_histories(
         store, store.series([series_key(of)]), until.timestamp() if until else None
     ):
         end = max(history["time"][history["id"] == last_bad], default=0.0)
         for run, trial, time in zip(history["id"], history["trial"], history["time"], strict=True):
-            if trial == "profile" or (not trial and time <= end and has_profile(_kept_in(run))):
+            if trial == "profile" or (
+                not trial and time <= end and has_profile(folder / f"{run}/{PROFILES}")
+            ):
                 ids.append(run)
     return store.infos(ids)
 
