@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.launching.helpers import log_of, steps
@@ -68,3 +69,15 @@ def test_the_gke_example(cli):
     assert [job["nodes"] for job in planned] == [4] * 4 + [8] * 4
     wanted = ("google.com/tpu", "multislice-queue", "MEGASCALE", "Always")
     assert all(word in planned[-1]["launch"] for word in wanted)
+
+
+def test_the_example_with_no_tokens_gets_its_own_figures(cli):
+    [run] = cli.json("run", EXAMPLES / "fold.yaml")["runs"]
+    metrics = run["metrics"]
+    assert metrics["samples_per_second"] == pytest.approx(2 / run["step_time"]["mean"])
+    assert (metrics["lddt"] > 0.6, metrics["data_wait"] >= 20, metrics["tokens_per_second"]) == (
+        True,
+        True,
+        None,
+    )
+    cli("check", "--suite", EXAMPLES / "fold.yaml")

@@ -22,10 +22,12 @@ from stepwatch.analysis.changes.placing import (
 )
 from stepwatch.model.steps import Floats, Mask
 
-ALARM, _OF_SUITE_SIZE = 680.0, 0.4
+ALARM, _OF_SUITE_SIZE = 430.0, 0.55
 """The odds that make a change of one case. They grow with this power of the number of cases in its suite."""
 _YOUNG = 10
 """They are twice as high after so many steps, and higher before: little is known yet of how the noise behaves."""
+_LINGERING = 3.0
+"""They also grow where noise lingers, with this power of its memory in steps: a long swing looks like a change."""
 ALARM_WIDE = 1300.0
 """Those that make a change of several cases."""
 _COMPANY = 2.0
@@ -40,7 +42,7 @@ _BEYOND = 4.0
 a stray and no noise."""
 _CONFIRMED = 3.5
 """Reruns rule out a stray run, but not a slow night. So they settle only a rise of so many standard deviations."""
-_FADE = 0.993
+_FADE = 0.997
 """What is left of that distance after a night."""
 
 
@@ -103,9 +105,8 @@ class Alarms:
     ) -> Iterator[Candidate]:
         found = in_one_case(monitor, column, direction, upgraded)
         agreed = any(move.steps > 1 and not is_overtaken(monitor, move) for move in found.moves)
-        if not (
-            agreed and found.log_odds > math.log(self._needed[column] * (1 + _YOUNG / (monitor.step + 1)))
-        ):
+        doubt = (1 + _YOUNG / (monitor.step + 1)) / (1 - monitor.noise.correlation[column]) ** _LINGERING
+        if not (agreed and found.log_odds > math.log(self._needed[column] * doubt)):
             move = move_of(monitor, column, monitor.step)
             if not (far and move):
                 return
