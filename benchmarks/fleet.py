@@ -19,7 +19,7 @@ CUT = 45
 
 def python(*args, **options):
     command = [sys.executable, "-B", *map(str, args)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
 def incidents_in(table):

@@ -164,3 +164,35 @@ def test_an_event_file_gives_the_digits_that_a_log_rounds_away(shared):
     assert both.summary.step_time == log.summary.step_time
     np.testing.assert_array_equal(both.steps.column("precise_seconds"), events.steps.seconds)
     assert both.summary.metrics["precise_step_time"] != log.summary.metrics["precise_step_time"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_turbulent_history_gives_incidents_that_are_in_order(cli, seed):
+    """Levels jump, runs stray or are missing, and nights have up to three of them on any host."""
+    rng = np.random.default_rng(seed)
+    shared = np.cumsum(rng.normal(0, 0.2, 40) * (rng.random(40) < 0.1))
+    for case in range(5):
+        levels = shared + np.cumsum(rng.normal(0, 0.2, 40) * (rng.random(40) < 0.15))
+        store(
+            make_run(
+                float(np.exp(level + 0.005 * rng.standard_t(2))),
+                night + turn / 24,
+                name=f"case{case}",
+                suspects={"hosts": f"node{rng.integers(3)}", "jax": str(night // 9)},
+            )
+            for night, level in enumerate(levels)
+            for turn in range(rng.integers(4))
+        )
+    found = incidents(cli)
+    assert len({each["id"] for each in found}) == len(found) > 0
+    assert all(each["began"] <= each["opened"] <= (each["closed"] or "9") for each in found)
+    cli(
+        "check",
+        status=int(
+            any(
+                each["state"] == "open"
+                for each in cli.json("incidents")["incidents"]
+                if each["kind"] != "machine"
+            )
+        ),
+    )

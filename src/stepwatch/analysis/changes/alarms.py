@@ -27,7 +27,7 @@ ALARM, _OF_SUITE_SIZE = 430.0, 0.55
 _YOUNG = 10
 """They are twice as high after so many steps, and higher before: little is known yet of how the noise behaves."""
 _LINGERING = 3.0
-"""They also grow where noise lingers, with this power of its memory in steps: a long swing looks like a change."""
+"""Where noise lingers they grow at least with this power of its memory: a long swing looks like a change."""
 ALARM_WIDE = 1300.0
 """Those that make a change of several cases."""
 _COMPANY = 2.0
@@ -105,8 +105,8 @@ class Alarms:
     ) -> Iterator[Candidate]:
         found = in_one_case(monitor, column, direction, upgraded)
         agreed = any(move.steps > 1 and not is_overtaken(monitor, move) for move in found.moves)
-        doubt = (1 + _YOUNG / (monitor.step + 1)) / (1 - monitor.noise.correlation[column]) ** _LINGERING
-        if not (agreed and found.log_odds > math.log(self._needed[column] * doubt)):
+        needed = max(self._needed[column], ALARM / (1 - monitor.noise.correlation[column]) ** _LINGERING)
+        if not (agreed and found.log_odds > math.log(needed * (1 + _YOUNG / (monitor.step + 1)))):
             move = move_of(monitor, column, monitor.step)
             if not (far and move):
                 return

@@ -171,7 +171,7 @@ class Tracker:
         lowest = ledger.shifts[-1].begin + 1 if ledger.shifts else 1
         begin, earliest, latest = (min(max(panel.first_run(column, row), lowest), noticed) for row in rows)
         if self._rounds and not upgraded:
-            begin = self._best_split(move, night, lowest, noticed)
+            begin = min(max(self._best_split(move, night, lowest, noticed), lowest), noticed)
         shift = Shift(
             begin=begin,
             earliest=min(earliest, begin),
