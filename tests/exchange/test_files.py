@@ -129,7 +129,8 @@ def test_perf_csv_is_appended_to_once_and_reads_back(cli):
         "seconds_per_step",
         "tok_per_s_per_gpu",
     ]
-    assert cli.json("import", "perf.csv", status=3)["added"] == []
+    again = cli.json("import", "perf.csv", status=3)
+    assert (again["added"], [note["code"] for note in again["warnings"]]) == ([], ["no-dates"])
     cli("import", "perf.csv", "--store", "other.db", status=3)
     (back,) = Workspace("other.db").find(["llama2_7b"])
     assert back.summary.step_time.median == run.summary.step_time.median

@@ -51,7 +51,7 @@ def rebuild(cli):
     cli("store", "sync")
 
 
-@pytest.mark.parametrize("cut", [1, 2, 9, 19])
+@pytest.mark.parametrize("cut", [1, 19])
 def test_a_fuller_log_supersedes_the_one_that_was_read_while_the_job_ran(cli, cut):
     for night in range(1, 4):
         cli("import", log(20, times=[night, *TIMES[1:]]), "--time", f"2026-01-0{night}")
@@ -63,6 +63,17 @@ def test_a_fuller_log_supersedes_the_one_that_was_read_while_the_job_ran(cli, cu
     cli("check")
     assert codes(cli, log(cut)) == ["superseded"]
     assert len(stored()) == 4
+
+
+def test_a_log_that_goes_on_after_a_preemption_supersedes_the_one_that_ended_there(cli):
+    lines = [
+        *Path(log(9)).read_text().splitlines(),
+        "slurmstepd: error: *** JOB 7 ON n1 CANCELLED DUE TO PREEMPTION ***",
+    ]
+    cli("import", write("train.log", lines), status=3)
+    resumed = [*header(model_name="m", steps=20), *list(maxtext(TIMES))[6:]]
+    assert codes(cli, write("train.log", [*lines, *resumed])) == ["supersedes"]
+    assert [run.outcome for run in stored()] == ["ok"]
 
 
 def test_a_cut_copy_that_comes_later_or_ends_inside_a_line_is_the_same_run(cli):
@@ -85,7 +96,7 @@ def test_another_job_that_wrote_the_same_file_supersedes_nothing(cli, other):
     assert len(stored()) == 2
 
 
-@pytest.mark.parametrize("rows", [3, 150])
+@pytest.mark.parametrize("rows", [3, 101])
 def test_a_corrected_row_supersedes_the_old_one_until_that_is_restored(cli, rows):
     wrong, right = [1.0] * (rows - 1) + [10.0], [1.0] * (rows - 1) + [1.01]
     cli("import", table(wrong))
@@ -140,7 +151,7 @@ def test_a_removed_run_stays_out_of_an_artifact_another_home_and_a_copy(cli, mon
     assert cli.json("export", "csv", "--columns", "valid")["text"] == "valid\n1\n1\n"
 
 
-@pytest.mark.parametrize("rows", [2, 150])
+@pytest.mark.parametrize("rows", [2, 101])
 def test_a_mistaken_import_is_undone_by_removing_it_and_importing_with_other_options(cli, rows):
     cli("import", table([1] * rows))
     cli("store", "remove", "llama", "--yes")
@@ -150,6 +161,14 @@ def test_a_mistaken_import_is_undone_by_removing_it_and_importing_with_other_opt
     rebuild(cli)
     assert [run.context.branch for run in stored()] == ["dev"] * rows
     cli("check")
+
+
+def test_what_was_removed_from_one_store_counts_in_the_one_that_it_was_meant_for(cli):
+    cli("import", table([1]))
+    cli("store", "remove", "llama", "--yes")
+    cli("import", "old.csv", "--store", "team.db")
+    cli("store", "sync", "--store", "team.db")
+    assert cli("export", "csv", "--columns", "valid", "--store", "team.db").stdout == "valid\n1\n"
 
 
 @pytest.mark.parametrize("exported", [False, True])

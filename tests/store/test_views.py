@@ -97,11 +97,12 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
 
 
 @pytest.mark.parametrize("any_server", ["mariadb", "mysql"], indirect=True)
-def test_a_user_who_may_not_create_views_stores_runs_all_the_same(cli, url, any_server):
+def test_a_user_who_may_neither_create_views_nor_delete_stores_runs_all_the_same(cli, url, any_server):
     name = url.rpartition("/")[2]
     limited = any_server.reader_url(name)
-    any_server.execute(name, f"GRANT INSERT, UPDATE, DELETE, CREATE, INDEX ON {name}.* TO {name}@'127.0.0.1'")
+    any_server.execute(name, f"GRANT INSERT, UPDATE, CREATE, INDEX ON {name}.* TO {name}@'127.0.0.1'")
     assert Workspace(limited).save([run_with()])
-    assert "CREATE VIEW" in cli("store", "sync", "--store", limited).stderr
+    warnings = cli.json("store", "sync", "--store", limited)["warnings"]
+    assert [note["code"] for note in warnings] == ["no-views", "view-stale"]
     assert "CREATE VIEW" not in cli("store", "sync", "--store", url).stderr
     assert len(select(limited, "SELECT id FROM stepwatch_view_runs")) == 1

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
-from functools import lru_cache
-from typing import Any, NamedTuple, cast, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -14,13 +12,11 @@ from stepwatch.exchange.results import (
     ForeignResult,
     ParsedResults,
     StreamedResults,
-    known,
-    texts,
     with_own_metrics,
 )
 from stepwatch.exchange.summary_json import STATISTICS
-from stepwatch.exchange.tidy_csv import ABOUT, FACTS, LABEL, LOGGED, OF_RUNS, OF_STEPS
-from stepwatch.model.facts import WHOLE_NUMBERS
+from stepwatch.exchange.tidy_csv import ABOUT, LABEL, LOGGED, OF_RUNS, OF_STEPS
+from stepwatch.exchange.tidy_rows import Describer, outcome_of, prefixed
 from stepwatch.model.metrics import (
     METRICS,
     STEP_TIME,
@@ -30,7 +26,7 @@ from stepwatch.model.metrics import (
     metrics_with,
     summary_metrics,
 )
-from stepwatch.model.run import Context, Control, Declared, Note, Outcome, StepTime, Summary
+from stepwatch.model.run import Control, Note, StepTime, Summary
 from stepwatch.model.steps import Event, Steps
 from stepwatch.readers.documents.tables import LARGEST, Columns, Row, Table, heading
 
@@ -41,17 +37,11 @@ RUN_COLUMNS: Columns = {
 }
 STEP_COLUMNS: Columns = {"id": [], "date": [], "name": [], "step": [], "seconds": []}
 
-_COUNTS = tuple(name for name in FACTS if name in WHOLE_NUMBERS)
 _ANY_METRIC = "any_metric"
 PLAIN_RULE = "csv"
 """The rule of a figure whose table names none."""
-_REMEMBERED = 10_000
 _WORK = ("tokens", "flops", "device_tokens", "device_flops")
 _KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
-_OUTCOMES = {
-    **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
-    **dict.fromkeys(("failure", "fail", "error"), "failed"),
-}
 _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
 
 
@@ -81,7 +71,7 @@ def read_runs(table: Table, metric: str | None = None, own: Sequence[DeclaredMet
 
 def read_steps(table: Table) -> ParsedResults:
     """A result for each id. One bad row leaves its whole run out."""
-    reading, logged, describer = ParsedResults(notes=table.notes), _logged(table), _Describer(table)
+    reading, logged, describer = ParsedResults(notes=table.notes), _logged(table), Describer(table)
     groups: dict[str, list[Row]] = {}
     for row in table.rows:
         with reading.reporting():
@@ -112,7 +102,7 @@ class _RunReader:
             *ABOUT,
             *OF_RUNS,
             *metrics,
-            *_prefixed(table, LABEL).values(),
+            *prefixed(table, LABEL).values(),
             "value",
             "metric",
             "unit",
@@ -121,7 +111,7 @@ class _RunReader:
         used = {table.header.columns.get(key) for key in known}
         self.suspects = [key for key, index in table.header.columns.items() if index not in used]
         self.statistics = {key: name for key, name in STATISTICS.items() if table.has(key)}
-        self.describer = _Describer(table)
+        self.describer = Describer(table)
 
     def result(self, row: Row) -> ForeignResult:
         table, metric = self.table, self._metric_of_value(row)
@@ -130,7 +120,7 @@ class _RunReader:
         figures = ((each.name, table.number(row, column)) for column, each in self.metric_columns.items())
         metrics = {name: figure for name, figure in figures if figure is not None}
         rule = table.text(row, "rule")
-        if value is None and not metrics and not rule and _outcome(table, row) == "ok":
+        if value is None and not metrics and not rule and outcome_of(table, row) == "ok":
             raise table.error(row, "value" if table.has("value") else _ANY_METRIC, "is no figure")
         times: dict[str, Any] = dict.fromkeys(STATISTICS.values())
         for key, name in self.statistics.items():
@@ -211,110 +201,9 @@ def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult | None:
     return with_own_metrics(replace(a, content=(a.content, b.content), measured=summary), own)
 
 
-def _outcome(table: Table, row: Row) -> Outcome:
-    column = "outcome" if table.has("outcome") else "status"
-    word = table.text(row, column).lower()
-    if (outcome := _OUTCOMES.get(word, word)) not in get_args(Outcome):
-        raise table.error(row, column, f"is none of {', '.join(get_args(Outcome))}")
-    return cast(Outcome, outcome)
-
-
-class _Case(NamedTuple):
-    """What many rows say alike."""
-
-    name: str
-    labels: dict[str, str]
-    facts: dict[str, object]
-    outcome: Outcome
-    cells: dict[str, str]
-
-
-class _Describer:
-    """Reads all of a row but its figures."""
-
-    def __init__(self, table: Table) -> None:
-        self.table, self.labels = table, _prefixed(table, LABEL)
-        self.shared = [key for key in ABOUT if key not in ("id", "date", "commit")]
-        columns = table.header.columns
-        self.places = [
-            columns[key] for key in (*self.shared, "status", *self.labels.values()) if key in columns
-        ]
-        self.cases: dict[tuple[str, ...], _Case] = {}
-
-    def result(self, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
-        table = self.table
-        time, case = table.time(row, "date"), self._case(row)
-        if time is None:
-            raise table.error(row, "date", "is not a date")
-        cells, commit, run_id = case.cells, table.optional(row, "commit"), table.optional(row, "id") or ""
-        declared = Declared(
-            name=case.name,
-            time=time,
-            suite=cells.get("suite"),
-            labels=case.labels,
-            facts=case.facts,
-            suspects=suspects | {"commit": commit} if commit else suspects,
-            context=_context(cells.get("branch"), cells.get("base_branch"), commit),
-            trial=cells.get("trial"),
-        )
-        figures: object = run_id
-        if isinstance(measured, Summary):
-            figures = (measured.step_time and repr(measured.step_time), measured.metrics)
-        is_ours = "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
-        return ForeignResult(
-            content=(_spelled(time), case.facts, figures),
-            place=table.place(row),
-            declared=declared,
-            measured=measured,
-            trainer=cells.get("trainer"),
-            outcome=case.outcome,
-            id=run_id if is_ours else None,
-        )
-
-    def _case(self, row: Row) -> _Case:
-        key = tuple(row.cells[place] if place < len(row.cells) else "" for place in self.places)
-        if key not in self.cases:
-            if len(self.cases) > _REMEMBERED:
-                self.cases.clear()
-            self.cases[key] = self._read_case(row)
-        return self.cases[key]
-
-    def _read_case(self, row: Row) -> _Case:
-        table = self.table
-        name, cells = table.required(row, "name"), texts(table, row, **{key: key for key in self.shared})
-        named_by_model = table.header.columns.get("model") == table.header.columns["name"]
-        facts = known(
-            model=None if named_by_model else cells.get("model"),
-            precision=cells.get("precision"),
-            accelerator=cells.get("accelerator"),
-            architecture=cells.get("architecture"),
-            **{key: table.integer(row, key) for key in _COUNTS},
-        )
-        labels = {key: text for key, column in self.labels.items() if (text := table.text(row, column))}
-        return _Case(name, labels, facts, _outcome(table, row), cells)
-
-
-@lru_cache(1024)
-def _spelled(time: datetime) -> str:
-    return str(time)
-
-
-@lru_cache(1024)
-def _context(branch: str | None, base_branch: str | None, commit: str | None) -> Context:
-    return Context(branch=branch, base_branch=base_branch, commit=commit)
-
-
-def _prefixed(table: Table, prefix: str) -> dict[str, str]:
-    """The columns whose heading has a prefix, by the rest of it: as written, unless it was plainly retyped."""
-    cells = [cell for cell in table.header.row.cells if heading(cell).startswith(f"{heading(prefix)}_")]
-    return {
-        (cell if cell.startswith(prefix) else heading(cell))[len(prefix) :]: heading(cell) for cell in cells
-    }
-
-
 def _logged(table: Table) -> dict[str, str]:
     """The columns of numbers that were logged for each step, by their name in the run."""
-    own = {"", *ABOUT, *OF_STEPS, *_prefixed(table, LABEL).values()}
+    own = {"", *ABOUT, *OF_STEPS, *prefixed(table, LABEL).values()}
     logged = {}
     for cell in table.header.row.cells:
         column = heading(cell)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import UserError
+from stepwatch.errors import StepwatchError, UserError
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import Incident
@@ -18,26 +18,31 @@ from stepwatch.store.rows import Row
 _SUSPECTS = 10
 
 
-def update(checked: Checked, workspace: Workspace) -> None:
+def update(checked: Checked, workspace: Workspace) -> list[Note]:
     """For the suites and branches that were judged, unless that was as of an earlier date."""
-    if checked.as_of is None:
-        scopes = {rundir.content_id(loaded.name, loaded.branch) for loaded, _ in checked.suites}
-        _write(checked, scopes, workspace)
+    if checked.as_of:
+        return []
+    scopes = {rundir.content_id(loaded.name, loaded.branch) for loaded, _ in checked.suites}
+    return _write(checked, scopes, workspace)
 
 
 def refresh(workspace: Workspace, suite: Path | None = None) -> list[Note]:
-    """Judge everything, and write all anew. A suite file that cannot be read is a warning here."""
+    """Judge everything, and write all anew."""
     try:
         checked = check(suite=suite, workspace=workspace, every_branch=True)
     except NothingToJudge:
         checked = Checked({}, [], [], [], [], None)
     except UserError as error:
-        return [Note("view-stale", f"the view of incidents was not brought up to date: {error}")]
-    _write(checked, None, workspace)
-    return []
+        return _stale(error)
+    return _write(checked, None, workspace)
 
 
-def _write(checked: Checked, scopes: Collection[str] | None, workspace: Workspace) -> None:
+def _stale(error: StepwatchError) -> list[Note]:
+    """A broken suite file, or a user who may not delete rows, must not fail a command that has done its work."""
+    return [Note("view-stale", f"the SQL view of incidents was not brought up to date: {error}")]
+
+
+def _write(checked: Checked, scopes: Collection[str] | None, workspace: Workspace) -> list[Note]:
     """A branch inherits the incidents of the one that it began from, which alone lists them."""
     rows: dict[str, Row] = {}
     for loaded, judged in checked.suites:
@@ -45,8 +50,12 @@ def _write(checked: Checked, scopes: Collection[str] | None, workspace: Workspac
         for incident in () if base else judged.incidents:
             if loaded.is_trunk or incident.branch == own:
                 rows.setdefault(incident.id, _row(incident, rundir.content_id(loaded.name, loaded.branch)))
-    with workspace.open_store(write=True) as store:
-        replace_incidents(store, list(rows.values()), scopes)
+    try:
+        with workspace.open_store(write=True) as store:
+            replace_incidents(store, list(rows.values()), scopes)
+    except StepwatchError as error:
+        return _stale(error)
+    return []
 
 
 def _row(incident: Incident, scope: str) -> Row:

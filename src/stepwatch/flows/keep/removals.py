@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from stepwatch import rundir
-from stepwatch.flows.keep import decisions
+from stepwatch.flows.keep import decision_files, decisions
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.decision import Action, Decision, removed
 from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import series_key
+from stepwatch.store.decisions import in_order
 from stepwatch.store.store import batches
 
 _RUNS_A_DECISION = 20_000
@@ -41,6 +42,12 @@ def bring_back(ids: Iterable[str], workspace: Workspace) -> None:
     decisions.record(
         [decisions.made("restore", "imported again", workspace, runs=tuple(each)) for each in some], workspace
     )
+
+
+def removed_from_any_store() -> set[str]:
+    """By the decisions of the home. `store sync` hands those to every store, so an import must take them back."""
+    decided = in_order(decision_files.found_in(rundir.decisions_folder(), []))
+    return {run for run, decision in removed(decided).items() if decision.action == "remove"}
 
 
 class Removals:

@@ -91,8 +91,9 @@ def report(
 
 
 def _listed(checked: Checked, workspace: Workspace) -> str:
-    incident_view.update(checked, workspace)
-    return ""
+    return " ".join(
+        f"warning: {note.message} [{note.code}]" for note in incident_view.update(checked, workspace)
+    )
 
 
 def _summary(checked: Checked) -> str:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -67,11 +67,14 @@ class Intake:
         self._packing = False
         self._replacements: list[Replacement] = []
         self._kept_out: Counter[str] = Counter()
-        self._stored_otherwise: list[tuple[Run, str]] = []
-        self._differing = 0
+        self._stored_otherwise: Counter[bool] = Counter()
+        """By whether the name differs."""
+        self._examples: dict[bool, Replacement] = {}
+        self._store_answers = True
         known: list[Decision] = []
         self._ask(lambda store: known.extend(decisions.known(store, workspace)))
         self._removals = removals.Removals(in_order([*known, *carried]))
+        self._once_removed = removals.removed_from_any_store() | self._removals.by_run.keys()
         self._returned: list[str] = []
 
     def admits(self, run: Run) -> bool:
@@ -143,16 +146,26 @@ class Intake:
         self._packing |= sum(run.steps is NO_STEPS for run in runs) > _FEW
         added = self._save(runs, stored.keys())
         self._imported.added += [run.id for run in runs if run.id in added]
-        self._returned += [run.id for run in runs if run.id in self._removals.by_run]
+        self._returned += [run.id for run in runs if run.id in self._once_removed]
         self._offered |= {run.id: run.id in added for run in runs}
         self._offered |= {stored_id: False for _, stored_id in otherwise}
         new_rows = (run for run in runs if run.id in added and run.summary.rule == PLAIN_RULE)
         self._names_of_new_rows.update(run.name for run in new_rows)
-        self._differing += len(otherwise)
-        self._stored_otherwise += otherwise[: 1 - len(self._stored_otherwise)]
         if otherwise:
-            self._ask(lambda store: runs.extend(store.with_steps(store.infos(each for _, each in otherwise))))
+            offered_as = {stored_id: run for run, stored_id in otherwise}
+            self._ask(lambda store: runs.extend(self._as_stored(offered_as, store)))
         self._count(runs)
+
+    def _as_stored(self, offered_as: Mapping[str, Run], store: Store) -> Iterator[Run]:
+        """The stored versions of runs that were offered otherwise. Another tool's copy of a run tells less of it."""
+        for stored in store.with_steps(store.infos(offered_as)):
+            run = offered_as[stored.id]
+            is_renamed = run.name != stored.name
+            is_a_copy = run.steps is NO_STEPS and run.summary.rule != stored.summary.rule
+            if is_renamed or not is_a_copy:
+                self._stored_otherwise[is_renamed] += 1
+                self._examples.setdefault(is_renamed, Replacement(stored, run))
+            yield stored
 
     def _save(self, runs: Sequence[Run], stored: Iterable[str]) -> set[str]:
         """A table that grows is imported every night, so only its new rows are packed."""
@@ -177,12 +190,12 @@ class Intake:
 
     def _ask(self, question: Callable[[Store], None]) -> None:
         """A store that does not answer has nothing to tell. Writing to it says why."""
-        if self._failure is None:
+        if self._store_answers and self._failure is None:
             try:
                 with self._workspace.open_store() as store:
                     question(store)
             except StepwatchError:
-                return
+                self._store_answers = False
 
     @contextmanager
     def _surviving_the_store(self) -> Iterator[None]:
@@ -198,12 +211,10 @@ class Intake:
             yield Note(why, message)
 
     def _of_runs_stored_otherwise(self) -> Iterator[Note]:
-        for run, stored_id in self._stored_otherwise:
-            with self._workspace.open_store() as store:
-                stored = next(iter(store.infos([stored_id])), run)
-            amount = count(self._differing, "run")
+        for is_renamed, (stored, run) in self._examples.items():
+            amount = count(self._stored_otherwise[is_renamed], "run")
             again = "remove them with `stepwatch store remove` and import again"
-            if stored.name != run.name:
+            if is_renamed:
                 message = (
                     f"an import renames nothing that is stored, so {amount} kept the old name, such as {stored.name}. "
                     f"To go on as {run.name}, write `was: [{stored.name}]` in that benchmark of the suite; or {again}."

@@ -16,6 +16,8 @@ from stepwatch.store.store import Store, batches
 _NEIGHBOURS = 10
 """How many stored runs on each side of a log's time may be the same job."""
 _SAME_DAY = timedelta(days=1)
+_MAY_GO_ON = ("ok", "incomplete", "hung", "diverged")
+"""The outcomes that a log may show while its job still runs."""
 _TELLING_STEPS = 3
 """So many equal step times in a row are no chance."""
 
@@ -45,7 +47,7 @@ def of_logs(runs: Sequence[Run], store: Store, dated_by_user: bool) -> Iterator[
 def _may_be_one_job(stored: RunInfo, run: RunInfo, dated_by_user: bool) -> bool:
     if stored.command or (dated_by_user and stored.time != run.time):
         return False
-    if (stored.context.branch, stored.context.run_id) != (run.context.branch, run.context.run_id):
+    if (stored.context.branch, stored.context.base_branch) != (run.context.branch, run.context.base_branch):
         return False
     both = stored.suspects.keys() & run.suspects.keys()
     same_suspects = all(stored.suspects[key] == run.suspects[key] for key in both)
@@ -55,7 +57,10 @@ def _may_be_one_job(stored: RunInfo, run: RunInfo, dated_by_user: bool) -> bool:
 def _continues(fuller: Run, cut: Run) -> bool:
     """Whether a run begins with all steps of another, whose last line may have been read half written."""
     known, same_files = len(cut.steps), bool(set(cut.sources) & set(fuller.sources))
-    if not 0 < known <= len(fuller.steps) or cut.outcome not in ("ok", "incomplete", "hung"):
+    if not 0 < known <= len(fuller.steps):
+        return False
+    was_restarted = fuller.steps.attempt[-1] > cut.steps.attempt[-1]
+    if cut.outcome not in _MAY_GO_ON and not was_restarted:
         return False
     if known == len(fuller.steps) and not (same_files and timedelta() <= fuller.time - cut.time < _SAME_DAY):
         return False

@@ -1,0 +1,124 @@
+"""What a row of tidy CSV says of its run, besides its figures."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple, cast, get_args
+
+from stepwatch.exchange.results import (
+    ForeignResult,
+    known,
+    texts,
+)
+from stepwatch.exchange.tidy_csv import ABOUT, FACTS, LABEL
+from stepwatch.model.facts import WHOLE_NUMBERS
+from stepwatch.model.run import Context, Declared, Outcome, Summary
+from stepwatch.model.steps import Steps
+from stepwatch.readers.documents.tables import Row, Table, heading
+
+_COUNTS = tuple(name for name in FACTS if name in WHOLE_NUMBERS)
+_REMEMBERED = 10_000
+_OUTCOMES = {
+    **dict.fromkeys(("", "success", "succeeded", "pass", "passed"), "ok"),
+    **dict.fromkeys(("failure", "fail", "error"), "failed"),
+}
+
+
+def outcome_of(table: Table, row: Row) -> Outcome:
+    column = "outcome" if table.has("outcome") else "status"
+    word = table.text(row, column).lower()
+    if (outcome := _OUTCOMES.get(word, word)) not in get_args(Outcome):
+        raise table.error(row, column, f"is none of {', '.join(get_args(Outcome))}")
+    return cast(Outcome, outcome)
+
+
+class _Case(NamedTuple):
+    """What many rows say alike."""
+
+    name: str
+    labels: dict[str, str]
+    facts: dict[str, object]
+    outcome: Outcome
+    cells: dict[str, str]
+
+
+class Describer:
+    """Reads all of a row but its figures."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.labels = table, prefixed(table, LABEL)
+        self.shared = [key for key in ABOUT if key not in ("id", "date", "commit")]
+        columns = table.header.columns
+        self.places = [
+            columns[key] for key in (*self.shared, "status", *self.labels.values()) if key in columns
+        ]
+        self.cases: dict[tuple[str, ...], _Case] = {}
+
+    def result(self, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
+        table = self.table
+        time, case = table.time(row, "date"), self._case(row)
+        if time is None:
+            raise table.error(row, "date", "is not a date")
+        cells, commit, run_id = case.cells, table.optional(row, "commit"), table.optional(row, "id") or ""
+        declared = Declared(
+            name=case.name,
+            time=time,
+            suite=cells.get("suite"),
+            labels=case.labels,
+            facts=case.facts,
+            suspects=suspects | {"commit": commit} if commit else suspects,
+            context=_context(cells.get("branch"), cells.get("base_branch"), commit),
+            trial=cells.get("trial"),
+        )
+        figures: object = run_id
+        if isinstance(measured, Summary):
+            figures = (measured.step_time and repr(measured.step_time), measured.metrics)
+        is_ours = "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
+        return ForeignResult(
+            content=(_spelled(time), case.facts, figures),
+            place=table.place(row),
+            declared=declared,
+            measured=measured,
+            trainer=cells.get("trainer"),
+            outcome=case.outcome,
+            id=run_id if is_ours else None,
+        )
+
+    def _case(self, row: Row) -> _Case:
+        key = tuple(row.cells[place] if place < len(row.cells) else "" for place in self.places)
+        if key not in self.cases:
+            if len(self.cases) > _REMEMBERED:
+                self.cases.clear()
+            self.cases[key] = self._read_case(row)
+        return self.cases[key]
+
+    def _read_case(self, row: Row) -> _Case:
+        table = self.table
+        name, cells = table.required(row, "name"), texts(table, row, **{key: key for key in self.shared})
+        named_by_model = table.header.columns.get("model") == table.header.columns["name"]
+        facts = known(
+            model=None if named_by_model else cells.get("model"),
+            precision=cells.get("precision"),
+            accelerator=cells.get("accelerator"),
+            architecture=cells.get("architecture"),
+            **{key: table.integer(row, key) for key in _COUNTS},
+        )
+        labels = {key: text for key, column in self.labels.items() if (text := table.text(row, column))}
+        return _Case(name, labels, facts, outcome_of(table, row), cells)
+
+
+@lru_cache(1024)
+def _spelled(time: datetime) -> str:
+    return str(time)
+
+
+@lru_cache(1024)
+def _context(branch: str | None, base_branch: str | None, commit: str | None) -> Context:
+    return Context(branch=branch, base_branch=base_branch, commit=commit)
+
+
+def prefixed(table: Table, prefix: str) -> dict[str, str]:
+    """The columns whose heading has a prefix, by the rest of it: as written, unless it was plainly retyped."""
+    cells = [cell for cell in table.header.row.cells if heading(cell).startswith(f"{heading(prefix)}_")]
+    return {
+        (cell if cell.startswith(prefix) else heading(cell))[len(prefix) :]: heading(cell) for cell in cells
+    }
