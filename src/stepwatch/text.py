@@ -5,7 +5,7 @@ Tables are laid out here and not by rich: they must never wrap or cut a figure w
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 UNKNOWN = "-"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -74,6 +74,13 @@ def quantity(value: float | None, unit: str) -> str:
 def count(n: int, noun: str) -> str:
     """`1 run`, `2 runs`."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def some(items: Iterable[str], most: int = 8) -> str:
+    """`a, b, c`, or `a, b and 5 more`."""
+    listed = list(items)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
 
 
 def shortened(text: str, length: int) -> str:

@@ -32,6 +32,8 @@ class Stale(Note):
     newest: datetime
     """When its newest run began."""
     age: timedelta
+    other_suites: int = 0
+    """How many more have stopped."""
 
 
 @dataclass(frozen=True)

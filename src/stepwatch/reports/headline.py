@@ -110,11 +110,11 @@ def next_steps(verdicts: Sequence[Verdict], good_runs: Mapping[str, int]) -> Ite
 
 
 def _silence(stopped: Sequence[Stale]) -> Iterator[Part]:
-    for first in stopped[:1]:
+    for first in stopped:
         yield from ("no run of ", Quoted(first.suite)) if first.suite else ("no run",)
         yield f" for {duration(first.age)}, since {first.newest:%Y-%m-%d}"
-    if len(stopped) > 1:
-        yield f", and {count(len(stopped) - 1, 'more suite')} stopped too"
+        if first.other_suites:
+            yield f", and {count(first.other_suites, 'more suite')} stopped too"
 
 
 def _suspects(suspects: Sequence[Suspect]) -> Iterator[Part]:

@@ -22,10 +22,10 @@ from stepwatch.model.verdict import Finding, Kind, Side
 MEAN_STEP_TIME = "mean_step_time"
 BY_TOTAL_TIME = Note(
     "total-time",
-    "its steps come in stages or modes, so it is judged by their total time and not by their median",
+    "its step times are spread widely, so it is judged by their total time and not by their median",
 )
 _MODES_APART = 0.05
-"""Quartiles so far apart, as a share of the median, mean stages or modes. The median then jumps between them."""
+"""Quartiles so far apart, as a share of the median, may mean stages or modes, between which the median jumps."""
 _SHAPE_RUNS = 7
 
 
@@ -102,7 +102,7 @@ def speed_check(metric: Metric, policy: Policy) -> Check:
 def speed_checks(metrics: Mapping[str, Metric], policy: Policy, runs: History) -> list[Check]:
     """Each way to tell the speed of some runs, best first."""
     names = [name for name, metric in metrics.items() if metric.tells_speed]
-    if has_modes(runs):
+    if is_spread_widely(runs):
         names.insert(0, MEAN_STEP_TIME)
     return [speed_check(metrics[name], policy) for name in names]
 
@@ -119,8 +119,8 @@ def other_checks(metrics: Mapping[str, Metric], policy: Policy, speed: Check | N
             yield Check(watch.check, metric, min_change, watch.noise or policy.noise, watch)
 
 
-def has_modes(runs: History) -> bool:
-    """Whether the steps of most of the first runs come in stages or modes. A stall pulls the mean past them."""
+def is_spread_widely(runs: History) -> bool:
+    """Whether the steps of most of the first runs are spread widely. A stall pulls the mean past the quartiles."""
     low, median, mean, high = (
         runs.values(name) for name in ("q25_step_time", STEP_TIME, MEAN_STEP_TIME, "q75_step_time")
     )

@@ -13,10 +13,11 @@ from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import Incident
 from stepwatch.model.run import Note
+from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Stale
 from stepwatch.reports.incidents import headline
 from stepwatch.store.store import Store
-from stepwatch.text import count
+from stepwatch.text import count, natural_order, some
 
 if TYPE_CHECKING:
     from stepwatch.flows.execute.batches import Batch
@@ -89,20 +90,46 @@ def _of_branches(
 
 
 def _of_dates(suites: _Suites, now: float) -> Iterator[Note]:
-    """A suite is stale after two and a half of its usual gaps."""
+    """One warning of each kind, however many suites it is about."""
+    ahead, stopped = [], []
     for loaded, _ in suites:
         if not loaded.asked:
             continue
         times = max((subject.line.judged["time"] for subject in loaded.subjects), key=lambda each: each[-1])
         if times[-1] - now > _AHEAD:
-            message = (
-                f"a run is dated {day(times[-1])}, in the future, and hides those made before then; "
-                "`stepwatch runs` lists it and `stepwatch store remove` removes it"
-            )
-            yield Note("future", message)
-        gaps = sorted(times[-30:][1:] - times[-30:][:-1])
-        usual = gaps[int(0.9 * (len(gaps) - 1))] if len(gaps) > 3 else _STALE
-        if now - times[-1] > max(_STALE, min(2.5 * usual, 7 * 86400)):
-            which = f"of {loaded.name} " if loaded.name else ""
-            message = f"the newest run {which}is from {day(times[-1])}; `silence` in the suite's checks makes that fail"
-            yield Stale("stale", message, loaded.name, moment(times[-1]), moment(now) - moment(times[-1]))
+            ahead.append(times[-1])
+        if now - times[-1] > _longest_pause(times):
+            stopped.append((loaded.name, float(times[-1])))
+    if ahead:
+        message = (
+            f"a run is dated {day(max(ahead))}, in the future, and hides those made before then; "
+            "`stepwatch runs` lists it and `stepwatch store remove` removes it"
+        )
+        yield Note("future", message)
+    if stopped:
+        yield _stale(sorted(stopped, key=lambda each: natural_order(each[0] or "")), now)
+
+
+def _longest_pause(times: Floats) -> float:
+    """A suite is stale after two and a half of its usual gaps."""
+    gaps = sorted(times[-30:][1:] - times[-30:][:-1])
+    usual = float(gaps[int(0.9 * (len(gaps) - 1))]) if len(gaps) > 3 else _STALE
+    return max(_STALE, min(2.5 * usual, 7 * 86400))
+
+
+def _stale(stopped: Sequence[tuple[str | None, float]], now: float) -> Stale:
+    """Of suites with the time of their newest run."""
+    name, newest = stopped[0]
+    if len(stopped) == 1:
+        which = f"of {name} " if name else ""
+        message = (
+            f"the newest run {which}is from {day(newest)}; `silence` in the suite's checks makes that fail"
+        )
+    else:
+        names = some(suite or "(no suite)" for suite, _ in stopped)
+        last = day(max(time for _, time in stopped))
+        message = (
+            f"{count(len(stopped), 'suite')} have had no run since {last} or earlier: {names}; "
+            "`silence` in a suite's checks makes that fail"
+        )
+    return Stale("stale", message, name, moment(newest), moment(now) - moment(newest), len(stopped) - 1)

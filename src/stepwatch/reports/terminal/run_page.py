@@ -1,6 +1,7 @@
 """One run on a terminal: its figures, then all that is known about it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,12 +10,25 @@ from stepwatch.model.reference import Share
 from stepwatch.model.run import Run
 from stepwatch.model.series import series_key
 from stepwatch.reports.terminal.runs import runs_table
-from stepwatch.text import printable, quantity, table
+from stepwatch.text import number, printable, quantity, table
 
 _TELLING = re.compile(
     r"(env|xla|source)\.|(commit|image|driver|hosts|args|python|rocm|cuda|flax|maxtext|libtpu|torch)$"
     r"|jax(lib|-rocm|-cuda|$)|transformer.engine"
 )
+_UNITS = {
+    "seconds": "s",
+    "bytes": "bytes",
+    "watts": "W",
+    "mhz": "MHz",
+    "celsius": "°C",
+    "tflops": "TFLOP/s",
+    "throttled": "fraction",
+    "rounding": "fraction",
+}
+"""The unit of a fact, by the last word of its key."""
+_WITH_OWN_KEYS = ("machine", "gpu")
+"""Facts that hold unlike things, each of which gets a row."""
 
 
 def run_page(
@@ -39,7 +53,7 @@ def run_page(
     sections: dict[str, Mapping[str, object]] = {
         "figures": dict(_metrics(run)),
         "run": about,
-        "facts": {key: value for key, value in run.facts.items() if key != "mfu_basis"},
+        "facts": dict(_facts(run.facts)),
         "version control and CI": asdict(run.context),
         "suspects": suspects,
     }
@@ -57,16 +71,41 @@ def _metrics(run: Run) -> Iterator[tuple[str, str]]:
             yield title, quantity(value, "" if title.startswith(unit) and "/" in unit else unit)
 
 
+def _facts(facts: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for key, value in facts.items():
+        if key in _WITH_OWN_KEYS and isinstance(value, Mapping):
+            yield from _facts({f"{key}.{inner}": item for inner, item in value.items()})
+        elif key != "mfu_basis":  # it stands below the table
+            yield key, _text(value, key)
+
+
 def _section(heading: str, values: Mapping[str, object]) -> str:
-    rows = [["", key, _text(value)] for key, value in values.items() if value not in (None, {})]
+    rows = [["", key, text] for key, value in values.items() if (text := _text(value))]
     return f"{printable(heading)}\n{table(rows)}" if rows else ""
 
 
-def _text(value: object) -> str:
+def _text(value: object, key: str = "") -> str:
+    """A value as people write it. What is unknown or empty gives no text."""
+    if value is None:
+        return ""
     if isinstance(value, Mapping):
-        return ", ".join(f"{key}={item}" for key, item in value.items())
+        return ", ".join(f"{inner}={text}" for inner, item in value.items() if (text := _text(item, key)))
     if isinstance(value, list | tuple):
-        return ", ".join(map(str, value))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return f"{value:,}" if type(value) is int else str(value)
+        texts = [_text(item, key) for item in value]
+        if key == "machine.gpus":
+            texts = [f"{n} × {name}" for name, n in Counter(texts).items()]
+        return ", ".join(texts)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float) and key != "seed":
+        return _figure(value, key)
+    return str(value)
+
+
+def _figure(value: float, key: str) -> str:
+    if key == "flops_per_token":
+        return f"{number(value / 1e9)} GFLOP"
+    unit = _UNITS.get(re.split("[._]", key)[-1], "")
+    if (isinstance(value, float) and not value.is_integer()) or unit in ("bytes", "fraction"):
+        return quantity(value, unit)
+    return f"{int(value):,} {unit}".rstrip()

@@ -1,6 +1,7 @@
 """Runs on a terminal: one row of figures each, then what a reader should know about them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,38 +11,46 @@ from stepwatch.model.reference import Share
 from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats
-from stepwatch.text import number, printable, quantity, table
+from stepwatch.text import count, number, printable, quantity, some, table
 
 _RATES = {"tokens_per_second_per_device": "tokens/s", "tflops_per_device": "TFLOP/s"}
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 20
 _FLAT = 0.1
 """A sparkline spans at least this share of its lowest value, so that jitter does not look like drama."""
-_LISTED = 8
 
 
 def figures_table(runs: Sequence[RunInfo]) -> str:
     """One row of figures a run."""
     further = _further_metrics(runs)
     figures = ["steps", *STATISTICS, *_RATES.values(), *(_heading(metric) for metric in further)]
-    rows = [["run", "outcome", *figures, ""], *(_row(run, further) for run in runs)]
+    rows = [["run", "outcome", *figures, ""]]
+    rows += [[name, *_row(run, further)] for name, run in zip(_names(runs), runs, strict=True)]
     return f"step times in seconds, rates per device\n\n{table(rows, right=range(2, 2 + len(figures)))}"
 
 
 def runs_table(runs: Sequence[RunInfo], shares: Mapping[str, Sequence[Share]] | None = None) -> str:
-    """The figures of each run, and below them its warm-up, outliers, reference and diagnosis."""
+    """The figures of each run. Below them, how they were measured, and each run's outliers and diagnosis."""
+    shares = shares or {}
+    methods = [list(_method(run, shares.get(run.id, ()))) for run in runs]
+    findings = [list(_findings(run, shares.get(run.id, ()))) for run in runs]
     parts = [figures_table(runs)]
-    for run in runs:
-        if details := [f"  {printable(line)}" for line in _details(run, (shares or {}).get(run.id, ()))]:
-            parts.append("\n".join([printable(title(run.name, run.labels)), *details]))
+    if len(runs) == 1:
+        findings = [methods[0] + findings[0]]
+    elif said := _said_once(runs, methods):
+        said.sort(key=lambda each: each[0].partition(":")[0], reverse=True)  # like lines stand together
+        parts.append("\n".join(printable(f"{line} ({which})") for line, which in said))
+    for name, lines in zip(_names(runs), findings, strict=True):
+        if lines:
+            parts.append("\n".join([printable(name), *(f"  {printable(line)}" for line in lines)]))
     return "\n\n".join(parts)
 
 
 def run_notes(runs: Sequence[RunInfo]) -> Iterator[str]:
-    """The warnings of the runs, one a line."""
-    for run in runs:
-        for note in run.warnings:
-            yield printable(f"warning: {title(run.name, run.labels)}: {note.message} [{note.code}]")
+    """The warnings of the runs, one a line. One that several runs share is given once, with their names."""
+    warnings = [[f"{note.message} [{note.code}]" for note in run.warnings] for run in runs]
+    for warning, which in _said_once(runs, warnings):
+        yield printable(f"warning: {which}: {warning}")
 
 
 def steps_table(run: Run) -> str:
@@ -106,7 +115,7 @@ def _heading(metric: Metric) -> str:
 
 def _row(run: RunInfo, further: Sequence[Metric]) -> list[str]:
     summary = run.summary
-    cells = [title(run.name, run.labels), run.outcome, str(summary.count)]
+    cells = [run.outcome, str(summary.count)]
     cells += [number(getattr(summary.step_time, name, None)) for name in STATISTICS]
     cells += [number(summary.metrics.get(key)) for key in _RATES]
     for metric in further:
@@ -118,33 +127,60 @@ def _row(run: RunInfo, further: Sequence[Metric]) -> list[str]:
     return [*cells, sparkline(run.steps.seconds[settled])]
 
 
-def _details(run: RunInfo, shares: Sequence[Share]) -> Iterator[str]:
-    summary = run.summary
-    if summary.warmup:
-        yield f"warm-up, left out: {_ranges(summary.warmup)}"
-    if summary.profiled:
-        yield f"profiled, left out: {_ranges(summary.profiled)}"
-    if summary.outliers:
-        yield "outliers, kept in: " + _some(
-            f"{each.step} ({number(each.seconds)} s{f', {each.cause}' if each.cause else ''})"
-            for each in summary.outliers
-        )
+def _names(runs: Sequence[RunInfo]) -> list[str]:
+    """The case of each run. Repeats are numbered, so that a note can name one."""
+    cases = [title(run.name, run.labels) for run in runs]
+    repeats, seen = Counter(cases), Counter[str]()
+    names = []
+    for case in cases:
+        seen[case] += 1
+        names.append(f"{case} #{seen[case]}" if repeats[case] > 1 else case)
+    return names
+
+
+def _said_once(runs: Sequence[RunInfo], lines_by_run: Sequence[Sequence[str]]) -> list[tuple[str, str]]:
+    """Each distinct line, with the runs that it is about. A case stands for all of its repeats."""
+    cases, names = [title(run.name, run.labels) for run in runs], _names(runs)
+    repeats = Counter(cases)
+    rows_by_line = defaultdict(list)
+    for row, lines in enumerate(lines_by_run):
+        for line in dict.fromkeys(lines):
+            rows_by_line[line].append(row)
+
+    def which(rows: Sequence[int]) -> str:
+        if len(rows) == len(runs) > 1:
+            return f"all {count(len(runs), 'run')}"
+        having = Counter(cases[row] for row in rows)
+        named = (cases[row] if having[cases[row]] == repeats[cases[row]] else names[row] for row in rows)
+        return some(dict.fromkeys(named))
+
+    return [(line, which(rows)) for line, rows in rows_by_line.items()]
+
+
+def _method(run: RunInfo, shares: Sequence[Share]) -> Iterator[str]:
+    """How the figures were made, which is often the same for many runs."""
+    if run.summary.warmup:
+        yield f"warm-up, left out: {_ranges(run.summary.warmup)}"
+    if run.summary.profiled:
+        yield f"profiled, left out: {_ranges(run.summary.profiled)}"
     if basis := run.facts.get("mfu_basis"):
         yield f"MFU: {basis}"
-    yield from map(describe_share, shares)
     if shares and shares[0].reference.measured_with:
         yield f"the reference was measured with {shares[0].reference.measured_with}"
+
+
+def _findings(run: RunInfo, shares: Sequence[Share]) -> Iterator[str]:
+    if run.summary.outliers:
+        yield "outliers, kept in: " + some(
+            f"{each.step} ({number(each.seconds)} s{f', {each.cause}' if each.cause else ''})"
+            for each in run.summary.outliers
+        )
+    yield from map(describe_share, shares)
     if run.diagnosis:
         yield from diagnosis_lines(run.diagnosis)
 
 
 def _ranges(steps: Sequence[int]) -> str:
     groups = np.split(np.array(steps), np.flatnonzero(np.diff(steps) != 1) + 1)
-    spans = _some(f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups)
+    spans = some(f"{group[0]}-{group[-1]}" if len(group) > 1 else str(group[0]) for group in groups)
     return f"step{'s' * (len(steps) > 1)} {spans}"
-
-
-def _some(items: Iterable[str]) -> str:
-    listed = list(items)
-    more = f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else ""
-    return ", ".join(listed[:_LISTED]) + more
