@@ -99,36 +99,58 @@ def year(count, logged):
             )
 
 
-def build(name, runs):
-    if not Path(f"{name}.db").exists():
-        with Store(f"{name}.db", write=True) as store:
-            store.add(runs)
+def timed(*arguments):
+    """The seconds of a whole process, those of the processor with its workers', and its peak memory in MB."""
     began = time.perf_counter()
-    argv = [sys.executable, "-m", "stepwatch", "report", "--html", name, "--store", f"{name}.db"]
-    with subprocess.Popen(argv) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "stepwatch", *arguments], stdout=subprocess.DEVNULL
+    ) as process:
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) in (0, 1)
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def build(name, runs):
+    store = f"{name}.db"
+    if not Path(store).exists():
+        with Store(store, write=True) as opened:
+            opened.add(runs)
+    shutil.rmtree(name, ignore_errors=True)
+    _, of_check, _ = timed("check", "--store", store)
+    seconds, processor, memory = timed("report", "--html", name, "--store", store)
+    assert Path(name, "index.html").exists()
     sizes = [file.stat().st_size for file in Path(name).rglob("*.*")]
     print(
-        f"{name}: built in {time.perf_counter() - began:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of "
-        f"processor, {usage.ru_maxrss / 1000:.0f} MB of memory); {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB; "
-        f"load average {os.getloadavg()[0]:.1f}"
+        f"{name}: built in {seconds:.1f} s ({processor:.1f} s of processor, against {of_check:.1f} s for `check`; "
+        f"{memory:.0f} MB of memory); {len(sizes)} files, {sum(sizes) / 1e6:.1f} MB; "
+        f"load average {os.getloadavg()[0]:.1f}",
+        flush=True,
     )
 
 
+def opened(browser, address):
+    """Seconds from the start of navigation until painted, and the processor time of the page's main thread."""
+    with browser.new_page() as page:
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+        page.goto(address, wait_until="domcontentloaded")
+        seconds = page.evaluate(DRAWN)
+        metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+        return seconds, metrics["TaskDuration"]
+
+
 def open_pages(browser, name):
-    """From the start of navigation until painted, with nothing cached: the median of five."""
-    index, page = Path(name, "index.html").absolute().as_uri(), browser.new_page()
-    page.goto(index)
-    page.evaluate(DRAWN)
-    for title, path in page.evaluate(PAGES).items():
-        seconds = []
-        for _ in range(5):
-            page.close()
-            page = browser.new_page()
-            page.goto(f"{index}#/{path}", wait_until="domcontentloaded")
-            seconds.append(page.evaluate(DRAWN))
-        print(f"{name}: the {title} page opens in {median(seconds):.2f} s", flush=True)
+    """With nothing cached: the medians of five."""
+    index = Path(name, "index.html").absolute().as_uri()
+    with browser.new_page() as page:
+        page.goto(index)
+        page.evaluate(DRAWN)
+        paths = page.evaluate(PAGES)
+    for title, path in paths.items():
+        seconds, thread = map(
+            median, zip(*(opened(browser, f"{index}#/{path}") for _ in range(5)), strict=True)
+        )
+        print(f"{name}: the {title} page opens in {seconds:.2f} s ({thread:.2f} s of its thread)", flush=True)
 
 
 def main():
