@@ -15,6 +15,7 @@ from sqlalchemy.dialects import mysql
 from stepwatch.model.run import RunInfo
 from stepwatch.store import rows, schema
 from stepwatch.store.migrations.tables import create_table
+from stepwatch.store.store import batches
 from stepwatch.store.views import create_views
 
 revision = "2"
@@ -94,11 +95,17 @@ def _create_tables_of_incidents() -> None:
 
 def _fill(connection: sa.Connection) -> None:
     def insert(table: sa.Table, new: list[rows.Row]) -> None:
-        if new:
-            rows.insert(connection, table, new)
+        """Without what an interrupted migration left. Deleting that would take a right that writers may lack."""
+        key = table.c[0]
+        for some in batches(new, _PAGE):
+            stored = sa.select(*table.primary_key).where(key.in_([row[key.name] for row in some]))
+            present = set(map(tuple, connection.execute(stored)))
+            absent = [
+                row for row in some if tuple(row[column.name] for column in table.primary_key) not in present
+            ]
+            if absent:
+                rows.insert(connection, table, absent)
 
-    for table in (schema.series_facts, schema.run_facts, schema.metrics):
-        connection.execute(table.delete())
     series = connection.execute(sa.select(schema.series.c.id, schema.series.c.identity)).all()
     insert(schema.series_facts, [rows.series_facts_row(key, json.loads(text)) for key, text in series])
     for runs in _pages_of_runs(connection):
