@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import sqlalchemy as sa
 
+from stepwatch.model.metrics import METRICS
 from stepwatch.model.run import Run, StepTime, Summary
 from stepwatch.model.steps import Steps
 from stepwatch.store import rows, schema
@@ -46,6 +47,7 @@ def figures(rng, slow):
 def make_run(series, night, slow, values):
     median, loss = values["median"], values["final_loss"]
     step_time = StepTime(STEPS, median, median, median, values["mean"], values["q75"], values["max"])
+    metrics = {name: value for name, value in values.items() if name in METRICS}
     return Run(
         id=run_id(series, night),
         name=f"case{series}",
@@ -54,7 +56,7 @@ def make_run(series, night, slow, values):
         outcome="ok",
         facts=FACTS,
         suspects={"jax": "0.8.2" if slow else "0.8.1", **{f"setting.s{i}": "1" for i in range(300)}},
-        summary=Summary(rule="steady/1", last=STEPS - 1, step_time=step_time, metrics=values),
+        summary=Summary(rule="steady/1", last=STEPS - 1, step_time=step_time, metrics=metrics),
         steps=Steps.of(range(STEPS), [median] * STEPS, loss=np.linspace(1.3, 1, STEPS) * loss),
     )
 

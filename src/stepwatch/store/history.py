@@ -47,6 +47,8 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
             )
     if store.format == 1:
         return [_with_metrics_of_documents(store, history) for history in found]
+    if not store.query(sa.select(schema.metrics.c.run).limit(1)):
+        return found
     return [
         history for batch in batches(found, _SERIES_AT_ONCE) for history in _with_other_metrics(store, batch)
     ]
@@ -78,6 +80,13 @@ def _with_metrics_of_documents(store: Store, history: History) -> History:
         return history
     runs = store.infos(history["id"])
     return replace(history, metrics=History.of(runs).metrics) if len(runs) == len(history) else history
+
+
+def runs_of_series(store: Store, series: str, until: datetime | None) -> Sequence[tuple[str, str | None]]:
+    """The id and the kind of trial of each run of a series, oldest first."""
+    wanted = sa.select(_RUNS.id, _RUNS.trial).where(_RUNS.series == series)
+    wanted = wanted.where(sa.true() if until is None else _RUNS.time <= until.timestamp())
+    return store.query(wanted.order_by(_RUNS.time, _RUNS.id))
 
 
 def has_runs_on(store: Store, branch: str, base_branch: str | None) -> bool:

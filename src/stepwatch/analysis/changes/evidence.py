@@ -93,7 +93,7 @@ class Odds:
 
     @staticmethod
     def total(by_size: Floats) -> Floats:
-        return np.asarray(_SIZE_PRIOR @ by_size)
+        return np.asarray(np.einsum("s,dsc->dc", _SIZE_PRIOR, by_size))
 
 
 class RecentStarts:

@@ -56,8 +56,8 @@ class NoiseModel:
         self._groups, self._floors, self._step = groups, floors, 0
         steps, series = floors.shape
         self._spread = SpreadFilter(assumed, groups)
-        self._strays, self._seen = np.zeros((2, steps, series + len(groups)))
-        self._lagged, self._lagged_squares = np.zeros((2, steps, series))
+        self._strays, self._seen = np.zeros((2, steps, series + len(groups)), np.float32)
+        self._lagged, self._lagged_squares = np.zeros((2, steps, series), np.float32)
         self._pair_products, self._pair_squares = np.zeros((2, steps, len(groups)))
         self._moves, self._known = np.full((2, steps, series), np.nan)
         self._residuals = np.zeros(series)

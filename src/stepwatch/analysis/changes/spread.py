@@ -38,25 +38,8 @@ class SpreadFilter:
             others = groups.spread(groups.total(self._belief)) - self._belief
             self._after_change = others + _ASSUMED_CASES * self._prior
             self._after_change /= self._after_change.sum(axis=0)
-        seen = ~np.isnan(errors)
-        if not seen.any():
-            return
-        # Single precision halves the time.
-        squares, known, share = (
-            np.asarray(part, np.float32)
-            for part in (
-                np.where(seen, errors**2, 0),
-                np.where(seen, known_variance, 0),
-                _WILD_SHARE + np.minimum(stray_rate, 0.3),
-            )
-        )
-        variance = _VARIANCES + known
-        square = squares / variance
-        usual = (1 - share) / math.sqrt(2 * math.pi) * np.exp(-0.5 * np.minimum(square, 100))
-        wild = share * (_WILD_SCALE / math.pi) / (_WILD_SCALE**2 + square)
-        belief = (1 - _CHANGE_RATE) * self._belief + _CHANGE_RATE * self._after_change
-        belief *= np.exp(worth * np.log((usual + wild) / np.sqrt(variance)))
-        np.divide(belief, belief.sum(axis=0), out=self._belief, where=seen)
+        share = _WILD_SHARE + np.minimum(stray_rate, 0.3)
+        _update(self._belief, self._after_change, errors, known_variance, worth, share)
 
     def doubt(self, column: int) -> None:
         """A series has changed its level, and may have changed its noise with it."""
@@ -64,21 +47,43 @@ class SpreadFilter:
 
     def relearn(self, columns: Ints, errors: Floats, known_variances: Floats, worth: float) -> None:
         """Forget what some columns have taught, and learn from some rows alone."""
-        self._belief[:, columns] = self._prior[:, columns]
-        for row, known in zip(errors, known_variances, strict=True):
-            own = np.full(len(row), np.nan)
-            own[columns] = row[columns]
-            self.learn(own, known, worth)
+        belief, after_change = self._prior[:, columns], self._after_change[:, columns]
+        for row, known in zip(errors[:, columns], known_variances[:, columns], strict=True):
+            _update(belief, after_change, row, known, worth, _WILD_SHARE)
+        self._belief[:, columns] = belief
 
     def estimate(self) -> tuple[Floats, Floats]:
         """Each standard deviation and its degrees of freedom, drawn towards its suite's (empirical Bayes)."""
         peak = self._belief**2  # squared, so that a faint second peak does not pull the mean
         peak /= peak.sum(axis=0)
-        mean = _LOG_SD @ peak
-        variance = 2 * (_LOG_SD**2 @ peak - mean**2) + 0.003
+        # A matrix product would wake threads that spin for longer than it takes.
+        mean, mean_square = (np.einsum("s,sc->c", powers, peak) for powers in (_LOG_SD, _LOG_SD**2))
+        variance = 2 * (mean_square - mean**2) + 0.003
         if self._groups:
             mean, variance = _shrunk(mean, variance, self._groups)
         return np.exp(mean), 0.5 / variance
+
+
+def _update(
+    belief: Floats,
+    after_change: Floats,
+    errors: Floats,
+    known: Floats,
+    worth: float,
+    wild_share: Floats | float,
+) -> None:
+    """Bayes' rule, in place. Single precision halves the time."""
+    seen = ~np.isnan(errors)
+    if not seen.any():
+        return
+    variance = _VARIANCES + np.where(seen, known, 0).astype(np.float32)
+    square = np.where(seen, errors**2, 0).astype(np.float32) / variance
+    share = np.asarray(wild_share, np.float32)
+    usual = (1 - share) / math.sqrt(2 * math.pi) * np.exp(-0.5 * np.minimum(square, 100))
+    wild = share * (_WILD_SCALE / math.pi) / (_WILD_SCALE**2 + square)
+    updated = (1 - _CHANGE_RATE) * belief + _CHANGE_RATE * after_change
+    updated *= np.exp(worth * np.log((usual + wild) / np.sqrt(variance)))
+    np.divide(updated, updated.sum(axis=0), out=belief, where=seen)
 
 
 def _shrunk(mean: Floats, variance: Floats, groups: Groups) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """A store as the gate asks it for whole runs."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.store.store import Store
@@ -17,9 +18,9 @@ class StoreArchive:
         ids = list(ids)
         found = {each: self._known[each] for each in ids if each in self._known}
         found |= {run.id: run for run in self._store.infos(each for each in ids if each not in found)}
-        if len(self._known) > _REMEMBERED:
-            self._known.clear()
         self._known |= found
+        for oldest in list(islice(self._known, max(len(self._known) - _REMEMBERED, 0))):
+            del self._known[oldest]
         return [found[each] for each in ids if each in found]
 
     def runs(self, ids: Iterable[str]) -> Iterator[Run]:

@@ -20,8 +20,11 @@ from stepwatch.model.verdict import Verdict
 from stepwatch.readers.bytes.sources import sources
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
-from stepwatch.store.history import read_histories
+from stepwatch.store.history import runs_of_series
 from stepwatch.store.store import Store
+
+_LOOK_BACK = 60
+"""Ordinary runs before a change among which one with a profile is looked for."""
 
 
 def read_profile(path: str, steps: int | None = None) -> Profile:
@@ -108,17 +111,13 @@ def sides_of(
 
 def _profiled_runs(of: RunInfo, store: Store, until: datetime | None, last_bad: str | None) -> list[RunInfo]:
     """Of a run's series: those that were made for a profile, and ordinary ones that were imported with one."""
-    ids, folder = [], rundir.path_of(of.id).parent
-    for history in read_histories(
-        store, store.series([series_key(of)]), until.timestamp() if until else None
-    ):
-        end = max(history["time"][history["id"] == last_bad], default=0.0)
-        for run, trial, time in zip(history["id"], history["trial"], history["time"], strict=True):
-            if trial == "profile" or (
-                not trial and time <= end and has_profile(folder / f"{run}/{PROFILES}")
-            ):
-                ids.append(run)
-    return store.infos(ids)
+    runs = runs_of_series(store, series_key(of), until)
+    ordinary = [run for run, trial in runs if not trial]
+    first, last = (ordinary.index(run) if run in ordinary else -1 for run in (of.id, last_bad))
+    ordinary = ordinary[max(first - _LOOK_BACK, 0) : last + 1]
+    folder = rundir.path_of(of.id).parent
+    imported = {run for run in ordinary if has_profile(folder / f"{run}/{PROFILES}")}
+    return store.infos(run for run, trial in runs if trial == "profile" or run in imported)
 
 
 def median_step_times(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:
