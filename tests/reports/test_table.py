@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -189,3 +190,23 @@ def test_users_text_stays_text_in_markdown(cli):
 def test_mistakes_are_named(cli, args, message):
     store(on("H100", [1.0]))
     assert message in cli("table", *args, status=2).stderr
+
+
+def test_a_move_to_a_slower_host_is_no_ratio_beyond_doubt(cli):
+    rng = np.random.default_rng(0)
+    hosts = {(night, case): "ab"[(night + case) % 2] for night in range(36) for case in range(4)}
+    hosts |= {(night, 0): "a" if night < 10 else "b" for night in (*range(10), *range(26, 36))}
+    store(
+        run_with(
+            rng.normal(1.015 if host == "b" else 1, 0.001), night, name=f"m{case}", suspects={"hosts": host}
+        )
+        for (night, case), host in hosts.items()
+    )
+    shown = cli("table", "m0", "--against", "until=2026-01-10").stdout
+    ratio, radius = map(float, re.search(r"([\d.]+)× ±([\d.]+)", shown).groups())
+    assert ratio < 0.99 < 1 < ratio + radius
+
+
+def test_commits_are_abbreviated_and_stand_in_the_order_that_they_ran(cli):
+    store(run_with(1, night, suspects={"commit": digit * 40}) for night, digit in enumerate("b1a"))
+    assert re.search("b{12} +1{12} +a{12}\n", cli("table", "--columns", "commit").stdout)

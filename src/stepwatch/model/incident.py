@@ -69,6 +69,11 @@ class Incident:
         return list(dict.fromkeys(hit.case for hit in self.hits))
 
     @property
+    def case_count(self) -> int:
+        """One name may run on several kinds of hardware, and then counts for each."""
+        return len({hit.series or hit.case for hit in self.hits})
+
+    @property
     def change(self) -> float | None:
         """The median over its cases, in speed if that changed: +0.05 is 5% worse."""
         sized = [hit.finding for hit in self.hits if hit.finding.change is not None]
@@ -108,7 +113,13 @@ class Incident:
 
     def cases_with(self, suspect: Suspect) -> int:
         """How many of its cases have a suspect of that key."""
-        return len({hit.case for hit in self.hits if any(each.key == suspect.key for each in hit.suspects)})
+        return len(
+            {
+                hit.series or hit.case
+                for hit in self.hits
+                if any(each.key == suspect.key for each in hit.suspects)
+            }
+        )
 
 
 def incident_to_json(incident: Incident) -> dict[str, Any]:

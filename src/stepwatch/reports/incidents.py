@@ -29,7 +29,7 @@ def predicate(incident: Incident) -> str:
     """What follows its subject: `is 5.2% slower, and 2 more cases regressed with it`."""
     if incident.host:
         return f"is a slow host: runs on it take {percent(incident.change or 0).lstrip('+')} longer"
-    others = len({hit.series or hit.case for hit in incident.hits}) - 1
+    others = incident.case_count - 1
     verb = {"failure": "failed", "silence": "stopped"}.get(incident.kind, "regressed")
     more = f", and {count(others, 'more case')} {verb} with it" if others else ""
     return what_happened(incident.hits[0].finding) + more

@@ -12,6 +12,7 @@ from stepwatch.model.metrics import Metric
 from stepwatch.model.reference import REFERENCE
 from stepwatch.reports.ci.markdown import code, markdown_table, prose
 from stepwatch.reports.incidents import what_happened
+from stepwatch.reports.terminal.verdicts import abbreviated
 from stepwatch.text import UNKNOWN, number, printable, quantity, table
 
 _UNNAMED = "unknown"
@@ -147,7 +148,7 @@ def _caption(results: Table) -> str:
 
 
 def _headings(layout: Layout) -> list[str]:
-    return [*layout.row_keys, *(column or _UNNAMED for column in layout.columns)]
+    return [*layout.row_keys, *(abbreviated(column) or _UNNAMED for column in layout.columns)]
 
 
 def _cells_and_notes(results: Table) -> tuple[list[list[str]], dict[str, int]]:

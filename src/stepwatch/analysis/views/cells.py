@@ -1,7 +1,8 @@
 """The cells of a results table. Each is of one series: runs that may not be compared are never averaged."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from stepwatch.model.metrics import metrics_with
 from stepwatch.model.reference import REFERENCE, Reference
 from stepwatch.model.run import NOT_ITS_FAULT
 from stepwatch.model.series import HARDWARE, WORKLOAD
-from stepwatch.model.steps import Mask
+from stepwatch.model.steps import Floats, Ints, Mask
 
 OLD = 14 * 86400
 """Seconds. A cell that was measured so long before its neighbours may no longer hold."""
@@ -74,6 +75,7 @@ class Source:
         self._hits = [pair for pair in suite.hits.get(runs.key, ()) if pair[0].kind == "regression"]
         self._good, self._telling = runs["outcome"] == "ok", ~is_among(runs["outcome"], NOT_ITS_FAULT)
         self._on_slow_hosts = list(_on_slow_hosts(runs, suite))
+        self._offsets = _host_offsets(runs, suite)
         self._figures: dict[tuple[str, ...], dict[str, Figure]] = {}
 
     def values_of(self, key: str) -> set[str]:
@@ -112,7 +114,7 @@ class Source:
         nights = self._levels.nights(good)
         ids, time = tuple(self.runs["id"][np.concatenate(nights)]), float(times[nights[-1][-1]])
         if ids not in self._figures:
-            self._figures[ids] = self._with_share(self._levels.figures(nights))
+            self._figures[ids] = self._with_share(self._for_any_host(self._levels.figures(nights), nights))
         incidents = {
             incident.id: incident
             for incident, hit in self._hits
@@ -124,6 +126,18 @@ class Source:
             self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()), tuple(slow)
         )
 
+    def _for_any_host(self, figures: dict[str, Figure], nights: Sequence[Ints]) -> dict[str, Figure]:
+        """A speed's interval also covers what the series' usual mix of hosts would have measured."""
+        apart = self._offsets[np.concatenate(nights)].mean() - self._offsets[self._good].mean()
+        bias = math.sqrt(2) * abs(apart)  # a ratio adds two radii as squares, and two biases may add in full
+        return {
+            name: replace(figure, radius=figure.radius + bias * abs(figure.value))
+            if figure.radius is not None
+            and (self.metrics[name].tells_speed or self.metrics[name].is_step_time)
+            else figure
+            for name, figure in figures.items()
+        }
+
     def _with_share(self, figures: dict[str, Figure]) -> dict[str, Figure]:
         shares = []
         for name, value in self.reference.figures.items() if self.reference else ():
@@ -134,6 +148,16 @@ class Source:
                 )
         least = min(filter(None, shares), key=lambda share: share.value, default=None)
         return figures | {REFERENCE: least} if least else figures
+
+
+def _host_offsets(runs: History, suite: JudgedSuite) -> Floats:
+    """How much slower than usual each run's hosts are. One that has turned slow is told of apart."""
+    slow = {incident.host for incident in suite.incidents if incident.state != "fixed"}
+    by_list = {
+        hosts: sum(suite.offsets.get(name, 0.0) for name in set(map(str.strip, hosts.split(","))) - slow)
+        for hosts in set(runs["hosts"])
+    }
+    return np.array([by_list[hosts] for hosts in runs["hosts"]], np.float64)
 
 
 def _on_slow_hosts(runs: History, suite: JudgedSuite) -> Iterator[tuple[str, float, Mask]]:

@@ -58,6 +58,8 @@ def lay_out(cells: Iterable[Cell], row_keys: Sequence[str], column_key: str) -> 
         rows += [Row(dict(zip(keys, values, strict=True)), own) for values, own in split.items()]
     rows.sort(key=lambda row: [natural_order(row.keys.get(key, "")) for key in every_key])
     columns = sorted({column for row in rows for column in row.cells}, key=natural_order)
+    if column_key == "commit" or column_key.startswith("source."):  # their names have no order
+        columns.sort(key=lambda column: max(row.cells[column].time for row in rows if column in row.cells))
     return Layout(tuple(every_key), column_key, tuple(columns), tuple(rows))
 
 

@@ -192,7 +192,7 @@ def _figures(run: RunInfo | None, metrics: Sequence[Metric]) -> Iterator[str]:
 
 
 def _incident(incident: Incident, most: int) -> Iterator[str]:
-    cases, suspects = len(incident.cases), incident.suspects
+    cases, suspects = incident.case_count, incident.suspects
     yield "\n".join(f"- {code(hit.case)}: {prose(reasons_of(hit))}" for hit in incident.hits[:most])
     counts = [(suspect, incident.cases_with(suspect)) for suspect in suspects[:_SUSPECTS]]
     rows = (_suspect_row(suspect, f"in {n} of {cases}" if n < cases else "") for suspect, n in counts)

@@ -54,7 +54,7 @@ def incident_data(incident: Incident, subjects: Mapping[str, Subject], now: date
         "suspects": [
             asdict(suspect) | {"cases": incident.cases_with(suspect)} for suspect in incident.suspects
         ],
-        "cases": len(incident.cases),
+        "cases": incident.case_count,
         "profile": found and difference_data(found[1]) | {"name": found[0]},
         "notes": [note.text for note in incident.notes],
         "decisions": [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from stepwatch.model.incident import Incident
 from stepwatch.reports.incidents import commands_for, duration, headline, how_it_ended, profiled, reasons_of
@@ -30,7 +31,7 @@ def incident_page(incident: Incident) -> str:
         "branch": incident.branch,
         "began": f"{incident.began:%Y-%m-%d %H:%M} UTC",
         "opened": f"{incident.opened:%Y-%m-%d %H:%M} UTC"
-        + (f", {duration(found_after)} later" if found_after else ""),
+        + (f", {duration(found_after)} later" if found_after >= timedelta(hours=1) else ""),
         "owner": incident.owner,
         "ticket": incident.ticket,
     }
@@ -79,7 +80,7 @@ def _row(incident: Incident) -> dict[str, str]:
         "opened": f"{incident.opened:%Y-%m-%d}",
         "closed": f"{incident.closed:%Y-%m-%d}" if incident.closed else UNKNOWN,
         "change": UNKNOWN if incident.change is None else percent(incident.change),
-        "cases": cases[0] if len(cases) == 1 else count(len(cases), "case"),
+        "cases": cases[0] if incident.case_count == 1 else count(incident.case_count, "case"),
         "owner": incident.owner or UNKNOWN,
         "suspect": incident.host
         or (shortened(suspect_line(replace(suspects[0], link=None)), _LONGEST_CELL) if suspects else UNKNOWN),

@@ -112,11 +112,10 @@ def _incident(incident: Incident) -> str:
     cases = incident.cases
     if incident.host:
         heading = f"{headline(incident)} (incident {incident.id}, which does not fail the gate)"
-    elif len(cases) > 1:
+    elif incident.case_count > 1:
         verb = {"failure": "failed", "silence": "stopped"}.get(incident.kind, "moved")
-        heading = (
-            f"one incident: {count(len(cases), 'case')} {verb} together ({_some(cases)}), id {incident.id}"
-        )
+        together = f"{count(incident.case_count, 'case')} {verb} together ({_some(cases)})"
+        heading = f"one incident: {together}, id {incident.id}"
     else:
         heading = f"{headline(incident)}, incident {incident.id}"
     return _with_suspects(heading, [] if incident.host else suspect_lines(incident))
@@ -126,7 +125,7 @@ def suspect_lines(incident: Incident) -> list[str]:
     """Each says how many cases have it, unless all do."""
     counts = [(suspect, incident.cases_with(suspect)) for suspect in incident.suspects]
     return [
-        suspect_line(suspect) + (f"  (in {n} of them)" if n < len(incident.cases) else "")
+        suspect_line(suspect) + (f"  (in {n} of them)" if n < incident.case_count else "")
         for suspect, n in counts
     ]
 
