@@ -33,8 +33,8 @@ def _optional_check(name: str) -> str:
     return name
 
 
-_Share = Annotated[float, BeforeValidator(parse_share)]
-_Duration = Annotated[float, BeforeValidator(_seconds)]
+_Share = Annotated[float, BeforeValidator(parse_share, json_schema_input_type=float | str)]
+_Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=float | str)]
 _Limits = Annotated[list[Annotated[str, AfterValidator(_limit)]], BeforeValidator(listed)]
 _Ignored = Annotated[list[Annotated[str, AfterValidator(_optional_check)]], BeforeValidator(listed)]
 

@@ -21,7 +21,9 @@ class OwnMetric(Strict):
     """Which direction is better."""
     unit: Annotated[Text, Field(max_length=40)] = ""
     """Shown beside it, such as ms."""
-    min_change: Annotated[float, BeforeValidator(parse_share)] | None = None
+    min_change: Annotated[float, BeforeValidator(parse_share, json_schema_input_type=float | str)] | None = (
+        None
+    )
     """The smallest change of interest, such as 10%. By default that of `checks`."""
     logged_as: Name | None = None
     """Its key on the step line, its TensorBoard tag or its column, where that is not its name."""
