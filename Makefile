@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format docs
 
 demo: .venv/installed-jax
 	$(BIN)/stepwatch demo
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format --quiet .
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.manual.reference
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,7 +9,8 @@ from stepwatch.cli import main
 
 ROOT = Path(__file__).parents[2]
 README, DOCS = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
-EXTENDING = ROOT / "docs/extending.md"
+EXTENDING, TUTORIAL = ROOT / "docs/extending.md", ROOT / "docs/tutorial.md"
+COMMANDS, SUITE_KEYS = ROOT / "docs/commands.md", ROOT / "docs/suite-keys.md"
 
 
 def blocks(page, language):

@@ -21,7 +21,17 @@ from tests.launching.helpers import installed
 from tests.launching.test_containers import engine, podman
 from tests.launching.test_slurm import cluster, slurm
 from tests.manual import project
-from tests.manual.pages import DOCS, EXTENDING, README, ROOT, blocks, commands, help_examples, steps_of
+from tests.manual.pages import (
+    DOCS,
+    EXTENDING,
+    README,
+    ROOT,
+    TUTORIAL,
+    blocks,
+    commands,
+    help_examples,
+    steps_of,
+)
 from tests.store import servers
 from tests.verdicts.trainer import SCRIPT
 
@@ -57,7 +67,9 @@ def examples():
     found = {
         f"{page.name}-{number}": steps_of(block)
         for page in (README, *DOCS)
-        for number, block in enumerate(blocks(page, "sh|console") if page != EXTENDING else (), 1)
+        for number, block in enumerate(
+            blocks(page, "sh|console") if page not in (EXTENDING, TUTORIAL) else (), 1
+        )
     }
     for words, command in commands():
         for number, steps in enumerate(help_examples(command), 1):
@@ -164,8 +176,8 @@ def run(line, status, cli, monkeypatch):
         result = cli(*words, status=status)
         assert "No run in" not in result.stderr
         return result.stdout
-    printed = bash(f"{line}\nenv -0 >.environment")
-    for variable in Path(".environment").read_text().split("\0")[:-1]:
+    printed, *variables = bash(f"{line}\nprintf '\\0'; env -0").split("\0")[:-1]
+    for variable in variables:
         monkeypatch.setenv(*variable.split("=", 1))
     return printed
 
@@ -187,6 +199,24 @@ def test_an_example_runs(name, place, cli, monkeypatch):
         here = SERVER.sub(lambda match: urls[match[1]], line)
         assert not ELSEWHERE.search(here), "an example must reach only the test's own servers"
         printed = run(here, int(line in REGRESSES and not is_new), cli, monkeypatch)
+        assert shown is None or steady(printed) == steady(shown), printed
+
+
+@pytest.mark.skipif(not os.environ.get("STEPWATCH_TEST_LONG"), reason="STEPWATCH_TEST_LONG is not set")
+def test_the_tutorial_can_be_followed(cli, monkeypatch):
+    """Its steps build on each other. The first block installs stepwatch, which `.ci/installs` tries."""
+    _, *others = blocks(TUTORIAL, "sh|console")
+    shutil.copytree(ROOT / "examples", "stepwatch/examples")
+    monkeypatch.chdir("stepwatch")
+    monkeypatch.delenv("STEPWATCH_HOME")
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "you")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "you@example.com")
+    for line, shown in (step for block in others for step in steps_of(block)):
+        if line.startswith("cd "):
+            monkeypatch.chdir(line.removeprefix("cd "))
+            continue
+        printed = run(line, int(" regressed" in (shown or "")), cli, monkeypatch)
         assert shown is None or steady(printed) == steady(shown), printed
 
 

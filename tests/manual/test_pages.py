@@ -10,6 +10,7 @@ import yaml
 
 from stepwatch.cli import main
 from stepwatch.suite.load import load_suite
+from tests.manual import reference
 from tests.manual.pages import DOCS, EXTENDING, README, ROOT, blocks
 from tests.reading.logs import maxtext, write
 
@@ -51,6 +52,11 @@ def test_no_command_hides_in_a_block_that_is_not_run():
 
 def test_every_page_is_linked_from_the_readme():
     assert all(f"(docs/{page.name})" in README.read_text() for page in DOCS)
+
+
+def test_the_reference_is_what_the_code_says():
+    for page, text in reference.pages().items():
+        assert page.read_text() == text, f"{page.name} is stale: run `make docs`"
 
 
 def test_the_keys_of_a_run_are_all_described(cli):

@@ -108,18 +108,18 @@ class Tunable(Strict):
     """What a benchmark, an accelerator and a target can each set."""
 
     settings: dict[Name, Setting | None] = Field(default={})
-    """Options of the trainer. An empty value removes an inherited one."""
+    """Options of the trainer. A list is passed as `[a,b]`. A key with no value removes an inherited one."""
     env: dict[Variable, Text | None] = Field(default={})
-    """Environment variables. An empty value removes an inherited one."""
+    """Environment variables. A key with no value removes an inherited one, and `""` is an empty value."""
     secrets: Variables = Field(default=[])
     """Names of environment variables that are passed on, and masked in logs."""
     python: Text | None = None
-    """The interpreter that has the trainer."""
+    """The interpreter that has the trainer. Its packages are recorded with each run."""
     workdir: Text | None = None
-    """Where the command starts. By default the suite's folder."""
+    """Where the command starts. By default the suite's folder, from which relative paths start too."""
     nodes: Count | None = None
     """How many machines train together."""
     timeout: Duration | None = None
-    """The time limit, such as 30m. 0 is none."""
+    """The time limit, in seconds or as `30m` or `1h30m`. By default, or with 0, there is none."""
     hang_timeout: Duration | None = None
-    """End a run that shows no new step for this long. 0 is never."""
+    """End a run that shows no new step for this long. By default, or with 0, never."""

@@ -34,10 +34,13 @@ class Source(Strict):
     """A git repository at a ref. `${{ sources.NAME }}` is its checkout."""
 
     git: Annotated[Text, AfterValidator(_no_option), AfterValidator(_no_password)]
-    """An address, or a folder."""
+    """An address or a folder. Only what is committed counts. For a private repository, use SSH or a git
+    credential helper.
+    """
     ref: Annotated[Text, AfterValidator(_no_option)] = "HEAD"
     """A branch, a tag or a commit."""
     submodules: Flag = False
+    """Whether to check out its submodules too."""
     patches: Texts = Field(default=[])
     """Files for `git apply`."""
 
@@ -46,7 +49,7 @@ class Build(Strict):
     """A step that makes files or an image. `${{ builds.NAME }}` is the folder or the image."""
 
     command: Command | None = None
-    """Writes its files into ${{ build.output }}."""
+    """Writes its files into `${{ build.output }}`."""
     image: Image | None = None
     """The image that the command makes, if it makes one."""
     dockerfile: Text | None = None
@@ -54,15 +57,19 @@ class Build(Strict):
     args: dict[Name, Text] = Field(default={})
     """The build arguments of the Dockerfile."""
     push: Image | None = None
-    """A repository to push the image to, for other machines."""
+    """A repository to push the image to, with the engine's own login. Other machines need that."""
     engine: Literal["docker", "podman"] | None = None
     """What builds the image. By default the target's engine."""
     container: Container | None = None
-    """Where the command runs. By default on this machine."""
+    """Where the command runs. By default on this machine. It gets no GPU unless its `options` give one."""
     workdir: Text | None = None
+    """Where the command starts."""
     env: dict[Variable, Text] = Field(default={})
+    """Environment variables."""
     secrets: Variables = Field(default=[])
+    """Names of variables to pass on and mask. A Dockerfile gets each as a secret mount with that id."""
     timeout: Duration | None = None
+    """The time limit, such as `2h`."""
     inputs: Texts = Field(default=[])
     """Files and folders that the command reads, besides sources and other builds. A change builds anew."""
     cache: Flag = True

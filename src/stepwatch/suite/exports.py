@@ -19,7 +19,9 @@ class Export(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    format: Literal["summary-json", "perf-csv", "csv", "rocm-jax-db", "bigquery"]
+    format: Literal["summary-json", "perf-csv", "csv", "rocm-jax-db", "bigquery"] = Field(
+        description="What to write."
+    )
     output: str | None = Field(None, description="The file to write, from the working directory.")
     warmup: int | None = Field(None, ge=0, description="Leave out exactly so many steps.")
     per_step: bool = Field(False, description="csv: one row a step, not one a run.")

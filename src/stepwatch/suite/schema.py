@@ -43,6 +43,7 @@ class OnAccelerator(Tunable):
     """What differs on one accelerator."""
 
     checks: Checks | None = None
+    """Refines the other checks on this accelerator."""
 
 
 class Defaults(Tunable):
@@ -63,6 +64,7 @@ class Defaults(Tunable):
     tags: Texts = Field(default=[])
     """Words that `--tags` selects by."""
     matrix: Matrix | None = None
+    """Lists of values. Each combination is a case."""
     accelerators: dict[Name, OnAccelerator] = Field(default={})
     """What differs on an accelerator, by its name."""
     several_nodes: Tunable | None = None
@@ -89,6 +91,7 @@ class Benchmark(Defaults):
     was: Texts = Field(default=[])
     """Earlier names, whose history continues here."""
     checks: Checks | None = None
+    """Refines the suite's checks."""
     reference: OwnReferences = Field(default={})
     """What it is known to reach, by accelerator. A run shows its share of that."""
 
@@ -101,7 +104,9 @@ class Suite(Strict):
     owner: Name | None = None
     """Who looks after the incidents of benchmarks that name no owner."""
     defaults: Defaults = Defaults()
+    """Keys for every benchmark. A benchmark's own outrank them."""
     benchmarks: list[Benchmark] = Field(min_length=1)
+    """What to train."""
     targets: dict[Name, Target] = Field(default={})
     """Where to run, by name. The first is the default."""
     sources: dict[Key, Source] = Field(default={})
@@ -109,6 +114,7 @@ class Suite(Strict):
     builds: dict[Key, Build] = Field(default={})
     """Steps that make files or images, by name."""
     checks: Checks | None = None
+    """What `stepwatch check` asks of the runs."""
     exports: list[Export] = Field(default=[])
     """Where the results go after every run of the suite."""
 

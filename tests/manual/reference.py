@@ -1,0 +1,136 @@
+"""The reference of commands and of suite keys, written from the code. `make docs` renews both pages."""
+
+import inspect
+import re
+from collections import Counter
+
+import click
+
+from stepwatch.suite.schema import json_schema
+from tests.manual.pages import COMMANDS, SUITE_KEYS, commands, help_examples
+
+MARK = "<!-- `make docs` writes the rest of this page from the code. -->"
+SHARED_FROM = 4
+"""An option of so many commands is described once."""
+PLACES = {
+    "Suite": ("The top level", None),
+    "Benchmark": ("A benchmark", "Defaults"),
+    "Defaults": ("A benchmark or `defaults`", "Tunable"),
+    "Tunable": ("A benchmark, `defaults`, an accelerator, `several_nodes` or a target", None),
+    "OnAccelerator": ("An entry of `accelerators`", "Tunable"),
+    "Matrix": ("`matrix`", None),
+    "OwnMetric": ("An entry of `metrics`", None),
+    "Figures": ("An entry of `reference`", None),
+    "Checks": ("`checks`", None),
+    "Target": ("A target", "Tunable"),
+    "Container": ("`container`", None),
+    "Login": ("`login`", None),
+    "Slurm": ("`slurm`", None),
+    "Kubernetes": ("`kubernetes`", None),
+    "Source": ("A source", None),
+    "Build": ("A build", None),
+    "Export": ("An export", None),
+}
+"""For each model of the schema: where in a suite it stands, and the model whose keys it has too."""
+
+
+def pages():
+    """The text that each page should have."""
+    parts = {COMMANDS: _commands(), SUITE_KEYS: _suite_keys()}
+    return {
+        page: "\n\n".join([page.read_text().partition(MARK)[0] + MARK, *text]) + "\n"
+        for page, text in parts.items()
+    }
+
+
+def _table(headings, rows):
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in rows)
+    lines = [f"| {' | '.join(row)} |" for row in (headings, *cells)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
+
+
+def _link(heading):
+    return f"[{heading}](#{re.sub(r'[^a-z_ -]', '', heading.lower()).replace(' ', '-')})"
+
+
+def _options(command):
+    """Each option's flag with its value, and its help. Click's own layout differs between its releases."""
+    options = [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
+    return [(f"{max(each.opts, key=len)} {_value(each)}".strip(), each.help) for each in options]
+
+
+def _value(option):
+    if option.is_flag:
+        return ""
+    return option.metavar or "|".join(getattr(option.type, "choices", [option.type.name.upper()]))
+
+
+def _escaped(text):
+    """Help is plain text, and must not be taken for Markdown."""
+    return re.sub(r"[\\<*]", r"\\\g<0>", text)
+
+
+def _option_table(options):
+    return _table(["Option", "Meaning"], [(f"`{flag}`", _escaped(meaning)) for flag, meaning in options])
+
+
+def _commands():
+    named = {" ".join(words): command for words, command in commands() if words}
+    uses = Counter(option for command in named.values() for option in _options(command))
+    shared = sorted(option for option, count in uses.items() if count >= SHARED_FROM)
+    yield "## Commands"
+    top = [(_link(name), each.get_short_help_str(200)) for name, each in named.items() if " " not in name]
+    yield _table(["Command", "Does"], top)
+    yield "## Shared options"
+    yield _option_table(shared)
+    for name, command in named.items():
+        yield f"{'#' * (1 + len(name.split()))} {name}"
+        yield f"    stepwatch {name} {' '.join(command.collect_usage_pieces(click.Context(command)))}"
+        yield re.split(r"\s*\x08?\s*Examples?:", inspect.cleandoc(command.help))[0].replace("\b\n", "")
+        yield f"For example: `{help_examples(command)[0][0][0]}`"
+        if own := [option for option in _options(command) if option not in shared]:
+            yield _option_table(own)
+        if flags := [option[0].split()[0] for option in _options(command) if option in shared]:
+            yield f"{_link('Shared options')}: {', '.join(f'`{flag}`' for flag in flags)}."
+
+
+def _suite_keys():
+    schema = json_schema()
+    models = {"Suite": schema, **schema["$defs"]}
+    assert models.keys() == PLACES.keys(), "say in PLACES where each model stands"
+    for name, (place, base) in PLACES.items():
+        model, inherited = models[name], models[base]["properties"] if base else {}
+        yield f"## {place}"
+        yield model["description"]
+        if base:
+            yield f"It also takes the keys under {_link(PLACES[base][0])}."
+        rows = [
+            (
+                f"`{key}`",
+                _meaning(key, field),
+                "required" if key in model.get("required", ()) else _default(field),
+            )
+            for key, field in model["properties"].items()
+            if key not in inherited
+        ]
+        yield _table(["Key", "Meaning", "Default"], rows)
+
+
+def _meaning(key, field):
+    assert "description" in field, f"the suite key `{key}` has no docstring"
+    choices = [choice for form in field.get("anyOf", [field]) for choice in form.get("enum", ())]
+    if choices:
+        return f"{field['description']} One of {', '.join(f'`{choice}`' for choice in choices)}."
+    return field["description"]
+
+
+def _default(field):
+    default = field.get("default")
+    if isinstance(default, bool):
+        return f"`{str(default).lower()}`"
+    return f"`{default}`" if isinstance(default, int | str) and default != "" else ""
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text)
