@@ -1,6 +1,5 @@
 """The cells of a results table. Each is of one series: runs that may not be compared are never averaged."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -129,7 +128,7 @@ class Source:
     def _for_any_host(self, figures: dict[str, Figure], nights: Sequence[Ints]) -> dict[str, Figure]:
         """A speed's interval also covers what the series' usual mix of hosts would have measured."""
         apart = self._offsets[np.concatenate(nights)].mean() - self._offsets[self._good].mean()
-        bias = math.sqrt(2) * abs(apart)  # a ratio adds two radii as squares, and two biases may add in full
+        bias = 2 * abs(apart)  # offsets are estimates, and in a ratio two of them may add up
         return {
             name: replace(figure, radius=figure.radius + bias * abs(figure.value))
             if figure.radius is not None
