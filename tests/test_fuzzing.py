@@ -34,11 +34,14 @@ from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.flows.transfer import importing
-from stepwatch.launchers import gpus, staging
+from stepwatch.launchers import gpus, kubernetes, slurm, staging
+from stepwatch.launchers.kubernetes_manifests import CONTAINER, FIRST_RANK, RUN_LABEL
 from stepwatch.model import xla
 from stepwatch.model.fields import parse_duration
+from stepwatch.model.job import Job
 from stepwatch.model.policy import Limit, parse_share
 from stepwatch.model.run import Declared
+from stepwatch.model.target import Target as LaunchTarget
 from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
 from stepwatch.readers import accelerators
 from stepwatch.readers.bytes.grouping import grouped
@@ -288,7 +291,35 @@ def figures(data):
     return spelling.parse_time(text(data))
 
 
+def polled(module, launcher, data):
+    """A scheduler's tools give this answer to every question."""
+    job = Job(id="a1", name="a", folder=Path("job"), argv=("true",), workdir=None, target=LaunchTarget())
+    with mock.patch.object(module, "call", return_value=text(data)), mock.patch.object(kubernetes, "PodLog"):
+        return launcher().poll({"12" if module is slurm else job.id: job})
+
+
+def kubectl_answers():
+    metadata = {"name": "a", "uid": "u", "labels": {RUN_LABEL: "a1"}}
+    ranks = {FIRST_RANK: "0", "batch.kubernetes.io/job-completion-index": "0"}
+    pod = {"kind": "Pod", "metadata": metadata | {"ownerReferences": [{"uid": "u"}], "annotations": ranks}}
+    ends = {
+        "Failed": {"terminated": {"reason": "OOMKilled", "exitCode": 137}},
+        "Suspended": {"waiting": {"reason": "ImagePullBackOff"}},
+    }
+    for condition, state in ends.items():
+        status = {"conditions": [{"type": condition, "status": "True"}]}
+        job = {"kind": "Job", "metadata": metadata, "spec": {}, "status": status}
+        containers = [{"name": CONTAINER, "state": state}]
+        status = {"phase": "Pending", "startTime": "2026-01-01T00:00:00Z", "containerStatuses": containers}
+        yield json.dumps({"items": [job, pod | {"status": status}]})
+
+
 TARGETS = {
+    "slurm": Target(
+        lambda data: polled(slurm, slurm.SlurmLauncher, data),
+        lambda: ["12|PENDING|Priority|stepwatch-a1\n13|RUNNING|None|x\n", "12|CANCELLED by 0\n"],
+    ),
+    "kubectl": Target(lambda data: polled(kubernetes, kubernetes.KubernetesLauncher, data), kubectl_answers),
     "log": Target(log, logs, ("public/*/*.log", "traps/*.log", "captured/*eval/metrics.jsonl")),
     "described": Target(log, described_logs, ("field/*.log",)),
     "bars": Target(log, bars_and_dictionaries, ("field/*bar*.log",)),

@@ -103,6 +103,15 @@ class KubernetesLauncher:
         return None
 
     def poll(self, jobs: Mapping[str, Job]) -> dict[str, Status]:
+        try:
+            return self._poll(jobs)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+            raise ServiceError(
+                f"kubectl's answer is not a list of Jobs and pods ({type(error).__name__}: {error}). "
+                "If `kubectl` is a wrapper, have it print nothing of its own."
+            ) from error
+
+    def _poll(self, jobs: Mapping[str, Job]) -> dict[str, Status]:
         objects: list[Manifest] = []
         for place in {tuple(_kubectl(job)) for job in jobs.values()}:
             get = [
