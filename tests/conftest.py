@@ -53,6 +53,13 @@ def cli():
     return Cli()
 
 
+@pytest.fixture
+def long_tests():
+    """For tests that need no service and take too long for a plain `make test`. `.ci/run` runs them."""
+    if not os.environ.get("STEPWATCH_TEST_LONG"):
+        pytest.skip("STEPWATCH_TEST_LONG is not set")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI provides every service, so there a skipped test is a failed one."""

@@ -202,7 +202,7 @@ def test_an_example_runs(name, place, cli, monkeypatch):
         assert shown is None or steady(printed) == steady(shown), printed
 
 
-@pytest.mark.skipif(not os.environ.get("STEPWATCH_TEST_LONG"), reason="STEPWATCH_TEST_LONG is not set")
+@pytest.mark.usefixtures("long_tests")
 def test_the_tutorial_can_be_followed(cli, monkeypatch):
     """Its steps build on each other. The first block installs stepwatch, which `.ci/installs` tries."""
     _, *others = blocks(TUTORIAL, "sh|console")

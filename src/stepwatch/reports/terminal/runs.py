@@ -11,7 +11,7 @@ from stepwatch.model.reference import Share
 from stepwatch.model.run import STATISTICS, Diagnosis, Run, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.steps import Floats
-from stepwatch.text import count, number, printable, quantity, some, table
+from stepwatch.text import number, printable, quantity, some, table
 
 _RATES = {"tokens_per_second_per_device": "tokens/s", "tflops_per_device": "TFLOP/s"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -149,7 +149,7 @@ def _said_once(runs: Sequence[RunInfo], lines_by_run: Sequence[Sequence[str]]) -
 
     def which(rows: Sequence[int]) -> str:
         if len(rows) == len(runs) > 1:
-            return f"all {count(len(runs), 'run')}"
+            return "both runs" if len(runs) == 2 else f"all {len(runs):,} runs"
         having = Counter(cases[row] for row in rows)
         named = (cases[row] if having[cases[row]] == repeats[cases[row]] else names[row] for row in rows)
         return some(dict.fromkeys(named))
