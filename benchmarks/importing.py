@@ -3,12 +3,14 @@
     python benchmarks/importing.py [--rows 30000] [--against PATH/bin/stepwatch] [--rebuild]
 
 The table has a thousand nights, each with a commit, a JAX version and an accelerator. Disk is what the whole home
-takes, store included. `--rebuild` then deletes the store, and times `store sync`.
+takes, store included. Beside another, ours is the median of three imports.
+`--rebuild` then deletes the store, and times `store sync`.
 """
 
 import argparse
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -71,6 +73,10 @@ def main():
             theirs, _, _ = measure(
                 "the other", [arguments.against, "import", table], Path(folder, "theirs"), rows
             )
+            again = [
+                measure("import", [*OURS, "import", table], Path(folder, name), rows)[0] for name in "ab"
+            ]
+            seconds = statistics.median([seconds, *again])
             print(f"{theirs / seconds:.1f} times as fast, by processor time")
             missed |= theirs / seconds < MIN_RATIO
         if arguments.rebuild:

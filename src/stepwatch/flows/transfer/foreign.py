@@ -204,12 +204,18 @@ class _Ids:
     """Gives each result of a source its id. The second of two equal results has another than the first."""
 
     def __init__(self) -> None:
-        self._turns: dict[int, int] = {}
+        self._firsts: set[str] = set()
+        """The import holds these very ids anyway, so they take little more memory here."""
+        self._turns: dict[str, int] = {}
+        """Only of what has come more than once."""
 
     def next(self, *content: object) -> tuple[str, int]:
         digest = rundir.content_id(*content)
-        number = int(digest, 16)  # half the memory of the text
-        turn = self._turns[number] = self._turns.get(number, 0) + 1
+        first = _id_of(digest, 1)
+        if first not in self._firsts:
+            self._firsts.add(first)
+            return first, 1
+        turn = self._turns[digest] = self._turns.get(digest, 1) + 1
         return _id_of(digest, turn), turn
 
 

@@ -83,6 +83,7 @@ class Intake:
     def take(self, offers: Iterable[Offer]) -> None:
         for batch in batches(offers, packs.RUNS):
             self._take(self._admitted(batch))
+            batch.clear()  # or two are in memory while the next is read
 
     def take_logs(self, runs: Sequence[Run], dated_by_user: bool) -> None:
         """One of which the store has a fuller version is not taken."""
