@@ -7,15 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from stepwatch.analysis.changes.hosts import ASSUMED_SPREAD
+from stepwatch.analysis.gate import loss_curves
 from stepwatch.analysis.gate.curves import Curve
+from stepwatch.analysis.gate.draft import Draft, Explanation, excused_failure, unjudged
+from stepwatch.analysis.gate.incidents import accepted_times
+from stepwatch.analysis.gate.outcomes import ending, good_before
 from stepwatch.analysis.gate.standing import LEARNING, level_began, noise_of, present_level, standing_of
-from stepwatch.analysis.gate.subjects import GOOD_RUNS
+from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject, day
+from stepwatch.analysis.gate.succession import against_predecessor
+from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.stats.estimates import Estimate, Noise, estimate
 from stepwatch.analysis.stats.student import critical
 from stepwatch.analysis.verdicts.checks import only_median_fell
 from stepwatch.analysis.verdicts.comparison import noise_note
+from stepwatch.model.decision import Decision
 from stepwatch.model.history import History
-from stepwatch.model.run import Note
+from stepwatch.model.policy import SPEED
+from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Finding, Side
 from stepwatch.text import count
@@ -28,7 +36,65 @@ _RECENT = 90
 """Runs of a base branch that tell whether it has slow nights."""
 
 
-def proposal(
+def as_proposed(
+    subject: Subject, suite: JudgedSuite, decisions: Sequence[Decision], archive: Archive, level: float
+) -> Draft:
+    """The findings of one series of a pull request. `level` is its share of `LEVEL`."""
+    if subject.newest.outcome != "ok":
+        return _of_failure(subject, decisions, archive)
+    draft, good, has_base = Draft(), subject.line.judged.good(), False
+    for curve in suite.curves[subject]:
+        if found := _against_base(curve, good, suite.offsets, level):
+            finding, first_sign = found
+            draft.findings.append(finding)
+            draft.first_sign |= first_sign and not _is_accepted(subject, finding.check, decisions)
+            has_base |= curve.check.is_main
+    if "loss" not in subject.policy.ignore and (
+        loss := loss_curves.of_proposal(subject.history, good, archive)
+    ):
+        draft.findings.append(loss)
+    if not has_base:
+        _add_without_base(draft, subject, archive)
+    elif any(finding.kind != "unchanged" for finding in draft.findings):
+        draft.explain_between(good_before(subject, np.inf), good["id"][0], archive)
+    draft.findings = [
+        replace(finding, kind="unchanged") if _is_accepted(subject, finding.check, decisions) else finding
+        for finding in draft.findings
+    ]
+    return draft
+
+
+def _of_failure(subject: Subject, decisions: Sequence[Decision], archive: Archive) -> Draft:
+    newest, base, good = subject.newest, subject.history, good_before(subject, np.inf)
+    if len(base) and base["outcome"][-1] not in ("ok", *NOT_ITS_FAULT):
+        return Draft([excused_failure(subject, "the base branch fails too")])
+    if newest.outcome in NOT_ITS_FAULT or not len(good) or _is_accepted(subject, "outcome", decisions):
+        return Draft([excused_failure(subject)])
+    message = f"the newest run {ending(newest)}; the last good run was on {day(good['time'][-1])}"
+    draft = Draft([Finding(check="outcome", kind="regressed", reasons=(Note("outcome", message),))])
+    draft.explain_between(good, newest.id, archive)
+    return draft
+
+
+def _add_without_base(draft: Draft, subject: Subject, archive: Archive) -> None:
+    """A pull request that changes the workload is told against the one that its base runs."""
+    if subject.predecessor and not len(subject.history):
+        own, earlier = subject.line.judged, subject.predecessor.history
+        across, suspects = against_predecessor(own, earlier, subject, archive)
+        draft.findings.append(across)
+        draft.explanations.append(Explanation(suspects))
+    else:
+        why = "the base branch has no good run of it that was measured in the same way"
+        draft.findings.append(unjudged(SPEED, "no-baseline", why))
+
+
+def _is_accepted(subject: Subject, check: str, decisions: Sequence[Decision]) -> bool:
+    """An acceptance covers the commit that it was made at."""
+    runs = subject.line.judged
+    return any(time in runs["time"] for time in accepted_times(decisions, runs.keys, check))
+
+
+def _against_base(
     curve: Curve, proposed: History, offsets: Mapping[str, float], level: float
 ) -> tuple[Finding, bool] | None:
     """The finding of one check, and whether another run is worth its cost. None where the sides do not compare."""
@@ -49,7 +115,10 @@ def proposal(
     spread = found.noise.sd if found.noise.source == "history" and scale.unit is None else None
     before = Side(scale.value(base), len(curve.runs) - level_began(curve), spread)
     after = Side(scale.value(base + found.difference), len(costs))
-    sign = len(costs) == 1 if kind == "regressed" else kind == "inconclusive" and found.difference > 2 * error
+    if kind == "regressed":
+        sign = len(costs) == 1
+    else:
+        sign = kind == "inconclusive" and found.difference > 2 * error
     if not check.is_main:
         worse = (kind == "regressed" or sign) and check.matters(before.value, after.value, len(costs))
         if not worse or only_median_fell(check, curve.runs.take(slice(-GOOD_RUNS, None)), proposed):

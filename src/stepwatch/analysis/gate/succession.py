@@ -24,6 +24,8 @@ from stepwatch.model.verdict import Finding, Side, Suspect
 _MACHINES = {*HARDWARE, "architecture"}
 _LONGEST_PAUSE = 14 * 86400
 """A label replaces one that ended no longer ago than this."""
+_OVERDUE = 2 * 86400
+"""A case that has run only on other hardware for so long has moved there."""
 
 
 def link(subjects: Sequence[Subject]) -> None:
@@ -71,6 +73,14 @@ def changed(before: Identity, after: Identity) -> dict[str, tuple[object, object
 
 def on_other_hardware(a: Subject, b: Subject) -> bool:
     return not _MACHINES.isdisjoint(differences(a.history.identity, b.history.identity))
+
+
+def was_left(subject: Subject) -> bool:
+    """Whether its case has gone on in another series. One that has begun on other hardware may well go on here too."""
+    if subject.successor is None or subject.line.proposed is not None:
+        return False
+    absence = subject.successor.history["time"][-1] - subject.history["time"][-1]
+    return absence > _OVERDUE or not on_other_hardware(subject, subject.successor)
 
 
 def went_back(subject: Subject) -> float | None:

@@ -37,6 +37,13 @@ class JudgedSuite:
     hits: dict[str, list[tuple[Incident, Hit]]] = field(default_factory=dict)
     """By series, oldest first."""
 
+    def hits_of(self, subject: Subject) -> list[tuple[Incident, Hit]]:
+        """Those that a series answers for: a slow machine is not its fault, nor is its base a pull request's."""
+        if subject.line.proposed is not None:
+            return []
+        found = self.hits.get(subject.history.key, [])
+        return [(incident, hit) for incident, hit in found if incident.kind != "machine"]
+
 
 def judge_suites(
     suites: Sequence[Sequence[Subject]],

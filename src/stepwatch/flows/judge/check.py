@@ -9,9 +9,8 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.analysis.gate.proposals import LEVEL
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.analysis.gate.succession import on_other_hardware
 from stepwatch.analysis.gate.suites import JudgedSuite, judge_suites
-from stepwatch.analysis.gate.verdicts import Setting, VerdictMaker
+from stepwatch.analysis.gate.verdicts import VerdictMaker
 from stepwatch.errors import UserError
 from stepwatch.flows.judge import warnings
 from stepwatch.flows.judge.archive import StoreArchive
@@ -112,10 +111,9 @@ def check(
         judged = judge_suites([each.subjects for each in loaded], archive, decisions, now, with_history)
         suites = list(zip(loaded, judged, strict=True))
         cases = sum(len(each.asked) for each in loaded)
-        setting = Setting(
-            archive, decisions, now, min(newest_time(store, selection.until), now), LEVEL / max(cases, 1)
-        )
-        series = [each for pair in suites for each in _verdicts(*pair, setting, selection)]
+        store_time = min(newest_time(store, selection.until), now)
+        maker = VerdictMaker(archive, decisions, now, store_time, proposal_level=LEVEL / max(cases, 1))
+        series = [each for pair in suites for each in _verdicts(*pair, maker, selection)]
         incidents = _incidents(suites, selection, every_branch)
         incidents = [
             _with_profiles(each, store) if with_history or each.state == "open" else each
@@ -147,25 +145,14 @@ def _why_nothing(store: Store, selection: Selection) -> str:
 
 
 def _verdicts(
-    loaded: LoadedSuite, suite: JudgedSuite, setting: Setting, selection: Selection
+    loaded: LoadedSuite, suite: JudgedSuite, maker: VerdictMaker, selection: Selection
 ) -> Iterator[JudgedSeries]:
-    """A series that its case has left has a verdict only while it has an open incident."""
     for subject in loaded.asked:
-        maker = VerdictMaker(subject, suite, setting)
         is_recent = selection.since is None or subject.line.judged["time"][-1] >= selection.since.timestamp()
         is_base_only = loaded.branch[1] and subject.line.proposed is None
-        was_left = subject.line.proposed is None and _was_left(subject)
-        if is_recent and not is_base_only and (maker.has_open_incident or not (was_left or maker.is_retired)):
-            verdict = maker.verdict()
-            yield JudgedSeries(verdict, subject, suite, {}, maker.first_sign)
-
-
-def _was_left(subject: Subject) -> bool:
-    """A case that has begun on other hardware may well go on here too, until it is overdue."""
-    if subject.successor is None:
-        return False
-    overdue = subject.successor.history["time"][-1] - subject.history["time"][-1] > 2 * 86400
-    return overdue or not on_other_hardware(subject, subject.successor)
+        if is_recent and not is_base_only and maker.is_current(subject, suite):
+            verdict, first_sign = maker.verdict(subject, suite)
+            yield JudgedSeries(verdict, subject, suite, {}, first_sign)
 
 
 def _incidents(
