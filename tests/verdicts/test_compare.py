@@ -211,3 +211,8 @@ def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
     assert (verdict["verdict"], verdict["codes"][0]) == ("inconclusive", "rule-seam")
     [verdict] = cli.json("compare", "rule=csv", "llama")["verdicts"]
     assert (verdict["after"]["runs"], verdict["codes"][0]) == (12, "rule-seam")
+
+
+def test_a_run_that_both_sides_leave_out_is_counted_once(cli):
+    store([run_with(1, 0), run_with(1, 1), run_with(2, 2, trial="manual")])
+    assert "left out 1 run " in cli("compare", "llama", "llama").stdout

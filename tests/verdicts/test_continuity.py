@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from stepwatch.model.run import Context
+from stepwatch.model.run import Context, Control
 from tests.builders import FACTS
 from tests.launching.helpers import write_suite
 from tests.verdicts.nights import nights, run_with, store
@@ -109,3 +109,51 @@ def test_a_label_that_replaces_another_is_held_against_it(cli):
     store([replace(run_with(1.1, 10), labels={"jax": "0.8.2"})])
     [verdict] = cli.json("check", status=None)["verdicts"]
     assert (verdict["change"], keys(verdict)) == (pytest.approx(0.1, abs=0.01), ["jax"])
+
+
+@pytest.mark.parametrize("old, new", [(8, 12), (40, 20)])
+def test_a_run_with_a_former_workload_closes_no_regression(cli, old, new):
+    store([*nights([1] * old), *nights([2] * new + [2.6] * 3, first=old, facts=LARGER)])
+    store([run_with(1, old + new + 2.5)])
+    assert regressed(cli)["change"] == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("outcome", ["ok", "oom"])
+def test_a_workload_that_was_tried_on_two_days_is_not_missed(cli, outcome):
+    write_suite({"name": "llama", "command": "true"}, name="nightly", checks={"silence": "36h"})
+    store([*nights([1] * 18), *(run_with(2, day, facts=LARGER, outcome=outcome) for day in (9.5, 12.5))])
+    [verdict] = cli.json("check", "until=2026-01-18")["verdicts"]
+    kinds = [each["kind"] for each in cli.json("incidents", "--all", "until=2026-01-18")["incidents"]]
+    assert verdict["verdict"] == "unchanged"
+    assert "silence" not in kinds
+
+
+def test_of_two_workloads_that_run_every_night_one_can_fall_silent(cli):
+    store([*nights([1] * 14), *nights([2] * 6, first=4, facts=LARGER)])
+    assert regressed(cli)["failed"] == ["silence"]
+
+
+def test_repeats_do_not_make_a_weekly_case_overdue(cli):
+    store(nights([1] * 20))
+    store(run_with(1, 7 * week + turn / 100, name="weekly") for week in range(3) for turn in range(12))
+    assert cli.json("incidents", "--all")["incidents"] == []
+
+
+def test_a_busier_branch_does_not_hide_that_main_is_slow(cli):
+    store(nights([1] * 10 + [1.2] * 3, first=3, context=Context(branch="main")))
+    store(run_with(1, night + 0.1, context=Context(branch="release")) for night in range(16))
+    assert "branch=main" in cli("check").stderr
+
+
+def test_a_new_name_selects_its_history_before_its_first_run(cli):
+    store(nights([1] * 10 + [1.2] * 2))
+    write_suite({"name": "llama2", "was": ["llama"], "command": "true"}, name="nightly")
+    assert regressed(cli, "llama2")["name"] == "llama2"
+
+
+def test_a_history_follows_any_number_of_renames(cli):
+    store(nights([1] * 10 + [1.2] * 2, name="a"))
+    for night, (old, new) in enumerate(["ab", "bc", "cd"], 12):
+        store([run_with(1.2, night, name=new, control=Control(earlier_names=(old,)))])
+    [verdict] = cli.json("check", status=1)["verdicts"]
+    assert verdict["name"] == "d"

@@ -34,6 +34,8 @@ class Mark:
     """That run's, in Unix seconds."""
     opened: float | None = None
     """When the regression that is meant was noticed. None means all that had begun."""
+    began: float | None = None
+    """The time of that regression's first bad run."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,13 @@
 """An incident is a function of runs and decisions. This is the only place that works it out."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 
 from stepwatch.analysis.gate.subjects import Occurrence, Subject
 from stepwatch.analysis.verdicts.suspects import is_deliberate
-from stepwatch.model.decision import Decision, Mark
+from stepwatch.model.decision import Decision, Mark, set_aside
 from stepwatch.model.incident import Hit, Incident, State
 from stepwatch.model.policy import SPEED
 from stepwatch.model.verdict import Verdict
@@ -33,7 +33,8 @@ def incidents_of(
             groups.append(group := [])
             joinable.append(group)
         group.append(found)
-    return [_incident(group, decisions, mutes) for group in groups]
+    aside = set_aside(decisions) if groups else {}
+    return [_incident(group, decisions, mutes, aside) for group in groups]
 
 
 def regressions_in(verdicts: Sequence[Verdict]) -> list[Incident]:
@@ -77,13 +78,15 @@ def accepted_times(decisions: Sequence[Decision], keys: Sequence[str], check: st
     """The times of a series' runs at which a check was accepted or called invalid, and not reopened since."""
     times: list[float] = []
     for decision in decisions:
-        for mark in decision.marks if decision.action in _STATES else ():
-            if mark.check == check and mark.series in keys:
-                times = (
-                    [t for t in times if t < (mark.opened or 0)]
-                    if decision.action == "reopen"
-                    else [*times, mark.time]
-                )
+        if decision.action not in _STATES:
+            continue
+        for mark in decision.marks:
+            if mark.check != check or mark.series not in keys:
+                continue
+            if decision.action == "reopen":
+                times = [time for time in times if time < (mark.opened or 0)]
+            else:
+                times.append(mark.time)
     return times
 
 
@@ -114,16 +117,21 @@ def _same_change(group: Sequence[Occurrence], found: Occurrence) -> bool:
 
 
 def _incident(
-    group: Sequence[Occurrence], decisions: Sequence[Decision], mutes: Mapping[str, Decision]
+    group: Sequence[Occurrence],
+    decisions: Sequence[Decision],
+    mutes: Mapping[str, Decision],
+    aside: Collection[str],
 ) -> Incident:
+    """`aside` are the ids of the runs that were set aside."""
     first = group[0]
-    name = hashlib.sha256(f"{first.kind} {first.hit.finding.check} {first.raised_by}".encode()).hexdigest()[
-        :_ID_LENGTH
-    ]
+    digest = hashlib.sha256(f"{first.kind} {first.hit.finding.check} {first.raised_by}".encode())
+    name = digest.hexdigest()[:_ID_LENGTH]
     said = [
-        each for each in decisions if each.incident == name or any(_marks(each, found) for found in group)
+        each
+        for each in decisions
+        if each.incident == name or any(_marks(each, found, aside) for found in group)
     ]
-    hits = [_muted(_decided(found, said, name), found, mutes) for found in group]
+    hits = [_muted(_decided(found, said, name, aside), found, mutes) for found in group]
     ended = [hit for hit in hits if hit.closed]
     last = max(ended, key=lambda hit: hit.closed or _NO_TIME) if len(ended) == len(hits) else None
     raised = [
@@ -148,34 +156,39 @@ def _incident(
     )
 
 
-def _marks(decision: Decision, found: Occurrence) -> bool:
-    return any(True for _ in _matching(decision.marks, found))
+def _marks(decision: Decision, found: Occurrence, aside: Collection[str]) -> bool:
+    """Whether a decision is about this hit. The run that it was made at tells the branch that it was made on."""
+    history, check = found.subject.history, found.host or found.hit.finding.check
+    for mark in decision.marks:
+        if mark.series in history.keys and mark.check == check and _fits_in_time(mark, found):
+            outlived_its_run = mark.run in aside and found.hit.began.timestamp() <= mark.time
+            if outlived_its_run or mark.run in history["id"]:
+                return True
+    return False
 
 
-def _matching(marks: Sequence[Mark], found: Occurrence) -> Iterator[Mark]:
-    hit, history = found.hit, found.subject.history
-    for mark in marks:
-        if mark.series not in history.keys or mark.check != (found.host or hit.finding.check):
-            continue
-        if mark.opened is None:
-            lasted = hit.closed is None or mark.time < hit.closed.timestamp()
-            if hit.began.timestamp() <= mark.time and lasted and mark.run in history["id"]:
-                yield mark
-        elif found.window[0] < mark.opened <= hit.opened.timestamp() and mark.run in history["id"]:
-            yield mark
-
-
-def _decided(found: Occurrence, decisions: Sequence[Decision], name: str) -> Hit:
-    """A limit is changed in the suite: no decision closes it."""
+def _fits_in_time(mark: Mark, found: Occurrence) -> bool:
+    """Runs that are set aside can make a change show later, and an older history can make it show sooner."""
     hit = found.hit
-    for decision in decisions if hit.finding.check != "limits" else ():
-        whole = decision.incident is not None and hit.began <= decision.time and decision.incident == name
-        if decision.action in _STATES and (whole or _marks(decision, found)):
+    if mark.opened is None:
+        return hit.began.timestamp() <= mark.time and (
+            hit.closed is None or mark.time < hit.closed.timestamp()
+        )
+    times = (time for time in (mark.began, mark.opened) if time is not None)
+    return any(found.window[0] < time <= hit.opened.timestamp() for time in times)
+
+
+def _decided(found: Occurrence, decisions: Sequence[Decision], name: str, aside: Collection[str]) -> Hit:
+    """By the last decision on its state. A limit is changed in the suite: no decision closes it."""
+    hit = found.hit
+    if hit.finding.check == "limits":
+        return hit
+    for decision in reversed(decisions):
+        is_of_whole = decision.incident == name and hit.began <= decision.time
+        if decision.action in _STATES and (is_of_whole or _marks(decision, found, aside)):
             state = _STATES[decision.action]
-            hit = (
-                found.hit
-                if state == "open"
-                else replace(hit, state=state, closed=max(decision.time, hit.opened))
+            return (
+                hit if state == "open" else replace(hit, state=state, closed=max(decision.time, hit.opened))
             )
     return hit
 

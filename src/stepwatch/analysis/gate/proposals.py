@@ -115,10 +115,9 @@ def _against_base(
     spread = found.noise.sd if found.noise.source == "history" and scale.unit is None else None
     before = Side(scale.value(base), len(curve.runs) - level_began(curve), spread)
     after = Side(scale.value(base + found.difference), len(costs))
-    if kind == "regressed":
-        sign = len(costs) == 1
-    else:
-        sign = kind == "inconclusive" and found.difference > 2 * error
+    rests_on_one_run = kind == "regressed" and len(costs) == 1
+    looks_worse = kind == "inconclusive" and found.difference > 2 * error
+    sign = rests_on_one_run or looks_worse
     if not check.is_main:
         worse = (kind == "regressed" or sign) and check.matters(before.value, after.value, len(costs))
         if not worse or only_median_fell(check, curve.runs.take(slice(-GOOD_RUNS, None)), proposed):

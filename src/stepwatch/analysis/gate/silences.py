@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stepwatch.analysis.changes.panel import NIGHT_GAP
+from stepwatch.analysis.changes.panel import LONGEST_NIGHT, NIGHT_GAP
 from stepwatch.analysis.gate.outcomes import is_among
 from stepwatch.analysis.gate.subjects import Occurrence, Subject, day, moment
 from stepwatch.model.incident import Hit
@@ -15,7 +15,8 @@ from stepwatch.model.verdict import Finding
 _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
 _GAPS = 30
-_LEAST_DISUSE = 7 * 86400
+"""How many of its newest days with a run tell a case's rhythm."""
+_LEAST_STALE, _LEAST_DISUSE = 3 * 86400, 7 * 86400
 
 
 def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Occurrence]:
@@ -55,19 +56,41 @@ def disuse(subject: Subject, store_time: float) -> Finding | None:
     times, policy = subject.history["time"], subject.policy
     if policy.silence or "silence" in policy.ignore or not len(times):
         return None
-    if subject.history.identity["suite"] is not None and len(times) >= _RHYTHM_RUNS:
+    if subject.history.identity["suite"] is not None and _has_rhythm(times):
         return None
-    if store_time - times[-1] <= max(_LEAST_DISUSE, _MISSED * np.diff(times[-_GAPS:]).max(initial=0)):
+    if store_time - times[-1] <= max(_LEAST_DISUSE, _MISSED * _gaps(times).max(initial=0)):
         return None
     note = Note("disused", f"no run since {day(times[-1])}; if it was retired, accept this")
     return Finding(check="silence", kind="inconclusive", reasons=(note,))
 
 
+def _longer_gap(times: Floats) -> float | None:
+    """How long a case with these runs may usually go without one. None where it has too few to tell."""
+    return float(np.quantile(_gaps(times), 0.9)) if _has_rhythm(times) else None
+
+
+def stale_after(times: Floats) -> float:
+    """For how long a suite with these runs may have none before that is told."""
+    if len(times) < _RHYTHM_RUNS:
+        return _LEAST_DISUSE
+    return min(max(_MISSED * (_longer_gap(times) or 0), _LEAST_STALE), _LEAST_DISUSE)
+
+
+def _has_rhythm(times: Floats) -> bool:
+    return len(times) >= _RHYTHM_RUNS and times[-1] - times[0] > LONGEST_NIGHT and len(_gaps(times)) > 0
+
+
+def _gaps(times: Floats) -> Floats:
+    """From each day's last run to the next's: repeats and pushes tell nothing of how often a case is due."""
+    is_last_of_day = np.diff(times // 86400, append=np.inf) > 0
+    return np.diff(times[is_last_of_day][-_GAPS:])
+
+
 def _missed(times: Floats, suite_times: Floats) -> float | None:
     """When the suite first ran although a case with these runs was overdue."""
-    if len(times) < _RHYTHM_RUNS:
+    if (gap := _longer_gap(times)) is None:
         return None
-    due = times[-1] + max(_MISSED * float(np.quantile(np.diff(times[-_GAPS:]), 0.9)), _LEAST_SILENCE)
+    due = times[-1] + max(_MISSED * gap, _LEAST_SILENCE)
     row = int(np.searchsorted(suite_times, due, "right"))
     return float(suite_times[row]) if row < len(suite_times) else None
 
@@ -81,7 +104,6 @@ def _taken_over(subject: Subject, after: float) -> float | None:
 
 
 def _ran_as_another(subject: Subject, begin: float, end: float) -> bool:
-    """Whether its case ran meanwhile, under a workload that it has since given up."""
-    return any(
-        ((other.history["time"] > begin) & (other.history["time"] <= end)).any() for other in subject.detours
-    )
+    """Whether its case ran meanwhile: under a workload that it has since given up, or under its usual one."""
+    others = [*subject.detours, subject.successor] if subject.successor else subject.detours
+    return any(((other.history["time"] > begin) & (other.history["time"] <= end)).any() for other in others)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stepwatch.analysis.changes.ledger import HOLD
 from stepwatch.analysis.changes.panel import NIGHT_GAP
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject, day
 from stepwatch.analysis.stats.estimates import Noise, estimate
@@ -23,7 +24,9 @@ from stepwatch.model.verdict import Finding, Side, Suspect
 
 _MACHINES = {*HARDWARE, "architecture"}
 _LONGEST_PAUSE = 14 * 86400
-"""A label replaces one that ended no longer ago than this."""
+"""A label replaces one that ended no longer ago than this, and a workload that was kept longer was no mere try."""
+_OCCASIONAL = 0.5
+"""A workload that ran on a few days, and on at most this share of another's, was tried by hand."""
 _OVERDUE = 2 * 86400
 """A case that has run only on other hardware for so long has moved there."""
 
@@ -84,16 +87,18 @@ def was_left(subject: Subject) -> bool:
 
 
 def went_back(subject: Subject) -> float | None:
-    """When its case returned to the workload that it had before, if it has."""
+    """When its case returned to the workload that it had before, if this one was only tried.
+
+    A workload that has lasted is the usual one, and a run of an earlier one is then somebody's experiment.
+    """
     other = subject.successor
-    if (
-        other is None
-        or on_other_hardware(subject, other)
-        or other.history["time"][0] > subject.history["time"][0]
-    ):
+    if other is None or on_other_hardware(subject, other):
         return None
-    times = other.history["time"]
-    return float(times[times > subject.history["time"][-1]][0])
+    own, theirs = subject.history["time"], other.history["time"]
+    before = theirs[theirs < own[0]]
+    if not len(before) or own[-1] - own[0] > min(before[-1] - before[0], _LONGEST_PAUSE):
+        return None
+    return float(theirs[theirs > own[-1]][0])
 
 
 def against_predecessor(
@@ -104,7 +109,8 @@ def against_predecessor(
     earlier = earlier.take(earlier["time"] < own["time"][0]).good().take(slice(-GOOD_RUNS, None))
     first = own.good().take(slice(GOOD_RUNS))
     like_work = different.keys().isdisjoint((*WORKLOAD, *_MACHINES))
-    metric = STEP_TIME if like_work and np.isnan(_rates(first) + _rates(earlier).sum()).all() else RATE
+    have_rates = all(len(_known(_rates(side))) for side in (earlier, first))
+    metric = STEP_TIME if like_work and not have_rates else RATE
     old, new = (
         _known(side.values(STEP_TIME) if metric == STEP_TIME else _rates(side)) for side in (earlier, first)
     )
@@ -146,10 +152,19 @@ def _labels(subject: Subject) -> object:
 
 
 def _follows(other: Subject, subject: Subject) -> bool:
-    """Whether one series has run since another's last run, and never during its time."""
+    """Whether one series has run since another's last run, and that one was no regular companion of it."""
     times, own = other.history["time"], subject.history["time"]
-    since = times[times >= own[0]]
-    return len(since) > 0 and bool(since[0] > own[-1])
+    if times[-1] <= own[-1]:
+        return False
+    meanwhile = times[(times >= own[0]) & (times <= own[-1])]
+    if not len(meanwhile):
+        return True
+    was_occasional = _days(own) <= _OCCASIONAL * _days(times[times <= own[-1]]) and _days(own) < HOLD
+    return was_occasional and times[-1] - own[-1] > NIGHT_GAP and not on_other_hardware(other, subject)
+
+
+def _days(times: Floats) -> int:
+    return len(np.unique(times // 86400))
 
 
 def _side_by_side(older: Subject, newer: Subject) -> bool:

@@ -68,9 +68,10 @@ def command(
     words, path = suites.judged(selection, suite)
     if reason is not None:
         accepted = Triage(workspace, path, min_change).accept(words, reason)
-        lines = [
-            f"accepted: {verdict.name} ({', '.join(verdict.failed) or 'silence'})" for verdict in accepted
-        ]
+        lines = []
+        for verdict in accepted:
+            checks = [name for name in verdict.failed if name != "limits"]
+            lines.append(f"accepted: {verdict.name} ({', '.join(checks) or 'silence'})")
         tell(*lines or ["there was no regression to accept"])
     if confirm:
         from stepwatch.flows.experiments import confirm as confirming

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ from stepwatch.suite.policies import Policies
 
 _PROFILED_HITS = 3
 """Of one incident: reading a profile takes seconds."""
+_LAST_TIME = datetime(9999, 1, 1, tzinfo=timezone.utc)
+"""A later one may be no date in UTC."""
 
 
 class NothingToJudge(UserError):
@@ -96,7 +98,7 @@ def check(
     With `every_branch`, the incidents are those of all branches, unless one is selected.
     """
     selection, here = workspace.selection(*words), workspace.context
-    now = (selection.until or rundir.now()).timestamp()
+    now = min(selection.until or rundir.now(), _LAST_TIME).timestamp()
     every_branch = every_branch and "branch" not in selection.wanted
     with workspace.open_store() as store:
         archive, decisions = StoreArchive(store), kept.known(store, workspace)

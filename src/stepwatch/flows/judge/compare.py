@@ -56,7 +56,7 @@ def compare(
     with workspace.open_store() as store:
         aside = set_aside(decisions.known(store, workspace))
         (before, not_before), (after, not_after) = (_side(text, store, declared, aside) for text in (a, b))
-        left_out = Counter(map(_case, (*not_before, *not_after)))
+        left_out = Counter({run.id: _case(run) for run in (*not_before, *not_after)}.values())
         pairs = pair_up(before, after, named_by_file=names_a_path(a) or names_a_path(b))
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs], policies, aside)

@@ -211,7 +211,8 @@ def _marks(
         runs = subjects[incident.id, hit.series].history
         runs = runs if hit.finding.check in ("outcome", "silence") else runs.good()
         name = incident.host or hit.finding.check
-        yield Mark(hit.series, name, runs["id"][-1], float(runs["time"][-1]), hit.opened.timestamp())
+        opened, began = hit.opened.timestamp(), hit.began.timestamp()
+        yield Mark(hit.series, name, runs["id"][-1], float(runs["time"][-1]), opened, began)
 
 
 def _marks_without_incident(verdict: Verdict, subject: Subject) -> Iterator[Mark]:

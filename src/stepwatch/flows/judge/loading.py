@@ -22,6 +22,8 @@ Branch = tuple[str, str]
 _OF_THE_LINE = ("branch", "base_branch")
 _REPEATS = 30
 """How many of a pull request's newest runs may be repeats of one commit."""
+_ACTIVE = 3 * 86400
+"""A branch is active for so long after a run."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,13 @@ class Loader:
         """By suite: every series of each suite that has a selected one."""
         series = self.store.series()
         _check_keys(series, self.selection)
-        names = {identity["name"] for key, identity in series.items() if self._is_selected(key, identity)}
+        new_names = self._renames_in_suite()
+        names = {
+            identity["name"]
+            for key, identity in series.items()
+            for name in (identity["name"], new_names.get(identity["name"]))
+            if name and self._is_selected(key, {**identity, "name": name})
+        }
         suites = {identity["suite"] for identity in series.values() if identity["name"] in names}
         if None not in suites:  # results with no suite join whichever suite has their case
             series = {
@@ -85,7 +93,7 @@ class Loader:
         in_ci: bool,
         every_branch: bool,
     ) -> Iterator[LoadedSuite]:
-        """On each branch that is asked for, and on its busiest. A CI job is never judged by another pull request."""
+        """On each branch that is asked for, on its busiest, and on those that a reader may be warned of."""
         identities = self.store.series()
         for name, members in histories.items():
             selected = [
@@ -93,22 +101,16 @@ class Loader:
                 for each in members
                 if any(self._is_selected(key, self._as_known(each, identities[key])) for key in each.keys)
             ]
-            trunk = (trunk_of(members), "")
-            asked: dict[Branch, set[str]] = {}
-            newest = {_setup(each): each for each in sorted(members, key=lambda each: each["time"][-1])}
-            for history in selected:
-                lines = (
-                    newest_branch(each, proposals=not in_ci) for each in (newest[_setup(history)], history)
-                )
-                if own := branch or next(filter(None, lines), None):
-                    asked.setdefault(trunk if own == ("", "") and not branch else own, set()).add(history.key)
-            others = (
-                {(each, "") for history in members for each in branches_of(history) if each}
-                if every_branch
-                else set()
-            )
-            keys = {history.key for history in selected}
-            for each in dict.fromkeys([trunk, *asked, *sorted(others)]) if selected else ():
+            if not selected:
+                continue
+            keys, trunk = {history.key for history in selected}, (trunk_of(members), "")
+            asked = {branch: keys} if branch else _by_newest_branch(selected, members, trunk, in_ci)
+            others: list[Branch] = []
+            if every_branch:
+                others = _branches(members, since=-np.inf)
+            elif branch is None:
+                others = _branches(selected, since=max(each["time"][-1] for each in members) - _ACTIVE)
+            for each in dict.fromkeys([trunk, *asked, *others]):
                 subjects = self._subjects(members, each)
                 chosen = [subject for subject in subjects if subject.line.judged.key in keys]
                 own_verdict = [
@@ -160,20 +162,47 @@ class Loader:
     def _renames(self, histories: Sequence[History]) -> Renames:
         """From the suite file, and from what the newest run of each series was launched with."""
         runs = self.archive.infos(history["id"][-1] for history in histories)
-        renames = {
-            (run.suite, old): run.name
-            for run in sorted(runs, key=lambda run: run.time)
-            for old in run.control.earlier_names
-        }
+        renames: dict[tuple[str | None, str], str] = {}
+        for run in sorted(runs, key=lambda run: run.time):
+            for old in run.control.earlier_names:
+                renames = _with_rename(renames, run.suite, old, run.name)
         if suite := self.policies.suite:
-            names = {benchmark.name for benchmark in suite.benchmarks}
-            renames = {
-                key: new for key, new in renames.items() if key[0] != suite.name or key[1] not in names
-            }
-            renames |= {(suite.name, old): each.name for each in suite.benchmarks for old in each.was}
-        for (suite_name, old), new in list(renames.items()):
-            renames[suite_name, old] = renames[None, old] = renames.get((suite_name, new), new)
-        return renames
+            for benchmark in suite.benchmarks:
+                renames.pop((suite.name, benchmark.name), None)
+            for old, new in self._renames_in_suite().items():
+                renames = _with_rename(renames, suite.name, old, new)
+        return renames | {(None, old): new for (_, old), new in renames.items()}
+
+    def _renames_in_suite(self) -> dict[str, str]:
+        benchmarks = self.policies.suite.benchmarks if self.policies.suite else ()
+        return {old: benchmark.name for benchmark in benchmarks for old in benchmark.was}
+
+
+def _with_rename(
+    renames: Renames, suite: str | None, old: str, new: str
+) -> dict[tuple[str | None, str], str]:
+    """What was renamed to the old name goes on to the new one."""
+    moved = {key: new if (key[0], name) == (suite, old) else name for key, name in renames.items()}
+    return moved | {(suite, old): new}
+
+
+def _by_newest_branch(
+    selected: Sequence[History], members: Sequence[History], trunk: Branch, in_ci: bool
+) -> dict[Branch, set[str]]:
+    """The keys of some series, by the branch of their case's newest run. No CI job goes by another pull request."""
+    newest = {_setup(each): each for each in sorted(members, key=lambda each: each["time"][-1])}
+    keys: dict[Branch, set[str]] = {}
+    for history in selected:
+        of_case = newest_branch(newest[_setup(history)], proposals=not in_ci)
+        if branch := of_case or newest_branch(history, proposals=not in_ci):
+            keys.setdefault(trunk if branch == ("", "") else branch, set()).add(history.key)
+    return keys
+
+
+def _branches(histories: Sequence[History], since: float) -> list[Branch]:
+    """Those that have had an ordinary run since some time."""
+    names = {name for each in histories for name in branches_of(each.take(each["time"] >= since))}
+    return [(name, "") for name in sorted(names) if name]
 
 
 def _setup(history: History) -> tuple[object, ...]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stepwatch import rundir
+from stepwatch.analysis.gate.silences import stale_after
 from stepwatch.analysis.gate.subjects import day, moment
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.errors import UserError
@@ -13,7 +14,6 @@ from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import Incident
 from stepwatch.model.run import Note
-from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Stale
 from stepwatch.reports.incidents import headline
 from stepwatch.store.store import Store
@@ -22,7 +22,7 @@ from stepwatch.text import count, natural_order, some
 if TYPE_CHECKING:
     from stepwatch.flows.execute.batches import Batch
 
-_STALE, _AHEAD = 3 * 86400, 86400
+_AHEAD = 86400
 _Suites = Sequence[tuple[LoadedSuite, JudgedSuite]]
 
 
@@ -62,7 +62,7 @@ def unfinished_batches() -> "list[Batch]":
 def _of_branches(
     suites: _Suites, incidents: Sequence[Incident], branch: Branch | None, workspace: Workspace
 ) -> Iterator[Note]:
-    shown = {incident.id for incident in incidents if incident.state == "open"}
+    told = {incident.id for incident in incidents if incident.state == "open"}
     for loaded, judged in suites:
         own, base = loaded.branch
         if base and branch is None and loaded.asked:
@@ -74,12 +74,11 @@ def _of_branches(
         elsewhere = {subject.history.key for subject in loaded.selected} - {
             each.history.key for each in loaded.asked
         }
-        for incident in judged.incidents if loaded.is_trunk and own else ():
-            if (
-                incident.fails
-                and incident.id not in shown
-                and any(hit.series in elsewhere for hit in incident.hits)
-            ):
+        for incident in judged.incidents if own and not base else ():
+            is_own = loaded.is_trunk or incident.branch == own
+            is_hidden = incident.id not in told and any(hit.series in elsewhere for hit in incident.hits)
+            if incident.fails and is_own and is_hidden:
+                told.add(incident.id)
                 message = (
                     f"the branch {own} is not judged here, and has the open incident {incident.id}: "
                     f"{headline(incident)}; give branch={own}"
@@ -98,7 +97,7 @@ def _of_dates(suites: _Suites, now: float) -> Iterator[Note]:
         times = max((subject.line.judged["time"] for subject in loaded.subjects), key=lambda each: each[-1])
         if times[-1] - now > _AHEAD:
             ahead.append(times[-1])
-        if now - times[-1] > _longest_pause(times):
+        if now - times[-1] > stale_after(times):
             stopped.append((loaded.name, float(times[-1])))
     if ahead:
         message = (
@@ -108,13 +107,6 @@ def _of_dates(suites: _Suites, now: float) -> Iterator[Note]:
         yield Note("future", message)
     if stopped:
         yield _stale(sorted(stopped, key=lambda each: natural_order(each[0] or "")), now)
-
-
-def _longest_pause(times: Floats) -> float:
-    """A suite is stale after two and a half of its usual gaps."""
-    gaps = sorted(times[-30:][1:] - times[-30:][:-1])
-    usual = float(gaps[int(0.9 * (len(gaps) - 1))]) if len(gaps) > 3 else _STALE
-    return max(_STALE, min(2.5 * usual, 7 * 86400))
 
 
 def _stale(stopped: Sequence[tuple[str | None, float]], now: float) -> Stale:
