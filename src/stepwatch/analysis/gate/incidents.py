@@ -23,9 +23,7 @@ def incidents_of(
     """Those of one suite on one branch, oldest first. Decisions change no grouping, and so no id."""
     groups: list[list[Occurrence]] = []
     joinable: list[list[Occurrence]] = []
-    for found in sorted(
-        occurrences, key=lambda each: (each.hit.opened, each.hit.finding.check != SPEED, each.raised_by)
-    ):
+    for found in sorted(occurrences, key=_in_order_of_raising):
         joinable = [group for group in joinable if _may_grow(group, found.hit.opened)]
         group = next((group for group in joinable if _same_event(group, found)), None)
         group = group or next((group for group in reversed(joinable) if _same_change(group, found)), None)
@@ -90,6 +88,11 @@ def accepted_times(decisions: Sequence[Decision], keys: Sequence[str], check: st
     return times
 
 
+def _in_order_of_raising(found: Occurrence) -> tuple[datetime, bool, str]:
+    """Of those that one run raised, speed names the incident."""
+    return found.hit.opened, found.hit.finding.check != SPEED, found.raised_by
+
+
 def _may_grow(group: Sequence[Occurrence], now: datetime) -> bool:
     return any(each.hit.closed is None or each.hit.closed >= now for each in group)
 
@@ -134,9 +137,9 @@ def _incident(
     hits = [_muted(_decided(found, said, name, aside), found, mutes) for found in group]
     ended = [hit for hit in hits if hit.closed]
     last = max(ended, key=lambda hit: hit.closed or _NO_TIME) if len(ended) == len(hits) else None
-    raised = [
-        each.hit.opened for each in group if each is first or (first.event and each.event == first.event)
-    ]
+    # Cases that were noticed together raised it only with the last of their runs.
+    together = [each for each in group if each is first or (first.event and each.event == first.event)]
+    opened = max(each.hit.opened for each in together)
     texts = {each.action: each.text for each in said}
     history = first.subject.history
     return Incident(
@@ -145,8 +148,8 @@ def _incident(
         branch=next(iter(history["branch"][history["id"] == first.raised_by]), None) or None,
         kind=first.kind,
         state=last.state if last else "open",
-        began=min(each.hit.began for each in group if each.hit.opened <= max(raised)),
-        opened=max(raised),
+        began=min(each.hit.began for each in group if each.hit.opened <= opened),
+        opened=opened,
         closed=last.closed if last else None,
         hits=tuple(sorted(hits, key=_worst_first)),
         host=first.host,

@@ -87,8 +87,9 @@ def _occurrence(curve: Curve, episode: Episode, whole: Episode, archive: Archive
     assert curve.followed
     rise, fall, runs = episode.rise, episode.fall, curve.runs
     times, ids, bad = runs["time"], runs["id"], _bad_runs(curve, episode)
-    is_newest = [each for each in curve.followed.episodes if not each.fall][-1:] == [whole]
-    level = present_level(curve) if is_newest and episode.level == whole.level else episode.level
+    still_open = [each for each in curve.followed.episodes if not each.fall]
+    reaches_tonight = bool(still_open) and still_open[-1] == whole and episode.level == whole.level
+    level = present_level(curve) if reaches_tonight else episode.level
     finding = between(curve, "regressed", rise, episode.reference, level, bad.stop - bad.start)
     assert finding.before and finding.after
     moved = curve.check.moved(finding.before.value, finding.after.value)

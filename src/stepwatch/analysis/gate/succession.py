@@ -45,24 +45,28 @@ def link(subjects: Sequence[Subject]) -> None:
         ]
         proposed.predecessor = max(alike, key=lambda other: other.history["time"][-1], default=None)
     for namesakes in by_name.values():
-        by_end = sorted(namesakes, key=lambda subject: subject.history["time"][-1])
-        for subject in namesakes:
-            begin = subject.history["time"][0]
-            ended = [other for other in by_end if other.history["time"][-1] < begin]
-            alike = [other for other in by_end if other is not subject and _labels(other) == _labels(subject)]
-            earlier = [
-                other
-                for other in alike
-                if other.history["time"][0] < begin and not _side_by_side(other, subject)
-            ]
-            subject.predecessor = earlier[-1] if earlier else _replaced(subject, ended)
-            subject.successor = next((other for other in alike if _follows(other, subject)), None)
-        for subject in namesakes:
-            if subject.predecessor and _labels(subject.predecessor) != _labels(subject):
-                subject.predecessor.successor = subject.predecessor.successor or subject
-        for subject in namesakes:
-            if subject.successor:
-                subject.successor.detours.append(subject)
+        _link_namesakes(namesakes)
+
+
+def _link_namesakes(namesakes: Sequence[Subject]) -> None:
+    by_end = sorted(namesakes, key=lambda subject: subject.history["time"][-1])
+    for subject in namesakes:
+        begin = subject.history["time"][0]
+        of_its_case = [
+            other for other in by_end if other is not subject and _labels(other) == _labels(subject)
+        ]
+        older = [other for other in of_its_case if other.history["time"][0] < begin]
+        earlier = [other for other in older if not _side_by_side(other, subject)]
+        ended = [other for other in by_end if other.history["time"][-1] < begin]
+        subject.predecessor = earlier[-1] if earlier else _replaced(subject, ended)
+        subject.successor = next((other for other in of_its_case if _follows(other, subject)), None)
+    for subject in namesakes:
+        replaced = subject.predecessor
+        if replaced and not replaced.successor and _labels(replaced) != _labels(subject):
+            replaced.successor = subject
+    for subject in namesakes:
+        if subject.successor:
+            subject.successor.detours.append(subject)
 
 
 def changed(before: Identity, after: Identity) -> dict[str, tuple[object, object]]:

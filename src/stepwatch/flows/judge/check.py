@@ -163,8 +163,10 @@ def _incidents(
     """A branch inherits the incidents of the one that it began from. Each is listed once, as the first shows it."""
     found: dict[str, Incident] = {}
     for loaded, judged in suites:
+        if loaded.branch[1]:  # a pull request has no history, and so no incident
+            continue
         keys = {subject.history.key for subject in (loaded.selected if every_branch else loaded.asked)}
-        for incident in judged.incidents if not loaded.branch[1] else ():
+        for incident in judged.incidents:
             is_recent = (
                 selection.since is None or incident.closed is None or incident.closed >= selection.since
             )
