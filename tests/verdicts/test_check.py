@@ -45,6 +45,11 @@ def test_an_empty_store_is_no_pass(cli):
     assert "holds no runs" in cli("check", status=2).stderr
 
 
+def test_no_run_since_the_selected_date_is_no_pass(cli):
+    store(nights([1.0] * 10 + [1.3] * 2))
+    assert "No run" in cli("check", "since=2026-02-01", status=2).stderr
+
+
 def test_a_short_history_is_inconclusive(gate):
     assert gate(run_with())["codes"] == ["short-history"]
     verdict = gate(*nights([1.0] * 3, first=1))

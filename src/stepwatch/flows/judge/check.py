@@ -108,7 +108,8 @@ def check(
         branch, histories = asked_branch(store, selection, here), loader.histories()
         in_ci = bool(here.run_id or here.base_branch)
         loaded = list(loader.suites(histories, branch, in_ci=in_ci, every_branch=every_branch))
-        if not any(each.selected if every_branch else each.asked for each in loaded):
+        has_verdict = any(_is_recent(subject, selection) for each in loaded for subject in each.asked)
+        if not (has_verdict or (every_branch and any(each.selected for each in loaded))):
             raise NothingToJudge(_why_nothing(store, selection))
         judged = judge_suites([each.subjects for each in loaded], archive, decisions, now, with_history)
         suites = list(zip(loaded, judged, strict=True))
@@ -146,13 +147,16 @@ def _why_nothing(store: Store, selection: Selection) -> str:
     return why_none(store, selection)
 
 
+def _is_recent(subject: Subject, selection: Selection) -> bool:
+    return selection.since is None or subject.line.judged["time"][-1] >= selection.since.timestamp()
+
+
 def _verdicts(
     loaded: LoadedSuite, suite: JudgedSuite, maker: VerdictMaker, selection: Selection
 ) -> Iterator[JudgedSeries]:
     for subject in loaded.asked:
-        is_recent = selection.since is None or subject.line.judged["time"][-1] >= selection.since.timestamp()
         is_base_only = loaded.branch[1] and subject.line.proposed is None
-        if is_recent and not is_base_only and maker.is_current(subject, suite):
+        if _is_recent(subject, selection) and not is_base_only and maker.is_current(subject, suite):
             verdict, first_sign = maker.verdict(subject, suite)
             yield JudgedSeries(verdict, subject, suite, {}, first_sign)
 
