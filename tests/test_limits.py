@@ -1,4 +1,4 @@
-"""Input past a limit of `docs/limits.md` is refused by the real command, with little memory and CPU time."""
+"""Input past a limit of `docs/reference/limits.md` is refused by the real command, with little memory and CPU time."""
 
 import bz2
 import gzip

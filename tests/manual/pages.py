@@ -8,9 +8,10 @@ import click
 from stepwatch.cli import main
 
 ROOT = Path(__file__).parents[2]
-README, DOCS = ROOT / "README.md", sorted((ROOT / "docs").glob("*.md"))
-EXTENDING, TUTORIAL = ROOT / "docs/extending.md", ROOT / "docs/tutorial.md"
-COMMANDS, SUITE_KEYS = ROOT / "docs/commands.md", ROOT / "docs/suite-keys.md"
+README, DOCS = ROOT / "README.md", sorted((ROOT / "docs").rglob("*.md"))
+INDEX = ROOT / "docs/README.md"
+EXTENDING, TUTORIAL = ROOT / "docs/reference/extending.md", ROOT / "docs/guide/tutorial.md"
+COMMANDS, SUITE_KEYS = ROOT / "docs/reference/commands.md", ROOT / "docs/reference/suite-keys.md"
 
 
 def blocks(page, language):

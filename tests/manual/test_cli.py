@@ -103,7 +103,7 @@ def test_bash_completes_commands_options_choices_and_paths():
     }
     write("logs/train.log", [])
     write("nightly.yaml", [])
-    (setup,) = blocks(ROOT / "docs/commands.md", "sh")
+    (setup,) = blocks(ROOT / "docs/reference/commands.md", "sh")
     # A tab, then Ctrl-A to put `echo` before the line that it has completed.
     keys = setup + "".join(f"stepwatch {begun}\t\x01echo \n" for begun in completed)
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "HOME": ".", "INPUTRC": "/dev/null"}

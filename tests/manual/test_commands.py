@@ -183,12 +183,10 @@ def run(line, status, cli, monkeypatch):
 
 
 def steady(output):
-    """Without what differs from day to day: dates, and the ids of runs, commits and incidents."""
-    return re.sub(
-        r"\b(\d{4}-\d\d-\d\d|[0-9a-f]{12,}|(?<=incident )[0-9a-f]{7}|(?<=id )[0-9a-f]{7}|(?<=\n)[0-9a-f]{7})\b",
-        "…",
-        output,
-    ).strip()
+    """Without what differs from day to day: dates, times, and the ids of runs, commits and incidents."""
+    times = r"\d{4}-\d\d-\d\d( \d\d:\d\d)?"
+    ids = r"[0-9a-f]{12,}|(?<=incident )[0-9a-f]{7}|(?<=id )[0-9a-f]{7}|(?<=\n)[0-9a-f]{7,}"
+    return re.sub(rf"\b({times}|{ids})\b", "…", output).strip()
 
 
 @pytest.mark.parametrize("name", [name for name, steps in EXAMPLES.items() if {*dict(steps)} - {*NOT_RUN}])

@@ -1,4 +1,4 @@
-"""The edits of `docs/extending.md`, made in a copy of the source, give a trainer, a launcher and a format."""
+"""The edits of `docs/reference/extending.md`, made in a copy of the source, give a trainer, a launcher and a format."""
 
 import os
 import re

@@ -11,7 +11,7 @@ import yaml
 from stepwatch.cli import main
 from stepwatch.suite.load import load_suite
 from tests.manual import reference
-from tests.manual.pages import DOCS, EXTENDING, README, ROOT, blocks
+from tests.manual.pages import DOCS, EXTENDING, INDEX, README, ROOT, blocks
 from tests.reading.logs import maxtext, write
 
 PAGES = [README, ROOT / "CONTRIBUTING.md", *DOCS]
@@ -25,7 +25,7 @@ def parse(line):
     command.make_parser(click.Context(command)).parse_args(words)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_is_true(page):
     for line in re.findall(r"`(stepwatch [^`]*)`", page.read_text()):
         parse(line)
@@ -50,8 +50,10 @@ def test_no_command_hides_in_a_block_that_is_not_run():
             assert language in ("sh", "console") or not re.search(r"(?m)^(\$ )?stepwatch ", text), page
 
 
-def test_every_page_is_linked_from_the_readme():
-    assert all(f"(docs/{page.name})" in README.read_text() for page in DOCS)
+def test_every_page_is_in_the_index():
+    assert "(docs/README.md)" in README.read_text()
+    for page in set(DOCS) - {INDEX}:
+        assert f"({page.relative_to(INDEX.parent)})" in INDEX.read_text()
 
 
 def test_the_reference_is_what_the_code_says():
@@ -61,9 +63,8 @@ def test_the_reference_is_what_the_code_says():
 
 def test_the_keys_of_a_run_are_all_described(cli):
     (run,) = cli.json("analyze", write("train.log", maxtext()), "--per-step")["runs"]
-    rows = re.findall(
-        r"^\| (`.*?) \|", (ROOT / "docs/results.md").read_text().partition("## JSON")[2], re.MULTILINE
-    )
+    section = (ROOT / "docs/reference/programs.md").read_text().partition("### A run")[2].partition("###")[0]
+    rows = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(rows))) == run.keys()
 
 

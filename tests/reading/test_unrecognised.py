@@ -39,7 +39,9 @@ def test_the_suggested_pattern_reads_the_log(line):
 
 def test_the_manual_shows_the_real_refusal(cli):
     log = write("mine.log", (f"update {n} | loss 2.{9 - n} | took 512ms" for n in range(10)))
-    assert cli("analyze", log, status=2).stderr in (Path(__file__).parents[2] / "docs/analyze.md").read_text()
+    assert (
+        cli("analyze", log, status=2).stderr in (Path(__file__).parents[2] / "docs/guide/logs.md").read_text()
+    )
 
 
 def test_a_time_with_no_unit_is_left_to_the_timestamps():

@@ -11,7 +11,7 @@ from tests.builders import FACTS, FIRST_NIGHT
 from tests.store.helpers import ROOT, reader_url, select
 from tests.verdicts.nights import nights, run_with, store
 
-PAGE = (ROOT / "docs/sql.md").read_text()
+PAGE = (ROOT / "docs/reference/programs.md").read_text()
 
 
 def in_utc(value):
@@ -39,7 +39,7 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
     reader = reader_url(url, any_server)
 
     for view, section in re.findall(
-        r"^## (stepwatch_view_\w+)\n(.*?)(?=^## )", PAGE, re.MULTILINE | re.DOTALL
+        r"^### (stepwatch_view_\w+)\n(.*?)(?=^### )", PAGE, re.MULTILINE | re.DOTALL
     ):
         columns = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
         assert sorted(select(reader, f"SELECT * FROM {view}")[0]) == sorted(columns)
