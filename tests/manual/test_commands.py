@@ -163,6 +163,9 @@ def place(template, databases, request, monkeypatch):
     return prepare
 
 
+LAUNCHES = re.compile(r"stepwatch (run|bisect|tune|demo|doctor)\b(?!.*--dry-run)")
+
+
 def bash(script):
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, f"{script}\n{done.stderr}"
@@ -190,8 +193,10 @@ def steady(output):
 
 
 @pytest.mark.parametrize("name", [name for name, steps in EXAMPLES.items() if {*dict(steps)} - {*NOT_RUN}])
-def test_an_example_runs(name, place, cli, monkeypatch):
+def test_an_example_runs(name, place, cli, monkeypatch, request):
     steps = [(line, shown) for line, shown in EXAMPLES[name] if line not in NOT_RUN]
+    if any(LAUNCHES.search(line) for line, _ in steps):
+        request.getfixturevalue("long_tests")
     urls, is_new = place([line for line, _ in steps]), steps[0][0] in FIRST_STEP
     for line, shown in steps:
         here = SERVER.sub(lambda match: urls[match[1]], line)

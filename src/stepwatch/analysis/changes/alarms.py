@@ -30,6 +30,8 @@ _LINGERING = 3.0
 """Where noise lingers they grow at least with this power of its memory: a long swing looks like a change."""
 ALARM_WIDE = 1300.0
 """Those that make a change of several cases."""
+_OWN_MOVE = 2.0
+"""Standard errors by which a case that changes alone must have moved."""
 _COMPANY = 2.0
 """The logarithm of the odds at which a case that has changed is taken not to be alone."""
 _FAR = 13.0, 0.155
@@ -104,7 +106,7 @@ class Alarms:
         self, monitor: Monitor, column: int, direction: int, far: bool, upgraded: Upgraded
     ) -> Iterator[Candidate]:
         found = in_one_case(monitor, column, direction, upgraded)
-        agreed = any(move.steps > 1 and not is_overtaken(monitor, move) for move in found.moves)
+        agreed = any(_holds(monitor, move) for move in found.moves)
         needed = max(self._needed[column], ALARM / (1 - monitor.noise.correlation[column]) ** _LINGERING)
         if not (agreed and found.log_odds > math.log(needed * (1 + _YOUNG / (monitor.step + 1)))):
             move = move_of(monitor, column, monitor.step)
@@ -132,6 +134,11 @@ class Alarms:
             far |= confirmed & (monitor.score_of(errors) > _CONFIRMED)
         far &= size > self._least
         return np.stack([far & (look.errors > 0), far & (look.errors < 0)])
+
+
+def _holds(monitor: Monitor, move: Move) -> bool:
+    """Its values agree on a new level. A case that stays put while its suite moves has evidence, and no such level."""
+    return move.steps > 1 and _clearness(move) > _OWN_MOVE and not is_overtaken(monitor, move)
 
 
 def _clearness(move: Move) -> float:

@@ -51,4 +51,4 @@ def command(
     hidden = len(checked.incidents) - len(incidents)
     closed = f" `--all` lists {count(hidden, 'closed one')}." if hidden else ""
     still_open = sum(incident.state == "open" for incident in incidents)
-    tell(f"{count(still_open, 'open incident')} in {count(len(checked.series), 'case')}.{closed}")
+    tell(f"{count(still_open, 'open incident')}; {count(len(checked.series), 'case')} judged.{closed}")

@@ -63,7 +63,7 @@ def default_space(case: Case) -> dict[str, list[str]]:
     if not spelled:
         raise UserError(
             f"Say what to tune in {case.title}: --over KEY=a,b,c or --over KEY=1..32. "
-            "Only `trainer: maxtext` has keys of its own, on a known --accelerator."
+            "Its trainer has no usual keys, or none without a known --accelerator."
         )
     return {key: values_in(key, text) for key, text in spelled.items()}
 

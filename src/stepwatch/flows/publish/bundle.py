@@ -24,9 +24,8 @@ from stepwatch.reports.ci.bundle import cover_page
 
 def bundle(words: Sequence[str], output: Path, workspace: Workspace) -> list[Note]:
     """Write the archive of the selected regressions. Returns what could not be put in it."""
-    verdicts = [
-        verdict for verdict in check(words, workspace=workspace).verdicts if verdict.verdict == "regressed"
-    ]
+    checked = check(words, workspace=workspace)
+    verdicts = [verdict for verdict in checked.verdicts if verdict.verdict == "regressed"]
     if not verdicts:
         raise UserError("There is no open regression to bundle. `stepwatch check` shows each case's verdict.")
     runs = {verdict.name: _runs(verdict, workspace) for verdict in verdicts}
@@ -42,7 +41,7 @@ def bundle(words: Sequence[str], output: Path, workspace: Workspace) -> list[Not
                 with archive.open(name, "w", force_zip64=True) as member:
                     member.writelines(masked(blocks, secrets))
 
-            add("README.txt", [cover_page(verdicts, runs).encode(errors="replace")])
+            add("README.txt", [cover_page(verdicts, checked.open_incidents, runs).encode(errors="replace")])
             add("verdicts.json", [_json({"verdicts": list(map(verdict_to_json, verdicts))})])
             for run in every.values():
                 add(f"runs/{run.id}/run.json", [_json(run_to_json(run))])

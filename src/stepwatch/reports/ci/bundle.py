@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import identity
 from stepwatch.model.verdict import Verdict
@@ -10,10 +11,12 @@ from stepwatch.reports.terminal.verdicts import verdicts_table
 from stepwatch.text import table
 
 
-def cover_page(verdicts: Sequence[Verdict], runs: Mapping[str, Mapping[str, RunInfo]]) -> str:
+def cover_page(
+    verdicts: Sequence[Verdict], incidents: Sequence[Incident], runs: Mapping[str, Mapping[str, RunInfo]]
+) -> str:
     """The verdicts, then for each case what it is and how to reproduce its runs, which are given by role."""
     parts = [
-        verdicts_table(verdicts),
+        verdicts_table(verdicts, incidents=incidents),
         *(part for verdict in verdicts for part in _case(verdict.name, runs[verdict.name])),
     ]
     return "\n\n".join(parts) + "\n"
