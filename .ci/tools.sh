@@ -31,12 +31,14 @@ conda_env() { once "$1" micromamba create -q -y -p "$TOOLS/$1" -c conda-forge "$
 # python_env NAME VERSION REQUIREMENT...: a virtual environment in $TOOLS/NAME.
 python_env() { once "$1" make_python_env "$@"; }
 
+install_uv() { [ -x "$TOOLS/uv/bin/uv" ] || { python3 -m venv "$TOOLS/uv" && "$TOOLS/uv/bin/pip" install -q uv; }; }
+
 make_python_env() {
   local python
   python=$(pyenv prefix "$2" 2>/dev/null)/bin/python$2
   [ -x "$python" ] || python=$(command -v "python$2") || {
     conda_env "python$2" "python=$2" && python=$TOOLS/python$2/bin/python
   }
-  [ -x "$TOOLS/uv/bin/uv" ] || { python3 -m venv "$TOOLS/uv" && "$TOOLS/uv/bin/pip" install -q uv; }
+  install_uv
   "$TOOLS/uv/bin/uv" venv -q -p "$python" "$TOOLS/$1" && "$TOOLS/uv/bin/uv" pip install -q --compile-bytecode -p "$TOOLS/$1" "${@:3}"
 }
