@@ -90,18 +90,13 @@ class Tracker:
         confirmed = self._panel.confirmed[self._row] & (monitor is self._nights)
         moved = monitor.since[: len(ran)] == monitor.step
         fresh = ran & ~(self._tonight.shifted if monitor is self._nights else moved)
-        taken = np.zeros(len(ran), bool)
         changed_suites = set()
         for found in self._alarms.raised(
             monitor, look, fresh, confirmed, partial(self._upgraded_at, monitor)
         ):
             sign = SIGNS[found.direction]
             moves = [move for move in found.moves if sign * (move.after - move.before) > 0]
-            moves = [
-                move
-                for move in moves
-                if not (taken[move.column] or (ran[move.column] and not fresh[move.column]))
-            ]
+            moves = [move for move in moves if fresh[move.column] or not ran[move.column]]
             found = replace(found, moves=moves)
             group = int(self._groups.of_column[moves[0].column]) if moves else None
             if group is None or group in changed_suites:
