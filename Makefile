@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tests start stepwatch hundreds of times, which takes far longer if it is compiled each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format docs
 
 demo: .venv/installed-jax
 	$(BIN)/stepwatch demo
 
+# In the order of their names, the slowest files come early, and no worker is left alone with one at the end.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

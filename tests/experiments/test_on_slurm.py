@@ -1,35 +1,19 @@
 """Experiments on a real Slurm with two nodes."""
 
-import re
 import signal
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
 from tests.experiments.figures import figures_suite, ran
-from tests.launching import test_slurm
 from tests.launching.helpers import wait_for
 from tests.launching.test_slurm import cluster, job_ids, slurm
-from tests.store.servers import free_port
 from tests.verdicts.trainer import git, repository
 
 __all__ = ["cluster", "slurm"]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def own_ports():
-    """The launcher's own tests may be running too."""
-    with pytest.MonkeyPatch.context() as patch:
-        config = re.sub(r"Port=\d+", lambda _: f"Port={free_port()}", test_slurm.CONFIG)
-        patch.setattr(
-            test_slurm, "CONFIG", config.replace("sched_interval=1", "sched_interval=1,bf_interval=1")
-        )
-        yield
 
 
 def on_slurm(seconds="${{ settings.seconds }}", benchmark=(), **target):

@@ -27,11 +27,12 @@ from tests.launching.helpers import (
     wait_for,
     write_suite,
 )
+from tests.store.servers import free_port
 
 CONFIG = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
-SlurmctldPort=16817
+SlurmctldPort={ports[0]}
 SlurmUser=root
 AuthInfo=socket={0}/munge.sock
 StateSaveLocation={0}/state
@@ -44,7 +45,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 KillWait=10
@@ -52,8 +53,8 @@ JobCompType=jobcomp/filetxt
 JobCompLoc={0}/completed.txt
 GresTypes=gpu
 NodeName=DEFAULT CPUs=8 RealMemory=1000 Gres=gpu:2
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16818
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=16819
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]}
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]}
 PartitionName=main Nodes=n[1-2] Default=YES PriorityTier=1
 PartitionName=urgent Nodes=n[1-2] PriorityTier=2 PreemptMode=off
 """
@@ -67,11 +68,12 @@ WAIT = f"{steps()}; echo waiting; until [ -e go ]; do sleep 0.1; done"
 
 @pytest.fixture(scope="module")
 def cluster():
+    """On ports of its own, since other files' tests start a Slurm at the same time."""
     daemons = installed("STEPWATCH_TEST_SLURM")
     with Service() as slurm:
         folder = slurm.folder
         slurm.env["SLURM_CONF"] = str(folder / "slurm.conf")
-        (folder / "slurm.conf").write_text(CONFIG.format(folder))
+        (folder / "slurm.conf").write_text(CONFIG.format(folder, ports=[free_port() for _ in range(3)]))
         (folder / "gres.conf").write_text(f"Name=gpu File={folder}/gpu[0-1]\n")
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         slurm("sh", "-c", "mkdir state n1 n2 && mknod gpu0 c 1 3 && mknod gpu1 c 1 5")

@@ -16,7 +16,6 @@ import pytest
 from stepwatch.trainers.commands import TRAINERS
 from stepwatch.trainers.start import Start
 from tests.exchange.test_bigquery import emulator
-from tests.launching import test_slurm
 from tests.launching.helpers import installed
 from tests.launching.test_containers import engine, podman
 from tests.launching.test_slurm import cluster, slurm
@@ -154,9 +153,7 @@ def place(template, databases, request, monkeypatch):
             monkeypatch.setitem(
                 TRAINERS, "builtin", lambda _: Start(argv=("sh", "-c", SCRIPT, "sh", "1"), python="true")
             )
-        if "--target cluster" in text:  # on ports of its own, since Slurm's tests may be running too
-            config = re.sub(r"Port=\d+", lambda _: f"Port={servers.free_port()}", test_slurm.CONFIG)
-            monkeypatch.setattr(test_slurm, "CONFIG", config)
+        if "--target cluster" in text:
             need("slurm")
         return databases(text)
 

@@ -89,12 +89,13 @@ def test_a_postgresql_that_falls_silent_is_given_up(postgres, monkeypatch, limit
 
     monkeypatch.setattr(database, "LOCK_SECONDS", 1)
     url = postgres.url(postgres.new_database()) + "?connect_timeout=2"
-    real_wait = TimedConnection.wait
+    real_wait, frozen = TimedConnection.wait, []
     with ExitStack() as thaw:
 
         def frozen_wait(connection, *args, **options):
-            if connection.answer_seconds == limit and not connection.closed:
+            if connection.answer_seconds == limit and not frozen:
                 backend = psutil.Process(connection.info.backend_pid)
+                frozen.append(backend)
                 backend.suspend()
                 thaw.callback(backend.resume)
                 wait_for(lambda: backend.status() == psutil.STATUS_STOPPED)
