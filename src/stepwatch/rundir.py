@@ -13,7 +13,7 @@ import json
 import os
 import secrets
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -83,6 +83,12 @@ def now() -> datetime:
 def path_of(run_id: str) -> Path:
     """The directory of a run, whether or not it exists yet."""
     return home() / "runs" / run_id
+
+
+def having(part: str, run_ids: Iterable[str]) -> list[str]:
+    """Those of some runs whose directory holds a file or folder of a name."""
+    runs = str(home() / "runs")
+    return [each for each in run_ids if os.access(f"{runs}/{each}/{part}", os.F_OK)]
 
 
 def is_finished(folder: Path) -> bool:

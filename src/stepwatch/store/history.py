@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from stepwatch.model.history import NUMBER_COLUMNS, TEXT_COLUMNS, History
 from stepwatch.model.metrics import METRICS
@@ -23,28 +25,21 @@ _SERIES_AT_ONCE = 10
 
 def read_histories(store: Store, series: Mapping[str, Identity], until: float | None = None) -> list[History]:
     """Every run of some series, up to a Unix time. A series without any is left out."""
-    texts = [sa.func.coalesce(_RUNS[name], "") for name in TEXT_COLUMNS]
-    numbers = (*NUMBER_COLUMNS, *schema.METRIC_COLUMNS.values())
-    wanted = sa.select(_RUNS.series, *texts, *(_RUNS[name] for name in numbers))
-    wanted = wanted.where(sa.true() if until is None else _RUNS.time <= until)
-    found = []
+    in_time = sa.true() if until is None else _RUNS.time <= until
+    reader, found = _ColumnReader(store), []
     for keys in batches(series, _SERIES_AT_ONCE):
-        rows = store.query(wanted.where(_RUNS.series.in_(keys)).order_by(_RUNS.series, _RUNS.time, _RUNS.id))
-        if not rows:
+        columns = reader.read(in_time & _RUNS.series.in_(keys))
+        if not columns:
             continue
-        owner, *cells = zip(*rows, strict=True)
-        columns = {
-            name: np.array(values, object if name in TEXT_COLUMNS else np.float64)
-            for name, values in zip((*TEXT_COLUMNS, *numbers), cells, strict=True)
-        }
-        metrics = {name: columns.pop(column) for name, column in schema.METRIC_COLUMNS.items()}
+        owners = columns.pop("series")
+        metrics = {name: columns.pop(own) for name, own in schema.METRIC_COLUMNS.items() if own in columns}
         metrics = {name: values for name, values in metrics.items() if not np.isnan(values).all()}
-        owners = np.array(owner, object)
+        columns = {name: np.full(len(owners), "", object) for name in TEXT_COLUMNS} | columns
+        columns = {name: np.full(len(owners), np.nan) for name in NUMBER_COLUMNS} | columns
         begins = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()]
-        for begin, end in zip(begins, [*begins[1:], len(rows)], strict=True):
-            found.append(
-                History(owner[begin], series[owner[begin]], columns, metrics).take(slice(begin, end))
-            )
+        for begin, end in pairwise([*begins, len(owners)]):
+            key = owners[begin]
+            found.append(History(key, series[key], columns, metrics).take(slice(begin, end)))
     if store.format == 1:
         return [_with_metrics_of_documents(store, history) for history in found]
     if not store.query(sa.select(schema.metrics.c.run).limit(1)):
@@ -52,6 +47,39 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
     return [
         history for batch in batches(found, _SERIES_AT_ONCE) for history in _with_other_metrics(store, batch)
     ]
+
+
+class _ColumnReader:
+    """Fetches only the columns that have had a value. Most stores leave half empty, and each costs as much."""
+
+    _TEXTS = ("series", *TEXT_COLUMNS)
+    _ALL = (*_TEXTS, *NUMBER_COLUMNS, *schema.METRIC_COLUMNS.values())
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._filled = store, ["series"]
+
+    def read(self, condition: sa.ColumnElement[bool]) -> dict[str, NDArray[Any]]:
+        """Some runs by series and time. Nothing if there are none."""
+        empty = [name for name in self._ALL if name not in self._filled]
+        has_more = sa.or_(sa.false(), *(_RUNS[name].is_not(None) for name in empty))
+        cells = [
+            sa.func.coalesce(_RUNS[name], "") if name in self._TEXTS else _RUNS[name] for name in self._filled
+        ]
+        wanted = sa.select(sa.type_coerce(has_more, sa.Integer), *cells).where(condition)
+        rows = self._store.query(wanted.order_by(_RUNS.series, _RUNS.time, _RUNS.id))
+        if not rows:
+            return {}
+        have_more, *columns = zip(*rows, strict=True)
+        if any(have_more):
+            [counts] = self._store.query(
+                sa.select(*(sa.func.count(_RUNS[name]) for name in empty)).where(condition)
+            )
+            self._filled += compress(empty, counts)
+            return self.read(condition)
+        return {
+            name: np.fromiter(values, object if name in self._TEXTS else np.float64, len(rows))
+            for name, values in zip(self._filled, columns, strict=True)
+        }
 
 
 def _with_other_metrics(store: Store, histories: Sequence[History]) -> Iterator[History]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
+from zlib_ng import zlib_ng
 
 from stepwatch.model.history import columns_of
 from stepwatch.model.run import STATISTICS, Run, RunInfo
@@ -76,8 +77,15 @@ def fact_rows(run: RunInfo) -> list[Row]:
 
 
 def info_from_document(data: bytes) -> RunInfo:
-    text = zlib.decompress(data, _GZIP + zlib.MAX_WBITS)
-    return run_from_json(json.loads(text))
+    return run_from_json(json.loads(document_text(data)))
+
+
+def document_text(data: bytes) -> bytes:
+    """zlib-ng unpacks twice as fast as zlib, and a dashboard unpacks every run."""
+    try:
+        return zlib_ng.decompress(data, _GZIP + zlib.MAX_WBITS)
+    except zlib_ng.error as error:
+        raise ValueError(str(error)) from error
 
 
 def steps_from_parts(parts: list[bytes], run: RunInfo) -> Steps:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
@@ -11,6 +10,7 @@ import sqlalchemy as sa
 from stepwatch.model.run import RunInfo
 from stepwatch.model.wire import run_from_json
 from stepwatch.store import schema
+from stepwatch.store.rows import document_text
 from stepwatch.store.store import Store, batches
 
 Changes = dict[str, str | None]
@@ -29,11 +29,11 @@ def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Ch
         documents = dict(store.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
         for run_id in filter(documents.__contains__, batch):
             try:
-                fields = _FIELDS.decode(zlib.decompress(documents[run_id], 16 + zlib.MAX_WBITS))
+                fields = _FIELDS.decode(document_text(documents[run_id]))
                 changes = suspects.advance(bytes(fields["suspects"]))
                 fields["suspects"] = msgspec.Raw(b"{}")
                 run = run_from_json(msgspec.json.decode(msgspec.json.encode(fields)))
-            except (zlib.error, KeyError, TypeError, ValueError):
+            except (KeyError, TypeError, ValueError):
                 # This names what is damaged, or reads the odd text that msgspec does not.
                 [run] = store.infos([run_id])
                 changes = suspects.advance(json.dumps(run.suspects).encode())
@@ -70,7 +70,7 @@ class _Suspects:
             value = _STRING.match(text, place)
             if not (value and text.startswith(following, value.end())):
                 return None
-            values[key], place = json.loads(value[0].decode()), value.end() + len(following)
+            values[key], place = msgspec.json.decode(value[0]), value.end() + len(following)
         return values
 
 

@@ -66,7 +66,7 @@ class Alarms:
         """The changes that a look shows. After one has been taken in, the rest of its suite needs a new look."""
         series = len(ran)
         far = self._far(monitor, look, confirmed) & ran
-        single = far | ((look.odds[:, :series] * self._boost > self._needed) & ran)
+        single = far | ((look.odds[:, :series] * self._boost > self._odds_needed(monitor)) & ran)
         wide = np.zeros((2, len(self._groups)), bool)
         if look.pooled_odds is not None:
             odds = np.exp(np.minimum(look.pooled_odds, 60)) + look.odds[:, series:]
@@ -96,6 +96,11 @@ class Alarms:
         if len(columns) > 1:
             self._stormy[self._groups.of_column[columns[0]]] = True
 
+    def _odds_needed(self, monitor: Monitor) -> Floats:
+        """By series, for a change in it alone."""
+        lingering = ALARM / (1 - monitor.noise.correlation) ** _LINGERING
+        return np.asarray(np.maximum(self._needed, lingering) * (1 + _YOUNG / (monitor.step + 1)))
+
     def _is_wide(self, monitor: Monitor, found: Candidate) -> bool:
         if len(found.moves) < 2 or company(monitor, found, max(found.moves, key=_clearness).column) < 0:
             return False
@@ -107,8 +112,7 @@ class Alarms:
     ) -> Iterator[Candidate]:
         found = in_one_case(monitor, column, direction, upgraded)
         agreed = any(_holds(monitor, move) for move in found.moves)
-        needed = max(self._needed[column], ALARM / (1 - monitor.noise.correlation[column]) ** _LINGERING)
-        if not (agreed and found.log_odds > math.log(needed * (1 + _YOUNG / (monitor.step + 1)))):
+        if not (agreed and found.log_odds > math.log(self._odds_needed(monitor)[column])):
             move = move_of(monitor, column, monitor.step)
             if not (far and move):
                 return

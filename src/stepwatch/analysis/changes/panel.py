@@ -37,6 +37,8 @@ class Trace:
 
 def nights_of(traces: Sequence[Trace]) -> list[Ints]:
     """The night of each run of a suite, counted from 0."""
+    if len(traces) == 1 and (np.diff(traces[0].times) > NIGHT_GAP).all():  # as most are, and far quicker
+        return [np.arange(len(traces[0].times))]
     times = np.concatenate([trace.times for trace in traces])
     pauses = np.concatenate([np.diff(trace.times, prepend=-np.inf) for trace in traces])
     order = np.argsort(times, kind="stable")

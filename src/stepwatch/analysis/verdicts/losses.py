@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def seed_and_data(run: RunInfo) -> dict[str, str]:
 
 def same_seed_and_data(a: RunInfo, b: RunInfo) -> bool:
     """False only where they are known to differ. Unrecorded seeds that vary show up as spread."""
-    differing = (key for key, _ in a.suspects.items() - b.suspects.items() if key in b.suspects)
+    differing = (key for key, value in a.suspects.items() if b.suspects.get(key, value) != value)
     return not any(map(_is_seed_or_data, differing))
 
 
@@ -39,7 +39,7 @@ def departure(baseline: Sequence[Run], run: Run, tolerance: float | None = None)
     alike = [other for other in baseline if other.summary.last == run.summary.last]  # schedules go by length
     curves = [_curve(other) for other in alike if same_seed_and_data(other, run)]
     curves = [_curve(run), *(curve for curve in curves if len(curve[0]))]
-    steps = reduce(np.intersect1d, (numbers for numbers, _ in curves))
+    steps = reduce(partial(np.intersect1d, assume_unique=True), (numbers for numbers, _ in curves))
     if len(curves) < 2 or not len(steps):
         return None
     starts = np.unique(np.linspace(0, len(steps), _STRETCHES, endpoint=False).astype(int))

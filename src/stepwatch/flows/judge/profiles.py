@@ -105,7 +105,8 @@ def sides_of(
         if not run.context.base_branch and (proposed or restored or run.time < bad.time):
             before.append(run)
         elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time:
-            after += [run] * (not proposed or run.context.branch == bad.context.branch)
+            if not proposed or run.context.branch == bad.context.branch:
+                after.append(run)
     return [*before, good], [*after, bad]
 
 
@@ -115,8 +116,7 @@ def _profiled_runs(of: RunInfo, store: Store, until: datetime | None, last_bad: 
     ordinary = [run for run, trial in runs if not trial]
     first, last = (ordinary.index(run) if run in ordinary else -1 for run in (of.id, last_bad))
     ordinary = ordinary[max(first - _LOOK_BACK, 0) : last + 1]
-    folder = rundir.path_of(of.id).parent
-    imported = {run for run in ordinary if has_profile(folder / f"{run}/{PROFILES}")}
+    imported = set(rundir.having(PROFILES, ordinary))
     return store.infos(run for run, trial in runs if trial == "profile" or run in imported)
 
 

@@ -114,12 +114,8 @@ def write_series(
     records, runs = Records(), []
     for run, changes in runs_in_turn(store, series.run_ids()):
         records.add(run, changes)
-        runs.append(
-            replace(
-                run,
-                suspects={key: records.suspects[key] for key in _KEPT_SUSPECTS if key in records.suspects},
-            )
-        )
+        kept = {key: records.suspects[key] for key in _KEPT_SUSPECTS if key in records.suspects}
+        runs.append(replace(run, suspects=kept))
     if not runs:
         return None
     newest, good = newest_and_good(series, runs)
