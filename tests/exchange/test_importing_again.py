@@ -195,6 +195,22 @@ def test_other_facts_for_stored_rows_are_not_shown_as_if_they_were_stored(cli):
     )
 
 
+@pytest.mark.parametrize(
+    ("row", "warned"),
+    [
+        ("ok,0.8.1,", []),
+        ("ok,0.8.1,new", []),
+        ("oom,0.8.1,", ["stored-otherwise"]),
+        ("ok,0.8.2,", ["stored-otherwise"]),
+    ],
+)
+def test_a_row_that_is_edited_in_its_status_or_a_suspect_does_not_pass_for_stored(cli, row, warned):
+    start = ["date,name,value,status,jax,note"]
+    cli("import", write("t.csv", [*start, "2026-01-01,llama,1.5,ok,0.8.1,"]))
+    assert codes(cli, write("t.csv", [*start, f"2026-01-01,llama,1.5,{row}"])) == warned
+    assert [(run.outcome, run.suspects["jax"]) for run in stored()] == [("ok", "0.8.1")]
+
+
 def test_a_row_has_the_id_that_format_1_gave_it(cli):
     rows = ["date,name,value,accelerator,label.a", *["2026-01-01,llama,1.5,MI300X,b"] * 2]
     assert sorted(cli.json("import", write("t.csv", rows))["added"]) == [

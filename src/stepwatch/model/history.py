@@ -102,6 +102,11 @@ def columns_of(run: RunInfo) -> dict[str, Any]:
     }
 
 
+def host_names(hosts: str) -> list[str]:
+    """Those in a run's suspect `hosts`, which has commas between them. Each comes once."""
+    return list(dict.fromkeys(filter(None, map(str.strip, hosts.split(",")))))
+
+
 def flops_per_token(summary: Summary) -> float | None:
     """What the trainer counts for a token. It moves when the formula changes, and not when the speed does."""
     tflops, tokens = summary.value_of("tflops_per_device"), summary.value_of(RATE)

@@ -84,7 +84,7 @@ def document_text(data: bytes) -> bytes:
     """zlib-ng unpacks twice as fast as zlib, and a dashboard unpacks every run."""
     try:
         return zlib_ng.decompress(data, _GZIP + zlib.MAX_WBITS)
-    except zlib_ng.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]  # its stubs take the class for an instance
         raise ValueError(str(error)) from error
 
 

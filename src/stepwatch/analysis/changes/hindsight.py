@@ -1,6 +1,7 @@
 """With a whole series in view: keep the changes that held, and place them well. No alarm rests on this."""
 
 import math
+from enum import IntEnum
 from functools import cache
 from itertools import pairwise
 
@@ -20,6 +21,15 @@ _BENEFIT_OF_DOUBT = 10
 """Rows for which the newest change needs no further evidence."""
 _SLACK = 0.8
 """A change of just the smallest size of interest is as often measured below it as above."""
+
+
+class _Kind(IntEnum):
+    """Of a change between two levels, weakest first."""
+
+    TOO_BRIEF = 0
+    TOO_SMALL = 1
+    MEASURED = 2
+    YOUNG = 3
 
 
 def settled_starts(costs: Floats, followed: Followed, least: float) -> list[int]:
@@ -48,7 +58,7 @@ class _Levels:
         edges = list(edges)
         while len(edges) > 2:
             evidence, i = min((self._evidence(*edges[i - 1 : i + 2]), i) for i in range(1, len(edges) - 1))
-            if evidence > _EVIDENCE:
+            if evidence > (_Kind.MEASURED, _EVIDENCE):
                 break
             del edges[i]
         return edges
@@ -63,22 +73,22 @@ class _Levels:
     def _level_of(self, begin: int, end: int) -> float:
         return robust_mean(self._costs[begin:end], self._noise.sd)[0]
 
-    def _evidence_of(self, begin: int, edge: int, end: int) -> float:
-        """Standard errors between two levels. Below 0 where one is too brief, or the step is too small."""
+    def _evidence_of(self, begin: int, edge: int, end: int) -> tuple[_Kind, float]:
+        """Within its kind, a measured change goes by its standard errors, and any other by its size."""
         before, after = self._level(begin, edge), self._level(edge, end)
         step, is_young = abs(after - before), end == len(self._costs) and edge >= self._young_from
         if edge - begin < _SHORTEST or (end - edge < _SHORTEST and not is_young):
-            return -2 - 1 / (1 + step)
+            return _Kind.TOO_BRIEF, step
         if step <= self._least:
-            return -1 / (1 + step)
+            return _Kind.TOO_SMALL, step
         if is_young:
-            return math.inf
+            return _Kind.YOUNG, step
         # Where the rows scatter more than the series does at its end, their own spread counts.
         residuals = np.concatenate([self._costs[begin:edge] - before, self._costs[edge:end] - after])
         variance = max(self._noise.sd**2, float(np.minimum(residuals**2, step**2).mean()))
         lingering = (1 - self._noise.correlation) / (1 + self._noise.correlation)
         worths = (1 + (length - 1) * lingering for length in (edge - begin, end - edge))
-        return step / math.sqrt(variance * sum(1 / worth for worth in worths))
+        return _Kind.MEASURED, step / math.sqrt(variance * sum(1 / worth for worth in worths))
 
 
 def _best_split(costs: Floats, noise: Standing) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from stepwatch.analysis.changes.evidence import Odds, likelihood_ratios
 from stepwatch.analysis.changes.panel import Panel
 from stepwatch.analysis.changes.spread import SpreadFilter
+from stepwatch.model.history import host_names
 from stepwatch.model.steps import Floats, Ints, Mask
 
 ASSUMED_SPREAD = 0.02
@@ -39,10 +40,8 @@ class Hosts:
             for text in dict.fromkeys(trace.hosts):
                 if text and (group, text) not in lists:
                     lists[group, text] = len(self.members)
-                    numbers = [
-                        hosts.setdefault((group, name.strip()), len(hosts)) for name in text.split(",")
-                    ]
-                    self.members.append(np.unique(numbers))
+                    numbers = [hosts.setdefault((group, name), len(hosts)) for name in host_names(text)]
+                    self.members.append(np.array(sorted(numbers), np.int64))
             if any(trace.hosts):
                 self.lists[panel.rows[column], column] = [lists.get((group, text), 0) for text in trace.hosts]
         self.names = [name for _, name in hosts]

@@ -21,7 +21,7 @@ from stepwatch.analysis.stats.student import critical
 from stepwatch.analysis.verdicts.checks import only_median_fell
 from stepwatch.analysis.verdicts.comparison import noise_note
 from stepwatch.model.decision import Decision
-from stepwatch.model.history import History
+from stepwatch.model.history import History, host_names
 from stepwatch.model.policy import SPEED
 from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
@@ -128,7 +128,7 @@ def _against_base(
 
 def _host_offsets(lists: Sequence[str] | np.ndarray, offsets: Mapping[str, float]) -> tuple[Floats, float]:
     """Each run's, and the doubt that a host adds which a suite with several has never run on."""
-    names = [[name.strip() for name in text.split(",") if name] for text in lists]
+    names = list(map(host_names, lists))
     unseen = len(offsets) > 1 and all(hosts and not offsets.keys() & hosts for hosts in names)
     known = np.array([sum(offsets.get(name, 0.0) for name in hosts) for hosts in names])
     return known, ASSUMED_SPREAD if unseen else 0.0

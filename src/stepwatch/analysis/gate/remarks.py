@@ -12,6 +12,7 @@ from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.verdicts.checks import reference_notes
 from stepwatch.analysis.verdicts.suspects import flop_formula, slower_gpus
 from stepwatch.model.decision import Decision
+from stepwatch.model.history import host_names
 from stepwatch.model.run import Note
 from stepwatch.text import shortened
 
@@ -47,7 +48,7 @@ def _of_flop_formula(subject: Subject) -> Iterator[Note]:
 
 def _of_hosts(subject: Subject, suite: JudgedSuite) -> Iterator[Note]:
     """The verdict's figures are without the hosts' offsets, so a large one is told."""
-    hosts = [name.strip() for name in subject.newest.suspects.get("hosts", "").split(",")]
+    hosts = host_names(subject.newest.suspects.get("hosts", ""))
     slow = [each for each in suite.incidents if each.state == "open" and each.host in hosts]
     for incident in slow:
         yield Note("slow-host", f"{incident.hits[0].finding.reasons[0].message}, which is allowed for")

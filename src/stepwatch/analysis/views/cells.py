@@ -11,7 +11,7 @@ from stepwatch.analysis.gate.outcomes import is_among
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.views.levels import Figure, Levels
-from stepwatch.model.history import History
+from stepwatch.model.history import History, host_names
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import metrics_with
 from stepwatch.model.reference import REFERENCE, Reference
@@ -153,7 +153,7 @@ def _host_offsets(runs: History, suite: JudgedSuite) -> Floats:
     """How much slower than usual each run's hosts are. One that has turned slow is told of apart."""
     slow = {incident.host for incident in suite.incidents if incident.state != "fixed"}
     by_list = {
-        hosts: sum(suite.offsets.get(name, 0.0) for name in set(map(str.strip, hosts.split(","))) - slow)
+        hosts: sum(suite.offsets.get(name, 0.0) for name in host_names(hosts) if name not in slow)
         for hosts in set(runs["hosts"])
     }
     return np.array([by_list[hosts] for hosts in runs["hosts"]], np.float64)
@@ -165,7 +165,5 @@ def _on_slow_hosts(runs: History, suite: JudgedSuite) -> Iterator[tuple[str, flo
         if incident.host and incident.state != "invalid":
             end = incident.closed.timestamp() if incident.closed and incident.state == "fixed" else np.inf
             lasted = (runs["time"] >= incident.began.timestamp()) & (runs["time"] < end)
-            on_it = np.array(
-                [incident.host in map(str.strip, hosts.split(",")) for hosts in runs["hosts"]], bool
-            )
+            on_it = np.array([incident.host in host_names(hosts) for hosts in runs["hosts"]], bool)
             yield incident.host, incident.opened.timestamp(), lasted & on_it

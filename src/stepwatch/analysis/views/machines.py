@@ -9,6 +9,7 @@ import numpy as np
 
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.model.history import host_names
 from stepwatch.model.policy import SPEED
 from stepwatch.model.steps import Floats
 
@@ -53,7 +54,7 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
     residuals = np.array([residual_of.get(run, math.nan) for each in histories for run in each["id"]])
     rows_of: dict[str, list[int]] = {}
     for row, names in enumerate(lists.tolist()):
-        for name in dict.fromkeys(filter(None, map(str.strip, names.split(",")))):
+        for name in host_names(names):
             rows_of.setdefault(name, []).append(row)
     counts = np.isfinite(residuals) & (lists != "")
     days, day_of = np.unique(times // _DAY, return_inverse=True)

@@ -133,14 +133,15 @@ class Intake:
         stored: dict[str, tuple[str, float | None]] = {}
         ids = [each for offer in offers for each in (offer.run.id, offer.earlier_id) if each]
         self._ask(lambda store: stored.update(series_and_step_times(store, ids)))
+        rows = [run for run, _ in offers if run.id in stored and run.summary.rule == PLAIN_RULE]
+        edited: set[str] = set()
+        self._ask(lambda store: edited.update(superseding.edited_rows(rows, store)))
         runs, otherwise = [], []
         for offer in offers:
             run = offer.run
             stored_id = run.id if run.id in stored else offer.earlier_id
-            if stored_id in stored and stored[stored_id] != (
-                series_key(run),
-                run.summary.value_of(STEP_TIME),
-            ):
+            as_offered = (series_key(run), run.summary.value_of(STEP_TIME))
+            if stored_id in stored and (stored[stored_id] != as_offered or stored_id in edited):
                 otherwise.append((run, stored_id))
             else:
                 runs.append(run)

@@ -97,6 +97,16 @@ def of_rows(names: Collection[str], offered: Mapping[str, bool], store: Store) -
     return found
 
 
+def edited_rows(rows: Sequence[Run], store: Store) -> Iterator[str]:
+    """The ids of those that are stored with another outcome or suspect, which are no part of a row's id."""
+    offered = {run.id: run for run in rows}
+    for stored in store.infos(offered):
+        run = offered[stored.id]
+        both = stored.suspects.keys() & run.suspects.keys()
+        if stored.outcome != run.outcome or any(stored.suspects[key] != run.suspects[key] for key in both):
+            yield run.id
+
+
 def _changed_moments(
     series: Collection[str], offered: Mapping[str, bool], store: Store
 ) -> Iterator[list[str]]:
