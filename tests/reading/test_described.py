@@ -2,6 +2,7 @@
 
 import re
 from configparser import ConfigParser
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -138,13 +139,24 @@ def test_llama_factorys_file_of_a_training_and_of_a_prediction():
 
 
 def test_levanter_past_the_steps_that_it_counts_exactly():
-    line = (
-        "INFO :: Progress on:train {}it/10.0kit rate:2.0s/it remaining:5:00:00 elapsed:{}:00 postfix:loss=2.5"
-    )
+    line = "INFO :: Progress on:train {}it/10.0kit rate:2.0s/it remaining:{} elapsed:{}:00 postfix:loss=2.5"
     counts = [*map(str, range(30, 1000, 30)), *(f"{n / 1000:.2f}k" for n in range(1020, 2000, 30))]
-    run = run_of(line.format(count, f"{n // 60}:{n % 60:02}") for n, count in enumerate(counts, 1))
+    run = run_of(
+        line.format(count, timedelta(seconds=20_000 - 60 * n), f"{n // 60}:{n % 60:02}")
+        for n, count in enumerate(counts, 1)
+    )
     time = run.summary.step_time
     assert (run.summary.last, run.facts["steps"], time.min, time.max) == (1980, 10_000, 2, 2)
+
+
+@pytest.mark.parametrize(("seconds", "rate"), [(1.051, "1.1s/it"), (1.149, "1.1s/it"), (0.81, "1.2it/s")])
+def test_levanters_remaining_time_gives_its_rate_more_digits(seconds, rate):
+    lines = (
+        f"Progress on:train {n / 1000:.2f}kit/3.00kit rate:{rate} remaining:{left // 60}:{left % 60:02} postfix:loss=2"
+        for n in range(1000, 3001, 50)
+        for left in [round((3000 - n) * seconds)]
+    )
+    assert run_of(lines).summary.step_time.median == pytest.approx(seconds, abs=0.001)
 
 
 def test_torchtunes_lines_take_their_times_from_its_bar():

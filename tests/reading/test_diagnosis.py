@@ -14,7 +14,14 @@ SLURM = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00{} *
 TORCHRUN = "E0330 06:18:42.1 14 api.py:874] failed (exitcode: {}) local_rank: 0 (pid: 1) of binary: python"
 INFINIBAND = "n1:7:9 [1] NCCL WARN NET/IB : Got completion from peer 192.0.2.1<1> with error 12, opcode 0"
 
+TRACEBACK = ["Traceback (most recent call last):", '  File "a.py", line 1']
+LOST_PEER = "RuntimeError: [pair.cc:534] Connection closed by peer [192.0.2.1]:123"
+
 FATAL = {
+    "RuntimeError: CUDA Error: out of memory at cumem_allocator.cpp:62": ("oom", "device-memory"),
+    "Failed to CUDA calloc 10485760 bytes": ("oom", "device-memory"),
+    "ProcessGroupNCCL's watchdog got stuck for 600 seconds": ("hung", "collective-timeout"),
+    "n1:7:9 [0] NCCL WARN NET/IB : mlx5_3:1 Got async event : port error": ("failed", "network"),
     OOM: ("oom", "device-memory"),
     "jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate": ("oom", "device-memory"),
     "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.": ("oom", "host-memory"),
@@ -153,6 +160,9 @@ def test_an_error_that_training_outlived_is_harmless():
         ([INFINIBAND, "RuntimeError: NCCL error in: a.cpp:1, unhandled system error", WATCHDOG], "network"),
         (["*** SIGTERM received at time=1 on cpu 2 ***", "Segmentation fault (core dumped)"], "cancelled"),
         ([TORCHRUN.format(-9), f"5: {INFINIBAND}", f"5: {WATCHDOG}"], "killed"),
+        ([LOST_PEER, TORCHRUN.format(-9)], "killed"),
+        ([LOST_PEER, "Exited with exit code 1", "srun: error: n1: task 3: Killed"], "lost-peer"),
+        ([WATCHDOG, TORCHRUN.format(-9)], "collective-timeout"),
     ],
 )
 def test_the_cause_is_named_and_not_its_echo(ending, cause):
@@ -162,12 +172,31 @@ def test_the_cause_is_named_and_not_its_echo(ending, cause):
 
 
 @pytest.mark.parametrize(
-    "prefix", ["{0}:00:0{0},5 - root - ERROR - ", "E0309 10:00:0{0}.1 9 main.py:3{0}] ", "web | job-{0} > "]
+    "prefix",
+    ["", "{0}:00:0{0},5 - root - ERROR - ", "E0309 10:00:0{0}.1 9 main.py:3{0}] ", "web | job-{0} > "],
 )
-def test_an_exception_behind_any_prefix(prefix):
-    ending = ["Traceback (most recent call last):", '  File "a.py", line 1', "KeyError: 'x'"]
-    found = run_of([*maxtext(), *(prefix.format(n) + line for n, line in enumerate(ending))]).diagnosis
-    assert (found.cause, found.line_number) == ("exception", 23)
+@pytest.mark.parametrize(
+    "exception", ["KeyError: 'x'", "socket.timeout: timed out", "_queue.Empty", "BadShard"]
+)
+@pytest.mark.parametrize("end", ["", "\r"])
+def test_an_exception_of_any_name_behind_any_prefix(prefix, exception, end):
+    ending = [prefix.format(n) + line + end for n, line in enumerate([*TRACEBACK, exception])]
+    found = run_of([*maxtext(), *ending, WATCHDOG]).diagnosis
+    assert (found.cause, found.line_number, found.line) == ("exception", 23, ending[-1].strip())
+
+
+def test_an_exception_of_any_name_is_passed_over_where_python_goes_on():
+    ignored = ["Exception ignored in: <f>", *TRACEBACK, "_queue.Empty"]
+    assert run_of([*maxtext(), *ignored]).diagnosis is None
+    assert run_of([*maxtext(), *ignored, *TRACEBACK, "KeyError: 1"]).diagnosis.line == "KeyError: 1"
+    chained = [
+        *TRACEBACK,
+        "_queue.Empty",
+        "",
+        "The above exception was the direct cause of the following",
+        "",
+    ]
+    assert run_of([*maxtext(), *chained, *TRACEBACK, "KeyError: 1"]).diagnosis.line == "KeyError: 1"
 
 
 @pytest.mark.parametrize(

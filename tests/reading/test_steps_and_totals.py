@@ -123,3 +123,23 @@ def test_uneven_intervals_weigh_what_they_span():
 
 def test_a_lost_line_changes_no_weight():
     assert set(run_of([line for n, line in enumerate(maxtext()) if n != 9]).steps.weight) == {1}
+
+
+@pytest.mark.parametrize("batches", [40, 41])
+@pytest.mark.parametrize("every", [10, 20, 40])
+def test_an_evaluation_as_long_as_the_training_is_no_restart(batches, every):
+    screen = Screen()
+
+    def log(bar, step):
+        if step % 5 == 0:
+            bar.write(f"{{'loss': {3 - step / 40}, 'epoch': {step / 40}}}", file=screen)
+        if step % every == 0:
+            with screen.bar(batches) as inner:
+                for _ in range(batches):
+                    screen.clock.now += 0.5
+                    inner.update()
+                bar.write(f"{{'eval_loss': 1.1, 'eval_runtime': {batches / 2}, 'epoch': 0.5}}", file=screen)
+
+    run = run_of(bytes(screen.fill(40, 2.5, each=log)))
+    assert (run.outcome, run.summary.count, run.steps.attempt.max()) == ("ok", 40, 0)
+    assert (run.summary.step_time.min, run.summary.metrics["final_loss"]) == (pytest.approx(2.5, abs=0.05), 2)

@@ -27,6 +27,7 @@ def suggested(lines):
         "Train: 0 [{n:4}/5004 (  0%)]  Loss: 2.5 (6.92)  Time: 0.250s,  820.51/s  Data: 0.012 (0.03)",
         "{{'iteration': {n}, 'loss': 2.5, 'step_time_ms': 250.0}}",
         "INFO:tensorflow:global step {n}: loss = 2.5 (0.250 sec/step)",
+        "{{'lm loss': 2.5, 'iteration': '{n}/30', 'step_time_ms': 250.0}}",
         "it={n} elapsed={elapsed}s loss=2.5",
     ],
 )

@@ -216,3 +216,11 @@ def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
 def test_a_run_that_both_sides_leave_out_is_counted_once(cli):
     store([run_with(1, 0), run_with(1, 1), run_with(2, 2, trial="manual")])
     assert "left out 1 run " in cli("compare", "llama", "llama").stdout
+
+
+def test_a_loss_that_cannot_be_compared_is_said_to_be_unchecked(cli):
+    Path("none.log").write_text(log("whole.log", 1.0).read_text().replace('"loss"', '"other"'))
+    log("short.log", [0.8] * 8, loss=9)
+    for other, why in (("none.log", "B logs no loss"), ("short.log", "A ends at step 11 and B at step 8")):
+        assert f"the loss curves are not compared: {why}" in cli("compare", "whole.log", other).stdout
+    assert "not compared" not in cli("compare", "none.log", "none.log").stdout

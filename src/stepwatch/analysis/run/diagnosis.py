@@ -99,7 +99,16 @@ def _root(evidence: Evidence) -> Symptom | None:
         fatal = [each for each in fatal if each.cause.depth == Depth.ROOT]
     stop = next(filter(_is_stop, fatal), None)
     fatal = [each for each in fatal if not (stop and _follows(each, stop))]
+    if _began_with_a_kill(fatal):
+        fatal = [each for each in fatal if each.cause.depth != Depth.PEER]
     return min(fatal, key=lambda each: each.cause.depth, default=None)
+
+
+def _began_with_a_kill(fatal: Sequence[Symptom]) -> bool:
+    """Peers notice a killed process before its launcher reports it. A kill after another end only clears up."""
+    ends = (each for each in fatal if _is_stop(each) or each.cause.depth == Depth.ECHO)
+    first = next(ends, None)
+    return first is not None and first.cause.code == "killed"
 
 
 def _is_stop(symptom: Symptom) -> bool:

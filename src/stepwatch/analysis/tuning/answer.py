@@ -138,7 +138,8 @@ def _warnings(known: Knowledge, best: Point) -> Iterator[Note]:
         yield Note("loss-unchecked", "the trainer logs no loss, so nothing shows that it learns the same")
     elif not is_vetted(known, best):
         message = (
-            "no workload was found at which both these settings and the suite's run, so the loss is unchecked"
+            "no run with these settings logs the loss for the same workload and as many steps as one with the "
+            "suite's, so the loss is unchecked"
         )
         yield Note("loss-unchecked", message)
     for limit in known.rules.limits:

@@ -261,6 +261,8 @@ def _loss_finding(a: Sequence[RunInfo], b: Sequence[RunInfo], notes: list[Note])
     baseline = [run for run in a if isinstance(run, Run)]
     departures = [losses.departure(baseline, run) for run in b if isinstance(run, Run)]
     found = [note for note in departures if note]
+    if isinstance(b[-1], Run) and baseline and (why := losses.why_unlike(baseline, b[-1])):
+        notes.append(Note("loss-unchecked", f"the loss curves are not compared: {why}"))
     if 2 * len(found) <= len(departures):
         return []
     seeds = losses.seed_and_data(a[-1]).keys() & losses.seed_and_data(b[0]).keys()

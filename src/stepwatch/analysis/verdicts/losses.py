@@ -59,6 +59,18 @@ def departure(baseline: Sequence[Run], run: Run, tolerance: float | None = None)
     return Note("loss", message)
 
 
+def why_unlike(baseline: Sequence[Run], run: Run) -> str | None:
+    """Why a run's loss cannot be held against a baseline that has one."""
+    with_loss = [other for other in baseline if len(_curve(other)[0])]
+    if not with_loss or not len(run.steps):
+        return None
+    if not len(_curve(run)[0]):
+        return "B logs no loss"
+    if all(other.summary.last != run.summary.last for other in with_loss):
+        return f"A ends at step {with_loss[-1].summary.last} and B at step {run.summary.last}"
+    return None
+
+
 def _tolerance(widest_gaps: Floats) -> float:
     if len(widest_gaps) < CURVES_FOR_SPREAD:
         return _ASSUMED_GAP

@@ -1,7 +1,7 @@
 """From the offsets at which needles were found to the lines there."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -73,6 +73,13 @@ def _line_numbers(chunk: bytes, first: int, offsets: list[int]) -> list[int]:
         int(np.count_nonzero(newlines[start:end])) for start, end in pairwise([0, *offsets, len(chunk)])
     )
     return list(accumulate(counts, initial=first))[1:]
+
+
+def lines_from(chunk: bytes, at: int, encoding: str) -> Iterator[str]:
+    """The lines from an offset on, until one is out of reach."""
+    while end := chunk.find(b"\n", at, at + REACH) + 1:
+        yield chunk[at:end].decode(encoding, "replace").rstrip("\r\n")
+        at = end
 
 
 def line_around(chunk: bytes, at: int, redrawn: bool) -> tuple[int, int]:

@@ -16,10 +16,10 @@ from stepwatch.model.run import Note
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.bytes.encoding import warnings_of
 from stepwatch.readers.dialect import LineFormat, Observation, Sample
-from stepwatch.readers.logs.hits import REACH, Hit, hits_in, line_around, prefix_of, usual_columns
+from stepwatch.readers.logs.hits import REACH, Hit, hits_in, line_around, lines_from, prefix_of, usual_columns
 from stepwatch.readers.logs.lanes import Backlog, Lanes, Owner, Wanted
 from stepwatch.readers.logs.prefixes import Clock, rank_named, rank_of
-from stepwatch.readers.logs.symptoms import SignReader, quoted
+from stepwatch.readers.logs.symptoms import Sign, SignReader, quoted
 from stepwatch.readers.logs.transcript import Mark, Samples, Transcript
 
 _SYMPTOMS_A_STEP, _MOST_QUOTES = 16, 10_000
@@ -127,7 +127,10 @@ class LogReader:
             for name, line in owners:
                 if (reader := (name, line and line.read)) not in self._done:
                     self._done.append(reader)
-                    self._read(name, line, self._prefix if not line or line.needle else self._text, copies)
+                    if line:
+                        self._read(name, line, self._prefix if line.needle else self._text, copies)
+                    else:
+                        self._read_signs(chunk)
 
     def _read_usual(self, chunk: bytes, hits: list[Hit], owners: list[Owner]) -> bool:
         """Read a stretch of sound step lines at once, if that is what they are."""
@@ -151,10 +154,7 @@ class LogReader:
         self._forget_marks()
         return True
 
-    def _read(self, name: str | None, line: LineFormat | None, prefix: str, copies: int) -> None:
-        if line is None:
-            self._note_symptom()
-            return
+    def _read(self, name: str | None, line: LineFormat, prefix: str, copies: int) -> None:
         try:
             for found in line.read(self._text):
                 if isinstance(found, tuple):
@@ -226,13 +226,23 @@ class LogReader:
             self._said[name].add(said)
             transcript.marks.append(Mark(self._line, name, kind, values))
 
-    def _note_symptom(self) -> None:
-        if not (sign := self._signs.read(self._text, self._line)):
+    def _read_signs(self, chunk: bytes) -> None:
+        if sign := self._signs.read(self._text, self._line):
+            self._note_symptom(sign, self._text, self._line)
             return
-        if (place := bisect(self._sample_lines, self._line)) != self._symptoms[0]:
+        # After a carriage return, the newline of the same line is still to come.
+        following = lines_from(
+            chunk, self._line_end + chunk.startswith(b"\n", self._line_end), self._encoding
+        )
+        if found := self._signs.unknown_exception(self._text, following):
+            distance, text, sign = found
+            self._note_symptom(sign, text, self._line + distance)
+
+    def _note_symptom(self, sign: Sign, text: str, line: int) -> None:
+        if (place := bisect(self._sample_lines, line)) != self._symptoms[0]:
             self._symptoms = place, Counter()
         counts = self._symptoms[1]
         if counts[sign.cause.code] < _SYMPTOMS_A_STEP:
             counts[sign.cause.code] += 1
-            file, rank = self._transcript.file, rank_named(self._text, self._transcript.rank)
-            self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, self._line, rank))
+            file, rank = self._transcript.file, rank_named(text, self._transcript.rank)
+            self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, line, rank))

@@ -11,7 +11,7 @@ _DAY = 86400
 _RANK = re.compile(
     r"\[(?:rank|default) ?(\d{1,7})\]"  # torchrun
     r"|rank[-=](\d{1,7})[/,]"  # Primus, SkyPilot
-    r"|\[\d+,(\d{1,7})\]<std"  # mpirun --tag-output
+    r"|\[\d+,(?:mpirank:)?(\d{1,7})(?:,[\w.-]+)?\]<std"  # mpirun --tag-output, SageMaker
     r"|\[pod/[\w.-]+?-(\d{1,7})(?:-[a-z0-9]{5})?/",  # kubectl logs --prefix
     re.IGNORECASE,
 )

@@ -13,7 +13,7 @@ _MOST_LINES, _LONGEST_LINE, _KEPT, _ENOUGH = 50_000, 2000, 200, 3
 _VALUE = r"[\d.]+(?:[eE][-+]?\d+)?"
 _COUNTER = re.compile(
     r"(?i)(?<![a-z])(?:step|it|iter|iteration|batch|update|epoch)s?(?:_?(?:num|idx|id))?"
-    r"""["']?[ :=#\[(]{0,4} {0,8}(\d+)(?![\d.]*\.\d)(?: ?/ ?(\d+))?"""
+    r"""["']?[ :=#\[(]{0,4}["']? {0,8}(\d+)(?![\d.]*\.\d)(?: ?/ ?(\d+))?"""
 )
 _FRACTION = re.compile(r"\[ {0,8}(\d+) ?/ ?(\d+)(?:\]| \()")
 _LOSS = re.compile(r"""(?i)(?<!val.)loss["']?(?: ?[:=] {0,4}| {1,4})(?=[-\d]|nan)""")

@@ -1,8 +1,9 @@
 """Recognises the lines of `symptoms.ini`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from configparser import ConfigParser
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -31,6 +32,7 @@ _QUOTING = lazy_pattern(r"Config param |Warning: |\+ (?:echo|grep) ")
 _HARMLESS = lazy_pattern(r"not a failure|[Rr]etrying|will retry|This is expected")
 _SURVIVABLE = lazy_pattern(r"Exception (?:ignored |in thread )|--- Logging error ---")
 _RAISED = lazy_pattern(_SHORTHANDS["<start>"] + r"[A-Z]\w+(?:: |\s*$)")
+_ANY_EXCEPTION = lazy_pattern(r"(?:\w+(?:\.[\w<>]+)+|[A-Z][a-z]+[A-Z]\w+)(?:: |\s*$)")
 _CHAINED = "above exception"
 _TRACEBACK_LINES = 500
 _TRACEBACK = "Traceback (most recent call last)"
@@ -68,7 +70,8 @@ def _load() -> Iterator[tuple[str, str, Cause]]:
 
 _SIGNS = list(_load())
 NEEDLES = (*dict.fromkeys(needle for needle, _, _ in _SIGNS), "Logging error", _CHAINED, _TRACEBACK)
-CPU_FALLBACK = next(cause for _, _, cause in _SIGNS if cause.code == "cpu-fallback")
+_CAUSES = {cause.code: cause for _, _, cause in _SIGNS}
+CPU_FALLBACK = _CAUSES["cpu-fallback"]
 
 
 class Sign(NamedTuple):
@@ -82,11 +85,14 @@ def sign_in(line: str, prefix: int = 0) -> Sign | None:
     message = line[prefix:]
     for needle, pattern, cause in _SIGNS:
         if needle in message and (found := re.search(pattern, message)):
-            harmless = _QUOTING.search(line, 0, prefix + found.end()) or _HARMLESS.search(line)
-            if harmless and cause is not CPU_FALLBACK:
+            if _is_harmless(line, prefix + found.end()) and cause is not CPU_FALLBACK:
                 return None
             return Sign(cause, quoted(line, prefix + found.start()))
     return None
+
+
+def _is_harmless(line: str, sign_end: int) -> bool:
+    return bool(_QUOTING.search(line, 0, sign_end) or _HARMLESS.search(line))
 
 
 def quoted(line: str, sign_at: int = 0) -> str:
@@ -125,6 +131,29 @@ class SignReader:
             return sign
         self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
         return None if self._passed_over and sign.cause.depth is not Depth.ROOT else sign
+
+    def unknown_exception(self, line: str, following: Iterable[str]) -> tuple[int, str, Sign] | None:
+        """Where the line just read opens a traceback: its exception, if no sign knows that, and how far down it is.
+
+        `socket.timeout` and `ArrowInvalid` hold no word that could be searched for. Of a chain, the last one counts.
+        """
+        before, opens, _ = _after_bars(line).partition(_TRACEBACK)
+        if not opens or (before and not self._prefix):
+            return None
+        lines = islice(following, _TRACEBACK_LINES)
+        for distance, text in enumerate(lines, 1):
+            prefix = self._prefix.match(text) if self._prefix else None
+            skipped = prefix.end() if prefix else 0
+            if text.startswith(" ", skipped):
+                continue
+            name = _ANY_EXCEPTION.match(text, skipped)
+            if distance == 1 or not name or _is_harmless(text, name.end()) or sign_in(text, skipped):
+                return None
+            if any(_CHAINED in each for each in islice(lines, 2)):
+                return None
+            self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
+            return None if self._passed_over else (distance, text, Sign(_CAUSES["exception"], quoted(text)))
+        return None
 
 
 def _after_bars(line: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepwatch.model.run import Facts
+from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import (
     ESTIMATED,
     FROM_CLOCK,
@@ -40,6 +41,7 @@ NAMES: dict[str, tuple[str, float]] = {
     "steps_per_second": ("_steps_rate", 1),
     "elapsed": ("_clock", 1),
     "elapsed_seconds": ("_clock", 1),
+    "remaining": ("_remaining", 1),
     "micro_batches": ("_micro_batches", 1),
     "micro_batch_ms": ("_micro_seconds", 1e-3),
     "tokens": ("tokens", 1),
@@ -60,7 +62,7 @@ WRITTEN_NUMBER = rf"(?:\d{{1,3}}(?:,\d{{3}})+(?![\d])(?:\.\d+)?|{NUMBER})(?:[kKM
 """A number that may have thousands marks, or a letter such as K for its size."""
 _SIZES = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "B": "e9", "T": "e12"}
 _AFTER_LABEL = rf"""["']?(?: ?[:=] ?| )["']?(?:[\w.]+\()?({WRITTEN_NUMBER})"""
-_HALF_A_DIGIT = 0.00005
+_HALF_A_DIGIT, _HALF_A_TENTH = 0.00005, 0.05
 _BLOCK_LINES = 2000
 """How far from its step a line of a block may stand."""
 
@@ -71,7 +73,7 @@ def sample_of(texts: Mapping[str, str | None], names: Mapping[str, tuple[str, fl
     for name, text in texts.items():
         if text is not None:
             place, scales[place] = names.get(name, (name, 1))
-            if name == "elapsed":
+            if name in ("elapsed", "remaining"):
                 values[place] = str(bars.elapsed_seconds(text))
             else:
                 values[place] = text[:-1] + _SIZES[text[-1]] if text[-1:] in _SIZES else text
@@ -158,6 +160,8 @@ def step_times(rows: Rows, facts: Facts) -> Rows:
         # A rate of long steps has few digits, and their rate of samples has more.
         finer = rows["_samples_before"] / column(rows, "_steps_before") / column(rows, "samples_per_second")
         seconds = np.where(np.abs(1 / finer - 1 / seconds) <= _HALF_A_DIGIT, finer, seconds)
+    if "_remaining" in rows:
+        seconds = _by_remaining_time(rows, seconds)
     if "_micro_seconds" in rows:
         micro_batches = np.round(column(rows, "_micro_batches") / rows["step"])
         seconds = rows["_micro_seconds"] * micro_batches
@@ -167,6 +171,15 @@ def step_times(rows: Rows, facts: Facts) -> Rows:
         found[FROM_CLOCK] = seconds_from_clock(rows["step"], rows["_clock"], 1.0)
         seconds = np.where(np.isnan(seconds), found[FROM_CLOCK], seconds)
     return found | {"seconds": seconds}
+
+
+def _by_remaining_time(rows: Rows, seconds: Floats) -> Floats:
+    """A rate with one decimal is made finer, within its rounding, by the time that it gives for the steps left."""
+    rate = column(rows, "_steps_rate")
+    low = np.where(np.isnan(rate), seconds - _HALF_A_TENTH, 1 / (rate + _HALF_A_TENTH))
+    high = np.where(np.isnan(rate), seconds + _HALF_A_TENTH, 1 / (rate - _HALF_A_TENTH))
+    finer = rows["_remaining"] / (column(rows, "total") - rows["step"])
+    return np.where((low <= finer) & (finer <= high), finer, seconds)
 
 
 def read_bar(title: str, text: str) -> Iterator[Sample]:

@@ -106,7 +106,8 @@ def _evaluated(text: str) -> Iterator[Sample | Observation]:
     """An evaluation has an epoch only during a training."""
     yield "evaluation", {}
     if "'epoch': " in text:
-        yield {PART: 1, "_evaluated": 1}
+        runtime = re.search(rf"'eval_runtime': '?({NUMBER})", text)
+        yield numbers({"_eval_seconds": runtime and runtime[1]}) | {PART: 1, "_evaluated": 1}
 
 
 def _steps(rows: Rows) -> Rows:

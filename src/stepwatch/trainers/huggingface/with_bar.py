@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import UNCONFIRMED, Rows, carried_forward, column, select, spread_over
 
-_SAME_TIME = 2
+_SAME_TIME, _REDRAWS = 2, 4
 _QUICKEST_STEP = 0.02
 """A bar that moves faster counts records, unless the log shows otherwise."""
 _OF_DICTIONARIES = (
@@ -19,6 +20,7 @@ _OF_DICTIONARIES = (
 
 def steps_of_bar(rows: Rows) -> Rows:
     """The rows of the training's own bar, each with what was logged after it was drawn. There may be none."""
+    rows = select(rows, ~_of_evaluations(rows))
     drawn, logged = np.isfinite(rows["step"]), column(rows, "_logged") == 1
     if not drawn.any():
         return select(rows, drawn)
@@ -38,6 +40,30 @@ def steps_of_bar(rows: Rows) -> Rows:
         rows = rows | {name: values}
     rows.pop("_clock", None)
     return select(rows, keep & ~_redrawn(rows))
+
+
+def _of_evaluations(rows: Rows) -> Mask:
+    """An evaluation may have as many batches as the training has steps. Its bar then seems to begin that again.
+
+    It ends at the evaluation's dictionary, after the time that this states, and is drawn once more below it.
+    """
+    step, total, elapsed = (column(rows, name) for name in ("step", "total", "_elapsed"))
+    runtimes, found = column(rows, "_eval_seconds"), np.zeros(len(step), bool)
+    drawn, ends = np.flatnonzero(np.isfinite(step)), np.flatnonzero(np.isfinite(runtimes))
+    for previous, end in pairwise([0, *ends.tolist()]):
+        own = drawn[drawn.searchsorted(previous) : drawn.searchsorted(end)]
+        falls = own[1:][np.diff(elapsed[own]) < 0]
+        if not len(falls):
+            continue
+        first, last = falls[-1], own[-1]
+        one_total = (total[own[own.searchsorted(first) - 1 :]] == total[last]).all()
+        if one_total and abs(elapsed[last] - runtimes[end]) <= _SAME_TIME + 0.1 * runtimes[end]:
+            found[own[own >= first]] = True
+            below = drawn[drawn.searchsorted(end) :][:_REDRAWS]
+            found[below] = (step[below] == total[last]) & (
+                np.abs(elapsed[below] - elapsed[last]) <= _SAME_TIME
+            )
+    return found
 
 
 def _own_bars(rows: Rows, drawn: Mask, logged: Mask) -> Mask:
