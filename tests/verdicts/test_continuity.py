@@ -7,7 +7,7 @@ import pytest
 
 from stepwatch.model.run import Context, Control
 from tests.builders import FACTS
-from tests.launching.helpers import write_suite
+from tests.launching.helpers import steps, write_suite
 from tests.verdicts.nights import nights, run_with, store
 
 OLD_JAX, NEW_JAX = {"jax": "0.8.2"}, {"jax": "0.9.0"}
@@ -27,6 +27,59 @@ def keys(found):
 def test_a_run_with_another_workload_closes_no_regression(cli, facts):
     store([*nights([1] * 20 + [1.2] * 3), run_with(1.5, 22.5, facts=facts)])
     assert regressed(cli)["change"] == pytest.approx(0.2, abs=0.02)
+
+
+def with_set(*keys):
+    return Control(overridden=keys)
+
+
+def states(cli):
+    return [(each["id"], each["state"]) for each in cli.json("incidents", "--all")["incidents"]]
+
+
+def test_a_faster_run_by_hand_closes_no_regression(cli):
+    store(nights([1] * 20 + [1.2] * 3, control=with_set("image")))
+    [(name, _)] = before = states(cli)
+    store([run_with(0.9, 22.5, control=with_set("image", "batch"))])
+    verdict = regressed(cli)
+    assert (verdict["change"], "hand-run" in verdict["codes"]) == (pytest.approx(0.2, abs=0.02), True)
+    store(nights([1.2] * 2, first=23, control=with_set("image")))
+    assert states(cli) == before
+    store([run_with(1, 25, control=with_set("image"))])
+    assert states(cli) == [(name, "fixed")]
+
+
+def test_a_key_that_is_set_for_more_than_a_week_is_the_fix(cli):
+    store([*nights([1] * 20 + [1.2] * 3), *nights([1] * 9, first=23, control=with_set("remat_policy"))])
+    [incident] = cli.json("incidents", "--all")["incidents"]
+    assert (incident["state"], incident["closed"][:10]) == ("fixed", "2026-01-31")
+
+
+def test_a_launched_run_records_what_was_set(cli):
+    write_suite({"command": steps(), "matrix": {"size": [1, 2]}})
+    [run] = cli.json("run", "--set", "env.A=1", "--set", "size=2")["runs"]
+    assert run["control"]["overridden"] == ["env.A"]
+
+
+def test_accepting_on_a_branch_leaves_the_incident_open_where_it_was_raised(cli):
+    store(nights([1] * 20 + [1.2] * 5, context=Context(branch="main")))
+    store(run_with(1.2, night, context=Context(branch="topic")) for night in (23.1, 24.1))
+    cli("check", "branch=topic", "--accept", "fine here")
+    cli("check", "branch=main", status=1)
+
+
+def test_a_new_batch_size_is_held_against_the_last_level_in_a_true_unit(cli):
+    def run(seconds, night, batch):
+        made = run_with(seconds, night, facts={"global_batch_size": batch})
+        return replace(
+            made, summary=replace(made.summary, metrics={"tokens_per_second": batch * 1000 / seconds})
+        )
+
+    store([*(run(1.2 if night > 19 else 1, night, 8) for night in range(23)), run(0.9, 23, 6)])
+    [verdict] = [
+        each for each in cli.json("check", status=1)["verdicts"] if each["verdict"] == "incomparable"
+    ]
+    assert (verdict["figure"], verdict["change"]) == ("tokens_per_second", pytest.approx(0, abs=1e-6))
 
 
 def test_a_larger_batch_that_never_fits_is_a_failure(cli):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.launching.helpers import write_suite
@@ -32,6 +33,34 @@ def test_a_column_is_judged_whatever_its_sign(cli, before, after):
     write_suite({"name": "fold", "command": "true", "metrics": {"reward": "higher"}}, name="nightly")
     cli("import", table("reward", wobbling(before, 15) + wobbling(after, 3)))
     assert cli.json("check", status=1)["verdicts"][0]["failed"] == ["reward"]
+
+
+def incidents_of_reward(cli, values):
+    write_suite({"name": "fold", "command": "true", "metrics": {"reward": "higher"}}, name="nightly")
+    cli("import", table("reward", values))
+    return cli.json("incidents", "--all")["incidents"]
+
+
+def test_a_noisy_metric_is_not_held_to_the_noise_of_step_times(cli, monkeypatch):
+    false_incidents = []
+    for seed, level in enumerate([0, 0.1, 0.4] * 8):
+        monkeypatch.setenv("STEPWATCH_HOME", f"home{seed}")
+        false_incidents += incidents_of_reward(cli, np.random.default_rng(seed).normal(level, 0.1, 20))
+    assert len(false_incidents) <= 1
+
+
+def test_a_steady_metric_fails_as_early_as_step_time_does(cli):
+    [incident] = incidents_of_reward(cli, [*wobbling(0.8, 4), 0.4])
+    assert incident["opened"][:10] == "2026-01-05"
+
+
+def test_a_late_zero_is_a_regression_and_changes_no_earlier_incident(cli):
+    values = [*wobbling(0.8, 10), *wobbling(0.7, 5), *wobbling(0.8, 10)]
+    [before] = incidents_of_reward(cli, values)
+    first, second = incidents_of_reward(cli, [*values, 0, 0])
+    assert [first[key] for key in ("id", "opened", "closed")] == [before[key] for key in ("id", "opened", "closed")]
+    assert (first["change"], second["change"]) == pytest.approx((before["change"], 1))
+    assert cli.json("check", status=1)["verdicts"][0]["after"]["value"] == 0
 
 
 def test_a_stated_performance_is_exported_and_judged(cli):

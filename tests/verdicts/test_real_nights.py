@@ -43,6 +43,25 @@ def test_one_fast_day_of_pushes_is_no_level_to_keep(cli):
     assert incidents(cli) == []
 
 
+def test_three_runs_a_day_are_one_night(cli):
+    store(run for suite in range(12) for run in quiet_series(suite, 50, 3, 0.006, 0.003, 8))
+    assert len(incidents(cli)) <= 1
+
+
+def test_a_move_to_a_slow_host_has_its_true_size(cli):
+    rng = np.random.default_rng(0)
+    store(
+        make_run(level * rng.normal(1, 0.005), night, name=case, suspects={"hosts": host})
+        for night, (host, level) in enumerate([("h1", 1)] * 30 + [("h2", 1.15)] * 20)
+        for case in "abcd"
+    )
+    [incident] = incidents(cli, kind="machine")
+    assert incident["change"] == pytest.approx(0.15, abs=0.01)
+    assert [each["before"]["value"] for each in cli.json("check")["verdicts"]] == pytest.approx(
+        [1] * 4, abs=0.01
+    )
+
+
 def test_a_large_change_between_two_pushes_fails_that_day(cli):
     runs = quiet_series(0, 10, 8, 0.005, 0.003, 0.5)
     slower = [make_run(1.08 + turn / 1000, 9.2 + turn / 48, suite="suite0") for turn in range(2)]

@@ -132,6 +132,8 @@ class Control:
     """The names of the variables to mask wherever its files go."""
     failed_build: str | None = None
     """The build whose failure kept it from starting."""
+    overridden: tuple[str, ...] = ()
+    """The keys that `--set` changed."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,6 +51,8 @@ class Case:
     architecture: str | None = None
     """That of the target's accelerator, such as gfx942."""
     notes: tuple[Note, ...] = ()
+    overridden: tuple[str, ...] = ()
+    """The keys of `--set` that changed it. One of the matrix only chooses a case, or begins a series of its own."""
 
     @property
     def title(self) -> str:
@@ -274,7 +276,10 @@ def _with_layers(case: Case, target: Target, selection: CaseFilter, on_several: 
         raise UserError(f"--set {error.errors()[0]['loc'][-1]}: {complaint(error.errors()[0])}") from None
     limits = {"timeout": selection.timeout, "hang_timeout": selection.hang_timeout}
     given = {key: value for key, value in limits.items() if value is not None}
-    return replace(case, benchmark=benchmark, target=changed_target).changed(**changes.benchmark, **given)
+    choosing = {key for key in case.labels if key not in benchmark.settings}
+    keys = tuple(key for key in selection.overrides if not key.startswith("matrix.") and key not in choosing)
+    case = replace(case, benchmark=benchmark, target=changed_target, overridden=keys)
+    return case.changed(**changes.benchmark, **given)
 
 
 def _nodes(case: Case) -> int:

@@ -1,6 +1,6 @@
 """Whether a host explains some slow runs better than the software does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,11 @@ class Runs:
     hosts: Hosts
     errors: Floats
     scores: Floats
+    offsets: list[Floats] = field(default_factory=list)
+    """By row: the hosts' offsets that its errors are without."""
+
+    def offsets_of(self, host: int, rows: Ints) -> Floats:
+        return np.array([self.offsets[row][host] for row in rows.tolist()])
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ def move_of_host(runs: Runs, host: int, row: int, direction: int, stray_rate: fl
     ]
     since = rows >= rows[factors.argmax()]
     errors = runs.errors[first + rows[since], suite[places[since]]]
+    learned = runs.offsets_of(host, first + rows[since])
+    errors += learned - learned[0]  # the offset has followed part of the change meanwhile
     size = float(np.median(errors))
     if SIGNS[direction] * size <= 0 or (errors / size > 0.5).sum() < _LEAST_RUNS:
         return None

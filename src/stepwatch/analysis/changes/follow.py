@@ -18,7 +18,7 @@ _COLUMNS = 1000
 
 def follow(suites: Sequence[Sequence[Trace]], upgraded: Upgraded | None = None) -> list[FollowedSuite]:
     """Follow each suite by itself. No suite and no trace may be empty."""
-    nights = [nights_of(suite) for suite in suites]
+    nights = [nights_of([trace.times for trace in suite]) for suite in suites]
     most_repeats = [max(int(turns_of(own).max()) for own in suite) for suite in nights]
     shapes = [
         (repeats.bit_length(), max(int(own[-1]) for own in suite))

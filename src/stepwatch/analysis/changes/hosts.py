@@ -47,6 +47,7 @@ class Hosts:
         self.names = [name for _, name in hosts]
         self.group_of = np.array([group for group, _ in hosts], np.int64)
         self.offset = np.zeros(len(hosts))
+        """Replaced and never changed in place, so that those of earlier rows can be kept."""
         self.since = np.zeros(len(hosts), np.int64)
         """The first row of each host's present offset."""
         self._doubt = np.full(len(hosts), np.nan)
@@ -128,15 +129,16 @@ class Hosts:
             np.where(new, self._spread.estimate()[0][groups] ** 2 / nodes, self._doubt[hosts]) + _WANDER**2
         )
         gain = doubt * unusual**2 / (nodes * doubt * unusual**2 + variance)
-        self.offset[hosts] += gain * error
+        self.offset = self.offset + np.bincount(hosts, gain * error, len(self.offset))
         self._doubt[hosts] = np.minimum(doubt * (1 - gain), np.where(unusual > 0, np.inf, variance))
         first_errors, known = np.full(len(self.groups), np.nan), np.zeros(len(self.groups))
         met = new & (weight > 0.5) & (unusual > 0.5)
         first_errors[groups[met]], known[groups[met]] = error[met], variance[met]
         self._spread.learn(first_errors, known)
 
-    def begin_offset(self, host: int, row: int, shift: float, doubt: float) -> None:
-        self.offset[host] += shift
+    def begin_offset(self, host: int, row: int, offset: float, doubt: float) -> None:
+        self.offset = self.offset.copy()
+        self.offset[host] = offset
         self._doubt[host] = doubt
         self.forget(np.array([host]), row)
 

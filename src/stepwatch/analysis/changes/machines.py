@@ -47,6 +47,7 @@ class Machines:
         hosts, present = self._hosts, self._panel.runs[row] >= 0
         lists = hosts.lists[row]
         placed = hosts.placement(lists)
+        self._runs.offsets.append(hosts.offset)
         self.costs[row] = self._panel.costs[row] - hosts.offsets(placed)
         own, shared = hosts.doubts(placed)
         moved = present & (lists != self._lists)
@@ -126,10 +127,11 @@ class Machines:
     def _shift(self, move: blame.HostMove, suite: Ints, row: int) -> None:
         hosts, panel = self._hosts, self._panel
         doubt = float(self._nights.noise.sd[list(move.columns)].mean() ** 2 / move.runs)
-        hosts.begin_offset(move.host, row, move.size, doubt)
+        offset = float(self._runs.offsets[move.start][move.host]) + move.size
+        hosts.begin_offset(move.host, row, offset, doubt)
         rows, places = np.nonzero(hosts.includes(hosts.lists[move.start : row + 1][:, suite], move.host))
         rows, columns = rows + move.start, suite[places]
-        self.costs[rows, columns] -= move.size
+        self.costs[rows, columns] -= offset - self._runs.offsets_of(move.host, rows)
         times = [float(panel.traces[c].times[panel.runs[r, c]]) for r, c in zip(rows, columns, strict=True)]
         series = tuple(column - int(suite[0]) for column in move.columns)
         shift = HostShift(hosts.names[move.host], min(times), max(times), move.size, series)

@@ -8,8 +8,11 @@ import numpy as np
 
 from stepwatch.model.steps import Floats, Ints, Mask
 
-NIGHT_GAP, LONGEST_NIGHT = 6 * 3600, 23 * 3600
-"""A new night begins when a case runs again after so long a pause, or so long after the last one began."""
+NIGHT_GAP, LONGEST_NIGHT = 10 * 3600, 23 * 3600
+"""A new night begins when a case runs again after so long a pause, or so long after the last one began.
+
+Three runs a day are then one night, and a nightly run that came late is apart from the next.
+"""
 _FLOOR_OF_CHANGE, _FLOOR_OF_DIGIT = 0.25, 0.2
 """The noise is never taken below these shares of the smallest change of interest and of the last logged digit."""
 _COARSEST_DIGIT = 0.0101
@@ -33,14 +36,16 @@ class Trace:
     """The runs whose value reruns have borne out."""
     fails_at_once: bool = True
     """Whether one run that is far out may raise an alarm."""
+    first_runs: int = 0
+    """So many only teach the noise. No change is noticed at them."""
 
 
-def nights_of(traces: Sequence[Trace]) -> list[Ints]:
-    """The night of each run of a suite, counted from 0."""
-    if len(traces) == 1 and (np.diff(traces[0].times) > NIGHT_GAP).all():  # as most are, and far quicker
-        return [np.arange(len(traces[0].times))]
-    times = np.concatenate([trace.times for trace in traces])
-    pauses = np.concatenate([np.diff(trace.times, prepend=-np.inf) for trace in traces])
+def nights_of(series: Sequence[Floats]) -> list[Ints]:
+    """The night of each run of a suite, counted from 0, from the times of each series' runs."""
+    if len(series) == 1 and (np.diff(series[0]) > NIGHT_GAP).all():  # as most are, and far quicker
+        return [np.arange(len(series[0]))]
+    times = np.concatenate(series)
+    pauses = np.concatenate([np.diff(own, prepend=-np.inf) for own in series])
     order = np.argsort(times, kind="stable")
     times, pauses = times[order], pauses[order]
     # For each run: where the next night would begin, if one began with it.
@@ -54,7 +59,7 @@ def nights_of(traces: Sequence[Trace]) -> list[Ints]:
         begin = next_begin[begin]
     nights = np.empty(len(times), np.int64)
     nights[order] = np.cumsum(begins)
-    return np.split(nights, np.cumsum([len(trace.times) for trace in traces])[:-1])
+    return np.split(nights, np.cumsum([len(own) for own in series])[:-1])
 
 
 class Groups:

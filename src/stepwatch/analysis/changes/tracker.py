@@ -44,6 +44,11 @@ class Tracker:
         self._ledgers = [Ledger(each) for each in least.tolist()]
         self._standings: dict[int, Standing] = {}
         self._last_rows = np.array([rows[-1] for rows in panel.rows])
+        self._first_judged = [
+            rows[trace.first_runs] if trace.first_runs < len(rows) else len(panel.runs)
+            for rows, trace in zip(panel.rows, panel.traces, strict=True)
+        ]
+        """By column, the first row at which a change may be noticed."""
         self._row = self._event = 0
 
     def follow(self) -> list[FollowedSuite]:
@@ -96,6 +101,7 @@ class Tracker:
         ):
             sign = SIGNS[found.direction]
             moves = [move for move in found.moves if sign * (move.after - move.before) > 0]
+            moves = [move for move in moves if self._row >= self._first_judged[move.column]]
             moves = [move for move in moves if fresh[move.column] or not ran[move.column]]
             found = replace(found, moves=moves)
             group = int(self._groups.of_column[moves[0].column]) if moves else None

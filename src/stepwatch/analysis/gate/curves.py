@@ -1,6 +1,6 @@
 """One check's figure along the good runs of a series, as costs that the detector can follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -10,9 +10,10 @@ import numpy as np
 from stepwatch.analysis.changes.panel import Trace
 from stepwatch.analysis.changes.placing import robust_mean
 from stepwatch.analysis.changes.shifts import Followed
+from stepwatch.analysis.changes.tracker import NIGHT_PRIOR
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.stats.estimates import last_digit
-from stepwatch.analysis.stats.scales import Scale
+from stepwatch.analysis.stats.scales import Scale, spread_of_moves
 from stepwatch.analysis.verdicts.checks import Check, other_checks, speed_checks
 from stepwatch.model.history import History
 from stepwatch.model.metrics import STEP_TIME, metrics_with
@@ -21,6 +22,7 @@ from stepwatch.model.verdict import Finding
 
 _SEAM_RUNS = 10
 _FIRST_RUNS = 7
+_STEADY_RUNS = 3
 
 
 @dataclass(eq=False)
@@ -51,9 +53,11 @@ class Curve:
         return len(costs) < 3 or bool((costs[2:] - lowest[:-1]).max() < self.trace.least)
 
 
-def curves_of(subject: Subject) -> Iterator[Curve]:
+def curves_of(subject: Subject, without: Collection[str] = ()) -> Iterator[Curve]:
     """Speed first. A check that no good run has a figure for has no curve."""
     good, policy = subject.history.good(), subject.policy
+    if without:
+        good = good.take(np.array([each not in without for each in good["id"]], bool))
     metrics = metrics_with(policy.metrics, good.metrics)
     speed = _curve(subject, speed_checks(metrics, policy, good), good)
     if speed:
@@ -76,7 +80,9 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
         return None
     runs, values, choice = good.take(known), values[known], choice[known]
     check = choices[choice[-1]]
-    scale = check.scale(values)
+    higher = check.metric.better == "higher"
+    first_runs = _runs_to_learn(values, check.noise) if check.is_own else 0
+    scale = Scale.of_first(values[:first_runs], higher) if check.is_own else check.scale(values)
     signs = np.array([1 if each.metric.better == check.metric.better else -1 for each in choices])
     costs, rules = scale.costs(values) * signs[choice], runs["rule"]
     seams = np.flatnonzero((rules[1:] != rules[:-1]) | (choice[1:] != choice[:-1])) + 1
@@ -90,13 +96,24 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
         times=runs["time"],
         costs=costs,
         least=max(least, float(np.log1p(check.watch.least_rise / typical)) if check.watch.least_rise else 0),
-        noise=check.noise,
+        noise=max(check.noise, spread_of_moves(costs[:first_runs]) / NIGHT_PRIOR),
+        first_runs=first_runs,
         resolution=last_digit(values[first]) if check.metric.name == STEP_TIME and not len(seams) else 0.0,
         hosts=runs["hosts"].tolist() if check.is_main else (),
         confirmed=reruns > 0,
         fails_at_once=check.watch.least_runs == 1,
     )
     return Curve(subject, check, scale, runs, trace, tuple(seams.tolist()), reruns)
+
+
+def _runs_to_learn(values: Floats, noise: float) -> int:
+    """Nothing is known of how a user's metric varies, so its first runs give its scale and its noise.
+
+    Fewer are enough where they bear out the noise that is assumed of step times.
+    """
+    first = values[:_STEADY_RUNS]
+    is_steady = first.max() / 2 - first.min() / 2 < noise * np.abs(first).min()
+    return _STEADY_RUNS if is_steady else _FIRST_RUNS
 
 
 def _with_reruns(
@@ -107,7 +124,7 @@ def _with_reruns(
     if not len(reruns):
         return costs, counts
     values = check.values(reruns)
-    usable: Mask = (values > 0) if scale.unit is None else np.isfinite(values)
+    usable: Mask = scale.takes(values)
     owners = np.searchsorted(runs["time"], reruns["time"][usable], "right") - 1
     again, costs = scale.costs(values[usable]), costs.copy()
     for row in np.unique(owners[owners > 0]).tolist():
@@ -139,9 +156,8 @@ def levels_of(curve: Curve) -> list[tuple[int, int, float]]:
     values, levels = curve.check.values(curve.runs), []
     edges = sorted({0, *curve.seams, *(shift.begin for shift in curve.followed.shifts), len(curve.runs)})
     for begin, end in pairwise(edges):
-        if not np.isnan(
-            values[begin:end]
-        ).all():  # an earlier stretch may have been measured by another metric
+        # An earlier stretch may have been measured by another metric.
+        if not np.isnan(values[begin:end]).all():
             cost, _ = robust_mean(curve.scale.costs(values[begin:end]), curve.followed.standing.sd)
             levels.append((begin, end, curve.scale.value(cost)))
     return levels

@@ -23,14 +23,13 @@ def incidents_of(
     """Those of one suite on one branch, oldest first. Decisions change no grouping, and so no id."""
     groups: list[list[Occurrence]] = []
     joinable: list[list[Occurrence]] = []
-    for found in sorted(occurrences, key=_in_order_of_raising):
-        joinable = [group for group in joinable if _may_grow(group, found.hit.opened)]
-        group = next((group for group in joinable if _same_event(group, found)), None)
-        group = group or next((group for group in reversed(joinable) if _same_change(group, found)), None)
+    for event in _events(occurrences):
+        joinable = [group for group in joinable if _may_grow(group, event[0].hit.opened)]
+        group = next((group for group in reversed(joinable) if _is_more_of(group, event)), None)
         if group is None:
             groups.append(group := [])
             joinable.append(group)
-        group.append(found)
+        group += event
     aside = set_aside(decisions) if groups else {}
     return [_incident(group, decisions, mutes, aside) for group in groups]
 
@@ -97,10 +96,17 @@ def _may_grow(group: Sequence[Occurrence], now: datetime) -> bool:
     return any(each.hit.closed is None or each.hit.closed >= now for each in group)
 
 
-def _same_event(group: Sequence[Occurrence], found: Occurrence) -> bool:
-    return found.event is not None and any(
-        each.event == found.event and each.kind == found.kind for each in group
-    )
+def _events(occurrences: Iterable[Occurrence]) -> Iterable[list[Occurrence]]:
+    """Those that were noticed together, in the order of raising."""
+    events: dict[object, list[Occurrence]] = {}
+    for found in sorted(occurrences, key=_in_order_of_raising):
+        events.setdefault((found.kind, found.event) if found.event else found, []).append(found)
+    return events.values()
+
+
+def _is_more_of(group: Sequence[Occurrence], event: Sequence[Occurrence]) -> bool:
+    """Most of an event's cases decide. One whose start is unsure must not draw the others along."""
+    return 2 * sum(_same_change(group, found) for found in event) > len(event)
 
 
 def _same_change(group: Sequence[Occurrence], found: Occurrence) -> bool:

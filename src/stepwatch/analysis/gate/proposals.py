@@ -100,7 +100,7 @@ def _against_base(
     """The finding of one check, and whether another run is worth its cost. None where the sides do not compare."""
     check, scale = curve.check, curve.scale
     values = check.values(proposed)
-    known = values > 0 if scale.unit is None else ~np.isnan(values)
+    known = scale.takes(values)
     if not known.any() or proposed["rule"][-1] != curve.runs["rule"][-1]:
         return None
     on_hosts, doubt = _host_offsets(proposed["hosts"][known], offsets if check.is_main else {})

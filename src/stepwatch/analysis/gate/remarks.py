@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stepwatch.analysis.changes.ledger import HOLD
+from stepwatch.analysis.gate import hand_runs
 from stepwatch.analysis.gate.outcomes import ending, good_before
 from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
@@ -33,6 +34,7 @@ def remarks(
         yield from slower_gpus(archive.infos(earlier["id"]), [newest])
     yield from reference_notes(newest, subject.policy)
     yield from _of_hosts(subject, suite)
+    yield from hand_runs.of_newest_run(subject, suite.hand_runs)
     if newest.outcome == "ok":
         yield from _passed_failures(subject, suite, archive)
     yield from _acceptances(subject, suite, decisions)

@@ -23,6 +23,9 @@ from stepwatch.model.steps import Floats
 from stepwatch.model.verdict import Finding, Side, Suspect
 
 _MACHINES = {*HARDWARE, "architecture"}
+_WORK = {RATE: "token", "tokens_per_second": "token", "samples_per_second": "sample", STEP_TIME: "step"}
+"""The metrics that two series may be compared by, best first, and what each times."""
+_SAME_LEVEL = 4
 _LONGEST_PAUSE = 14 * 86400
 """A label replaces one that ended no longer ago than this, and a workload that was kept longer was no mere try."""
 _OCCASIONAL = 0.5
@@ -113,38 +116,54 @@ def against_predecessor(
     earlier = earlier.take(earlier["time"] < own["time"][0]).good().take(slice(-GOOD_RUNS, None))
     first = own.good().take(slice(GOOD_RUNS))
     like_work = different.keys().isdisjoint((*WORKLOAD, *_MACHINES))
-    have_rates = all(len(_known(_rates(side))) for side in (earlier, first))
-    metric = STEP_TIME if like_work and not have_rates else RATE
-    old, new = (
-        _known(side.values(STEP_TIME) if metric == STEP_TIME else _rates(side)) for side in (earlier, first)
-    )
+    metric, old, new = _common_figure(earlier, first, like_work)
+    old = _at_last_level(old, subject.policy.noise)
     message = f"a new series begins on {day(own['time'][0])}: {describe(different)}"
     good, bad = archive.infos(earlier["id"]), archive.infos(first["id"][:1])
     suspects = find_suspects(good, bad) if good and bad else ()
     if not (len(old) and len(new)):
         return Finding(check=SPEED, kind="incomparable", reasons=(Note("different", message),)), suspects
-    check, scale = speed_check(METRICS[metric], subject.policy), Scale(-1 if metric == RATE else 1)
+    check, scale = speed_check(METRICS[metric], subject.policy), Scale(1 if metric == STEP_TIME else -1)
     before, after = (Side(scale.value(float(scale.costs(side).mean())), len(side)) for side in (old, new))
     assumed = Noise(check.noise, math.inf, "assumed")
     finding = check.finding(
         "incomparable", estimate(scale.costs(old), scale.costs(new), assumed), scale, before, after
     )
-    size = f"a {'token' if metric == RATE else 'step'} takes {abs(finding.change or 0):.1%}"
+    size = f"a {_WORK[metric]} takes {abs(finding.change or 0):.1%}"
     direction = "more" if (finding.change or 0) > 0 else "less"
     return replace(
         finding, reasons=(Note("different", f"{message}; {size} {direction} time than before"),)
     ), suspects
 
 
-def _rates(runs: History) -> Floats:
-    """Tokens a second on one device: as logged, or else from the workload. An unknown factor cancels."""
+def _common_figure(earlier: History, later: History, like_work: bool) -> tuple[str, Floats, Floats]:
+    """The first metric that both sides have, and their values. A rate of all devices needs as many on both."""
+    as_many_devices = "devices" not in differences(earlier.identity, later.identity)
+    metrics = list(_WORK) if as_many_devices else [RATE]
+    for metric in metrics:
+        old, new = _known(_values(earlier, metric)), _known(_values(later, metric))
+        if len(old) and len(new) and (like_work or metric != STEP_TIME):
+            return metric, old, new
+    return RATE, np.empty(0), np.empty(0)
+
+
+def _values(runs: History, metric: str) -> Floats:
+    """As logged, or else from the workload."""
     batch, length, devices = (
-        runs.identity[key] for key in ("global_batch_size", "sequence_length", "devices")
+        runs.identity[key] or np.nan for key in ("global_batch_size", "sequence_length", "devices")
     )
-    tokens = batch * (length or 1) / (devices or 1) if batch else np.nan
-    logged = runs.values(RATE)
+    work = {RATE: batch * length / devices, "tokens_per_second": batch * length, "samples_per_second": batch}
+    logged = runs.values(metric)
     with np.errstate(all="ignore"):
-        return np.where(np.isnan(logged), tokens / runs.values(STEP_TIME), logged)
+        return np.where(np.isnan(logged), work.get(metric, np.nan) / runs.values(STEP_TIME), logged)
+
+
+def _at_last_level(values: Floats, noise: float) -> Floats:
+    """Without those from before a change in the last runs."""
+    if not len(values):
+        return values
+    level = np.sort(values[-3:])[min(len(values), 3) // 2]
+    return np.compress(np.abs(values / level - 1) <= _SAME_LEVEL * noise, values)
 
 
 def _known(values: Floats) -> Floats:

@@ -11,6 +11,7 @@ from stepwatch.analysis.changes.shifts import FollowedSuite, HostShift
 from stepwatch.analysis.gate import loss_curves
 from stepwatch.analysis.gate.causes import Upgrades
 from stepwatch.analysis.gate.curves import Curve, curves_of
+from stepwatch.analysis.gate.hand_runs import seeming_fixes
 from stepwatch.analysis.gate.incidents import accepted_times, incidents_of
 from stepwatch.analysis.gate.outcomes import broken_limits, failures
 from stepwatch.analysis.gate.rises import rises, slow_machines
@@ -24,11 +25,13 @@ from stepwatch.model.policy import SPEED
 _SERIES_AT_ONCE = 100
 """Whose loss curves are in memory together."""
 
+_SlowHosts = tuple[list[Curve], list[HostShift]]
+
 
 @dataclass(eq=False)
 class JudgedSuite:
     subjects: Sequence[Subject]
-    curves: Mapping[Subject, list[Curve]]
+    curves: dict[Subject, list[Curve]]
     """Speed first."""
     incidents: list[Incident] = field(default_factory=list)
     """All that there have been, oldest first."""
@@ -36,6 +39,8 @@ class JudgedSuite:
     """By host: how much longer a step takes there than on the suite's others, as a difference of logarithms."""
     hits: dict[str, list[tuple[Incident, Hit]]] = field(default_factory=dict)
     """By series, oldest first."""
+    hand_runs: set[str] = field(default_factory=set)
+    """The ids of those that its curves leave out, since they would pass for a fix."""
 
     def hits_of(self, subject: Subject) -> list[tuple[Incident, Hit]]:
         """Those that a series answers for: a slow machine is not its fault, nor is its base a pull request's."""
@@ -56,15 +61,11 @@ def judge_suites(
     judged = [
         JudgedSuite(suite, {subject: list(curves_of(subject)) for subject in suite}) for suite in suites
     ]
-    groups = [(suite, group) for suite in judged for group in _pooled(suite)]
-    upgrades = Upgrades([curve for _, group in groups for curve in group], archive)
-    machines: dict[JudgedSuite, tuple[list[Curve], list[HostShift]]] = {}
-    for (suite, group), followed in zip(
-        groups, _follow([group for _, group in groups], upgrades), strict=True
-    ):
-        if group[0].check.name == SPEED:
-            suite.offsets, machines[suite] = followed.offsets, (group, followed.host_shifts)
-    _follow([[curve] for suite in judged for curve in _lesser(suite, every_curve)])
+    machines: dict[JudgedSuite, _SlowHosts] = {}
+    unsettled = judged
+    while unsettled:
+        machines |= _follow_suites(unsettled, archive, every_curve)
+        unsettled = [suite for suite in unsettled if _leave_out_seeming_fixes(suite, archive)]
     mutes = muted(decisions, moment(now))
     for suite in judged:
         link(suite.subjects)
@@ -76,6 +77,30 @@ def judge_suites(
             for hit in incident.hits:
                 suite.hits.setdefault(hit.series, []).append((incident, hit))
     return judged
+
+
+def _follow_suites(
+    suites: Sequence[JudgedSuite], archive: Archive, every_curve: bool
+) -> dict[JudgedSuite, _SlowHosts]:
+    groups = [(suite, group) for suite in suites for group in _pooled(suite)]
+    upgrades = Upgrades([curve for _, group in groups for curve in group], archive)
+    results = _follow([group for _, group in groups], upgrades)
+    machines = {}
+    for (suite, group), followed in zip(groups, results, strict=True):
+        if group[0].check.name == SPEED:
+            suite.offsets, machines[suite] = followed.offsets, (group, followed.host_shifts)
+    _follow([[curve] for suite in suites for curve in _lesser(suite, every_curve)])
+    return machines
+
+
+def _leave_out_seeming_fixes(suite: JudgedSuite, archive: Archive) -> bool:
+    """Returns whether there were any more, so that the suite must be followed again."""
+    known = len(suite.hand_runs)
+    for subject in suite.subjects:
+        if found := seeming_fixes(subject, suite.curves[subject], archive) - suite.hand_runs:
+            suite.hand_runs |= found
+            suite.curves[subject] = list(curves_of(subject, without=suite.hand_runs))
+    return len(suite.hand_runs) > known
 
 
 def _pooled(suite: JudgedSuite) -> Iterable[list[Curve]]:

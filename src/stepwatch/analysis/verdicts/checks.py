@@ -41,7 +41,11 @@ class Check:
     @property
     def is_main(self) -> bool:
         """Speed and a user's own metrics always have a finding. The others have one only where they got worse."""
-        return self.name in (SPEED, self.metric.name)
+        return self.name == SPEED or self.is_own
+
+    @property
+    def is_own(self) -> bool:
+        return self.name == self.metric.name
 
     @property
     def title(self) -> str:
@@ -60,8 +64,7 @@ class Check:
         with np.errstate(all="ignore"):
             if self.watch.over_median:
                 values = values / runs.values(STEP_TIME)
-            is_own = self.name == self.metric.name
-            return np.where(np.isfinite(values) & (is_own | (values > 0)), values, np.nan)
+            return np.where(np.isfinite(values) & (self.is_own | (values > 0)), values, np.nan)
 
     def scale(self, values: Floats) -> Scale:
         return Scale.fitting(values, self.metric.better == "higher")

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from stepwatch.analysis.changes.panel import LONGEST_NIGHT, NIGHT_GAP
+from stepwatch.analysis.changes.panel import nights_of
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.standing import noise_of, standing_of
 from stepwatch.analysis.stats.estimates import LEVEL, Noise
@@ -14,7 +15,7 @@ from stepwatch.analysis.stats.student import critical
 from stepwatch.model.history import History
 from stepwatch.model.metrics import Metric
 from stepwatch.model.policy import SPEED
-from stepwatch.model.steps import Floats, Ints, Mask
+from stepwatch.model.steps import Ints, Mask
 
 NIGHTS = 7
 """A level is taken over so many of its newest nights."""
@@ -79,15 +80,15 @@ class Levels:
         begins = (begin for begin, noticed in self._changes if begin <= newest and noticed <= until)
         return good & (times >= max(begins, default=-np.inf))
 
+    @cached_property
+    def _nights(self) -> Ints:
+        return nights_of([self._runs["time"]])[0]
+
     def nights(self, runs: Mask) -> list[Ints]:
         """The rows of each of the newest nights of some runs."""
-        times, rows = self._runs["time"], np.flatnonzero(runs)
-        nights: list[Ints] = []
-        while len(rows) and len(nights) < NIGHTS:
-            first = _first_of_last_night(times[rows])
-            nights.append(rows[first:])
-            rows = rows[:first]
-        return nights[::-1]
+        rows = np.flatnonzero(runs)
+        nights = self._nights[rows]
+        return [rows[nights == night] for night in np.unique(nights)[-NIGHTS:]]
 
     def figures(self, nights: Sequence[Ints]) -> dict[str, Figure]:
         """By metric. The repeats of a night count as one trial, since they share a host and an hour."""
@@ -123,12 +124,6 @@ def _scatter(curve: Curve) -> _Scatter:
     noise = noise_of(curve) if now.nights > 1 else Noise(curve.check.noise, math.inf, "assumed")
     usual = curve.check.noise if noise.source == "assumed" else noise.sd
     return _Scatter(noise, _OUTLIER_SDS * usual, curve.scale.unit, now.correlation)
-
-
-def _first_of_last_night(times: Floats) -> int:
-    pauses = np.flatnonzero(np.diff(times) > NIGHT_GAP)
-    after_pause = int(pauses[-1]) + 1 if len(pauses) else 0
-    return max(after_pause, int(np.searchsorted(times, times[-1] - LONGEST_NIGHT)))
 
 
 def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:

@@ -113,7 +113,6 @@ def command(
             keep_work=keep_model_dir,
             trial=flow.MANUAL if trial else None,
             detach=detach,
-            overridden=() if trial or profile else flow.overridden(cases, chosen["overrides"]),
         )
         if dry_run:
             experiments.print_dry_run(flow.dry_run(cases, run_options), as_json)

@@ -29,8 +29,6 @@ class Batch:
     """False for runs that were one step of something else, which `stepwatch run` does not carry on."""
     experiment: str | None = None
     """The id of the experiment whose present round this is."""
-    overridden: tuple[str, ...] = ()
-    """The keys in which `--set` made its runs differ from the suite."""
     id: str = field(default_factory=lambda: f"{rundir.now():%Y%m%dT%H%M%S}-{rundir.new_id()}")
     driver: str = field(default_factory=processes.identify)
     """The stepwatch that is seeing to it. Empty once that has let go."""

@@ -1,7 +1,7 @@
 """Run cases: plan, launch, read and store."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from stepwatch import rundir
@@ -40,8 +40,6 @@ class RunOptions:
     trial: str | None = None
     detach: bool = False
     """Submit the jobs and return, leaving them to `resume`."""
-    overridden: tuple[str, ...] = ()
-    """The keys in which the runs differ from the suite. The user is told that they count all the same."""
 
 
 @dataclass
@@ -52,12 +50,6 @@ class SuiteResult:
     interrupted: bool = False
     error: StepwatchError | None = None
     """Why the runs could not all be stored or exported."""
-
-
-def overridden(cases: Sequence[Case], overrides: Iterable[str]) -> tuple[str, ...]:
-    """Those keys of `--set` that change cases. One of the matrix only chooses them, or begins a series of its own."""
-    labels = {key for case in cases for key in case.labels if key not in case.benchmark.settings}
-    return tuple(key for key in overrides if not key.startswith("matrix.") and key not in labels)
 
 
 def launches_of(cases: Sequence[Case], options: RunOptions, builder: Builder) -> list[Launch]:
@@ -119,7 +111,6 @@ def run_cases(
             suite=suite.name,
             launches=tuple(launches),
             exports=tuple(suite.exports),
-            overridden=options.overridden,
         )
         batch.save()
         return _detach(batch, shown) if options.detach else _carry_out(batch, options.workspace, shown)
@@ -187,7 +178,7 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
         result.interrupted = bool(interrupt)
     if earlier := set(delivery.added).difference(ids):
         display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
-    _warn_of_overrides(batch.overridden, result.runs, display)
+    _warn_of_overrides(result.runs, display)
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
@@ -201,10 +192,12 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
     return result
 
 
-def _warn_of_overrides(keys: Sequence[str], runs: Sequence[Run], display: Display) -> None:
+def _warn_of_overrides(runs: Sequence[Run], display: Display) -> None:
     """A hand run with other settings would otherwise move a baseline in silence."""
-    ids = [run.id for run in runs if run.trial is None]
-    if keys and ids:
+    by_hand = [run for run in runs if run.trial is None and run.control.overridden]
+    if by_hand:
+        ids = [run.id for run in by_hand]
+        keys = dict.fromkeys(key for run in by_hand for key in run.control.overridden)
         undo = ["stepwatch", "invalidate", *ids, "--reason", f"hand run with --set {', '.join(keys)}"]
         these, them = ("this run counts", "it") if len(ids) == 1 else ("these runs count", "them")
         display.say(

@@ -68,17 +68,18 @@ class Triage:
         """Accept all that is open in the selected series, limits aside. Returns their verdicts from before."""
         _require_text("accept", reason)
         checked = self.judged(words, every_branch=False)
-        subjects, made, accepted = _subjects(checked), [], set[str | None]()
+        made, accepted = [], set[str | None]()
         for incident in checked.open_incidents:
             hits = [hit for hit in incident.hits if hit.state == "open" and hit.finding.check != "limits"]
             chosen = [hit for hit in hits if hit.series in checked.series]
             if chosen and incident.kind != "machine":
-                whole = incident.id if len(chosen) == len(hits) else None
-                made.append(
-                    self._decision(
-                        "accept", reason, incident=whole, marks=tuple(_marks(incident, chosen, subjects))
-                    )
-                )
+                # A branch inherits incidents. What is accepted on it stays open where it was raised.
+                judged = {(incident.id, hit.series): checked.series[hit.series].subject for hit in chosen}
+                branches = {subject.newest.context.branch for subject in judged.values()}
+                is_own = incident.branch is None or branches <= {None, incident.branch}
+                whole = incident.id if is_own and len(chosen) == len(hits) else None
+                marks = tuple(_marks(incident, chosen, judged))
+                made.append(self._decision("accept", reason, incident=whole, marks=marks))
                 accepted |= {hit.series for hit in chosen}
         for key, each in checked.series.items():
             if marks := tuple(_marks_without_incident(each.verdict, each.subject)):

@@ -102,11 +102,11 @@ def sides_of(
     before, after = [], []
     for run in made:
         restored = causes and all(suspects_of(run).get(key) == value for key, value in causes.items())
+        is_its_branch = not proposed or run.context.branch == bad.context.branch
         if not run.context.base_branch and (proposed or restored or run.time < bad.time):
             before.append(run)
-        elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time:
-            if not proposed or run.context.branch == bad.context.branch:
-                after.append(run)
+        elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time and is_its_branch:
+            after.append(run)
     return [*before, good], [*after, bad]
 
 

@@ -112,6 +112,7 @@ def _control(case: Case, benchmark: Benchmark, made: Made) -> Control:
         earlier_names=tuple(benchmark.was),
         secrets=tuple(benchmark.secrets),
         failed_build=made.failed[0] if made.failed else None,
+        overridden=case.overridden,
     )
 
 

@@ -41,6 +41,7 @@ _DAMAGE = (
     OverflowError,
     csv.Error,
     sqlite3.Error,
+    MemoryError,  # what SQLite makes of a damaged length
 )
 
 
