@@ -1,6 +1,6 @@
 """Score the gate as a team meets it: import simulated and real nights, and list the incidents.
 
-    python benchmarks/fleet.py YARDSTICK --seeds 101 102 103 104 105
+    python benchmarks/fleet.py YARDSTICK --seeds 301 302 303 304 305
 
 YARDSTICK is a folder with `generate.py`, `score.py`, and labelled real nights under `real/`.
 """
@@ -50,7 +50,7 @@ def openings(incidents, last):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("yardstick", type=lambda text: Path(text).absolute())
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(101, 106))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(301, 306))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, real = Path(name), args.yardstick / "real"

@@ -58,7 +58,9 @@ def test_a_late_zero_is_a_regression_and_changes_no_earlier_incident(cli):
     values = [*wobbling(0.8, 10), *wobbling(0.7, 5), *wobbling(0.8, 10)]
     [before] = incidents_of_reward(cli, values)
     first, second = incidents_of_reward(cli, [*values, 0, 0])
-    assert [first[key] for key in ("id", "opened", "closed")] == [before[key] for key in ("id", "opened", "closed")]
+    assert [first[key] for key in ("id", "opened", "closed")] == [
+        before[key] for key in ("id", "opened", "closed")
+    ]
     assert (first["change"], second["change"]) == pytest.approx((before["change"], 1))
     assert cli.json("check", status=1)["verdicts"][0]["after"]["value"] == 0
 

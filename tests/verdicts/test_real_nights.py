@@ -215,3 +215,11 @@ def test_a_turbulent_history_gives_incidents_that_are_in_order(cli, seed):
             )
         ),
     )
+
+
+@pytest.mark.parametrize("first_bad", [2, 3, 4, 6])
+def test_a_step_in_the_first_nights_does_not_become_the_baseline(cli, first_bad):
+    store(nights([1] * first_bad + [1.1] * (25 - first_bad), 0.008))
+    [incident] = incidents(cli)
+    assert (incident["state"], night_of(incident["began"])) == ("open", first_bad)
+    assert incident["change"] == pytest.approx(0.1, abs=0.02)

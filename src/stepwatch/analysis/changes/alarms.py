@@ -20,9 +20,10 @@ from stepwatch.analysis.changes.placing import (
     is_overtaken,
     move_of,
 )
+from stepwatch.analysis.changes.young import YoungSeries
 from stepwatch.model.steps import Floats, Mask
 
-ALARM, _OF_SUITE_SIZE = 430.0, 0.55
+ALARM, _OF_SUITE_SIZE = 430.0, 0.42
 """The odds that make a change of one case. They grow with this power of the number of cases in its suite."""
 _YOUNG = 10
 """They are twice as high after so many steps, and higher before: little is known yet of how the noise behaves."""
@@ -57,6 +58,7 @@ class Alarms:
         self._boost = UPGRADE_ODDS if knows_upgrades else 1.0
         self._at_once = panel.of_traces("fails_at_once") > 0
         self._furthest, self._last_excess = np.zeros((2, len(least)))
+        self._young = YoungSeries(nights)
         self._stormy = np.zeros(len(panel.groups), bool)
         """The suites that have had a bad night which passed. One more is no change, unless it follows an upgrade."""
 
@@ -82,9 +84,13 @@ class Alarms:
                 yield from self._in_one_case(
                     monitor, column, direction, bool(far[direction, column]), upgraded
                 )
+        for column, start in self._young.rises(look, ran) if monitor is self._nights else ():
+            if move := move_of(monitor, column, start):
+                yield Candidate(UP, math.inf, start, start, start, upgraded(column, start), [move])
 
     def learn(self, look: Look) -> None:
         """Remember how far a value has strayed and come back."""
+        self._young.learn(look)
         excess = look.values - self._nights.level
         came_back = excess < self._last_excess / 2
         self._furthest = np.maximum(self._furthest * _FADE, np.where(came_back, self._last_excess, 0))
