@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.reading import STEPWATCH, side_by_side
+from benchmarks.reading import STEPWATCH, in_turn, side_by_side
 
 NAMES = (
     "Cijk_Ailk_Bljk_BBS_BH_MT256x128x{}_MI16x16x1",
@@ -52,7 +52,7 @@ def main():
         load = [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", file]
         for title, share in (("a quarter kernels", 0.25), ("all kernels", 1)):
             write_trace(file, 1e9, share)
-            side_by_side(f"{title} / json.load", [STEPWATCH, "profile", "show", file], load, 1)
+            side_by_side(f"{title} / json.load", [STEPWATCH, "profile", "show", file], load, 1, in_turn)
 
 
 if __name__ == "__main__":

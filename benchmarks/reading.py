@@ -174,7 +174,7 @@ def tasks(folder, scale, other):
     title = f"1,024 ranks / {'--other' if other else 'one core'}"
     yield title, lambda: write_ranks(ranks, 1024, 1000), analyze(ranks), beside, 1
     count, accumulator = int(500_000 * scale), [*python, ACCUMULATOR, events]
-    yield "events / EventAccumulator", lambda: write_events(events, count), analyze(events), accumulator, 1
+    yield "events / EventAccumulator", lambda: write_events(events, count), analyze(events), accumulator, 3
 
 
 def main():
