@@ -54,6 +54,10 @@ def test_a_steady_metric_fails_as_early_as_step_time_does(cli):
     assert incident["opened"][:10] == "2026-01-05"
 
 
+def test_a_metric_that_has_always_been_zero_has_no_change_too_small(cli):
+    assert len(incidents_of_reward(cli, [0] * 12 + [-1e-5] * 2)) == 1
+
+
 def test_a_late_zero_is_a_regression_and_changes_no_earlier_incident(cli):
     values = [*wobbling(0.8, 10), *wobbling(0.7, 5), *wobbling(0.8, 10)]
     [before] = incidents_of_reward(cli, values)

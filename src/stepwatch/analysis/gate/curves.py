@@ -82,7 +82,7 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
     check = choices[choice[-1]]
     higher = check.metric.better == "higher"
     first_runs = _runs_to_learn(values, check.noise) if check.is_own else 0
-    scale = Scale.of_first(values[:first_runs], higher) if check.is_own else check.scale(values)
+    scale = Scale.of_first(values, first_runs, higher) if check.is_own else check.scale(values)
     signs = np.array([1 if each.metric.better == check.metric.better else -1 for each in choices])
     costs, rules = scale.costs(values) * signs[choice], runs["rule"]
     seams = np.flatnonzero((rules[1:] != rules[:-1]) | (choice[1:] != choice[:-1])) + 1

@@ -26,6 +26,7 @@ _MACHINES = {*HARDWARE, "architecture"}
 _WORK = {RATE: "token", "tokens_per_second": "token", "samples_per_second": "sample", STEP_TIME: "step"}
 """The metrics that two series may be compared by, best first, and what each times."""
 _SAME_LEVEL = 4
+"""Runs within so many times the assumed noise are of one level."""
 _LONGEST_PAUSE = 14 * 86400
 """A label replaces one that ended no longer ago than this, and a workload that was kept longer was no mere try."""
 _OCCASIONAL = 0.5

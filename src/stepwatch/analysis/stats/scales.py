@@ -36,12 +36,14 @@ class Scale:
         return cls(sign, float(np.median(sizes)) if len(sizes) else 1.0)
 
     @classmethod
-    def of_first(cls, values: Floats, higher_is_better: bool) -> "Scale":
+    def of_first(cls, values: Floats, count: int, higher_is_better: bool) -> "Scale":
         """For a series that may go anywhere later, and whose earlier costs must then stay as they are."""
-        sign, typical = -1 if higher_is_better else 1, float(np.median(np.abs(values)))
-        if values.min() > _NEAR_ZERO * spread_of_moves(values):
+        sign, first = -1 if higher_is_better else 1, values[:count]
+        typical = float(np.median(np.abs(first)))
+        if first.min() > _NEAR_ZERO * spread_of_moves(first):
             return cls(sign, knee=_KNEE * typical)
-        return cls(sign, typical or float(np.abs(values).max()) or 1.0)
+        first_size = next(filter(None, np.abs(values).tolist()), 1.0)  # zero costs nothing in any unit
+        return cls(sign, typical or first_size)
 
     def takes(self, values: Floats) -> Mask:
         """Which values have a cost."""
