@@ -73,6 +73,7 @@ class Source:
         self._levels = Levels(runs, suite.curves[subject], self.metrics)
         self._hits = [pair for pair in suite.hits.get(runs.key, ()) if pair[0].kind == "regression"]
         self._good, self._telling = runs["outcome"] == "ok", ~is_among(runs["outcome"], NOT_ITS_FAULT)
+        self._by_hand = np.array([each in suite.hand_runs for each in runs["id"]], bool)
         self._on_slow_hosts = list(_on_slow_hosts(runs, suite))
         self._offsets = _host_offsets(runs, suite)
         self._figures: dict[tuple[str, ...], dict[str, Figure]] = {}
@@ -103,6 +104,8 @@ class Source:
         if not (runs & self._good).any():
             return Cell(self, keys, {}, (), float(times[newest]), failure, ())
         good = self._levels.newest_level(runs & self._good, until)
+        if (judged := good & ~self._by_hand).any():
+            good = judged
         slow = {
             host: on_it
             for host, opened, on_it in self._on_slow_hosts
