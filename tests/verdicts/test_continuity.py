@@ -43,7 +43,7 @@ def test_a_faster_run_by_hand_closes_no_regression(cli):
     store([run_with(0.9, 22.5, control=with_set("image", "batch"))])
     verdict = regressed(cli)
     assert (verdict["change"], "hand-run" in verdict["codes"]) == (pytest.approx(0.2, abs=0.02), True)
-    [cell] = cli.json("table")["table"]["rows"][0]["cells"].values()
+    [cell] = cli.json("table", "--metric", "step_time")["table"]["rows"][0]["cells"].values()
     assert (len(cell["runs"]), cell["value"]) == (3, pytest.approx(1.2, abs=0.02))
     store(nights([1.2] * 2, first=23, control=with_set("image")))
     assert states(cli) == before
