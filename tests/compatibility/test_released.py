@@ -119,9 +119,9 @@ def test_a_teams_data_opens_whole(cli, version, source):
     else:
         cli("import", team / "home.tar.xz", status=3)
     written = json.loads(gzip.decompress((team / "runs.json.gz").read_bytes()))["runs"]
-    for run, as_written in zip(cli.json("runs")["runs"], written, strict=True):
-        assert run.pop("control").items() >= as_written.pop("control", {}).items()  # keys may be added
-        assert run.items() >= as_written.items()
+    for run in written if version > 1 else ():
+        run["control"].setdefault("overridden", [])  # what a run without this key reads as
+    assert [{key: run[key] for key in written[0]} for run in cli.json("runs")["runs"]] == written
     if version == 1:
         return  # its home had no decisions; tests/store/test_upgrade.py has those of its store
     incidents = {each["cases"][0]: each for each in cli.json("incidents", "--all")["incidents"]}

@@ -10,6 +10,7 @@ import numpy as np
 
 from stepwatch.analysis.gate.outcomes import occurrence
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Occurrence, Subject
+from stepwatch.analysis.stats.scales import spread_of_moves
 from stepwatch.analysis.verdicts import losses
 from stepwatch.model.history import History
 from stepwatch.model.run import Note, Run
@@ -75,7 +76,7 @@ class LossHistory:
         first = self._finals[begin : begin + _BASELINE_RUNS]
         usual = float(np.median(first[: losses.CURVES_FOR_SPREAD]))
         size = abs(usual) + 1e-12
-        noise = 1.05 * float(np.median(np.abs(np.diff(first)))) / size
+        noise = spread_of_moves(first) / size
         gaps, limit = np.abs(self._finals - usual) / size, max(losses.LEAST_GAP, _STANDS_OUT * noise)
         checked = row
         while len(standing_out := np.flatnonzero(gaps[checked:] > limit)):

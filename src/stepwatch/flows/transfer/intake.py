@@ -135,7 +135,8 @@ class Intake:
         self._ask(lambda store: stored.update(series_and_step_times(store, ids)))
         rows = [run for run, _ in offers if run.id in stored and run.summary.rule == PLAIN_RULE]
         edited: set[str] = set()
-        self._ask(lambda store: edited.update(superseding.edited_rows(rows, store)))
+        if rows:
+            self._ask(lambda store: edited.update(superseding.edited_rows(rows, store)))
         runs, otherwise = [], []
         for offer in offers:
             run = offer.run

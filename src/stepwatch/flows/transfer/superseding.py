@@ -49,9 +49,12 @@ def _may_be_one_job(stored: RunInfo, run: RunInfo, dated_by_user: bool) -> bool:
         return False
     if (stored.context.branch, stored.context.base_branch) != (run.context.branch, run.context.base_branch):
         return False
-    both = stored.suspects.keys() & run.suspects.keys()
-    same_suspects = all(stored.suspects[key] == run.suspects[key] for key in both)
-    return same_suspects and not differences(identity(stored), identity(run))
+    return _same_suspects(stored, run) and not differences(identity(stored), identity(run))
+
+
+def _same_suspects(a: RunInfo, b: RunInfo) -> bool:
+    """In those that both tell."""
+    return all(a.suspects[key] == b.suspects[key] for key in a.suspects.keys() & b.suspects.keys())
 
 
 def _continues(fuller: Run, cut: Run) -> bool:
@@ -102,8 +105,7 @@ def edited_rows(rows: Sequence[Run], store: Store) -> Iterator[str]:
     offered = {run.id: run for run in rows}
     for stored in store.infos(offered):
         run = offered[stored.id]
-        both = stored.suspects.keys() & run.suspects.keys()
-        if stored.outcome != run.outcome or any(stored.suspects[key] != run.suspects[key] for key in both):
+        if stored.outcome != run.outcome or not _same_suspects(stored, run):
             yield run.id
 
 

@@ -124,12 +124,11 @@ class SignReader:
         line = _after_bars(line)
         if _TRACEBACK in line:
             self._prefix = _shape_of(line.partition(_TRACEBACK)[0])
-        prefix = self._prefix.match(line) if self._prefix else None
-        skipped = prefix.end() if prefix else 0
+        skipped = self._prefix_length(line)
         sign = sign_in(line, skipped)
         if sign is None or not _RAISED.match(line[skipped:]):
             return sign
-        self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
+        self._end_traceback()
         return None if self._passed_over and sign.cause.depth is not Depth.ROOT else sign
 
     def unknown_exception(self, line: str, following: Iterable[str]) -> tuple[int, str, Sign] | None:
@@ -142,8 +141,7 @@ class SignReader:
             return None
         lines = islice(following, _TRACEBACK_LINES)
         for distance, text in enumerate(lines, 1):
-            prefix = self._prefix.match(text) if self._prefix else None
-            skipped = prefix.end() if prefix else 0
+            skipped = self._prefix_length(text)
             if text.startswith(" ", skipped):
                 continue
             name = _ANY_EXCEPTION.match(text, skipped)
@@ -151,9 +149,16 @@ class SignReader:
                 return None
             if any(_CHAINED in each for each in islice(lines, 2)):
                 return None
-            self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
+            self._end_traceback()
             return None if self._passed_over else (distance, text, Sign(_CAUSES["exception"], quoted(text)))
         return None
+
+    def _prefix_length(self, line: str) -> int:
+        prefix = self._prefix.match(line) if self._prefix else None
+        return prefix.end() if prefix else 0
+
+    def _end_traceback(self) -> None:
+        self._passed_over, self._open = self._open > 0, max(0, self._open - 1)
 
 
 def _after_bars(line: str) -> str:
