@@ -57,6 +57,50 @@ def test_a_key_that_is_set_for_more_than_a_week_is_the_fix(cli):
     assert (incident["state"], incident["closed"][:10]) == ("fixed", "2026-01-31")
 
 
+SMALLER = FACTS | {"global_batch_size": 4}
+
+
+@pytest.mark.parametrize(
+    ("failing", "tried"), [(FACTS, FACTS), (FACTS, SMALLER), (LARGER, FACTS), (LARGER, SMALLER)]
+)
+def test_a_good_run_by_hand_closes_no_failure(cli, failing, tried):
+    store([*nights([1] * 10), *nights([1] * 2, first=10, facts=failing, outcome="oom")])
+    [(name, _)] = states(cli)
+    store([run_with(1, 11.5, facts=tried, control=with_set("batch"))])
+    assert states(cli) == [(name, "open")]
+    assert any("hand-run" in each["codes"] for each in cli.json("check", status=1)["verdicts"])
+    assert "oom" in cli("table", "--metric", "step_time", "--rows", "global_batch_size").stdout
+    store([run_with(1, 12, facts=failing, outcome="oom")])
+    assert states(cli) == [(name, "open")]
+    store([run_with(1, 13, facts=tried)])
+    assert states(cli) == [(name, "fixed")]
+
+
+def test_several_tries_close_no_failure_until_one_has_lasted(cli):
+    store([*nights([1] * 10), run_with(1, 10, outcome="oom")])
+    store([run_with(1, 10.3, facts=SMALLER, control=with_set("batch"))])
+    store([run_with(1, 10.6, facts=FACTS | {"precision": "fp8"}, control=with_set("dtype"))])
+    [(name, state)] = states(cli)
+    assert state == "open"
+    store(nights([1] * 8, first=11, facts=SMALLER, control=with_set("batch")))
+    assert states(cli) == [(name, "fixed")]
+
+
+def test_a_workload_that_was_once_tried_can_become_the_usual_one(cli):
+    store([*nights([1] * 20), run_with(2, 15.5, facts=LARGER, control=with_set("batch"))])
+    store(nights([2] * 10, first=20, facts=LARGER))
+    assert len(cli.json("check")["verdicts"]) == 1
+    assert states(cli) == []
+
+
+def test_a_good_run_by_hand_mends_no_limit(cli):
+    write_suite({"name": "llama", "command": "true"}, name="nightly", checks={"limits": ["step_time <= 1.1"]})
+    store([*nights([1.2] * 3), run_with(1, 2.5, control=with_set("remat_policy"))])
+    assert regressed(cli)["failed"] == ["limits"]
+    store([run_with(1, 3)])
+    assert [state for _, state in states(cli)] == ["fixed"]
+
+
 def test_a_launched_run_records_what_was_set(cli):
     write_suite({"command": steps(), "matrix": {"size": [1, 2]}})
     [run] = cli.json("run", "--set", "env.A=1", "--set", "size=2")["runs"]

@@ -1,7 +1,7 @@
 """The runs of one series by column, which is how years of them can be judged in seconds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,6 +68,9 @@ class History:
             columns={name: cells[rows] for name, cells in self.columns.items()},
             metrics={name: values[rows] for name, values in self.metrics.items()},
         )
+
+    def without(self, ids: Collection[str]) -> "History":
+        return self.take(np.array([each not in ids for each in self["id"]], bool)) if ids else self
 
     def good(self) -> "History":
         return self.take(self.columns["outcome"] == "ok")

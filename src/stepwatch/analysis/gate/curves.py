@@ -55,9 +55,7 @@ class Curve:
 
 def curves_of(subject: Subject, without: Collection[str] = ()) -> Iterator[Curve]:
     """Speed first. A check that no good run has a figure for has no curve."""
-    good, policy = subject.history.good(), subject.policy
-    if without:
-        good = good.take(np.array([each not in without for each in good["id"]], bool))
+    good, policy = subject.history.good().without(without), subject.policy
     metrics = metrics_with(policy.metrics, good.metrics)
     speed = _curve(subject, speed_checks(metrics, policy, good), good)
     if speed:

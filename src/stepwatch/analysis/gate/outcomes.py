@@ -1,15 +1,16 @@
 """The checks that need no statistics: a case that fails and used not to, and one that breaks a limit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Occurrence, Subject, day, moment
-from stepwatch.analysis.gate.succession import on_other_hardware
+from stepwatch.analysis.gate.succession import good_after, on_other_hardware
 from stepwatch.analysis.verdicts.checks import limit_findings, limits_for
 from stepwatch.analysis.verdicts.suspects import find_suspects
 from stepwatch.model.history import History
 from stepwatch.model.incident import Hit, IncidentKind
+from stepwatch.model.policy import Policy
 from stepwatch.model.run import NOT_ITS_FAULT, Note, RunInfo
 from stepwatch.model.steps import Mask
 from stepwatch.model.verdict import Finding
@@ -18,10 +19,9 @@ from stepwatch.text import shortened
 _LONGEST_QUOTE = 140
 
 
-def failures(subject: Subject, archive: Archive) -> Iterator[Occurrence]:
+def failures(subject: Subject, archive: Archive, hand_runs: Collection[str]) -> Iterator[Occurrence]:
     """Each stretch of failed runs after a good one, which may have had another workload."""
-    history = subject.history
-    told = history.take(~is_among(history["outcome"], NOT_ITS_FAULT))
+    told = _telling(subject.history).without(hand_runs)
     for begin, end in _stretches(told["outcome"] != "ok"):
         good = good_before(subject, float(told["time"][begin]))
         if len(good):
@@ -36,35 +36,30 @@ def failures(subject: Subject, archive: Archive) -> Iterator[Occurrence]:
                     "outcome", f"{which} {ending(newest)}; the last good run was on {day(good['time'][-1])}"
                 )
                 finding = Finding(check="outcome", kind="regressed", reasons=(note,))
-                closed = (
-                    float(told["time"][end]) if end < len(told) else _good_under_another_workload(subject)
-                )
+                closed = float(told["time"][end]) if end < len(told) else _good_elsewhere(subject, hand_runs)
                 cause = newest.diagnosis.cause if newest.diagnosis else newest.outcome
                 yield occurrence(subject, "failure", finding, good, bad, closed, archive, cause)
 
 
-def broken_limits(subject: Subject, archive: Archive) -> Iterator[Occurrence]:
+def broken_limits(subject: Subject, archive: Archive, hand_runs: Collection[str]) -> Iterator[Occurrence]:
     """Each stretch of good runs that break one of today's limits."""
-    if not (subject.policy.limits or subject.policy.least_share):
-        return
-    good = subject.history.good()
-    limits = [limit for run in archive.infos(good["id"][-1:]) for limit in limits_for(run, subject.policy)]
-    if not limits:
-        return
-    values = [(limit, good.values(limit.metric)) for limit in limits]
-    broken = np.any(
-        [each < limit.bound if limit.relation == ">=" else each > limit.bound for limit, each in values],
-        axis=0,
-    )
-    for begin, end in _stretches(broken):
+    good = subject.history.good().without(hand_runs)
+    for begin, end in _stretches(_beyond_limits(good, subject.policy, archive)):
         before, bad = good.take(slice(max(begin - GOOD_RUNS, 0), begin)), good.take(slice(begin, end))
         for newest in archive.infos(bad["id"][-1:]):
             found = [each for each in limit_findings(newest, subject.policy) if each.kind == "regressed"]
             finding = Finding(
                 check="limits", kind="regressed", reasons=tuple(note for f in found for note in f.reasons)
             )
-            closed = float(good["time"][end]) if end < len(good) else _good_under_another_workload(subject)
+            closed = float(good["time"][end]) if end < len(good) else _good_elsewhere(subject, hand_runs)
             yield occurrence(subject, "regression", finding, before, bad, closed, archive)
+
+
+def last_bad_runs(subject: Subject, archive: Archive) -> list[str]:
+    """The id of the last run in each stretch that failed or broke a limit."""
+    told, good = _telling(subject.history), subject.history.good()
+    marked = (told, told["outcome"] != "ok"), (good, _beyond_limits(good, subject.policy, archive))
+    return [runs["id"][end - 1] for runs, bad in marked for _, end in _stretches(bad)]
 
 
 def occurrence(
@@ -122,14 +117,23 @@ def is_among(texts: np.ndarray, wanted: tuple[str, ...]) -> Mask:
     return np.asarray(np.any([texts == text for text in wanted], axis=0))
 
 
-def _good_under_another_workload(subject: Subject) -> float | None:
-    """When the series that took this one's place first ran well."""
-    later = subject.successor
-    if later is None or on_other_hardware(later, subject):
-        return None
-    times = later.history.good()["time"]
-    times = times[times > subject.history["time"][-1]]
-    return float(times[0]) if len(times) else _good_under_another_workload(later)
+def _telling(history: History) -> History:
+    return history.take(~is_among(history["outcome"], NOT_ITS_FAULT))
+
+
+def _beyond_limits(good: History, policy: Policy, archive: Archive) -> Mask:
+    broken = np.zeros(len(good), bool)
+    if policy.limits or policy.least_share:
+        for limit in (limit for run in archive.infos(good["id"][-1:]) for limit in limits_for(run, policy)):
+            values = good.values(limit.metric)
+            broken |= values < limit.bound if limit.relation == ">=" else values > limit.bound
+    return broken
+
+
+def _good_elsewhere(subject: Subject, hand_runs: Collection[str]) -> float | None:
+    """When a series that took this one's place first ran well."""
+    later = (runs.without(hand_runs) for runs in good_after(subject, subject.history["time"][-1]))
+    return next((float(runs["time"][0]) for runs in later if len(runs)), None)
 
 
 def _stretches(bad: Mask) -> list[list[int]]:

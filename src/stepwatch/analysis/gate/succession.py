@@ -1,7 +1,7 @@
 """A case goes on under another workload or label. Its history stays visible, and the change is given per token."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -94,7 +94,15 @@ def was_left(subject: Subject) -> bool:
     return absence > _OVERDUE or not on_other_hardware(subject, subject.successor)
 
 
-def went_back(subject: Subject) -> float | None:
+def good_after(subject: Subject, time: float) -> Iterator[History]:
+    """The good runs of a case after some time, series by series as it went on, on the same hardware."""
+    good, later = subject.history.good(), subject.successor
+    yield good.take(good["time"] > time)
+    if later and not on_other_hardware(later, subject):
+        yield from good_after(later, subject.history["time"][-1])
+
+
+def went_back(subject: Subject, hand_runs: Collection[str]) -> float | None:
     """When its case returned to the workload that it had before, if this one was only tried.
 
     A workload that has lasted is the usual one, and a run of an earlier one is then somebody's experiment.
@@ -102,11 +110,11 @@ def went_back(subject: Subject) -> float | None:
     other = subject.successor
     if other is None or on_other_hardware(subject, other):
         return None
-    own, theirs = subject.history["time"], other.history["time"]
-    before = theirs[theirs < own[0]]
-    if not len(before) or own[-1] - own[0] > min(before[-1] - before[0], _LONGEST_PAUSE):
+    own, theirs = subject.history["time"], other.history.without(hand_runs)["time"]
+    before, after = theirs[theirs < own[0]], theirs[theirs > own[-1]]
+    if not (len(before) and len(after)) or own[-1] - own[0] > min(before[-1] - before[0], _LONGEST_PAUSE):
         return None
-    return float(theirs[theirs > own[-1]][0])
+    return float(after[0])
 
 
 def against_predecessor(
@@ -176,15 +184,19 @@ def _labels(subject: Subject) -> object:
 
 
 def _follows(other: Subject, subject: Subject) -> bool:
-    """Whether one series has run since another's last run, and that one was no regular companion of it."""
+    """Whether one series has run since another's last run, and the two were no regular companions."""
     times, own = other.history["time"], subject.history["time"]
     if times[-1] <= own[-1]:
         return False
     meanwhile = times[(times >= own[0]) & (times <= own[-1])]
     if not len(meanwhile):
         return True
-    was_occasional = _days(own) <= _OCCASIONAL * _days(times[times <= own[-1]]) and _days(own) < HOLD
-    return was_occasional and times[-1] - own[-1] > NIGHT_GAP and not on_other_hardware(other, subject)
+    one_was_tried = _is_occasional(own, times[times <= own[-1]]) or _is_occasional(meanwhile, own)
+    return one_was_tried and times[-1] - own[-1] > NIGHT_GAP and not on_other_hardware(other, subject)
+
+
+def _is_occasional(times: Floats, usual: Floats) -> bool:
+    return _days(times) <= _OCCASIONAL * _days(usual) and _days(times) < HOLD
 
 
 def _days(times: Floats) -> int:

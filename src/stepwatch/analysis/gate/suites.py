@@ -1,6 +1,6 @@
 """Judges whole suites, each on one branch: their cases are evidence about each other."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -11,7 +11,7 @@ from stepwatch.analysis.changes.shifts import FollowedSuite, HostShift
 from stepwatch.analysis.gate import loss_curves
 from stepwatch.analysis.gate.causes import Upgrades
 from stepwatch.analysis.gate.curves import Curve, curves_of
-from stepwatch.analysis.gate.hand_runs import seeming_fixes
+from stepwatch.analysis.gate.hand_runs import seeming_fixes, seeming_repairs
 from stepwatch.analysis.gate.incidents import accepted_times, incidents_of
 from stepwatch.analysis.gate.outcomes import broken_limits, failures
 from stepwatch.analysis.gate.rises import rises, slow_machines
@@ -40,7 +40,7 @@ class JudgedSuite:
     hits: dict[str, list[tuple[Incident, Hit]]] = field(default_factory=dict)
     """By series, oldest first."""
     hand_runs: set[str] = field(default_factory=set)
-    """The ids of those that its curves leave out, since they would pass for a fix."""
+    """The ids of those that are left out where they would pass for a fix."""
 
     def hits_of(self, subject: Subject) -> list[tuple[Incident, Hit]]:
         """Those that a series answers for: a slow machine is not its fault, nor is its base a pull request's."""
@@ -69,10 +69,14 @@ def judge_suites(
     mutes = muted(decisions, moment(now))
     for suite in judged:
         link(suite.subjects)
+        for subject in suite.subjects:
+            suite.hand_runs |= seeming_repairs(subject, archive)
         occurrences = chain(
             _occurrences(suite, archive, decisions, now), slow_machines(*machines.get(suite, ((), ())))
         )
-        suite.incidents = incidents_of(map(_unless_given_up, occurrences), decisions, mutes)
+        suite.incidents = incidents_of(
+            (_unless_given_up(each, suite.hand_runs) for each in occurrences), decisions, mutes
+        )
         for incident in suite.incidents:
             for hit in incident.hits:
                 suite.hits.setdefault(hit.series, []).append((incident, hit))
@@ -143,8 +147,8 @@ def _occurrences(
                 elif not any(_overlap(found.hit, other) for other in stalls):
                     stalls.append(found.hit)
                     yield found
-        yield from failures(subject, archive)
-        yield from broken_limits(subject, archive)
+        yield from failures(subject, archive, suite.hand_runs)
+        yield from broken_limits(subject, archive, suite.hand_runs)
         yield from silences(subject, times, now)
     yield from _loss_departures(
         [each for each in suite.subjects if "loss" not in each.policy.ignore], archive, decisions
@@ -172,9 +176,10 @@ def _overlap(a: Hit, b: Hit) -> bool:
     return (a.closed is None or b.began < a.closed) and (b.closed is None or a.began < b.closed)
 
 
-def _unless_given_up(found: Occurrence) -> Occurrence:
+def _unless_given_up(found: Occurrence, hand_runs: Collection[str]) -> Occurrence:
     """Going back to the workload that a case had before undoes whatever was wrong with the one between."""
-    back = went_back(found.subject) if found.hit.closed is None and found.kind != "machine" else None
+    is_open = found.hit.closed is None and found.kind != "machine"
+    back = went_back(found.subject, hand_runs) if is_open else None
     return (
         found if back is None else replace(found, hit=replace(found.hit, state="fixed", closed=moment(back)))
     )

@@ -99,13 +99,13 @@ class Source:
                 yield self._cell(alike, self.keys | own, until)
 
     def _cell(self, runs: Mask, keys: Mapping[str, str], until: float) -> Cell:
+        if (usual := runs & ~self._by_hand).any():
+            runs = usual
         newest, times = np.flatnonzero(runs)[-1], self.runs["time"]
         failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
         if not (runs & self._good).any():
             return Cell(self, keys, {}, (), float(times[newest]), failure, ())
         good = self._levels.newest_level(runs & self._good, until)
-        if (judged := good & ~self._by_hand).any():
-            good = judged
         slow = {
             host: on_it
             for host, opened, on_it in self._on_slow_hosts
