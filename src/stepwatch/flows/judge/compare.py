@@ -5,8 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from stepwatch import rundir
 from stepwatch.analysis.changes.follow import follow
 from stepwatch.analysis.gate.curves import curves_of
@@ -204,7 +202,7 @@ def _history_noises(
             alike = alike if len({cases[key] for key in alike}) == 1 else {}
         histories = joined(read_histories(store, alike), {})
         if len(histories) == 1 and (branch := newest_branch(histories[0], proposals=False)):
-            valid = histories[0].take(np.array([each not in aside for each in histories[0]["id"]]))
+            valid = histories[0].without(aside)
             if line := line_of(valid, *branch):
                 found = curves_of(Subject(line, run, policies.of_log(run)))
                 curves += [(i, curve) for curve in found if len(curve.runs) >= LEARNING]

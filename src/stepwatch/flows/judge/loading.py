@@ -79,7 +79,8 @@ class Loader:
                 key: identity for key, identity in series.items() if identity["suite"] in (*suites, None)
             }
         until = self.selection.until.timestamp() if self.selection.until else None
-        histories = list(filter(len, map(self._valid, read_histories(self.store, series, until))))
+        valid = (each.without(self.set_aside) for each in read_histories(self.store, series, until))
+        histories = list(filter(len, valid))
         by_suite: dict[str | None, list[History]] = {}
         for history in joined(histories, self._renames(histories)):
             by_suite.setdefault(history.identity["suite"], []).append(history)
@@ -153,11 +154,6 @@ class Loader:
         """A series that was joined to another has that one's identity, and may be asked for by its own name too."""
         is_named = self.selection.words and not self.selection.names(history.identity)
         return {**history.identity, "name": stored["name"]} if is_named else history.identity
-
-    def _valid(self, history: History) -> History:
-        if not self.set_aside:
-            return history
-        return history.take(np.array([each not in self.set_aside for each in history["id"]], bool))
 
     def _renames(self, histories: Sequence[History]) -> Renames:
         """From the suite file, and from what the newest run of each series was launched with."""
