@@ -9,6 +9,12 @@ from tests.launching.helpers import steps, write_suite
 from tests.launching.test_maxtext import EXAMPLE
 
 
+def under_profiler(run):
+    """The steps that the profiler touched. On a busy machine, the summary counts some of them as warm-up."""
+    stored = rundir.read(rundir.path_of(run["id"])).steps
+    return sorted(stored.number[row] for row, event in stored.events.items() if event == "profile")
+
+
 def test_a_real_extra_operation_comes_first(cli):
     pytest.importorskip("jax", minversion="0.7")  # 0.6 records no operations of a CPU
     small = {"steps": 9, "per_device_batch_size": 1, "sequence_length": 16}
@@ -17,7 +23,7 @@ def test_a_real_extra_operation_comes_first(cli):
         cli.json("run", "--profile", "jax", "--set", f"log_median={on}")["runs"][0]
         for on in ("false", "true")
     ]
-    assert [(run["trial"], run["steps"]["profiled"]) for run in runs] == [("profile", [5, 6, 7])] * 2
+    assert [(run["trial"], under_profiler(run)) for run in runs] == [("profile", [5, 6, 7])] * 2
     found = cli.json("profile", "diff", "setting.log_median=false", runs[1]["id"])
     assert ("sort" in found["kernels"][0]["name"], found["kernels"][0]["status"]) == (True, "new")
     assert found["step_time"]["after"] == runs[1]["step_time"]["median"]
@@ -29,7 +35,7 @@ def test_real_maxtext_is_profiled(cli, monkeypatch):
         pytest.skip("STEPWATCH_TEST_MAXTEXT does not name a Python with MaxText")
     monkeypatch.setenv("MAXTEXT_PYTHON", os.environ["STEPWATCH_TEST_MAXTEXT"])
     (run,) = cli.json("run", EXAMPLE, "--tags", "gpt3", "--profile", "jax")["runs"]
-    assert (run["trial"], run["steps"]["profiled"]) == ("profile", [5, 6, 7, 8, 9])
+    assert (run["trial"], under_profiler(run)) == ("profile", [5, 6, 7, 8, 9])
     assert cli.json("profile", "show", run["id"])["steps"] == 3
 
 

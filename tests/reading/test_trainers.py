@@ -104,6 +104,17 @@ def test_hidden_profiler_steps_count_but_are_left_out():
     assert (run.summary.count, run.summary.profiled, run.in_baseline) == (20, (10, 11, 12, 13), False)
 
 
+@pytest.mark.parametrize(("early", "warmup"), [((0.2, 0.2), 3), ((0.325, 0.313), 7)], ids=["quiet", "busy"])
+def test_profiled_steps_are_left_out_once_however_long_warm_up_lasts(early, warmup):
+    settled = [0.208, 0.241, 0.194, 0.194, 0.206, 0.197, 0.202, 0.198, 0.191, 0.235]
+    times = [0.096, 0.731, 0.052, *early, 0.49, 0.032, 0.232, 0.612, 0.019, *settled]
+    profiler = header(profiler="xplane", skip_first_n_steps_for_profiler=5, profiler_steps=3)
+    summary = run_of([*profiler, *maxtext(times)]).summary
+    assert summary.warmup == tuple(range(warmup))
+    assert summary.profiled == tuple(step for step in range(5, 10) if step >= warmup)
+    assert (summary.step_time.min, summary.step_time.max) == (min(settled), max(settled))
+
+
 def test_the_llama_workflow_is_timed_by_its_timestamps_across_new_year():
     lines = [
         f"Train step {n}: {{'m/ce/total_loss': 2.5, 'acc': {{'top_1': nan}}}}" for n in range(100, 200, 10)
