@@ -117,6 +117,8 @@ class MariaDB(Server):
             "--no-defaults",
             "--user=root",
             f"--datadir={self.folder}/data",
+            # A server that starts deletes all temporary tables that it finds, and their owner then crashes.
+            f"--tmpdir={self.folder}",
             "--innodb-buffer-pool-size=32M",
         ]
 
