@@ -9,10 +9,12 @@ from tests.launching.helpers import steps, write_suite
 from tests.launching.test_maxtext import EXAMPLE
 
 
-def under_profiler(run):
-    """The steps that the profiler touched. On a busy machine, the summary counts some of them as warm-up."""
+def assert_profiled(run, numbers):
+    """The profiler touched these steps. On a busy machine, the summary counts some of them as warm-up."""
     stored = rundir.read(rundir.path_of(run["id"])).steps
-    return sorted(stored.number[row] for row, event in stored.events.items() if event == "profile")
+    touched = sorted(stored.number[row] for row, event in stored.events.items() if event == "profile")
+    assert (run["trial"], touched) == ("profile", numbers)
+    assert run["steps"]["profiled"] == [step for step in numbers if step not in run["steps"]["warmup"]]
 
 
 def test_a_real_extra_operation_comes_first(cli):
@@ -23,7 +25,8 @@ def test_a_real_extra_operation_comes_first(cli):
         cli.json("run", "--profile", "jax", "--set", f"log_median={on}")["runs"][0]
         for on in ("false", "true")
     ]
-    assert [(run["trial"], under_profiler(run)) for run in runs] == [("profile", [5, 6, 7])] * 2
+    for run in runs:
+        assert_profiled(run, [5, 6, 7])
     found = cli.json("profile", "diff", "setting.log_median=false", runs[1]["id"])
     assert ("sort" in found["kernels"][0]["name"], found["kernels"][0]["status"]) == (True, "new")
     assert found["step_time"]["after"] == runs[1]["step_time"]["median"]
@@ -35,7 +38,7 @@ def test_real_maxtext_is_profiled(cli, monkeypatch):
         pytest.skip("STEPWATCH_TEST_MAXTEXT does not name a Python with MaxText")
     monkeypatch.setenv("MAXTEXT_PYTHON", os.environ["STEPWATCH_TEST_MAXTEXT"])
     (run,) = cli.json("run", EXAMPLE, "--tags", "gpt3", "--profile", "jax")["runs"]
-    assert (run["trial"], under_profiler(run)) == ("profile", [5, 6, 7, 8, 9])
+    assert_profiled(run, [5, 6, 7, 8, 9])
     assert cli.json("profile", "show", run["id"])["steps"] == 3
 
 
