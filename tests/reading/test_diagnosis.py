@@ -171,6 +171,54 @@ def test_the_cause_is_named_and_not_its_echo(ending, cause):
     assert found.rank == {"device-memory": 3, "killed": 0}.get(cause)
 
 
+CLOSING = "W0330 06:18:41.1 14 api.py:1010] Sending process 52 closing signal SIGTERM"
+DEATH_SIGNAL = "W0330 06:18:41.0 14 api.py:719] Received 15 death signal, shutting down workers"
+SIGNALLED = "*** SIGTERM received at time=1 on cpu 2 ***"
+DEEPSPEED = "[INFO] [launch.py:319:sigkill_handler] Killing subprocess 52"
+SRUN_CLEARS_UP = ["slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***", DEATH_SIGNAL]
+
+
+def report(others, root):
+    """torchrun lists the ranks that it ended before the one that made it do so."""
+    return [
+        "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ",
+        f"  exitcode  : {others} (pid: 52)",
+        f"  traceback : Signal {-others} (SIGTERM) received by PID 52",
+        "Root Cause (first observed failure):",
+        f"  exitcode  : {root} (pid: 1)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [
+        ([CLOSING, SIGNALLED, TORCHRUN.format(1), *report(-15, 1)], "exit-status"),
+        ([CLOSING, TORCHRUN.format(1), *report(-9, 1)], "exit-status"),
+        ([CLOSING, TORCHRUN.format(-6), *report(-15, -6)], "aborted"),
+        ([CLOSING, SIGNALLED, TORCHRUN.format(-9), *report(-15, -9)], "killed"),
+        ([CLOSING, SIGNALLED, TORCHRUN.format(-11), *report(-15, -11)], "crash"),
+        ([CLOSING, SIGNALLED], "teardown"),
+        (report(-15, 1), "exit-status"),
+        (["srun: error: n1: task 3: Exited with exit code 1", *SRUN_CLEARS_UP], "exit-status"),
+        ([DEEPSPEED, SIGNALLED, "[ERROR] ['python'] exits with return code = 1"], "exit-status"),
+        ([DEEPSPEED, "[INFO] [launch.py:328:sigkill_handler] Main process received SIGTERM"], "cancelled"),
+        (report(-15, -15), "cancelled"),
+        ([CLOSING, TORCHRUN.format(-15), *report(-15, -15)], "cancelled"),
+        ([DEATH_SIGNAL, CLOSING, "srun: error: n1: task 3: Exited with exit code 1"], "cancelled"),
+        ([SLURM.format(""), CLOSING, TORCHRUN.format(1)], "cancelled"),
+    ],
+)
+def test_a_launchers_root_cause_outranks_the_signals_that_it_sends(ending, cause):
+    assert run_of([*maxtext(), *ending]).diagnosis.cause == cause
+
+
+def test_a_failure_on_one_node_is_not_hidden_by_the_signals_on_another():
+    write("job/node0.log", [*maxtext(), DEATH_SIGNAL, CLOSING])
+    write("job/node1.log", [CLOSING, TORCHRUN.format(1), *report(-15, 1)])
+    [run] = analyze(["job"])
+    assert (run.outcome, run.diagnosis.file) == ("failed", "job/node1.log")
+
+
 @pytest.mark.parametrize(
     "prefix",
     ["", "{0}:00:0{0},5 - root - ERROR - ", "E0309 10:00:0{0}.1 9 main.py:3{0}] ", "web | job-{0} > "],

@@ -21,6 +21,8 @@ class Depth(IntEnum):
     """Ended from outside, with no reason given."""
     ECHO = 7
     """A wrapper reports that something below it failed."""
+    TEARDOWN = 8
+    """A launcher ends the processes that are left."""
 
 
 @dataclass(frozen=True)
@@ -49,5 +51,7 @@ class Symptom:
     file: str
     line: int
     rank: int | None
+    blamed: bool = False
+    """A launcher names this as the first failure among its processes."""
     steps_after: int = 0
     """How many more steps the log holds: a sign that training outlived did not end it."""

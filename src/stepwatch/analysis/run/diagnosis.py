@@ -97,11 +97,33 @@ def _root(evidence: Evidence) -> Symptom | None:
         fatal = [each for each in after if each.cause.depth in (Depth.ROOT, Depth.CRASH)]
     elif exit_code == 0 and len(evidence.steps) and not evidence.short_of:
         fatal = [each for each in fatal if each.cause.depth == Depth.ROOT]
+    fatal = _without_clearing_up(fatal)
     stop = next(filter(_is_stop, fatal), None)
     fatal = [each for each in fatal if not (stop and _follows(each, stop))]
     if _began_with_a_kill(fatal):
         fatal = [each for each in fatal if each.cause.depth != Depth.PEER]
-    return min(fatal, key=lambda each: each.cause.depth, default=None)
+    return min(fatal, key=lambda each: (each.cause.depth, not each.blamed), default=None)
+
+
+def _without_clearing_up(fatal: Sequence[Symptom]) -> list[Symptom]:
+    """Once a process has failed, its launcher signals the others, and the scheduler the other nodes.
+
+    So if a file shows a failure before any cancellation, nobody cancelled the job, unless the launcher says so.
+    """
+    first_ends: dict[str, Symptom] = {}
+    for each in fatal:
+        if each.cause.depth >= Depth.LIMIT or each.blamed:
+            first_ends.setdefault(each.file, each)
+    failures = [each for each in first_ends.values() if each.cause.outcome == "failed"]
+    if not failures:
+        return list(fatal)
+    has_root = any(each.blamed for each in fatal)
+
+    def clears_up(each: Symptom) -> bool:
+        signalled = each.cause.outcome == "cancelled" or (each.cause.depth == Depth.STOP and has_root)
+        return signalled and not each.blamed and each not in failures
+
+    return [each for each in fatal if not clears_up(each)]
 
 
 def _began_with_a_kill(fatal: Sequence[Symptom]) -> bool:

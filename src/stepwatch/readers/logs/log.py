@@ -245,4 +245,4 @@ class LogReader:
         if counts[sign.cause.code] < _SYMPTOMS_A_STEP:
             counts[sign.cause.code] += 1
             file, rank = self._transcript.file, rank_named(text, self._transcript.rank)
-            self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, line, rank))
+            self._transcript.symptoms.append(Symptom(sign.cause, sign.quote, file, line, rank, sign.blamed))

@@ -38,17 +38,29 @@ _TRACEBACK_LINES = 500
 _TRACEBACK = "Traceback (most recent call last)"
 _ONLY_LOGGED = lazy_pattern(r"(?i:warn|debug)|\b[WIV]\d{4} ")
 _BAR_END = lazy_pattern(r"(?:it/s|s/it)[^\]]{0,500}\] *")
+_FIRST_FAILURE = lazy_pattern(
+    r"failed \(exitcode|exits with return code|exited on signal|ProcessExitedException|Main process received"
+)
+"""How torchrun, DeepSpeed, mpirun and torch.multiprocessing say what made them end a job."""
+_ROOT_CAUSE = "Root Cause (first observed failure)"
+_SIGNAL_NAMES = {
+    1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS",
+    8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM",
+}
+"""As Linux numbers them, wherever the log is read."""
 _QUOTED, _BEFORE_SIGN = 300, 100
 
 
 def _death_by(signals: list[int]) -> Iterator[tuple[str, str]]:
     numbers, statuses = "|".join(map(str, signals)), "|".join(str(128 + number) for number in signals)
-    yield "exitcode", rf"exitcode ?: +-(?:{numbers})\b"
+    names = "|".join(_SIGNAL_NAMES[number] for number in signals)
+    yield "exitcode", rf"exitcode *: +-(?:{numbers})\b"
     yield "Signal ", rf"Signal (?:{numbers}) \(SIG"
     yield "on signal", rf"exited on signal (?:{numbers})\b"
     yield "exit code", rf"with exit code (?:{statuses})\b"
     yield "EXIT_CODE=", rf"EXIT_CODE=(?:{statuses})\b"
     yield "return code", rf"exits with return code = -(?:{numbers})\b"
+    yield "with signal", rf"ProcessExitedException: .* with signal (?:{names})\b"
     yield "Error", rf"CalledProcessError: .* died with <Signals\.\w+: (?:{numbers})>"
 
 
@@ -69,7 +81,13 @@ def _load() -> Iterator[tuple[str, str, Cause]]:
 
 
 _SIGNS = list(_load())
-NEEDLES = (*dict.fromkeys(needle for needle, _, _ in _SIGNS), "Logging error", _CHAINED, _TRACEBACK)
+NEEDLES = (
+    *dict.fromkeys(needle for needle, _, _ in _SIGNS),
+    "Logging error",
+    _CHAINED,
+    _TRACEBACK,
+    _ROOT_CAUSE,
+)
 _CAUSES = {cause.code: cause for _, _, cause in _SIGNS}
 CPU_FALLBACK = _CAUSES["cpu-fallback"]
 
@@ -78,6 +96,8 @@ class Sign(NamedTuple):
     cause: Cause
     quote: str
     """The line, or of a long one the part that tells."""
+    blamed: bool = False
+    """A launcher names this as the first failure among its processes."""
 
 
 def sign_in(line: str, prefix: int = 0) -> Sign | None:
@@ -87,7 +107,7 @@ def sign_in(line: str, prefix: int = 0) -> Sign | None:
         if needle in message and (found := re.search(pattern, message)):
             if _is_harmless(line, prefix + found.end()) and cause is not CPU_FALLBACK:
                 return None
-            return Sign(cause, quoted(line, prefix + found.start()))
+            return Sign(cause, quoted(line, prefix + found.start()), bool(_FIRST_FAILURE.search(message)))
     return None
 
 
@@ -113,6 +133,7 @@ class SignReader:
     def __init__(self) -> None:
         self._open, self._until, self._passed_over = 0, 0, False
         self._prefix: re.Pattern[str] | None = None
+        self._root_cause_follows = False
 
     def read(self, line: str, number: int) -> Sign | None:
         """What the line with this number is a sign of, if anything."""
@@ -126,6 +147,9 @@ class SignReader:
             self._prefix = _shape_of(line.partition(_TRACEBACK)[0])
         skipped = self._prefix_length(line)
         sign = sign_in(line, skipped)
+        if sign and self._root_cause_follows and "exitcode" in line:
+            sign, self._root_cause_follows = sign._replace(blamed=True), False
+        self._root_cause_follows |= _ROOT_CAUSE in line
         if sign is None or not _RAISED.match(line[skipped:]):
             return sign
         self._end_traceback()
