@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from stepwatch.model.ranks import DATA_WAIT
+
 Better = Literal["lower", "higher"]
 Statistic = Literal["mean", "median", "min", "max", "last", "rate"]
 """How a number of the step lines becomes one for the run. `rate` is its total over the total time."""
@@ -117,6 +119,7 @@ _BUILT_IN = (
         "lower",
         watch=Watch("compilation", 0.2, 0.1, least_rise=2.0),
     ),
+    Metric(DATA_WAIT, "wait for input", "s", "lower", column=DATA_WAIT),
     Metric("goodput", "goodput", "fraction", "higher"),
     Metric("tokens_per_joule", "tokens per joule", "tokens/J", "higher"),
     Metric("precise_step_time", "median step time by the finest clock", "s", "lower"),
@@ -156,14 +159,15 @@ class DeclaredMetric:
 def metrics_with(declared: Iterable[DeclaredMetric], stated: Iterable[str] = ()) -> dict[str, Metric]:
     """The built-in metrics, then a user's own, then those `stated` by a log or a table that are plainly rates.
 
-    A built-in metric that is declared keeps its meaning, and is judged under its own name too.
+    A built-in metric that is declared keeps its meaning, and is judged under its own name too. Only `data_wait`
+    takes what is declared, since trainers log it in any unit and under any name.
     """
     table = dict(METRICS)
     for own in declared:
         new = Metric(
             own.name, own.name, own.unit, own.better, column=own.column or own.name, statistic=own.statistic
         )
-        metric = METRICS.get(own.name, new)
+        metric = replace(new, unit=own.unit or "s") if own.name == DATA_WAIT else METRICS.get(own.name, new)
         watch = Watch(own.name, own.min_change)
         table[own.name] = replace(metric, watch=watch, headline=metric.headline or metric.title)
     for name in sorted(set(stated) - table.keys()):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from stepwatch.model.ranks import HOST_OF_RANK
 from stepwatch.readers.dialect import Dialect, LineFormat, Observation, Sample, numbers
 
 _DECODER = json.JSONDecoder()
@@ -15,7 +16,7 @@ _NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
 def _read(text: str) -> Iterator[Sample | Observation]:
     for piece in re.split(r"stepwatch: *(?=\{)", text)[1:]:
         record = _DECODER.raw_decode(_NOT_FINITE.sub(r'"\1\2"', piece))[0]
-        if "step" not in record and ("facts" in record or "suspects" in record):
+        if "step" not in record and ("facts" in record or "suspects" in record or "host" in record):
             yield from _announcement(record)
             continue
         values = {key: str(value) for key, value in record.items() if key[:1] != "_" and _is_number(value)}
@@ -38,6 +39,8 @@ def _announcement(record: dict[str, Any]) -> Iterator[Observation]:
     if not isinstance(facts, dict) or not isinstance(suspects, dict):
         raise ValueError(record)
     json.dumps(facts, allow_nan=False)
+    if isinstance(record.get("rank"), int) and isinstance(record.get("host"), str):
+        facts = facts | {f"{HOST_OF_RANK}{record['rank']}": record["host"]}
     yield "fact", facts
     yield "suspect", {key: str(value) for key, value in suspects.items()}
 

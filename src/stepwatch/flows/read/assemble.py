@@ -6,6 +6,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from stepwatch import rundir
+from stepwatch.analysis.profiles.logged_ranks import with_ranks
 from stepwatch.analysis.run.diagnosis import Evidence, diagnose, from_symptom
 from stepwatch.analysis.run.summary import summarize
 from stepwatch.flows.read.facts import Joined, join
@@ -47,8 +48,8 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         control.metrics,
         from_clock=any(note.code == "derived-times" for note in reading.notes),
     )
-    facts |= analysis.facts
     summary = analysis.summary
+    facts, lag = with_ranks(facts | analysis.facts, reading.ranks, summary, control.metrics)
     if ending and not ending.first_step_seconds:
         # The log's own figure leaves out the launch, so beside other launched runs it would look like a change.
         facts.pop("first_step_seconds", None)
@@ -61,7 +62,7 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         }
         summary = replace(summary, metrics=kept)
     diagnosis = _diagnose(reading, joined, declared, ending)
-    notes = [*reading.notes, *joined.notes, *analysis.notes, *_other_notes(reading, facts)]
+    notes = [*reading.notes, *lag, *joined.notes, *analysis.notes, *_other_notes(reading, facts)]
     if ending and missing and not diagnosis:
         message = f"No settled step tells {', '.join(missing)}. If the trainer spells it another way, give `logged_as`."
         notes.append(Note("metric-missing", message))

@@ -1,19 +1,19 @@
-"""Several ranks' lines as one row a step, and the rank that lags."""
+"""Several ranks' lines as one row a step, and their times side by side."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from stepwatch.model.ranks import DATA_WAIT, PEER_WAIT, RankLog
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import Rows, column, select
 
-_ENOUGH, _MOST_COMPARED = 4, 250_000
+_MOST_COMPARED, _ENDLESS = 250_000, 1e30
 _SAME, _DISAGREE = 0.001, 0.05
 """By what share two values of a step differ at all, and by more than ranks do."""
-_SLOWER, _LATER, _MOSTLY = 0.02, 0.25, 0.2
-"""A rank lags if, on all but a fifth of the steps, it takes 2% longer or reports a quarter of a step later."""
+_TIMES = ("seconds", "time", DATA_WAIT, PEER_WAIT)
+_OF_THE_WORST_RANK = ("memory_bytes", DATA_WAIT)
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
@@ -28,7 +28,8 @@ def one_row_a_step(rows: Rows) -> Rows:
     """Each value from the lowest rank that logged it.
 
     Staying with one rank keeps the total time true, where the fastest or slowest of each step would bias it.
-    Memory is the highest of all ranks, and a loss or gradient norm that is not finite on any rank stays so.
+    Memory and the wait for input are the highest of all ranks. A loss or gradient norm that is not finite on any
+    rank stays so.
     """
     if (np.diff(rows["step"]) > 0).all():
         return dict(rows)
@@ -39,10 +40,10 @@ def one_row_a_step(rows: Rows) -> Rows:
         values = np.append(unsorted[order], np.nan)
         known = np.where(np.isnan(values[:-1]), len(order), np.arange(len(order)))
         merged[name] = values[np.minimum.reduceat(known, starts)]
-        if name in ("loss", "grad_norm", "memory_bytes"):
+        if name in ("loss", "grad_norm", *_OF_THE_WORST_RANK):
             highest = np.fmax.reduceat(values[:-1], starts)
             merged[name] = (
-                highest if name == "memory_bytes" else np.where(np.isinf(highest), highest, merged[name])
+                highest if name in _OF_THE_WORST_RANK else np.where(np.isinf(highest), highest, merged[name])
             )
     return merged
 
@@ -54,61 +55,37 @@ def times_alone(rows: Rows, lead: Rows) -> Rows | None:
         return None
     for name, values in rows.items():
         leading = column(lead, name)[:count]
-        worse = values > leading if name == "memory_bytes" else np.isinf(values) & ~np.isinf(leading)
+        worse = values > leading if name in _OF_THE_WORST_RANK else np.isinf(values) & ~np.isinf(leading)
         if (worse | (np.isnan(leading) & ~np.isnan(values))).any():
             return None
-    times: Rows = {name: rows[name].copy() for name in ("seconds", "time") if name in rows}
+    times: Rows = {name: rows[name].copy() for name in _TIMES if name in rows}
     return {"step": lead["step"][:count], "_rank": np.broadcast_to(rows["_rank"][0], count), **times}
 
 
-def compare_ranks(parts: Sequence[Rows]) -> tuple[dict[str, Any], list[Note]]:
-    """Facts about the ranks of an attempt, and a note on the one that lags, if one does."""
+def rank_log(parts: Sequence[Rows]) -> RankLog | None:
+    """The times of an attempt's ranks, side by side; None unless several ranks are told apart."""
     if not any("_rank" in part for part in parts):
-        return {}, []
+        return None
     rows = _thinned(parts)
     labelled = np.isfinite(rows["_rank"])
     ranks, rank_index = np.unique(rows["_rank"][labelled], return_inverse=True)
     if len(ranks) < 2:
-        return {}, []
-    facts: dict[str, Any] = {"ranks": len(ranks)}
+        return None
     steps, step_index, copies = np.unique(rows["step"][labelled], return_inverse=True, return_counts=True)
     shared = copies >= max(2, len(ranks) // 2)
-    shared[0] = False
+    keep = shared[step_index]
 
     def by_rank(name: str) -> Floats:
         table = np.full((int(shared.sum()), len(ranks)), np.nan)
-        keep = shared[step_index]
         table[(np.cumsum(shared) - 1)[step_index[keep]], rank_index[keep]] = rows[name][labelled][keep]
-        return table[np.flatnonzero(np.isfinite(table).sum(axis=1) >= 2)]
+        return np.where((table >= 0) & (table < _ENDLESS), table, np.nan)
 
-    seconds, times = by_rank("seconds"), by_rank("time")
-    pace = np.diff(np.nanmin(times, axis=1)) / np.diff(steps[shared]) if len(times) == shared.sum() else []
-    if len(seconds) >= _ENOUGH:
-        medians = [_quantile(each, 0.5) for each in seconds.T]
-        facts["rank_seconds"] = {
-            str(int(r)): m for r, m in zip(ranks, medians, strict=True) if np.isfinite(m)
-        }
-        pace = medians
-    usual = _quantile(np.asarray(pace, np.float64), 0.5)
-    for table, least, words in (
-        (seconds, _SLOWER, "takes {:.3g} s a step longer than the others"),
-        (times, _LATER, "reports each step {:.3g} s after the others, unless its clock differs"),
-    ):
-        if len(table) >= _ENOUGH and usual > 0:
-            # The lower median, so that of two ranks the slower is measured against the faster.
-            middle = np.sort(table)[np.arange(len(table)), (np.isfinite(table).sum(axis=1) - 1) // 2]
-            excess = (table - middle[:, None]).T
-            floor = np.nan_to_num([_quantile(each, _MOSTLY) for each in excess])
-            if floor.max() > least * usual:
-                worst = int(floor.argmax())
-                message = f"Rank {ranks[worst]:.0f} {words.format(_quantile(excess[worst], 0.5))}."
-                return facts | {"lagging_rank": int(ranks[worst])}, [Note("lagging-rank", message)]
-    return facts, []
+    return RankLog(steps[shared], ranks, {name: by_rank(name) for name in _TIMES})
 
 
 def _thinned(parts: Sequence[Rows]) -> Rows:
     """The times of all ranks; of a very large job, at evenly spaced steps."""
-    names = ("step", "_rank", "seconds", "time")
+    names = ("step", "_rank", *_TIMES)
     parts = [{name: column(part, name) for name in names} for part in parts[:1]] + [*parts[1:]]
     stride = sum(len(part["step"]) for part in parts) // _MOST_COMPARED + 1
     if stride > 1 and len(parts) > 1:
@@ -164,8 +141,3 @@ def conflicts(rows: Rows) -> list[Note]:
             )
             return [Note("conflicting-steps", message)]
     return []
-
-
-def _quantile(values: Floats, share: float) -> float:
-    known = np.sort(values[np.isfinite(values)])
-    return float(known[round(share * (len(known) - 1))]) if len(known) else np.nan

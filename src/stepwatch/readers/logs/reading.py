@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from stepwatch.model.ranks import RankLog
 from stepwatch.model.run import Facts, Note
 from stepwatch.model.steps import Event, Steps
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.dialect import COUNTED, ESTIMATED, FROM_CLOCK, UNCONFIRMED, UNFINISHED, Rows, column
 from stepwatch.readers.logs.attempts import Attempt
 from stepwatch.readers.logs.ranks import (
-    compare_ranks,
     concatenate,
     conflicts,
     one_row_a_step,
+    rank_log,
     stopped_first,
 )
 from stepwatch.readers.logs.timing import RATES, flop_rounding, timed
@@ -61,6 +62,7 @@ class Reading:
     """By step number: the lines at which the loss or the gradient went bad."""
     notes: Sequence[Note] = ()
     began: float | None = None
+    ranks: RankLog | None = None
     stopped_first: int | None = None
     """The rank whose steps end before the others'."""
 
@@ -103,7 +105,6 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
     stepping = [attempt for attempt in attempts if len(attempt)]
     parts = [timed(one_row_a_step(each.rows), each.dialect, facts, each.events) for each in stepping]
     steps = _steps(stepping, parts, found["setting"])
-    rank_facts, lag = compare_ranks(_ranks(max(reversed(attempts), key=len)))
     totals = column(parts[-1], "total") if parts else np.empty(0)
     if np.isfinite(totals).any():
         facts["steps"] = int(totals[np.isfinite(totals)][-1])
@@ -117,7 +118,7 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         steps=steps,
         trainer=facts.pop("trainer", dialect.trainer or dialect.name) or None,
         origin=dialect.origin,
-        facts=_wall_clock(steps, began) | facts | rank_facts,
+        facts=_wall_clock(steps, began) | facts,
         suspects={f"setting.{key}": value for key, value in found["setting"].items()} | found["suspect"],
         symptoms=last.symptoms,
         done="done" in last.found,
@@ -125,8 +126,9 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
         quotes={step: quote for attempt in attempts for step, quote in attempt.quotes.items()},
-        notes=[*notes, *_caveats(stepping, parts), *lag],
+        notes=[*notes, *_caveats(stepping, parts)],
         began=began,
+        ranks=rank_log(_ranks(max(reversed(attempts), key=len))),
         stopped_first=stopped_first(_ranks(last)),
     )
 

@@ -1,0 +1,74 @@
+"""A step's time rank by rank, and who or what holds it up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from stepwatch.model.steps import Floats
+
+Part = Literal["compute", "communication", "input", "host", "work"]
+"""What can make a step longer. Waiting for a peer only follows from one of these on that peer.
+
+`work` is compute and host together, which a log cannot tell apart.
+"""
+DATA_WAIT, PEER_WAIT = "data_wait", "peer_wait"
+"""On a step line: the seconds that its rank waited for input, and those that it was blocked in collectives."""
+HOST_OF_RANK = "host_of_rank_"
+"""With a rank's number, the fact under which a reading has the host that this rank announced."""
+
+
+@dataclass(frozen=True)
+class RankLog:
+    """What several ranks logged: tables with a row for each step and a column for each rank, NaN where unknown."""
+
+    steps: Floats
+    ranks: Floats
+    tables: Mapping[str, Floats]
+    """`seconds`, `time`, `data_wait` and `peer_wait`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankParts:
+    """The seconds of a mean step on one rank. From a log, `compute` holds the host's time too."""
+
+    rank: int
+    compute: float
+    communication: float
+    waiting: float
+    """In a collective, before the last rank arrives."""
+    input: float
+    host: float
+    node: str | None = None
+
+    @property
+    def step(self) -> float:
+        return self.compute + self.communication + self.waiting + self.input + self.host
+
+    def seconds_in(self, part: Part) -> float:
+        return self.compute + self.host if part == "work" else float(getattr(self, part))
+
+
+@dataclass(frozen=True)
+class Delay:
+    """Seconds a step that are lost to one part: a straggler's lead, or the cause of a slowdown."""
+
+    part: Part
+    rank: int | None
+    """None where all ranks share it, or where it moves among them."""
+    seconds: float
+    moves: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepParts:
+    """Where a step's time goes on each rank, by a profile or by a log."""
+
+    ranks: tuple[RankParts, ...]
+    straggler: Delay | None = None
+    """None where no rank holds the others up, or where that cannot be told."""
+    knows_waiting: bool = True
+    """False where waiting for a peer may be hidden in another part, as when some ranks' traces are missing."""
+    from_log: bool = False
+
+    def node_of(self, rank: int | None) -> str | None:
+        return next((each.node for each in self.ranks if each.rank == rank), None)
