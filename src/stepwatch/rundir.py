@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch.errors import UserError
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Run
 from stepwatch.model.steps import Steps
 from stepwatch.model.wire import run_from_json, run_to_json, steps_from_bytes, steps_to_bytes
@@ -121,7 +122,7 @@ def read(folder: Path) -> Run:
         document = json.loads((folder / RUN_FILE).read_bytes())
         if document["format"] > FORMAT:
             raise UserError(f"{folder}: written by a newer stepwatch (format {document['format']}). Upgrade.")
-        return checked_run(document, steps_from_bytes((folder / STEPS_FILE).read_bytes()))
+        return run_masker()(checked_run(document, steps_from_bytes((folder / STEPS_FILE).read_bytes())))
     except DAMAGE as error:
         raise damaged(folder, f"{type(error).__name__}: {error}") from error
 

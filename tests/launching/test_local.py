@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.launchers.node import Masker
+from stepwatch.masking import MaskedStream, Masker
 from tests.launching.helpers import (
     SECRET,
     assert_unchanged,
@@ -173,14 +173,14 @@ def test_secrets_go_only_where_they_are_named(cli, monkeypatch):
 @given(st.lists(st.integers(1, 200), max_size=8))
 def test_a_secret_is_masked_wherever_the_stream_is_cut(cuts):
     stream = b"a top/secret b top%2Fsecret\rdG9wL3NlY3JldA== first half\nsecond half\nlast top/secret"
-    masker = Masker(["top/secret", "first half\nsecond half", ""])
+    masker = MaskedStream(Masker({}, ["top/secret", "first half\nsecond half", ""]))
     edges = [0, *sorted({cut for cut in cuts if cut < len(stream)}), len(stream)]
     masked = b"".join(masker.feed(stream[a:b]) for a, b in zip(edges, edges[1:], strict=False))  # noqa: RUF007
     assert masked + masker.feed(b"") == b"a *** b ***\r*** ***\n***\nlast ***"
 
 
 def test_a_line_without_end_is_passed_on_with_its_secret_masked():
-    masker = Masker(["top/secret"])
+    masker = MaskedStream(Masker({}, ["top/secret"]))
     first = masker.feed(b"x" * (2 << 20) + b"top/")
     assert len(first) > 1 << 20
     assert (first + masker.feed(b"secret") + masker.feed(b"")).endswith(b"x***")

@@ -90,6 +90,8 @@ def print_preview(preview: Preview, as_json: bool) -> None:
 
 def print_dry_run(planned: DryRun, as_json: bool, **more: object) -> None:
     """Print the commands of each build and job."""
+    from stepwatch.model.credentials import concealed_job
+
     for warning in planned.warnings:
         click.echo(f"stepwatch: {printable(warning)}", err=True)
     if as_json:
@@ -97,8 +99,8 @@ def print_dry_run(planned: DryRun, as_json: bool, **more: object) -> None:
             {
                 "name": launch.declared.name,
                 "labels": dict(launch.declared.labels),
-                "argv": launch.job.argv,
-                "env": dict(launch.job.env),
+                "argv": concealed_job(launch.job).argv,
+                "env": dict(concealed_job(launch.job).env),
                 "secrets": launch.job.secrets,
                 "workdir": launch.job.workdir,
                 "nodes": launch.job.nodes,

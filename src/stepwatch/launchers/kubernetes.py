@@ -22,6 +22,7 @@ from stepwatch.launchers.kubernetes_manifests import (
     name_of,
     node_spec,
 )
+from stepwatch.model.credentials import concealed
 from stepwatch.model.job import Job, Status
 from stepwatch.model.run import Outcome
 from stepwatch.readers.documents.spelling import parse_time
@@ -53,7 +54,9 @@ class KubernetesLauncher:
 
     def describe(self, job: Job) -> str:
         objects = manifests(job, dict.fromkeys(staging.scripts_of(job, {}), "..."))
-        text = yaml.safe_dump_all(json.loads(json.dumps(objects)), sort_keys=False)
+        text = yaml.safe_dump_all(
+            concealed(json.loads(json.dumps(objects)), job.credentials), sort_keys=False
+        )
         create = shlex.join(_kubectl(job, "create", "--filename=-"))
         return f"{create} <<'END'\n{text}END\n# In each pod, as node.json says:\n{staging.describe(job)}"
 
@@ -69,7 +72,7 @@ class KubernetesLauncher:
                 f"{job.name}: its pods would get no {target.accelerator}. Set `devices_per_node`."
             )
         require("kubectl", "A Kubernetes target")
-        if (kind := target.model_dump_json()) not in self._accepted:
+        if (kind := f"{target.model_dump_json()} {_kinds_owned(job)}") not in self._accepted:
             call(_kubectl(job, "create", "--dry-run=server", "--filename=-"), _document(manifests(job, {})))
             self._accepted.add(kind)
         return []
@@ -88,7 +91,7 @@ class KubernetesLauncher:
         owner = {"apiVersion": "batch/v1", "kind": "Job", "name": f"{name_of(job)}-0", "uid": uids[2]}
         patch = json.dumps({"metadata": {"ownerReferences": [owner]}})
         with contextlib.suppress(ServiceError):
-            owned = [f"{kind}/{name_of(job)}" for kind in ("configmap", "service")]
+            owned = [f"{kind}/{name_of(job)}" for kind in _kinds_owned(job)]
             call(_kubectl(job, "patch", *owned, "--type=merge", f"--patch={patch}"))
         return job.id
 
@@ -174,11 +177,12 @@ class KubernetesLauncher:
 
     def _delete(self, job: Job) -> None:
         selector = f"--selector={RUN_LABEL}={job.id}"
-        call(
-            _kubectl(
-                job, "delete", "jobs,services,configmaps", selector, "--ignore-not-found", "--wait=false"
-            )
-        )
+        kinds = ",".join(["jobs", *_kinds_owned(job)])
+        call(_kubectl(job, "delete", kinds, selector, "--ignore-not-found", "--wait=false"))
+
+
+def _kinds_owned(job: Job) -> list[str]:
+    return ["services", "configmaps", *(["secrets"] if job.credentials else [])]
 
 
 def _kubectl(job: Job, *words: str) -> list[str]:

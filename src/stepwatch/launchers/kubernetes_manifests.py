@@ -32,7 +32,7 @@ _PULL = {"missing": "IfNotPresent", "always": "Always", "never": "Never"}
 
 
 def name_of(job: Job) -> str:
-    """Of the Service and the ConfigMap. Each slice's Job has its number added."""
+    """Of the Service, the ConfigMap and the Secret. Each slice's Job has its number added."""
     return f"stepwatch-{job.id}"
 
 
@@ -47,10 +47,12 @@ def manifests(job: Job, files: dict[str, str]) -> list[Manifest]:
     """The scripts, a headless Service through which the pods find each other, and an Indexed Job a slice."""
     metadata = {"name": name_of(job), "labels": _labels(job)}
     service = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {RUN_LABEL: job.id}}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": staging.carriers(job)}
     return [
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": files},
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
         *(_indexed_job(job, number) for number in range(job.target.kubernetes.slices)),
+        *([secret] if job.credentials else []),
     ]
 
 
@@ -140,6 +142,10 @@ def _container(job: Job, container: Container, number: int, first_rank: int) -> 
             *(
                 {"name": n, "valueFrom": {"secretKeyRef": {"name": settings.secret, "key": n}}}
                 for n in job.secrets
+            ),
+            *(
+                {"name": n, "valueFrom": {"secretKeyRef": {"name": name_of(job), "key": n}}}
+                for n in staging.carriers(job)
             ),
         ],
         "resources": {"limits": limits},

@@ -1,6 +1,7 @@
 """Run a job on this machine."""
 
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping
@@ -38,7 +39,9 @@ class LocalLauncher:
     def submit(self, job: Job, after: str | None = None) -> str:
         staging.stage(job, staging.scripts_of(job, staging.node_spec(job)))
         argv = [sys.executable, "-IS", staging.script(job, staging.NODE), staging.script(job, staging.SPEC)]
-        return self._nodes.start(argv, job.folder / staging.NODES / _ERRORS)
+        return self._nodes.start(
+            argv, job.folder / staging.NODES / _ERRORS, {**os.environ, **staging.carriers(job)}
+        )
 
     def find(self, job: Job) -> str | None:
         found = processes.find(staging.script(job, staging.SPEC), program=sys.executable)

@@ -2,8 +2,8 @@
 
     python3 node.py node.json
 
-This file stands alone and runs on Python 3.8, so that stepwatch need not be installed where jobs run. It
-outlives the stepwatch that started it, which learns what happened from the records in `nodes/rankN.jsonl`.
+This file needs only `masking.py` beside it and runs on Python 3.8, so that stepwatch need not be installed where
+jobs run. It outlives the stepwatch that started it, which learns what happened from the records in `nodes/rankN.jsonl`.
 """
 
 from __future__ import annotations
@@ -25,12 +25,16 @@ import zipfile
 import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import quote, quote_plus
+
+if __package__:
+    from stepwatch import masking
+else:  # `python -I` leaves a script's own folder off the path
+    sys.dont_write_bytecode = True
+    sys.path.append(str(Path(__file__).parent))
+    masking = __import__("masking")
 
 MARK = b"stepwatch-node: "
 """Begins a line that is a record, and no part of the log."""
-SHORTEST_SECRET = 4
-"""Masking anything shorter would ruin the figures in a log."""
 GRACE_SECONDS = 5
 """Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
 RETURNED_BYTES = 32 << 20
@@ -38,45 +42,8 @@ RETURNED_BYTES = 32 << 20
 OWN_SECRETS = ("STEPWATCH_STORE", "STEPWATCH_STORE_PASSWORD", "STEPWATCH_WEBHOOK", "ROCM_JAX_DB_PASSWORD")
 """A job gets one of stepwatch's own credentials only by naming it as a secret."""
 _GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")
-_LONGEST_LINE = 1 << 20
 _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-
-
-def secret_forms(secret: str) -> list[str]:
-    """The ways in which a program may print a secret."""
-    if len(secret) < SHORTEST_SECRET:
-        return []
-    raw = os.fsencode(secret)
-    encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
-    lines = [line.strip() for line in re.split("[\r\n]", secret)]
-    return [*lines, json.dumps(secret)[1:-1], repr(secret)[1:-1], *encoded]
-
-
-class Masker:
-    """Replaces secrets in a stream, wherever it is cut."""
-
-    def __init__(self, secrets: list[str]) -> None:
-        forms = {os.fsencode(form) for secret in secrets for form in secret_forms(secret)}
-        self._secrets = sorted(
-            (form for form in forms if len(form) >= SHORTEST_SECRET), key=len, reverse=True
-        )
-        self._held = b""
-
-    def feed(self, data: bytes) -> bytes:
-        """The masked lines that are now whole. No data marks the end of the stream."""
-        text = self._held + data
-        cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1 if data else len(text)
-        if len(text) - cut > _LONGEST_LINE:
-            text = self.mask(text)
-            cut = len(text) - max(map(len, self._secrets), default=0)
-        self._held = text[cut:]
-        return self.mask(text[:cut])
-
-    def mask(self, text: bytes) -> bytes:
-        for secret in self._secrets:
-            text = text.replace(secret, b"***")
-        return text
 
 
 def split_records(lines: bytes) -> tuple[bytes, bytes]:
@@ -140,11 +107,16 @@ def rank_of(spec: dict[str, Any]) -> int:
     return int(os.environ[spec["rank_variable"]]) + int(os.environ.get("STEPWATCH_FIRST_RANK", "0"))
 
 
+def carried(name: str) -> str:
+    """A credential that the suite spells out."""
+    return os.environ[masking.CARRIER + name]
+
+
 class Sampler:
     """Runs a script beside the trainer that prints records about the GPUs."""
 
     def __init__(self, script: str, env: dict[str, str]) -> None:
-        self._lines = Masker([])
+        self._lines = masking.MaskedStream(masking.Masker({}))
         self._process = subprocess.Popen(
             [sys.executable, "-IS", script],
             env=env,
@@ -171,14 +143,23 @@ class Node:
 
     def __init__(self, spec: dict[str, Any], log: BinaryIO, records: BinaryIO | None) -> None:
         self.spec, self.log, self.records = spec, log, records
-        self.masker = Masker([os.environ.get(name, "") for name in spec["secrets"] + spec["withheld"]])
-        withheld = {*spec["withheld"], *OWN_SECRETS}.difference(spec["secrets"])
+        self.carried = {masking.CARRIER + name: carried(name) for name in spec["credentials"]}
+        withheld = {*spec["withheld"], *OWN_SECRETS, *self.carried}.difference(spec["secrets"])
         inherited = {name: value for name, value in os.environ.items() if name not in withheld}
-        self.env = {**inherited, **spec["env"], **rank_variables(spec)}
+        own = {name: self.revealed(value) for name, value in spec["env"].items()}
+        self.env = {**inherited, **own, **rank_variables(spec)}
+        secrets = [os.environ.get(name, "") for name in spec["secrets"] + spec["withheld"]]
+        self.masker = masking.Masker({**os.environ, **masking.as_passwords(self.carried)}, secrets)
+        self.output = masking.MaskedStream(self.masker)
         self.env.update(local_devices(spec.get("gpu_counter"), self.env))
         self.deadline = time.monotonic() + (spec["timeout"] or float("inf"))
         self.stopped: str | None = None
         self.sampler: Sampler | None = None
+
+    def revealed(self, text: str) -> str:
+        for name in self.spec["credentials"]:
+            text = text.replace(masking.stand_in(name), carried(name))
+        return text
 
     def write(self, lines: bytes) -> None:
         ready = self.spec.get("sampler") and not self.sampler and MARK + b'{"ready"' in lines
@@ -260,9 +241,9 @@ class Node:
         granted = {step["secret"]: os.environ.get(step["secret"], "")} if step.get("secret") else {}
         try:
             process = subprocess.Popen(
-                step["argv"],
+                list(map(self.revealed, step["argv"])),
                 cwd=step.get("workdir"),
-                env={**self.env, **granted},
+                env={**self.env, **granted, **(self.carried if step.get("shell") else {})},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
@@ -303,7 +284,7 @@ class Node:
                 process.wait(wait)
         elif select.select([pipe], [], [], wait)[0]:
             data = os.read(pipe.fileno(), 1 << 16)
-            self.write(self.masker.feed(data))
+            self.write(self.output.feed(data))
             if not data:
                 pipe.close()
             return bool(data)
@@ -325,7 +306,7 @@ class Node:
         until = time.monotonic() + 1
         while self.pump(process, 0) and time.monotonic() < until:
             pass
-        self.write(self.masker.feed(b""))
+        self.write(self.output.feed(b""))
 
     def signal(self, process: subprocess.Popen[bytes], number: int) -> bool:
         """Signal the process and its tree, and say whether any of it is there."""

@@ -7,6 +7,8 @@ from dataclasses import replace
 from stepwatch import containers
 from stepwatch.launchers import slurm_script, staging
 from stepwatch.launchers.staging import Record
+from stepwatch.masking import MASK
+from stepwatch.model.credentials import concealed_job, read_from_variables
 from stepwatch.model.job import WORK, Job
 from stepwatch.model.target import Container
 
@@ -15,16 +17,22 @@ _ALONE = {"MASTER_ADDR": "localhost", "NNODES": "1", "NODE_RANK": "0"}
 
 def reproduction(job: Job, record: Record) -> str:
     """`record` is what the first node reported: its variables, its image, and the command that it resolved."""
-    job = _as_resolved(job, record)
+    job = concealed_job(_as_resolved(job, record))
     container = job.target.container
-    notes = [f"# Export {', '.join(job.secrets)} first."] if job.secrets else []
+    masked = [
+        name for name, value in _inherited(job, record).items() if MASK in value and name not in job.env
+    ]
+    needed = dict.fromkeys(
+        [*job.secrets, *job.credentials, *([] if container and container.engine != "apptainer" else masked)]
+    )
+    notes = [f"# Export {', '.join(needed)} first."] if needed else []
     if container and job.target.launcher == "kubernetes":
         place = f"each of {job.nodes} pods" if job.nodes > 1 else "a pod"
         notes.append(f"# Run this in {place} of the image {record.get('image', container.image)}.")
     on_node = _on_node(job, record)
-    if job.target.launcher == "slurm":
-        return "\n".join([*notes, _in_allocation(job, on_node)])
-    return "\n".join([*notes, "(", " &&\n".join(on_node), ")"])
+    is_slurm = job.target.launcher == "slurm"
+    lines = [_in_allocation(job, on_node)] if is_slurm else ["(", " &&\n".join(on_node), ")"]
+    return read_from_variables("\n".join([*notes, *lines]), job.credentials)
 
 
 def _as_resolved(job: Job, record: Record) -> Job:
@@ -33,7 +41,10 @@ def _as_resolved(job: Job, record: Record) -> Job:
     if not resolved or resolved["script"] not in job.argv:
         return job
     before = job.argv[: job.argv.index(resolved["script"])]
-    return replace(job, argv=(*before, *resolved["arguments"]), env={**job.env, **resolved["env"]})
+    # The node has masked what it reported. The script passes on all that follows its first argument as it is.
+    settings = job.argv[len(before) + 2 :]
+    found = resolved["arguments"][: len(resolved["arguments"]) - len(settings)]
+    return replace(job, argv=(*before, *found, *settings), env={**job.env, **resolved["env"]})
 
 
 def _on_node(job: Job, record: Record) -> list[str]:
@@ -45,7 +56,7 @@ def _on_node(job: Job, record: Record) -> list[str]:
     if container and container.engine in ("docker", "podman") and job.target.launcher != "kubernetes":
         exact = container.model_copy(update={"image": record.get("image", container.image)})
         return [make_folders, containers.by_hand(job, exact, env)]
-    env = _inherited(job, record) | env
+    env = {name: value for name, value in _inherited(job, record).items() if MASK not in value} | env
     if container and container.engine == "apptainer" and job.target.launcher != "kubernetes":
         return [make_folders, containers.by_hand(job, container, env)]
     return [

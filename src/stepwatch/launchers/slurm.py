@@ -133,7 +133,7 @@ class SlurmLauncher:
             processes.send(handle, signal.SIGUSR1)
 
     def release(self, handle: str, job: Job) -> None:
-        pass
+        staging.mask_file(job.folder / OUTPUT, job)
 
 
 def _inside(job: Job) -> bool:
@@ -150,7 +150,7 @@ def _stage(job: Job, further_scripts: Mapping[str, str]) -> dict[str, str]:
     staging.stage(job, {**staging.scripts_of(job, spec), LAUNCH: launch_script(job), **further_scripts})
     needed = {*job.secrets, *(step.get("secret") for step in spec["steps"])}
     withheld = {*job.withheld, *OWN_SECRETS} - needed
-    return {name: value for name, value in os.environ.items() if name not in withheld}
+    return {name: value for name, value in os.environ.items() if name not in withheld} | staging.carriers(job)
 
 
 def _sbatch(jobs: Sequence[Job], script: str, after: str | None, env: Mapping[str, str]) -> str:

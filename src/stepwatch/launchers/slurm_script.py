@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from stepwatch import containers, rundir
 from stepwatch.launchers import staging
+from stepwatch.masking import CARRIER
+from stepwatch.model.credentials import concealed_job, read_from_variables, still_concealed
 from stepwatch.model.job import Job
 from stepwatch.model.target import Container
 
@@ -85,6 +87,7 @@ def _placement(job: Job) -> list[str]:
 
 def launch_script(job: Job) -> str:
     """Runs once in the allocation, and starts every node."""
+    job = concealed_job(job)
     node = ["-IS", staging.script(job, staging.NODE), staging.script(job, staging.SPEC)]
     container = job.target.container
     if container and container.engine == "pyxis":
@@ -93,15 +96,19 @@ def launch_script(job: Job) -> str:
         # A compute node may lack either stepwatch's Python or one of its own.
         either = '[ -x "$0" ] && exec "$0" "$@"; exec python3 "$@"'
         start = [_srun(job, ["sh", "-c", either, sys.executable, *node])]
-    return "\n".join(["#!/bin/bash", *rendezvous(job), *start]) + "\n"
+    script = "\n".join(["#!/bin/bash", *rendezvous(job), *start, ""])
+    return read_from_variables(script, job.credentials, CARRIER)
 
 
 def rendezvous(job: Job) -> list[str]:
     """The user's setup, and then the lines that choose the nodes and find the address of the first."""
     nodes = f'scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1,{job.nodes}p | paste -sd,'
     found = """$(scontrol show node "${nodes%%,*}" | sed -n 's/.*NodeAddr=\\([^ ]*\\).*/\\1/p')"""
+    setup = (job.target.slurm.setup or "").rstrip()
+    if still_concealed(setup):  # a stand-in becomes a variable only inside quotes
+        setup = f"eval {shlex.quote(setup)}"
     return [
-        *(["set -e", job.target.slurm.setup.rstrip()] if job.target.slurm.setup else []),
+        *(["set -e", setup] if setup else []),
         "set -eo pipefail",
         f"nodes=$({nodes})",
         f"MASTER_ADDR={shlex.quote(job.env['MASTER_ADDR']) if 'MASTER_ADDR' in job.env else found}",

@@ -24,7 +24,7 @@ def sharing(jobs: Sequence[Job]) -> list[Job]:
     """As many of the first jobs as ask Slurm for the same, and need the same secrets."""
 
     def request(job: Job) -> object:
-        return allocation_flags(replace(job, id="", timeout=None)), job.secrets, job.withheld
+        return allocation_flags(replace(job, id="", timeout=None)), job.secrets, job.withheld, job.credentials
 
     return list(takewhile(lambda job: request(job) == request(jobs[0]), jobs))
 

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import os
 import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from stepwatch import containers, rundir
+from stepwatch import containers, masking, rundir
+from stepwatch.model.credentials import concealed_job, read_from_variables
 from stepwatch.model.job import LOCAL_DEVICES, SCRIPTS, WORK, Job, Phase, Status
 
 NODES = "nodes"
@@ -33,6 +35,22 @@ def environment(job: Job) -> dict[str, str]:
     }
 
 
+def carriers(job: Job) -> dict[str, str]:
+    """The variables that `node.py` must be started with. They hold what its files have stand-ins for."""
+    return {masking.CARRIER + name: value for name, value in job.credentials.items()}
+
+
+def mask_file(path: Path, job: Job) -> None:
+    """For what was written outside `node.py`, such as the output of Slurm's `setup`."""
+    masker = masking.Masker(
+        os.environ, [*job.credentials.values(), *(os.environ.get(n, "") for n in job.secrets)]
+    )
+    with contextlib.suppress(OSError):
+        said = path.read_bytes()
+        if (masked := masker.mask(said)) != said:
+            path.write_bytes(masked)
+
+
 def shell_line(job: Job) -> str:
     """The job's own command, as a person would type it."""
     assignments = [f"{name}={shlex.quote(value)}" for name, value in job.env.items()]
@@ -50,7 +68,15 @@ def _engine_phases(job: Job) -> list[Phase]:
     container = job.target.container
     if container is None or container.engine == "pyxis" or job.target.launcher == "kubernetes":
         return []
-    return containers.phases(job, container, environment(job))
+    by_name = _with_stand_ins(job)
+    env = {name: value for name, value in environment(job).items() if name not in by_name}
+    return containers.phases(replace(job, secrets=(*job.secrets, *by_name)), container, env)
+
+
+def _with_stand_ins(job: Job) -> dict[str, str]:
+    """The variables that hold a credential. An engine inherits them, so that they are not among its arguments."""
+    stand_ins = list(map(masking.stand_in, job.credentials))
+    return {name: value for name, value in job.env.items() if any(each in value for each in stand_ins)}
 
 
 def counts_its_gpus(job: Job) -> bool:
@@ -60,6 +86,7 @@ def counts_its_gpus(job: Job) -> bool:
 
 def describe(job: Job) -> str:
     """What each node runs, as shell lines."""
+    job = concealed_job(job)
     if phases := _engine_phases(job):
         return "\n".join(phase.line for phase in phases)
     container = job.target.container
@@ -68,6 +95,7 @@ def describe(job: Job) -> str:
 
 def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
     """What `node.py` carries out."""
+    job = concealed_job(job)
     container, env, adopt = job.target.container, environment(job), True
     steps: list[dict[str, Any]]
     if container is None:
@@ -76,9 +104,13 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
             {"argv": job.argv, "workdir": job.workdir, "ready": True},
         ]
     elif phases := _engine_phases(job):
-        steps = [asdict(phase) | {"argv": ["sh", "-c", phase.line]} for phase in phases]
+        lines = [read_from_variables(phase.line, job.credentials, masking.CARRIER) for phase in phases]
+        steps = [
+            asdict(phase) | {"argv": ["sh", "-c", line], "shell": True}
+            for phase, line in zip(phases, lines, strict=True)
+        ]
         # The job's variables are for the container, not for the engine.
-        env, adopt = {"STEPWATCH_RUN_ID": job.id}, container.engine == "apptainer"
+        env, adopt = {"STEPWATCH_RUN_ID": job.id, **_with_stand_ins(job)}, container.engine == "apptainer"
     else:
         steps = [{"argv": containers.inner_argv(job, container), "workdir": job.workdir}]
     return {
@@ -86,6 +118,7 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
         "env": env,
         "secrets": job.secrets,
         "withheld": job.withheld,
+        "credentials": list(job.credentials),
         "timeout": job.timeout,
         "nodes": job.nodes,
         "folder": str(job.folder),
@@ -101,9 +134,8 @@ def node_spec(job: Job, **changes: Any) -> dict[str, Any]:
 def scripts_of(job: Job, spec: dict[str, Any]) -> dict[str, str]:
     """The text of each file that the job needs, by name."""
     here = Path(__file__).parent
-    files = {
-        path.name: path.read_text("utf-8") for path in (here / NODE, here / PROBE, here / GPUS, *job.scripts)
-    }
+    paths = (here / NODE, Path(masking.__file__), here / PROBE, here / GPUS, *job.scripts)
+    files = {path.name: path.read_text("utf-8") for path in paths}
     if job.target.container:
         files |= containers.login_files(job.target.container)
     return files | {SPEC: json.dumps(spec, indent=1)}

@@ -60,6 +60,8 @@ class Job:
     """Names of the variables to pass on."""
     withheld: tuple[str, ...] = ()
     """Names of variables that the job must not inherit: the secrets of others."""
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that its own texts hold, by the name of their stand-in."""
     scripts: tuple[Path, ...] = ()
     """Files that the job finds copied into the `scripts` folder of its run directory."""
     mounts: tuple[Mount, ...] = ()

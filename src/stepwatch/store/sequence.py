@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import RunInfo
 from stepwatch.model.wire import run_from_json
 from stepwatch.store import schema
@@ -24,7 +25,8 @@ _MOST_CHANGING = 100
 
 def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Changes]]:
     """Each without its suspects, and how those differ from the run before. It is far quicker than `infos`."""
-    suspects = _Suspects()
+    suspects, mask = _Suspects(), run_masker()
+    shown: set[str] = set()
     for batch in batches(ids):
         documents = dict(store.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
         for run_id in filter(documents.__contains__, batch):
@@ -37,7 +39,11 @@ def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Ch
                 # This names what is damaged, or reads the odd text that msgspec does not.
                 [run] = store.infos([run_id])
                 changes = suspects.advance(json.dumps(run.suspects).encode())
-            yield run, changes
+            told = mask.suspects({key: value for key, value in changes.items() if value is not None})
+            gone = {key: None for key in changes.keys() - told.keys() if key in shown}
+            shown.update(told)
+            shown.difference_update(gone)
+            yield mask(run), {**gone, **told}
 
 
 class _Suspects:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from stepwatch.errors import UserError
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of, identity, series_key, title
 from stepwatch.store import rows, schema
@@ -102,7 +103,9 @@ class Store:
         """The identity of every series, or of some, by key."""
         every = sa.select(schema.series.c.id, schema.series.c.identity)
         found = self.query(every.where(_among(schema.series.c.id, keys)) if keys else every)
-        return {key: json.loads(text) for key, text in found}
+        mask = run_masker()
+        identities = {key: json.loads(text) for key, text in found}
+        return {key: each | {"labels": mask.data(each["labels"])} for key, each in identities.items()}
 
     def titles(self) -> set[str]:
         """The name of every stored case, with its labels."""
@@ -111,11 +114,12 @@ class Store:
     def infos(self, ids: Iterable[str]) -> list[RunInfo]:
         """Runs without their steps, in the order asked for. Ids that are not stored are left out."""
         found: list[RunInfo] = []
+        mask = run_masker()  # earlier releases masked only what a suite listed
         for batch in batches(ids):
             data = dict(self.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
             for run_id in filter(data.__contains__, batch):
                 with self._decoding(run_id):
-                    found.append(rows.info_from_document(data[run_id]))
+                    found.append(mask(rows.info_from_document(data[run_id])))
         return found
 
     def with_steps(self, infos: Iterable[RunInfo]) -> Iterator[Run]:

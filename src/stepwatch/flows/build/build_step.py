@@ -13,6 +13,7 @@ from stepwatch.errors import ServiceError
 from stepwatch.flows.build.placement import placed
 from stepwatch.launchers import staging
 from stepwatch.launchers.local import LocalLauncher
+from stepwatch.model.credentials import with_credentials
 from stepwatch.model.job import Job
 from stepwatch.model.target import Target
 from stepwatch.reports.terminal.progress import Display
@@ -63,7 +64,7 @@ class Step:
             withheld=tuple(name for name in self.withheld if name not in build.secrets),
             timeout=build.timeout or None,
         )
-        return placed(job, self.suite_folder, self.inputs)
+        return with_credentials(placed(job, self.suite_folder, self.inputs), build.args)
 
     def _argv(self) -> tuple[str, ...]:
         build, engine = self.build, self.engine

@@ -14,6 +14,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.launchers import processes
+from stepwatch.model.credentials import concealed, revealed
 from stepwatch.model.run import Run
 from stepwatch.suite.exports import Export
 
@@ -100,8 +101,10 @@ def _read(path: Path) -> Batch | None:
 
 
 def _encode(batch: Batch) -> str:
-    return json.dumps(_BATCH.dump_python(batch), default=str)
+    data = _BATCH.dump_python(batch)
+    data["launches"] = [concealed(each, each["job"]["credentials"]) for each in data["launches"]]
+    return json.dumps(data, default=str)
 
 
 def _decode(text: str) -> Batch:
-    return _BATCH.validate_python(json.loads(text))
+    return _BATCH.validate_python(revealed(json.loads(text)))

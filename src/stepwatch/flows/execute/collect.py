@@ -15,6 +15,7 @@ from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import TagFilter, read_group
 from stepwatch.launchers.gpus import SAMPLE
 from stepwatch.model.job import WORK
+from stepwatch.model.masked import run_masker
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Declared, Ending, Note, Run
 from stepwatch.readers.bytes.grouping import Group, grouped
@@ -50,6 +51,7 @@ def collect(
     run = with_power(run, nodes)
     if "profiler" in run.facts:
         run = _with_profile(run, folder)
+    run = run_masker()(run)
     rundir.write(run)
     return run
 

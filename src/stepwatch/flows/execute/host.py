@@ -8,6 +8,7 @@ from stepwatch.launchers.reproduction import reproduction
 from stepwatch.launchers.staging import Record
 from stepwatch.model import xla
 from stepwatch.model.job import Job
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Declared
 from stepwatch.text import is_version
 
@@ -30,12 +31,16 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         "image": first.get("image") or (first and job.target.container and job.target.container.image),
         "hosts": ",".join(sorted(set(hosts))),
     }
+    mask = run_masker(job.credentials)
     return replace(
         declared,
         command=reproduction(job, first),
         time=datetime.fromtimestamp(started, timezone.utc),
         facts={**declared.facts, **{key: value for key, value in facts.items() if value is not None}},
-        suspects={key: str(value) for key, value in suspects.items() if value} | dict(declared.suspects),
+        suspects={
+            **mask.suspects({key: str(value) for key, value in suspects.items() if value}),
+            **declared.suspects,
+        },
     )
 
 

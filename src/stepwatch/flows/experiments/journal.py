@@ -12,6 +12,8 @@ from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.experiments.questions import Budget, Question, Subject
 from stepwatch.launchers import processes
+from stepwatch.model.credentials import concealed, credentials_in, revealed, still_concealed
+from stepwatch.model.masked import each_text
 
 Q = TypeVar("Q", bound=Question)
 
@@ -57,7 +59,14 @@ _JOURNAL = TypeAdapter(Journal)
 
 
 def as_kept(question: Question) -> dict[str, Any]:
-    return dict(json.loads(json.dumps(TypeAdapter(type(question)).dump_python(question))))
+    data = json.loads(json.dumps(TypeAdapter(type(question)).dump_python(question)))
+    texts: list[tuple[str, str]] = []
+
+    def note(text: str, key: str) -> str:
+        texts.append((key.rpartition(".")[2], text))
+        return text
+
+    return dict(concealed(each_text(data, note), credentials_in(texts)))
 
 
 def claim(question: Question, resume: bool) -> Journal | None:
@@ -89,11 +98,16 @@ def claim(question: Question, resume: bool) -> Journal | None:
 def unfinished(kind: type[Q], subject: Subject) -> Q | None:
     """The question of the newest experiment of a kind that no stepwatch on this machine is seeing to."""
     for journal in _journals(kind):
+        asked = revealed(journal.question)
         try:
-            question = TypeAdapter(kind).validate_python(journal.question)
+            question = TypeAdapter(kind).validate_python(asked)
         except ValueError:
             raise _damaged(journal.path) from None
         if subject.covers(question.subject) and not processes.living(journal.driver):
+            for name in still_concealed(json.dumps(asked)):
+                raise UserError(
+                    f"This `{kind.command}` was given a credential, and no file keeps those. Export it as {name}."
+                )
             return question
     return None
 

@@ -13,6 +13,7 @@ from stepwatch.errors import ServiceError
 from stepwatch.flows.keep import decision_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.decision import Action, Decision, with_successors
+from stepwatch.model.masked import run_masker
 from stepwatch.services.git import ask
 from stepwatch.store.decisions import add_decisions, in_order, read_decisions
 from stepwatch.store.store import Store
@@ -21,7 +22,12 @@ from stepwatch.store.store import Store
 def made(action: Action, text: str, workspace: Workspace, **about: Any) -> Decision:
     """A decision of this moment, by whoever runs this command."""
     return Decision(
-        id=rundir.new_id(), time=rundir.now(), who=_who(workspace), action=action, text=text.strip(), **about
+        id=rundir.new_id(),
+        time=rundir.now(),
+        who=_who(workspace),
+        action=action,
+        text=run_masker().text(text.strip()),
+        **about,
     )
 
 

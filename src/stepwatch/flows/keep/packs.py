@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Run
 from stepwatch.model.steps import NO_STEPS
 from stepwatch.model.wire import run_to_bytes
@@ -54,7 +55,8 @@ def read(path: Path) -> list[Run]:
                 raise ValueError(f"it unpacks to over {_LARGEST >> 20} MiB")
         if (found := json.loads(header)["format"]) > FORMAT:
             raise UserError(f"{path}: written by a newer stepwatch (format {found}). Upgrade.")
-        return [rundir.checked_run(json.loads(line), NO_STEPS) for line in lines]
+        mask = run_masker()
+        return [mask(rundir.checked_run(json.loads(line), NO_STEPS)) for line in lines]
     except rundir.DAMAGE as error:
         raise UserError(
             f"{path}: damaged pack of runs ({type(error).__name__}: {error}). "

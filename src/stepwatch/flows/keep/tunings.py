@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from stepwatch import rundir
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Note
 from stepwatch.model.tuning import Tuning, tuning_to_json
 
@@ -24,7 +25,9 @@ class Tunings:
 
 def keep_tuning(tuning: Tuning) -> None:
     _folder().mkdir(parents=True, exist_ok=True)
-    document = json.dumps({"format": FORMAT, **tuning_to_json(tuning)}, indent=1, allow_nan=False)
+    document = json.dumps(
+        {"format": FORMAT, **run_masker().data(tuning_to_json(tuning))}, indent=1, allow_nan=False
+    )
     rundir.write_atomically(_folder() / f"{tuning.id}.json", document.encode())
 
 
@@ -38,7 +41,7 @@ def finished_tunings() -> Tunings:
                     Note("newer-tuning", f"{path}: written by a newer stepwatch. Upgrade to see it.")
                 )
             else:
-                tunings.append(schema.validate_python(document))
+                tunings.append(schema.validate_python(run_masker().data(document)))
         except (OSError, ValueError, KeyError, TypeError, RecursionError):
             warnings.append(
                 Note("damaged-tuning", f"{path}: damaged record of a tuning. Copy it again, or remove it.")

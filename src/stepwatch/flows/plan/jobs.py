@@ -11,6 +11,7 @@ from stepwatch.flows.build.builds import Builder, Made
 from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of, without_template
 from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import Job
+from stepwatch.model.masked import run_masker
 from stepwatch.model.metrics import metrics_with
 from stepwatch.model.run import Context, Control, Declared
 from stepwatch.model.stopping import EarlyStop
@@ -78,12 +79,13 @@ def launch_of(
     _refuse_secrets(case, job, request)
     settings = {f"setting.{key}": value for key, value in request.settings.items() if run_id not in value}
     sources = {"sources": dict(made.addresses)} if made.addresses else {}
+    mask = run_masker(job.credentials)
     declared = Declared(
         name=benchmark.name,
         suite=case.suite.name,
-        labels=case.labels,
-        facts={**instance.start.facts, **_facts(case, benchmark, job), **sources},
-        suspects={**settings, **made.suspects},
+        labels=mask.data(dict(case.labels)),
+        facts=mask.data({**instance.start.facts, **_facts(case, benchmark, job), **sources}),
+        suspects=mask.suspects({**settings, **made.suspects}),
         context=context,
         trial=trial,
         warmup=benchmark.warmup,
@@ -98,7 +100,7 @@ def launch_of(
         trainer=benchmark.trainer and benchmark.trainer.lower(),
         configured=benchmark.config is not None,
         template=template,
-        refusal=made.failed[1] if made.failed else None,
+        refusal=mask.text(made.failed[1]) if made.failed else None,
     )
 
 

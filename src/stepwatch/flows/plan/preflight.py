@@ -11,9 +11,10 @@ from stepwatch.containers import GPU_VENDORS
 from stepwatch.errors import ServiceError, StepwatchError, UserError, missing_extra
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.launchers import gpus, machine
-from stepwatch.launchers.node import SHORTEST_SECRET
 from stepwatch.launchers.registry import launcher_of
+from stepwatch.masking import SHORTEST_SECRET
 from stepwatch.model.accelerator import Accelerator
+from stepwatch.model.credentials import still_concealed
 from stepwatch.model.health import Health
 from stepwatch.model.job import Job
 from stepwatch.readers.accelerators import find_accelerator
@@ -24,6 +25,10 @@ from stepwatch.trainers.rules import Planned
 def _secrets(launch: Launch) -> Iterable[str]:
     job, container = launch.job, launch.job.target.container
     login = [container.login.secret] if container and container.login else []
+    for name in still_concealed(" ".join(job.credentials.values())):
+        raise UserError(
+            f"{job.name} needs a credential from its suite, and no file keeps those. Export it as {name}."
+        )
     # A pod takes its secrets from the cluster.
     return () if job.target.launcher == "kubernetes" else _check_secrets(job.name, [*job.secrets, *login])
 

@@ -1,7 +1,7 @@
 """From a benchmark and a target to a job with a given id. A job that must run again is made anew from its template."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.flows.build.builds import Made
 from stepwatch.flows.build.placement import placed
+from stepwatch.model.credentials import with_credentials
 from stepwatch.model.job import WORK, Job
+from stepwatch.model.masked import each_text, run_masker
 from stepwatch.model.target import Target
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case, secrets_of
@@ -72,7 +74,8 @@ class JobTemplate:
             vendor=request.vendor,
             timeout=benchmark.timeout or None,
         )
-        return Instance(placed(job, self.folder, self.inputs), request, start)
+        job = with_credentials(placed(job, self.folder, self.inputs), request.settings)
+        return Instance(job, request, start)
 
 
 def template_of(case: Case, made: Made) -> JobTemplate:
@@ -80,7 +83,7 @@ def template_of(case: Case, made: Made) -> JobTemplate:
     target = plain(case.target)
     used = set(names_in([benchmark, target]))
     return JobTemplate(
-        name=case.title,
+        name=run_masker().text(case.title),
         benchmark=benchmark,
         target=target,
         values={name: value for name, value in case.values(made.values).items() if name in used},
@@ -122,7 +125,7 @@ def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
 def without_template(job: Job, run_id: str) -> Job:
     """A job of stepwatch 0.1.0's batches under a new id. They keep no template, only the values that it gave."""
 
-    def renamed(text: str) -> str:
+    def renamed(text: str, _: str = "") -> str:
         return text.replace(job.id, run_id)
 
     return replace(
@@ -136,13 +139,5 @@ def without_template(job: Job, run_id: str) -> Job:
             replace(mount, source=renamed(mount.source), destination=renamed(mount.destination))
             for mount in job.mounts
         ),
-        target=Target.model_validate(_each_text(plain(job.target), renamed)),
+        target=Target.model_validate(each_text(plain(job.target), renamed)),
     )
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -12,7 +12,7 @@ from stepwatch.errors import UserError
 from stepwatch.flows.judge import profiles
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.launchers.redaction import masked, secrets_pattern
+from stepwatch.masking import Masker
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.verdict import Verdict, verdict_to_json
@@ -30,7 +30,8 @@ def bundle(words: Sequence[str], output: Path, workspace: Workspace) -> list[Not
         raise UserError("There is no open regression to bundle. `stepwatch check` shows each case's verdict.")
     runs = {verdict.name: _runs(verdict, workspace) for verdict in verdicts}
     every = {run.id: run for sides in runs.values() for run in sides.values()}
-    secrets = secrets_pattern(every.values())
+    listed = [os.environ.get(name, "") for run in every.values() for name in run.control.secrets]
+    masker = Masker(os.environ, listed)
     notes: list[Note] = []
     draft = output.with_name(f".{output.name}.{os.getpid()}")
     with ExitStack() as stack:
@@ -39,7 +40,7 @@ def bundle(words: Sequence[str], output: Path, workspace: Workspace) -> list[Not
 
             def add(name: str, blocks: Iterable[bytes]) -> None:
                 with archive.open(name, "w", force_zip64=True) as member:
-                    member.writelines(masked(blocks, secrets))
+                    member.writelines(masker.blocks(blocks))
 
             add("README.txt", [cover_page(verdicts, checked.open_incidents, runs).encode(errors="replace")])
             add("verdicts.json", [_json({"verdicts": list(map(verdict_to_json, verdicts))})])

@@ -14,6 +14,7 @@ from stepwatch.analysis.views.steps import STRETCHES
 from stepwatch.flows.judge.check import Checked
 from stepwatch.model.decision import set_aside
 from stepwatch.model.history import History
+from stepwatch.model.masked import run_masker
 from stepwatch.model.metrics import metrics_with
 from stepwatch.model.reference import Reference
 from stepwatch.model.run import RunInfo
@@ -223,7 +224,7 @@ def _write_details(
 
 
 def _log_excerpt(run: RunInfo) -> list[tuple[int, str]] | None:
-    """The lines around a diagnosis. Only a launched run's own logs are read: their secrets are masked."""
+    """The lines around a diagnosis. Only a launched run's own logs are read. An earlier release masked less."""
     found = run.diagnosis
     if not (run.command and found and found.file and found.line and found.line_number):
         return None
@@ -231,9 +232,10 @@ def _log_excerpt(run: RunInfo) -> list[tuple[int, str]] | None:
     try:
         with (rundir.path_of(run.id) / rundir.LOGS / Path(found.file).name).open("rb") as log:
             wanted = islice(log, first - 1, found.line_number + _LINES_AROUND)
-            lines = {n: line.decode(errors="replace").rstrip() for n, line in enumerate(wanted, first)}
+            mask = run_masker().text
+            lines = {n: mask(line.decode(errors="replace").rstrip()) for n, line in enumerate(wanted, first)}
     except OSError:  # it ran on another machine, or was pruned
         return None
-    if found.line[:40] not in lines.get(found.line_number, ""):
+    if found.line[:40].rstrip("…") not in lines.get(found.line_number, ""):
         return None
     return [(number, line[:_LONGEST_LINE]) for number, line in lines.items()]

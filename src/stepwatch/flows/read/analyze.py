@@ -10,6 +10,7 @@ from stepwatch.analysis.run.clocks import with_precise_seconds
 from stepwatch.errors import UserError
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import Found, TagFilter, read_groups
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Declared, Note, Run
 from stepwatch.readers.bytes.grouping import grouped
 from stepwatch.readers.bytes.sources import sources
@@ -95,7 +96,7 @@ def _why_nothing(found: Found | None, declared: Declared) -> str:
     if declared.pattern:
         return "no line matches the pattern, and nothing shows why the run died. Try it on one step line."
     if found and found.hint:
-        return f"the trainer is not recognised. {found.hint}"
+        return f"the trainer is not recognised. {run_masker().text(found.hint)}"
     return (
         "no training steps found, and no sign of why the run died. Check that both output streams were captured; "
         "for a trainer that is not recognised, give --pattern."
@@ -103,7 +104,7 @@ def _why_nothing(found: Found | None, declared: Declared) -> str:
 
 
 def _runs(found: Found, declared: Declared) -> list[Run]:
-    group, runs = found.group, []
+    group, runs, mask = found.group, [], run_masker()
     declared = replace(declared, name=declared.name or group.name)
     for index, reading in enumerate(found.readings):
         run_id = rundir.content_id(
@@ -111,7 +112,7 @@ def _runs(found: Found, declared: Declared) -> list[Run]:
         )
         run = run_of(run_id, replace(reading, began=reading.began or group.members[0][0].written), declared)
         if len(run.steps) or "performance" in run.facts or (run.diagnosis and reading.symptoms):
-            runs.append(replace(run, sources=tuple(source.name for source, _ in group.members)))
+            runs.append(mask(replace(run, sources=tuple(source.name for source, _ in group.members))))
     if len(runs) < 2 or found.from_events:
         return runs
     return [

@@ -1,17 +1,21 @@
 """Run directories that were carried here from another machine, as a folder or as a CI artifact."""
 
 import errno
+import os
 import shutil
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.keep import decision_files, packs
+from stepwatch.masking import Masker
 from stepwatch.model.decision import Decision
+from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Run
 from stepwatch.readers.bytes import unpacking
 
@@ -95,8 +99,18 @@ def _copy(folder: Path, target: Path) -> None:
         last = (rundir.RUN_FILE, rundir.STEPS_FILE) if Path(parent) == folder else ()
         return [name for name in names if name in last or Path(parent, name).is_symlink()]
 
+    def copy_masked(source: str, destination: str) -> None:
+        with Path(source).open("rb") as original, Path(destination).open("wb") as copy:
+            copy.writelines(masker.blocks(iter(partial(original.read, 1 << 20), b"")))
+        shutil.copystat(source, destination)
+
+    def copy_file(source: str, destination: str) -> None:
+        is_profile = Path(source).is_relative_to(folder / PROFILES)
+        (shutil.copy2 if is_profile else copy_masked)(source, destination)
+
+    masker = Masker(os.environ)
     if not rundir.is_finished(target):
-        shutil.copytree(folder, target, ignore=left_out, dirs_exist_ok=True)
+        shutil.copytree(folder, target, ignore=left_out, copy_function=copy_file, dirs_exist_ok=True)
         target.chmod(target.stat().st_mode | 0o700)
 
 

@@ -1,7 +1,6 @@
 """Joins what a run showed with what was declared of it. What it showed wins."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +13,6 @@ from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.logs.reading import Reading
 from stepwatch.text import is_version
 from stepwatch.trainers.common import precision_name
-
-_SECRET = re.compile(
-    r"(?:^|[._])(?:token|secret|password|passwd|credentials?|api_key|access_key)$", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Joined:
 def join(reading: Reading, declared: Declared) -> Joined:
     """The facts and suspects of a run, and a note for each declaration that the run contradicts."""
     observed, stated = _tidy(reading.facts), _tidy(declared.facts)
-    suspects = without_secrets({**declared.suspects, **reading.suspects})
+    suspects = {**declared.suspects, **reading.suspects}
     suspects |= xla.flags(str(observed.get("xla_flags", "")))
     claims = [(key, stated[key], observed.get(key)) for key in (*WORKLOAD, *HARDWARE) if key in stated]
     for key, label in declared.labels.items():
@@ -53,10 +48,6 @@ def join(reading: Reading, declared: Declared) -> Joined:
     return Joined(
         facts, suspects, notes, observed.get("accelerator") == CPU and (wanted not in (None, CPU) or labelled)
     )
-
-
-def without_secrets(suspects: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in suspects.items() if not _SECRET.search(key)}
 
 
 def _tidy(facts: Facts) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from stepwatch.errors import UserError, did_you_mean
 from stepwatch.exchange import files
 from stepwatch.exchange.results import ForeignResult, ParsedResults
 from stepwatch.flows.read.assemble import assemble
-from stepwatch.flows.read.facts import without_secrets
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.series import IDENTIFYING
 from stepwatch.model.steps import NO_STEPS, Steps
@@ -108,7 +108,7 @@ class Converter:
                 f"{reading.source} has no dates, so its runs are dated as the file is. --time gives another."
             )
             self._notes.append(Note("no-dates", message))
-        ids, mixed = _Ids(), _MixedCases()
+        ids, mixed, mask = _Ids(), _MixedCases(), run_masker()
         for result in reading:
             own, declared = result.declared, self._declared(result)
             # A file that grows is imported again every night: a later --time must not make its old rows new.
@@ -119,7 +119,7 @@ class Converter:
                 if context.base_branch or not reading.grows:
                     declared = replace(declared, context=context)
             run_id, turn = ids.next(result.content, declared.name, *rest)
-            run = self._run(result.id or run_id, result, declared)
+            run = mask(self._run(result.id or run_id, result, declared))
             is_renamed = not result.id and not given.name and own.name != declared.name
             mixed.see(run)
             self._note_lookalike(run.name)
@@ -170,7 +170,7 @@ class Converter:
             steps=NO_STEPS,
             summary=result.measured,
             facts={**example.facts, "jax": jax} if (jax := declared.suspects.get("jax")) else example.facts,
-            suspects=without_secrets(declared.suspects) | dict(example.suspects),
+            suspects={**declared.suspects, **example.suspects},
             context=declared.context,
             warnings=result.warnings,
             trial=example.trial,

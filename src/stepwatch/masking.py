@@ -1,0 +1,222 @@
+"""Finds credentials in text and masks them. All text from a job or an imported file passes here before it is kept.
+
+A credential is known by its value, by the name that it is given, or by its shape. This file is copied to where
+jobs run, so it stands alone and runs on Python 3.8.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus, unquote
+
+MASK = "***"
+SHORTEST_SECRET = 4
+"""Masking anything shorter would ruin the figures in a log."""
+CARRIER = "STEPWATCH_CREDENTIAL_"
+"""Begins the name of a variable that takes a credential of the suite to a node, so that no file has to."""
+
+_SHORTEST_GUESS, _SHORTEST_TOKEN = 6, 8
+_LONGEST_LINE, _LONGEST_SECRET = 1 << 20, 8192
+_LONGEST_NAME = 80
+
+_PASSWORD_NAME = re.compile(r"(?i:passw(?:or)?d|passphrase)$|_(?:PASS|PWD)$")
+_TOKEN_NAME = re.compile(
+    r"(?:token|secret|credentials?|jwt|webhook(?:_url)?|(?:api|access|secret|private|account)[_-]?key)$",
+    re.IGNORECASE,
+)
+_OF_A_TOKENIZER = re.compile(
+    r"(?:^|[._-])(?:[be]os|eo[dt]|pad|unk|sep|cls|mask|per)[_-]token$", re.IGNORECASE
+)
+_SUGGESTIVE_NAME = re.compile(
+    r"(?i:token(?![a-z])|secret|passw|credential|webhook)|_(?:KEY|PAT|AUTH)(?![A-Z])"
+)
+_RANDOM = re.compile(r"(?=\D*\d)[\w+=-][\w+/=.-]{19,}")
+_STAND_IN = re.compile(r"(?i:none|null|true|false|required)$|\$[({A-Z_]|.*\*\*\*|<.*>$|\[.*\]$|id=\w+$")
+_FIGURE_FILE_OR_CODE = re.compile(
+    r"[\d.e+/-]{1,24}[a-z%/]{0,3}|\d+\.\d+\.[\w.+]+"
+    r"|[~.]?/[\w./-]*\.\w{1,5}|/(?:run|etc|var|home)/[\w./-]+|[a-z_]+\.[a-z_.]+"
+)
+
+# These are searched in lower-case text. Each begins with a literal, which `re` finds many times quicker.
+_ASSIGNED = (
+    rb"[\w-]{0,30}(?P<sign>\\*[\"']? ?[=:] *| \.{3,} | )"
+    rb"(?:\\*[\"'](?P<quoted>[^\"'\\\r\n]{4,2000})\\*[\"']|\\*[\"']?(?P<bare>[^\s\"'\\,;&<>|(){}\[\]]{4,}))"
+)
+_ASSIGNMENTS = [
+    re.compile(word + _ASSIGNED)
+    for word in (rb"token(?![a-z])", b"secret", b"pass", b"_pwd", b"credential", b"key", b"webhook", b"jwt")
+]
+_PRIVATE_KEY = re.compile(rb"private key-----((?:\s|\\+n)*(?:[a-z0-9+/=]{4,}(?:\s|\\+n)*){0,200})")
+_SHAPES = [
+    _PRIVATE_KEY,
+    re.compile(rb"bearer ([\w.~+/=-]{16,})"),
+    re.compile(rb"authorization\\?[\"']?: ?\\?[\"']?(?:basic|token|bearer) ([\w.~+/=-]{8,})"),
+    re.compile(rb"://[^\s/:@\"']{0,100}:(?!\$[{(a-z_]+[})]?@)([^\s/\"'\\]{1,200})@(?!sha256:)"),
+    re.compile(rb"://([\w-]{20,200})(?::[^\s/@]{0,20})?@(?!sha256:)"),
+    re.compile(rb"hooks\.slack\.com/([\w/]{20,})"),
+    re.compile(rb"/api/webhooks/([\w/-]{20,})"),
+    re.compile(rb"sig(?<=[?&-]sig)(?:nature)?=([\w%+/=-]{16,})"),
+]
+# And these in the text as it is: the tokens of well-known services.
+_TOKENS = [
+    re.compile(b"(" + start + rb"(?<![\w-]" + start + b")" + rest + b")")
+    for start, rest in (
+        (b"hf_", rb"[A-Za-z0-9]{20,}"),
+        (b"gh", rb"[pousr]_\w{20,}"),
+        (b"github_pat_", rb"\w{20,}"),
+        (b"glpat-", rb"[\w.-]{20,}"),
+        (b"xox", rb"[abprs]-[\w-]{20,}"),
+        (b"sk-", rb"[\w-]{20,}"),
+        (rb"ya29\.", rb"[\w.-]{20,}"),
+        (b"AIza", rb"[\w-]{35}"),
+        (b"A[KS]IA", rb"[A-Z0-9]{16}\b"),
+        (b"eyJ", rb"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
+    )
+]
+_NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether the whole value of a variable or a setting is one. The less its name says, the more its value must."""
+    if len(value) < SHORTEST_SECRET or _STAND_IN.match(value):
+        return False
+    if _PASSWORD_NAME.search(name):
+        return True
+    if len(value) < _SHORTEST_TOKEN or _FIGURE_FILE_OR_CODE.fullmatch(value) or _OF_A_TOKENIZER.search(name):
+        return False
+    return bool(_TOKEN_NAME.search(name) or (_SUGGESTIVE_NAME.search(name) and _RANDOM.fullmatch(value)))
+
+
+def as_passwords(credentials: Mapping[str, str]) -> dict[str, str]:
+    """Variables for a `Masker`, named so that it takes each of them for a credential."""
+    return {f"{name}_PASSWORD": value for name, value in credentials.items()}
+
+
+def stand_in(name: str) -> str:
+    """What a file has in place of a credential that a job needs."""
+    return f"{MASK}{name}{MASK}"
+
+
+def _forms(secret: str) -> set[bytes]:
+    """The ways in which a program may print a secret."""
+    raw = os.fsencode(secret)
+    encoded = [quote(raw), quote(raw, safe=""), quote_plus(raw), base64.b64encode(raw).decode()]
+    lines = [line.strip() for line in re.split("[\r\n]", secret)]
+    return set(map(os.fsencode, [*lines, json.dumps(secret)[1:-1], repr(secret)[1:-1], *encoded]))
+
+
+def _guessed(form: bytes) -> bytes:
+    """A password that is a plain word or number is masked only where it stands alone, not in a path or a figure."""
+    literal = re.escape(form)
+    if (form.isalpha() or form.isdigit()) and len(form) < 16:
+        return b"(" + literal + rb")(?<![\w./-]" + literal + rb")(?![\w/-]|\.\w)"
+    return b"(" + literal + b")"
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogatepass")
+
+
+def _assigned(data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
+    """The values in `token=X`, `--token X`, `"token": "X"` and `token ..... X`."""
+    for pattern in _ASSIGNMENTS:
+        place = 0
+        while match := pattern.search(lower, place):
+            place = match.end("sign")
+            before = data[max(match.start() - _LONGEST_NAME, 0) : match.start("sign")]
+            name = before[len(before.rstrip(_NAME_CHARACTERS)) :].decode()
+            start, end = match.span("quoted" if match["quoted"] else "bare")
+            value = data[start:end].decode(errors="replace")
+            is_option = name.startswith("--") and not value.startswith("-")
+            is_code = data[end : end + 1] in (b"(", b"[")
+            if (match["sign"] != b" " or is_option) and not is_code and is_credential(name, value):
+                place = end
+                yield start, end
+
+
+class Masker:
+    """Masks `secrets` wherever they stand, the credentials among some `variables`, and whatever looks like one."""
+
+    def __init__(self, variables: Mapping[str, str], secrets: Iterable[str] = ()) -> None:
+        self._known: list[re.Pattern[bytes]] = []
+        guesses = {value for name, value in variables.items() if is_credential(name, value)}
+        inside = self.found_in("\n".join(variables.values()))
+        guesses.update(inside, map(unquote, inside))
+        certain = {form for each in secrets if len(each) >= SHORTEST_SECRET for form in _forms(each)}
+        likely = {form for each in guesses if len(each) >= _SHORTEST_GUESS for form in _forms(each)}
+        patterns = [b"(" + re.escape(form) + b")" for form in certain if len(form) >= SHORTEST_SECRET]
+        patterns += [_guessed(form) for form in likely if len(form) >= _SHORTEST_GUESS]
+        self._known = list(map(re.compile, patterns))
+
+    def spans(self, data: bytes) -> list[tuple[int, int]]:
+        """Where the credentials are, in order. Those that overlap are one."""
+        lower = data.lower()
+        found = list(_assigned(data, lower))
+        found += [match.span(1) for pattern in _SHAPES for match in pattern.finditer(lower)]
+        found += [match.span(1) for pattern in (*_TOKENS, *self._known) for match in pattern.finditer(data)]
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(found):
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            elif data[start:end].strip() and MASK.encode() not in data[start:end]:
+                merged.append((start, end))
+        return merged
+
+    def found_in(self, text: str) -> list[str]:
+        data = _bytes(text)
+        return [data[start:end].decode(errors="replace") for start, end in self.spans(data)]
+
+    def mask(self, data: bytes, keep_length: bool = False) -> bytes:
+        """With `keep_length`, binary files stay readable."""
+        parts, place = [], 0
+        for start, end in self.spans(data):
+            parts += [data[place:start], b"*" * (end - start) if keep_length else MASK.encode()]
+            place = end
+        return b"".join([*parts, data[place:]])
+
+    def text(self, text: str, name: str = "") -> str:
+        """`name` is that of the variable or setting that has the text as its value."""
+        return MASK if is_credential(name, text) else _text(self.mask(_bytes(text)))
+
+    def blocks(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """A file of any size and kind, with its length kept."""
+        stream = MaskedStream(self, keep_length=True)
+        yield from map(stream.feed, filter(None, blocks))
+        yield stream.feed(b"")
+
+
+class MaskedStream:
+    """Masks a stream, wherever it is cut."""
+
+    def __init__(self, masker: Masker, keep_length: bool = False) -> None:
+        self._masker, self._keep_length = masker, keep_length
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """The masked lines that are now whole. No data marks the end of the stream."""
+        text = self._held + data
+        cut = self._safe_end(text) if data else len(text)
+        self._held = text[cut:]
+        return self._masker.mask(text[:cut], self._keep_length)
+
+    def _safe_end(self, text: bytes) -> int:
+        cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+        if len(text) - cut > _LONGEST_LINE:
+            cut = len(text) - _LONGEST_SECRET
+            for start, end in reversed(self._masker.spans(text)):
+                if start - 2 * _LONGEST_NAME < cut < end:  # nor among the words that give it away
+                    cut = end if end < len(text) else max(start - 2 * _LONGEST_NAME, 0)
+                    break
+            return cut
+        # A private key goes on in the next line.
+        start = text.rfind(b"-----BEGIN ", max(cut - _LONGEST_SECRET, 0), cut)
+        key = _PRIVATE_KEY.search(text[start:cut].lower()) if start >= 0 else None
+        return text.rfind(b"\n", 0, start) + 1 if key and start + key.end() == cut else cut

@@ -1,0 +1,95 @@
+"""Runs and plain data with their credentials masked: as they enter, and as they are loaded from an older store."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from stepwatch.masking import Masker, as_passwords, is_credential
+from stepwatch.model.run import Diagnosis, RunInfo
+
+R = TypeVar("R", bound=RunInfo)
+
+_REMEMBERED = 50_000
+_NEVER_A_SUSPECT = re.compile(
+    r"(?:^|[._])(?:token|secret|passw(?:or)?d|credentials?|(?:api|access)_key)$", re.IGNORECASE
+)
+"""Whatever its value, so that it does not seem to come and go as it is set and left empty."""
+_CUT_WORD = re.compile(r"(?<=\s)\S{1,200}…")
+"""A quote that was cut short may end in too little of a credential to tell it by."""
+
+
+def each_text(data: Any, change: Callable[[str, str], str], name: str = "") -> Any:
+    """JSON-like data with each text changed. `change` is given the text, and the key that it stands under."""
+    if isinstance(data, str):
+        return change(data, name)
+    if isinstance(data, dict):
+        return {key: each_text(item, change, str(key)) for key, item in data.items()}
+    if isinstance(data, list | tuple):
+        return type(data)(each_text(item, change, name) for item in data)
+    return data
+
+
+class RunMasker:
+    """Runs repeat each other's texts, so it remembers what it has seen."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._masker = Masker(variables)
+        self.text = lru_cache(_REMEMBERED)(self._masker.text)
+        self._harmless: set[tuple[str, str]] = set()
+
+    def __call__(self, run: R) -> R:
+        masked = {
+            "labels": self.data(run.labels),
+            "facts": self.data(run.facts),
+            "suspects": self.suspects(run.suspects),
+            "command": run.command and self.text(run.command),
+            "sources": tuple(self.text(each) if "://" in each else each for each in run.sources),
+            "diagnosis": run.diagnosis and self._diagnosis(run.diagnosis),
+            "warnings": tuple(replace(note, message=self.text(note.message)) for note in run.warnings),
+        }
+        if run.context.repository:
+            masked["context"] = replace(run.context, repository=self.text(run.context.repository))
+        return run if masked.items() <= vars(run).items() else replace(run, **masked)
+
+    def data(self, data: Any) -> Any:
+        return data and each_text(data, self.text)
+
+    def suspects(self, suspects: Mapping[str, str]) -> Mapping[str, str]:
+        """One that is nothing but a credential explains no change, and is left out."""
+        if self._harmless.issuperset(suspects.items()):
+            return suspects
+        if len(self._harmless) > _REMEMBERED:
+            self._harmless.clear()
+        new = [item for item in suspects.items() if item not in self._harmless]
+        has_any = bool(self._masker.found_in("\n".join(value for _, value in new)))
+        kept = dict(suspects)
+        for key, value in new:
+            if _NEVER_A_SUSPECT.search(key) or is_credential(key, value):
+                del kept[key]
+            elif has_any and self.text(value) != value:
+                kept[key] = self.text(value)
+            else:
+                self._harmless.add((key, value))
+        return kept
+
+    def _diagnosis(self, found: Diagnosis) -> Diagnosis:
+        return replace(
+            found,
+            message=_CUT_WORD.sub("…", self.text(found.message)),
+            advice=self.text(found.advice),
+            line=found.line and _CUT_WORD.sub("…", self.text(found.line)),
+            file=found.file and self.text(found.file),
+        )
+
+
+def run_masker(credentials: Mapping[str, str] | None = None) -> RunMasker:
+    """The one that knows some credentials, and those in this process's environment. Ask once for many runs."""
+    return _for_variables((*os.environ.items(), *as_passwords(credentials or {}).items()))
+
+
+@lru_cache(4)
+def _for_variables(variables: tuple[tuple[str, str], ...]) -> RunMasker:
+    return RunMasker(dict(variables))
