@@ -85,7 +85,11 @@ TRAINER = """
 import os, pathlib, sys
 seen = [*sys.argv[1:], *(os.environ.get(name, "") for name in ("WANDB_API_KEY", "JAX_CACHE", "HF_TOKEN"))]
 pathlib.Path("../seen").write_text(" ".join(seen))
-print("step 0 took 1.0", *seen, "AWS_SECRET_ACCESS_KEY=" + pathlib.Path("../aws").read_text(), flush=True)
+for step in range(5):
+    print(f"step {step} took 1.0")
+if pathlib.Path("../healthy").exists():
+    sys.exit(pathlib.Path("../healthy").unlink())
+print(*seen, "AWS_SECRET_ACCESS_KEY=" + pathlib.Path("../aws").read_text(), flush=True)
 # What stepwatch keeps only while a job runs:
 for path in pathlib.Path(os.environ["STEPWATCH_HOME"]).glob("batches/*.json"):
     pathlib.Path("batch.json").write_bytes(path.read_bytes())
@@ -154,17 +158,19 @@ def test_no_credential_leaves_a_run(seed, cli, told, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     settings = {"data": f"https://me:{planted['url']}@host/x", "hf_access_token": planted["setting"]}
     settings |= {"tokenizer_path": "assets/tokenizer.llama2", "max_tokens": "100000000"}
+    settings["api_key"] = planted["option"]
     words = [f"${{{{ settings.{key} }}}}" for key in ("data", "hf_access_token", "api_key")]
     benchmark = {
         "name": "leaky",
         "command": [sys.executable, "train.py", *words, "--password", planted["word"]],
+        "pattern": r"step (?P<step>\d+) took (?P<seconds>\S+)",
         "settings": settings,
         "env": {"WANDB_API_KEY": planted["wandb"]},
     }
     Path("train.py").write_text(TRAINER)
     Path("stepwatch.yaml").write_text(yaml.safe_dump({"name": "s", "benchmarks": [benchmark]}))
-    option = ["--set", f"settings.api_key={planted['option']}"]
-    shown = [cli("run", *option, "--dry-run", "--json").output, cli("run", *option, status=3).output]
+    (tmp_path / "healthy").touch()
+    shown = [cli("run", "--dry-run", "--json").output, cli("run").output, cli("run", status=3).output]
     seen = (tmp_path / "seen").read_text()
     assert [name for name, value in planted.items() if value not in seen] == ["aws", "bearer", "cell"]
 
@@ -175,8 +181,8 @@ def test_no_credential_leaves_a_run(seed, cli, told, tmp_path, monkeypatch):
     places = [*told(), *everything_in(rundir.home()), ("batch", Path("batch.json").read_text())]
     assert_none(planted, [*places, ("shown", str(shown))])
 
-    assert len(Workspace().find()) == 3
-    [run] = Workspace().find(["leaky"])
+    assert len(Workspace().find()) == 4
+    [_, run] = Workspace().find(["leaky"])
     kept = {
         "data": "https://me:***@host/x",
         "tokenizer_path": "assets/tokenizer.llama2",

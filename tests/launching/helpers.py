@@ -17,6 +17,7 @@ from stepwatch import rundir
 
 AWKWARD = "a b 'c' \"d\" $(touch pwned) `touch pwned` $HOME $$ \\n %j ${{ run.id }}; é\nsecond line\n"
 SECRET = "s3cret v@lue/+'$(x)"
+SPELLED = "s3cret-in-the 'suite' $(x)"
 
 
 def steps(count=5, first=0):
@@ -77,12 +78,18 @@ def processes_of(run):
 
 def awkward_benchmarks():
     """Two benchmarks, one argv and one script, that print in hex what they were given."""
-    show = 'for v in "$1" "$VALUE" "$TOKEN"; do printf %s "$v" | od -An -v -tx1 | tr -d " \\n"; echo; done'
+    in_hex = 'printf %s "$v" | od -An -v -tx1 | tr -d " \\n"'
+    show = f'for v in "$1" "$VALUE" "$TOKEN" "$2" "$DB_PASSWORD"; do {in_hex}; echo; done'
     show = f'{show}; echo "token: $TOKEN"; {steps()}'
-    shared = {"matrix": {"v": [AWKWARD]}, "env": {"VALUE": "${{ matrix.v }}"}, "secrets": ["TOKEN"]}
+    shared = {"matrix": {"v": [AWKWARD]}, "secrets": ["TOKEN"], "settings": {"password": SPELLED}}
+    shared["env"] = {"VALUE": "${{ matrix.v }}", "DB_PASSWORD": SPELLED}
     return [
-        {"name": AWKWARD, "command": ["sh", "-c", show, "sh", "${{ matrix.v }}"], **shared},
-        {"name": "../script", "command": "set -- ${{ matrix.v }}; " + show, **shared},
+        {"name": AWKWARD, "command": ["sh", "-c", show, "sh", "${{ matrix.v }}", SPELLED], **shared},
+        {
+            "name": "../script",
+            "command": "set -- ${{ matrix.v }} ${{ settings.password }}; " + show,
+            **shared,
+        },
     ]
 
 
@@ -92,7 +99,7 @@ def assert_unchanged(runs, ranks=1):
     ]
     for run in runs:
         for rank in range(ranks):
-            given = [value.encode().hex() for value in (AWKWARD, AWKWARD, SECRET)]
+            given = [value.encode().hex() for value in (AWKWARD, AWKWARD, SECRET, SPELLED, SPELLED)]
             assert "\n".join([*given, "token: ***"]) in log_of(run, rank), log_of(run, rank)
     assert not list(Path().rglob("pwned"))
     for folder, _, names in os.walk(rundir.home()):

@@ -5,6 +5,7 @@ Each gets a name. What is written or shown has a stand-in with that name, and th
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -53,7 +54,11 @@ def with_credentials(job: Job, settings: Mapping[str, str]) -> Job:
             ("setup", container.setup or ""),
             ("container", " ".join([container.image, *container.options])),
         ]
-    return replace(job, credentials=credentials_in(texts))
+    found = credentials_in(texts)
+    # A placeholder in a script is quoted for the shell, which spells an apostrophe in another way.
+    quoted = {f"{name}_QUOTED": shlex.quote(value) for name, value in found.items() if "'" in value}
+    in_scripts = {name: value for name, value in quoted.items() if any(value in word for word in job.argv)}
+    return replace(job, credentials=found | in_scripts)
 
 
 def concealed(data: Any, credentials: Credentials) -> Any:
