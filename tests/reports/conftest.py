@@ -39,4 +39,5 @@ def server(monkeypatch):
             monkeypatch.setenv(name, value)
         clock = type("Clock", (), {"time": time.time, "sleep": server.pauses.append})
         monkeypatch.setattr("stepwatch.services.web.time", clock)
+        monkeypatch.setattr("stepwatch.flows.publish.notify.time", clock)
         yield server

@@ -13,6 +13,7 @@ from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import Context, Diagnosis
+from stepwatch.reports.ci.alerts import chat_message
 from stepwatch.store.decisions import add_notices
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
@@ -157,9 +158,25 @@ def test_after_a_failure_half_way_only_the_rest_is_posted(server, cli):
     assert "The next --notify sends it" in cli("report", "--notify", status=4).stderr
     server.faults = [Fault(410, "channel_is_archived")]
     assert "channel_is_archived" in cli("report", "--notify", status=4).stderr
-    assert (len(server.messages), server.pauses) == (1, [3, 1, 2, 4])
+    assert (len(server.messages), server.pauses) == (1, [3, 1, 1, 2, 4])
     cli("report", "--notify")
     assert sorted(message["text"].split()[1] for message in server.messages) == ["a", "b"]
+
+
+def test_a_refused_post_holds_up_no_other_and_posts_are_a_second_apart(server, cli):
+    slowed("a", first=0, suite="one")
+    slowed("b", first=30, suite="two")
+    server.faults = [Fault(400, "invalid_payload")]
+    assert "invalid_payload" in cli("report", "--notify", status=4).stderr
+    assert (len(server.messages), server.pauses) == (1, [1])
+
+
+@pytest.mark.parametrize("sign", ["x", "&", "🔥"])
+def test_a_post_fits_discord_and_keeps_its_last_lines(sign):
+    footer = ["Incident 0123456789", "https://ci/runs/1"]
+    text = chat_message(["six cases failed", *[f"• {sign * 900}"] * 13, *footer])["text"]
+    assert 1000 < len(text.encode("utf-16-le")) // 2 < 2000
+    assert text.splitlines()[-2:] == footer
 
 
 @pytest.mark.parametrize("status", [0, 504])

@@ -5,6 +5,7 @@ not to have arrived.
 """
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -33,6 +34,8 @@ from stepwatch.text import count, printable
 WEBHOOK = "STEPWATCH_WEBHOOK"
 _WORTH_TELLING = 7 * 86400
 """For how long a failure that passed before anyone looked is still posted."""
+_SECONDS_A_POST = 1
+"""Slack's limit for a webhook."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
         for post in vanished(posts, checked):
             news += _of_vanished(post, told[post.incident])
         try:
-            return sum(_post(each, store, address) for each in news)
+            return _post_each(news, store, address)
         finally:
             post_files.save(store, workspace)
 
@@ -183,10 +186,34 @@ def _was_told_by_format_1(
     for hit in incident.hits if notices else ():
         history, check = histories[hit.series], hit.finding.check
         for key, topic in product(history.keys, (check, f"{check} again")):
-            time = notices.get(rundir.content_id(address, history["branch"][-1], key, topic))
-            if time is not None and time >= hit.began.timestamp():
+            posted = notices.get(rundir.content_id(address, history["branch"][-1], key, topic))
+            if posted is not None and posted >= hit.began.timestamp():
                 return True
     return False
+
+
+def _post_each(news: Sequence[_News], store: Store, address: str) -> int:
+    """A refused post holds up no other. Where the server is silent or asks for a pause, the rest wait for next time."""
+    posted, failures, was_sent = 0, [], False
+    for each in news:
+        if was_sent:
+            time.sleep(_SECONDS_A_POST)
+        try:
+            was_sent = _post(each, store, address)
+            posted += was_sent
+        except web.Refusal as refusal:
+            was_sent = True
+            fate = (
+                "It may have arrived, and is not sent again"
+                if refusal.unsure
+                else "The next --notify sends it"
+            )
+            failures.append(f"${WEBHOOK}: {refusal}. {fate}: {printable(each.lines[0])}.")
+            if refusal.unsure or refusal.wait or not refusal.code:
+                break
+    if failures:
+        raise ServiceError("\n".join(failures))
+    return posted
 
 
 def _post(news: _News, store: Store, address: str) -> bool:
@@ -197,13 +224,7 @@ def _post(news: _News, store: Store, address: str) -> bool:
         _send(store, claimed, address, chat_message(news.lines))
         return True
 
-    try:
-        return web.with_retries(attempt)
-    except web.Refusal as refusal:
-        fate = (
-            "It may have arrived, and is not sent again" if refusal.unsure else "The next --notify sends it"
-        )
-        raise ServiceError(f"${WEBHOOK}: {refusal}. {fate}: {printable(news.lines[0])}.") from None
+    return web.with_retries(attempt)
 
 
 def _send(store: Store, claimed: Sequence[Post], address: str, message: object) -> None:

@@ -14,6 +14,8 @@ from stepwatch.text import printable, shortened
 _ANNOTATIONS = 10
 """Of each level, the runner shows no more for one step."""
 _LISTED, _LONGEST_LINE = 5, 600
+_LONGEST_POST = 1990
+"""Discord refuses one of over 2,000 characters."""
 
 
 def verdict_annotations(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> Iterator[str]:
@@ -41,12 +43,20 @@ def run_annotations(runs: Sequence[RunInfo]) -> Iterator[str]:
 def chat_message(lines: Sequence[str]) -> dict[str, object]:
     """The body for a Slack-compatible webhook, as plain text.
 
-    Other services that take Slack's format find mentions even there, so `@` gets a zero-width space.
+    The longest lines are shortened until it fits, so the last ones, which name the incident, are never cut off.
     """
-    text = "\n".join(map(_line, lines))
+    for longest in range(_LONGEST_LINE, 0, -10):
+        text = "stepwatch: " + _escaped("\n".join(printable(shortened(line, longest)) for line in lines))
+        if len(text.encode("utf-16-le")) // 2 <= _LONGEST_POST:
+            break
+    return {"text": text, "mrkdwn": False, "unfurl_links": False}
+
+
+def _escaped(text: str) -> str:
+    """Other services that take Slack's format find mentions even in plain text, so `@` gets a zero-width space."""
     for sign, escaped in {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@\u200b"}.items():
         text = text.replace(sign, escaped)
-    return {"text": f"stepwatch: {text}", "mrkdwn": False, "unfurl_links": False}
+    return text
 
 
 def incident_lines(incident: Incident) -> list[str]:
