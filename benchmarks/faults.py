@@ -1,9 +1,9 @@
-"""`kill -9` at seeded points of a run and an import, each with the store's first migration. Nothing may be lost.
+"""`kill -9` at seeded points of a run, an import and a corrected import. Nothing may be lost or doubled.
 
     python -m benchmarks.faults [POINTS] [SERVER...]
 
 A point is just before or after one call that changes something outside the process. With servers (mariadb, mysql,
-postgres; see `.ci/setup/databases.sh`), only the import is killed, on a new database of each.
+postgres; see `.ci/setup/databases.sh`), only the imports are killed, on a new database of each.
 """
 
 import contextlib
@@ -40,7 +40,11 @@ COMMANDS = {
     "resume": ["run"],
     "next night": ["run"],
     "import": ["import", *(f"{case}.log" for case in CASES)],
+    "correction": ["import", "table.csv"],
+    "correction and sync": ["import", "table.csv"],
 }
+WRONG = [(1.0, "ok"), (15.0, "ok"), (15.5, "ok"), (1.3, "ok")]
+RIGHT = [(1.0, "ok"), (1.1, "ok"), (1.2, "ok"), (1.3, "hung")]
 
 
 def call(words, kill_at=None):
@@ -81,7 +85,7 @@ def call(words, kill_at=None):
 
 
 @contextlib.contextmanager
-def fresh_folder(server):
+def fresh_folder(server, kind):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["STEPWATCH_HOME"] = f"{folder}/home"
@@ -89,7 +93,33 @@ def fresh_folder(server):
         Path("suite.yaml").write_text(SUITE)
         for case in CASES:
             Path(f"{case}.log").write_text(STEPS)
+        if kind.startswith("correction"):
+            write_table(WRONG)
+            call(COMMANDS[kind])
+            write_table(RIGHT)
         yield
+
+
+def write_table(rows):
+    lines = [f"2026-01-0{day},a,{value},{status}\n" for day, (value, status) in enumerate(rows, 1)]
+    Path("table.csv").write_text("".join(["date,name,value,status\n", *lines]))
+
+
+def stored_rows(store=None):
+    runs = Workspace(store or os.environ["STEPWATCH_STORE"]).find([])
+    return [(run.summary.step_time.median, run.outcome) for run in runs]
+
+
+def survive_correction(kind, point):
+    killed = call(COMMANDS[kind], point) == -signal.SIGKILL
+    problems = ["half is corrected"] * (stored_rows() not in (WRONG, RIGHT))
+    if kind.endswith("sync"):
+        call(["store", "sync"])
+        problems += ["half is corrected after a sync"] * (stored_rows() not in (WRONG, RIGHT))
+    call(COMMANDS[kind])
+    problems += ["a row is lost or doubled"] * (stored_rows() != RIGHT)
+    call(["store", "sync", "--store", "rebuilt.db"])
+    return killed, problems + ["the store and the disk differ"] * (stored_rows("rebuilt.db") != RIGHT)
 
 
 def still_running():
@@ -129,12 +159,12 @@ def survive(kind, point):
 
 def kill_everywhere(kind, points, server=None):
     """Print each point that is not survived, and yield whether each was a kill and whether it was survived."""
-    with fresh_folder(server):
-        assert call(COMMANDS[kind]) == 0, Path("output").read_text()
+    with fresh_folder(server, kind):
+        assert call(COMMANDS[kind]) in (0, 3), Path("output").read_text()
         every = range(1, int(Path("points").read_text()) + 1)
     for point in sorted(random.Random(kind).sample(every, min(points, len(every)))):
-        with fresh_folder(server):
-            killed, problems = survive(kind, point)
+        with fresh_folder(server, kind):
+            killed, problems = (survive_correction if kind.startswith("correction") else survive)(kind, point)
             if problems:
                 print(f"{kind}, point {point} of {len(every)}: {', '.join(problems)}")
                 print(Path("output").read_text())
@@ -155,7 +185,8 @@ def main(points, kinds_of_server):
         results += kill_everywhere(kind, points // len(COMMANDS))
     for kind in kinds_of_server:
         with servers.running(kind) as server:
-            results += kill_everywhere("import", points // len(kinds_of_server), server)
+            for command in ("import", "correction and sync"):
+                results += kill_everywhere(command, points // len(kinds_of_server) // 2, server)
     failures = sum(not survived for _, survived in results)
     print(f"{sum(killed for killed, _ in results)} kills, {failures} not survived")
     return bool(failures)

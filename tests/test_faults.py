@@ -52,7 +52,7 @@ def with_own_mounts(script):
 
 
 def test_kills_at_seeded_points():
-    argv = [sys.executable, "-m", "benchmarks.faults", "6"]
+    argv = [sys.executable, "-m", "benchmarks.faults", "10"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.endswith(" 0 not survived\n"), done.stdout + done.stderr
 

@@ -195,20 +195,74 @@ def test_other_facts_for_stored_rows_are_not_shown_as_if_they_were_stored(cli):
     )
 
 
+def described():
+    return [(run.outcome, run.suspects["jax"], run.facts["accelerator"]) for run in stored()]
+
+
+def one_row(row):
+    return write("t.csv", ["date,name,value,status,jax,accelerator,note", f"2026-01-01,llama,{row}"])
+
+
 @pytest.mark.parametrize(
-    ("row", "warned"),
-    [
-        ("ok,0.8.1,", []),
-        ("ok,0.8.1,new", []),
-        ("oom,0.8.1,", ["stored-otherwise"]),
-        ("ok,0.8.2,", ["stored-otherwise"]),
-    ],
+    "row", ["1.5,oom,0.8.1,H100", ",oom,0.8.1,H100", "1.5,ok,0.8.2,H100", "1.5,ok,0.8.1,MI300X"]
 )
-def test_a_row_that_is_edited_in_its_status_or_a_suspect_does_not_pass_for_stored(cli, row, warned):
-    start = ["date,name,value,status,jax,note"]
-    cli("import", write("t.csv", [*start, "2026-01-01,llama,1.5,ok,0.8.1,"]))
-    assert codes(cli, write("t.csv", [*start, f"2026-01-01,llama,1.5,{row}"])) == warned
-    assert [(run.outcome, run.suspects["jax"]) for run in stored()] == [("ok", "0.8.1")]
+def test_a_corrected_status_suspect_or_accelerator_supersedes_as_a_figure_does(cli, row):
+    first, again = "1.5,ok,0.8.1,H100", "1.5,ok,0.9,MI355X" if row[0] == "1" else "1.5,hung,0.8.1,H100"
+    cli("import", one_row(first))
+    assert not codes(cli, one_row(f"{first},a new note"))
+    for each in (row, again):
+        assert codes(cli, one_row(each), status=None) == ["supersedes"]
+        assert not codes(cli, "t.csv", status=None)
+        assert codes(cli, one_row(first)) == ["superseded"]
+        rebuild(cli)
+        assert described() == [tuple(each.split(",")[1:])]
+
+
+def test_a_corrected_run_that_was_set_aside_stays_so(cli):
+    cli("import", table([1, 9]))
+    cli("invalidate", stored()[-1].id, "--reason", "a bad node")
+    cli("import", table([1, 8]))
+    rebuild(cli)
+    assert (medians(), cli("export", "csv", "--columns", "valid").stdout) == ([1, 8], "valid\n1\n0\n")
+
+
+@pytest.mark.parametrize("then", [("store", "sync"), ("import", "newest.csv")])
+def test_a_correction_while_the_store_is_down_is_made_when_it_is_back(cli, monkeypatch, then):
+    monkeypatch.setenv("STEPWATCH_STORE", "team.db")
+    cli("import", table([1, 15, 15]), log(9), status=3)
+    Path("team.db").rename("away")
+    Path("team.db").mkdir()
+    assert "store sync" in cli("import", table([1, 2, 2]), log(20), status=4).stderr
+    Path("team.db").rmdir()
+    Path("away").rename("team.db")
+    table([1, 2, 3], "newest.csv")
+    cli(*then)
+    cli("store", "sync")
+    *rows, of_log = Workspace("team.db").find()
+    assert [run.summary.step_time.median for run in rows] == [1, 2, 3 if "import" in then else 2]
+    assert of_log.outcome == "ok"
+
+
+def test_rows_of_one_run_in_long_form_become_one_run(cli):
+    figures = [("step_time", 2), ("mfu", 0.4), ("step_time", 3), ("tokens_per_second", 9), ("mfu", 0.3)]
+    heads, *rows = ["date,name,metric,value", *(f"2026-01-01,a,{name},{value}" for name, value in figures)]
+    for row in (rows[0], rows[1]):  # a run for each row, as earlier releases stored them
+        cli("import", write("t.csv", [heads, row]))
+    assert codes(cli, write("t.csv", [heads, *rows])) == ["supersedes"]
+    assert sorted((run.summary.step_time.median, run.summary.metrics) for run in stored()) == [
+        (2, {"mfu": 0.4, "tokens_per_second": 9}),
+        (3, {"mfu": 0.3}),
+    ]
+    assert not cli.json("import", write("t.csv", [heads, *sorted(rows, key=lambda row: row[13])]))["added"]
+
+
+def test_good_logs_are_stored_and_bad_ones_named(cli):
+    Path("empty.log").touch()
+    Path("cut.log.gz").write_bytes(b"\x1f\x8b\x08 cut")
+    Path("cut.zip").write_bytes(b"PK\x03\x04 cut")
+    bad = ["empty.log", "cut.log.gz", "cut.zip", "missing.log"]
+    said = cli("import", *bad, log(20), status=2).stderr
+    assert ([name for name in bad if name in said], len(stored())) == (bad, 1)
 
 
 def test_a_row_has_the_id_that_format_1_gave_it(cli):

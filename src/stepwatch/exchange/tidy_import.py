@@ -1,6 +1,7 @@
 """Reads tidy CSV of runs or of steps. A plain table of date, name and value is the least table of runs."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast, get_args
@@ -16,7 +17,7 @@ from stepwatch.exchange.results import (
 )
 from stepwatch.exchange.summary_json import STATISTICS
 from stepwatch.exchange.tidy_csv import ABOUT, LABEL, LOGGED, OF_RUNS, OF_STEPS
-from stepwatch.exchange.tidy_rows import Describer, outcome_of, prefixed
+from stepwatch.exchange.tidy_rows import Describer, content_of, figures_of, outcome_of, prefixed
 from stepwatch.model.metrics import (
     METRICS,
     STEP_TIME,
@@ -63,10 +64,9 @@ def read_runs(table: Table, metric: str | None = None, own: Sequence[DeclaredMet
     if given is None:
         raise UserError(f"--metric {metric}: {_unknown_metric(by_heading)}")
     reader = _RunReader(table, by_heading, given, metric is not None, own)
-    reading = StreamedResults(notes=table.notes, table=table, read=reader.result)
-    if own and table.has("metric"):
-        return ParsedResults(_with_own_rows_joined(list(reading)), reading.problems, table.notes)
-    return reading
+    if table.has("metric") and len({heading(table.text(row, "metric")) for row in table.rows}) > 1:
+        return _read_long_form(reader)
+    return StreamedResults(notes=table.notes, table=table, read=reader.result)
 
 
 def read_steps(table: Table) -> ParsedResults:
@@ -168,37 +168,29 @@ def _unknown_metric(known: Iterable[str]) -> str:
     return f"is none of step_time, {', '.join(known)}. Declare a metric of your own under `metrics` in suite.yaml."
 
 
-def _with_own_rows_joined(results: list[ForeignResult]) -> list[ForeignResult]:
-    """A table with a row for each figure gives a run's own metrics beside the row of its speed."""
-    joined: list[ForeignResult] = []
-    places: dict[tuple[object, ...], int] = {}
-    for result in results:
-        key = (result.declared.time, result.declared.name, *result.declared.labels.items())
-        if key in places and (both := _as_one(joined[places[key]], result)):
-            joined[places[key]] = both
-        else:
-            places[key] = len(joined)
-            joined.append(result)
-    return joined
+def _read_long_form(reader: _RunReader) -> ParsedResults:
+    """A row for each metric: rows that are alike in all else are one run. A metric that comes again begins another."""
+    table = reader.table
+    reading, turns = ParsedResults(notes=table.notes), Counter[object]()
+    runs: dict[object, ForeignResult] = {}
+    for row in table.rows:
+        with reading.reporting():
+            result = reader.result(row)
+            about = (repr(replace(result.declared, control=Control())), result.outcome, result.id)
+            figure = (about, heading(table.text(row, "metric")))
+            turns[figure] += 1
+            key = (about, turns[figure])
+            runs[key] = with_own_metrics(_as_one(runs[key], result), reader.own) if key in runs else result
+    reading.results += runs.values()
+    return reading
 
 
-def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult | None:
-    own = (*a.declared.control.metrics, *b.declared.control.metrics)
-    if not own or not isinstance(a.measured, Summary) or not isinstance(b.measured, Summary):
-        return None
-    alike = (
-        replace(a.declared, control=Control()) == replace(b.declared, control=Control())
-        and a.outcome == b.outcome
+def _as_one(a: ForeignResult, b: ForeignResult) -> ForeignResult:
+    first, second = cast(Summary, a.measured), cast(Summary, b.measured)
+    summary = replace(
+        first, step_time=first.step_time or second.step_time, metrics={**first.metrics, **second.metrics}
     )
-    if (
-        not alike
-        or a.measured.metrics.keys() & b.measured.metrics.keys()
-        or (a.measured.step_time and b.measured.step_time)
-    ):
-        return None
-    metrics = {**a.measured.metrics, **b.measured.metrics}
-    summary = replace(a.measured, step_time=a.measured.step_time or b.measured.step_time, metrics=metrics)
-    return with_own_metrics(replace(a, content=(a.content, b.content), measured=summary), own)
+    return replace(a, content=content_of(a.declared, figures_of(summary)), measured=summary)
 
 
 def _logged(table: Table) -> dict[str, str]:

@@ -69,12 +69,9 @@ class Describer:
             context=_context(cells.get("branch"), cells.get("base_branch"), commit),
             trial=cells.get("trial"),
         )
-        figures: object = run_id
-        if isinstance(measured, Summary):
-            figures = (measured.step_time and repr(measured.step_time), measured.metrics)
         is_ours = "rule" in cells and run_id.isascii() and run_id.isalnum() and len(run_id) <= 64
         return ForeignResult(
-            content=(_spelled(time), case.facts, figures),
+            content=content_of(declared, figures_of(measured) if isinstance(measured, Summary) else run_id),
             place=table.place(row),
             declared=declared,
             measured=measured,
@@ -106,8 +103,17 @@ class Describer:
         return _Case(name, labels, facts, outcome_of(table, row), cells)
 
 
+def content_of(declared: Declared, figures: object) -> object:
+    """What a row's id is made from."""
+    return _spelled(declared.time), declared.facts, figures
+
+
+def figures_of(summary: Summary) -> object:
+    return summary.step_time and repr(summary.step_time), summary.metrics
+
+
 @lru_cache(1024)
-def _spelled(time: datetime) -> str:
+def _spelled(time: datetime | None) -> str:
     return str(time)
 
 

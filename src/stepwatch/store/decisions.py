@@ -1,7 +1,7 @@
 """What people decided, and what was posted of each incident."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from stepwatch import rundir
 from stepwatch.model.decision import Decision, Mark, decision_from_json, decision_to_json
+from stepwatch.model.run import Run
 from stepwatch.store import schema
 from stepwatch.store.database import DamagedStore
-from stepwatch.store.store import Store, batches
+from stepwatch.store.store import Store, batches, delete_runs, insert_runs
 
 
 @dataclass(frozen=True, order=True)
@@ -65,6 +66,19 @@ def in_order(decisions: Iterable[Decision]) -> list[Decision]:
 def add_decisions(store: Store, decisions: Iterable[Decision]) -> None:
     """All or none. They are only ever added, so two people who decide at once lose nothing."""
     store.write(partial(_insert, in_order(decisions)))
+
+
+def replace_runs(store: Store, new: Sequence[Run], old: Sequence[str], decisions: Sequence[Decision]) -> None:
+    """Add runs, delete others and record why, in one transaction."""
+
+    def work(connection: sa.Connection) -> None:
+        insert_runs({run.id: run for run in new}, {}, connection)
+        _insert(in_order(decisions), connection)
+        for batch in batches(old):
+            delete_runs(batch, connection)
+
+    if new or old:
+        store.write(work)
 
 
 def read_posts(store: Store) -> list[Post]:

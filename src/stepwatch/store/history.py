@@ -144,15 +144,12 @@ def nearest_runs(store: Store, series: Collection[str], time: datetime, count: i
     return [row.id for side in (before, after) for row in store.query(side)] if series else []
 
 
-def simultaneous_runs(store: Store, series: Collection[str], rule: str) -> Iterator[Any]:
-    """Series, time and id, sorted so, of one rule's runs that share their time with another of their series."""
-    for keys in batches(sorted(series), _SERIES_AT_ONCE):
-        moments = sa.select(_RUNS.series, _RUNS.time).where(_RUNS.series.in_(keys))
-        shared = moments.group_by(_RUNS.series, _RUNS.time).having(sa.func.count() > 1).subquery()
-        wanted = sa.select(_RUNS.series, _RUNS.time, _RUNS.id).where(
-            _RUNS.series == shared.c.series, _RUNS.time == shared.c.time, _RUNS.rule == rule
-        )
-        yield from store.query(wanted.order_by(_RUNS.series, _RUNS.time, _RUNS.id))
+def runs_at(store: Store, series: Collection[str], times: Collection[float], rule: str) -> Iterator[Any]:
+    """Series, time and id of one rule's runs of some series at some Unix times."""
+    wanted = sa.select(_RUNS.series, _RUNS.time, _RUNS.id).where(_RUNS.rule == rule)
+    for keys in batches(sorted(series), _IDS_AT_ONCE):
+        for some in batches(sorted(times), _IDS_AT_ONCE):
+            yield from store.query(wanted.where(_RUNS.series.in_(keys), _RUNS.time.in_(some)))
 
 
 def series_and_step_times(store: Store, ids: Iterable[str]) -> dict[str, tuple[str, float | None]]:

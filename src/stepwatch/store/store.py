@@ -79,17 +79,17 @@ class Store:
         """Store runs, each whole or not at all, and return the ids of those that were not there yet."""
         added: list[str] = []
         for batch in batches(runs):
-            added += self._database.write(partial(_insert, {run.id: run for run in reversed(batch)}, {}))
+            added += self._database.write(partial(insert_runs, {run.id: run for run in reversed(batch)}, {}))
         return added
 
     def add_together(self, runs: Sequence[Run], documents: Mapping[str, bytes] | None = None) -> list[str]:
         """As `add`, in one transaction, for many small runs. `documents` has their `run_to_bytes` by id."""
-        return self._database.write(partial(_insert, {run.id: run for run in runs}, documents or {}))
+        return self._database.write(partial(insert_runs, {run.id: run for run in runs}, documents or {}))
 
     def remove(self, ids: Iterable[str]) -> None:
         """Delete runs, and the acceptances that start at them."""
         for batch in batches(ids):
-            self._database.write(partial(_delete, batch))
+            self._database.write(partial(delete_runs, batch))
 
     def missing(self, ids: Iterable[str]) -> list[str]:
         """Those of some ids that are not stored."""
@@ -235,7 +235,7 @@ def _absent(table: sa.Table, ids: Collection[str], connection: sa.Connection) ->
     return sorted(set(ids) - stored)
 
 
-def _insert(runs: dict[str, Run], documents: Mapping[str, bytes], connection: sa.Connection) -> list[str]:
+def insert_runs(runs: dict[str, Run], documents: Mapping[str, bytes], connection: sa.Connection) -> list[str]:
     """Keys go in sorted, so that two writers wait for each other and do not deadlock."""
     new = _absent(schema.runs, runs, connection)
     keys = {run_id: series_key(runs[run_id]) for run_id in new}
@@ -252,7 +252,7 @@ def _insert(runs: dict[str, Run], documents: Mapping[str, bytes], connection: sa
     return new
 
 
-def _delete(ids: list[str], connection: sa.Connection) -> None:
+def delete_runs(ids: list[str], connection: sa.Connection) -> None:
     connection.execute(schema.runs.delete().where(schema.runs.c.id.in_(ids)))
     for table in (schema.metrics, schema.run_facts, schema.documents, schema.steps, schema.acceptances):
         connection.execute(table.delete().where(table.c.run.in_(ids)))

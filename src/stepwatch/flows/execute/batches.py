@@ -1,17 +1,13 @@
 """The launches of one `stepwatch run`, kept in `$STEPWATCH_HOME/batches` until every one has become a run."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter
-
 from stepwatch import rundir
-from stepwatch.errors import UserError
-from stepwatch.flows.keep import outbox
+from stepwatch.flows.keep import outbox, records
 from stepwatch.flows.plan.jobs import Launch
 from stepwatch.launchers import processes
 from stepwatch.model.credentials import concealed, revealed
@@ -48,8 +44,9 @@ class Batch:
         return [rundir.read(folder) for folder in folders if rundir.is_finished(folder)]
 
     def save(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        rundir.write_atomically(self.path, _encode(self).encode())
+        data = records.as_data(self)
+        data["launches"] = [concealed(each, each["job"]["credentials"]) for each in data["launches"]]
+        records.write(self.path, data)
 
     def let_go(self) -> None:
         replace(self, driver="").save()
@@ -63,9 +60,6 @@ class Batch:
         """With a launch that has been cancelled made ready for a new run, under a new id."""
         launches = (each.again() if each.job.id == launch.job.id else each for each in self.launches)
         return replace(self, launches=tuple(launches))
-
-
-_BATCH = TypeAdapter(Batch)
 
 
 def abandoned() -> list[Batch]:
@@ -92,19 +86,4 @@ def _if_abandoned(path: Path) -> Batch | None:
 
 
 def _read(path: Path) -> Batch | None:
-    try:
-        return _decode(path.read_text())
-    except FileNotFoundError:
-        return None
-    except ValueError:
-        raise UserError(f"{path}: damaged, or from a newer stepwatch. Upgrade, or remove it.") from None
-
-
-def _encode(batch: Batch) -> str:
-    data = _BATCH.dump_python(batch)
-    data["launches"] = [concealed(each, each["job"]["credentials"]) for each in data["launches"]]
-    return json.dumps(data, default=str)
-
-
-def _decode(text: str) -> Batch:
-    return _BATCH.validate_python(revealed(json.loads(text)))
+    return records.read(path, Batch, revealed)

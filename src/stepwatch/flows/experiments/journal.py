@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import TypeAdapter
-
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.experiments.questions import Budget, Question, Subject
+from stepwatch.flows.keep import records
 from stepwatch.launchers import processes
 from stepwatch.model.credentials import concealed, credentials_in, revealed, still_concealed
 from stepwatch.model.masked import each_text
@@ -43,8 +42,7 @@ class Journal:
         return [run_id for ids in self.runs.values() for run_id in ids if run_id]
 
     def save(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        rundir.write_atomically(self.path, json.dumps(_JOURNAL.dump_python(self)).encode())
+        records.write(self.path, records.as_data(self))
 
     def let_go(self) -> None:
         if self.path.exists():
@@ -55,11 +53,8 @@ class Journal:
         self.path.unlink(missing_ok=True)
 
 
-_JOURNAL = TypeAdapter(Journal)
-
-
 def as_kept(question: Question) -> dict[str, Any]:
-    data = json.loads(json.dumps(TypeAdapter(type(question)).dump_python(question)))
+    data = records.as_data(question)
     texts: list[tuple[str, str]] = []
 
     def note(text: str, key: str) -> str:
@@ -99,10 +94,7 @@ def unfinished(kind: type[Q], subject: Subject) -> Q | None:
     """The question of the newest experiment of a kind that no stepwatch on this machine is seeing to."""
     for journal in _journals(kind):
         asked = revealed(journal.question)
-        try:
-            question = TypeAdapter(kind).validate_python(asked)
-        except ValueError:
-            raise _damaged(journal.path) from None
+        question = records.from_data(asked, kind, journal.path)
         if subject.covers(question.subject) and not processes.living(journal.driver):
             for name in still_concealed(json.dumps(asked)):
                 raise UserError(
@@ -115,18 +107,8 @@ def unfinished(kind: type[Q], subject: Subject) -> Q | None:
 def _journals(kind: type[Question]) -> Iterator[Journal]:
     """Newest first."""
     for path in sorted(_folder().glob("*.json"), reverse=True):
-        try:
-            journal = _JOURNAL.validate_python(json.loads(path.read_bytes()))
-        except FileNotFoundError:  # it has just finished
-            continue
-        except (ValueError, RecursionError):
-            raise _damaged(path) from None
-        if journal.command == kind.command:
+        if (journal := records.read(path, Journal)) and journal.command == kind.command:
             yield journal
-
-
-def _damaged(path: Path) -> UserError:
-    return UserError(f"{path}: damaged, or from a newer stepwatch. Upgrade, or remove it.")
 
 
 def _folder() -> Path:

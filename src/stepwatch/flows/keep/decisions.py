@@ -32,13 +32,16 @@ def made(action: Action, text: str, workspace: Workspace, **about: Any) -> Decis
 
 
 def record(new: Sequence[Decision], workspace: Workspace) -> None:
+    if new:
+        with workspace.open_store() as store:
+            dated = after(known(store, workspace), new)
+        keep(dated, workspace)
+
+
+def after(earlier: Sequence[Decision], new: Sequence[Decision]) -> list[Decision]:
     """New decisions come after all that are known, whatever the clock of the machine that made those said."""
-    if not new:
-        return
-    with workspace.open_store() as store:
-        times = [each.time for each in known(store, workspace)]
-    first = max([rundir.now(), *times[-1:]])
-    keep([replace(each, time=first + timedelta(microseconds=n)) for n, each in enumerate(new, 1)], workspace)
+    first = max([rundir.now(), *(each.time for each in earlier[-1:])])
+    return [replace(each, time=first + timedelta(microseconds=n)) for n, each in enumerate(new, 1)]
 
 
 def keep(decisions: Sequence[Decision], workspace: Workspace) -> None:

@@ -21,16 +21,18 @@ FORMAT = 1
 
 RUNS = 10_000
 """The most in one pack, and so in memory at once."""
+FEW = 100
+"""Up to so many runs without steps get a directory each."""
 _LARGEST = 256 << 20
 _NAME = re.compile(r"[0-9a-f]{16}\.jsonl\.gz")
 
 
-def write(runs: Sequence[Run]) -> dict[str, bytes]:
+def write(runs: Sequence[Run], folder: Path | None = None) -> dict[str, bytes]:
     """The same runs make the same file. Returns the line of each, by id."""
-    documents = {run.id: run_to_bytes(run) for run in runs}
+    documents, folder = {run.id: run_to_bytes(run) for run in runs}, folder or own_folder()
     if documents:
-        own_folder().mkdir(parents=True, exist_ok=True)
-        _write(own_folder() / f"{rundir.content_id(*documents)}.jsonl.gz", documents.values())
+        folder.mkdir(parents=True, exist_ok=True)
+        _write(folder / f"{rundir.content_id(*documents)}.jsonl.gz", documents.values())
     return documents
 
 

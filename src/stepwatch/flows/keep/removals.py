@@ -1,12 +1,12 @@
 """Runs that were removed or superseded. A decision records it, so that no import or sync brings them back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from stepwatch import rundir
 from stepwatch.flows.keep import decision_files, decisions
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.decision import Action, Decision, removed
+from stepwatch.model.decision import Decision, removed, set_aside
 from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import series_key
@@ -18,30 +18,51 @@ _RUNS_A_DECISION = 20_000
 _DIGEST_LENGTH = 8
 
 
-def take_out(
-    runs: Sequence[RunInfo], workspace: Workspace, successors: Mapping[str, str] | None = None
-) -> None:
-    """Remove runs, or supersede each with the one that `successors` has for its id.
-
-    The decision comes first, and sets the runs aside if a kill leaves them in the store.
-    """
-    action: Action = "supersede" if successors else "remove"
-    reason = "a fuller or corrected version was imported" if successors else "removed with `store remove`"
-    new = []
-    for some in batches(runs, _RUNS_A_DECISION):
-        decision = decisions.made(action, reason, workspace, runs=tuple(run.id for run in some))
-        following = tuple(successors[run.id] for run in some) if successors else ()
-        new.append(replace(decision, digests=tuple(map(_digest, some)), successors=following))
-    decisions.record(new, workspace)
+def take_out(runs: Sequence[RunInfo], workspace: Workspace) -> None:
+    """The decision comes first, and sets the runs aside if a kill leaves them in the store."""
+    removing = [
+        decisions.made(
+            "remove",
+            "removed with `store remove`",
+            workspace,
+            runs=tuple(run.id for run in some),
+            digests=tuple(map(_digest, some)),
+        )
+        for some in batches(runs, _RUNS_A_DECISION)
+    ]
+    decisions.record(removing, workspace)
     with workspace.open_store(write=True) as store:
         store.remove(run.id for run in runs)
 
 
-def bring_back(ids: Iterable[str], workspace: Workspace) -> None:
+def supersessions(
+    replacements: Sequence[tuple[RunInfo, RunInfo]], known: Sequence[Decision], workspace: Workspace
+) -> list[Decision]:
+    """What replaces each old run with its new one. A run that was set aside stays so in its new version."""
+    superseding = [
+        decisions.made(
+            "supersede",
+            "a fuller or corrected version was imported",
+            workspace,
+            runs=tuple(old.id for old, _ in some),
+            digests=tuple(_digest(old) + _digest_of_suspects(old) for old, _ in some),
+            successors=tuple(new.id for _, new in some),
+        )
+        for some in batches({old.id: (old, new) for old, new in replacements}.values(), _RUNS_A_DECISION)
+    ]
+    aside, heirs = set_aside(known), dict[str, list[str]]()
+    for old, new in replacements:
+        if old.id in aside and aside[old.id].action == "invalidate":
+            heirs.setdefault(aside[old.id].id, []).append(new.id)
+    inherited = [
+        replace(each, id=rundir.new_id(), runs=tuple(heirs[each.id])) for each in known if each.id in heirs
+    ]
+    return [*superseding, *inherited]
+
+
+def restorations(ids: Iterable[str], workspace: Workspace) -> list[Decision]:
     some = batches(ids, _RUNS_A_DECISION)
-    decisions.record(
-        [decisions.made("restore", "imported again", workspace, runs=tuple(each)) for each in some], workspace
-    )
+    return [decisions.made("restore", "imported again", workspace, runs=tuple(each)) for each in some]
 
 
 def removed_from_any_store() -> set[str]:
@@ -61,7 +82,17 @@ class Removals:
 
     def keeps_out(self, run: RunInfo) -> bool:
         """A mistaken import is undone by removing its runs, so one that is read with other options comes back."""
-        return run.id in self.by_run and self._digests.get(run.id) in (None, _digest(run))
+        if run.id not in self.by_run:
+            return False
+        return (_digest(run) + _digest_of_suspects(run)).startswith(self._digests.get(run.id, ""))
+
+    def has_superseded(self, run_id: str) -> bool:
+        return run_id in self.by_run and self.by_run[run_id].action == "supersede"
+
+
+def _digest_of_suspects(run: RunInfo) -> str:
+    """Only a row can be edited in those."""
+    return "" if run.summary.last is not None else rundir.content_id(run.suspects)[:_DIGEST_LENGTH]
 
 
 def _digest(run: RunInfo) -> str:

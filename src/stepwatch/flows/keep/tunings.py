@@ -1,18 +1,20 @@
 """Finished tunings, kept in `$STEPWATCH_HOME/tunings` with all their trials."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import TypeAdapter
+from typing import Literal
 
 from stepwatch import rundir
+from stepwatch.errors import UserError
+from stepwatch.flows.keep import records
 from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Note
 from stepwatch.model.tuning import Tuning, tuning_to_json
 
-FORMAT = 1
-"""History: 1 is the first."""
+
+@dataclass(frozen=True, kw_only=True)
+class _TuningRecord(Tuning):
+    format: Literal[1] = 1
 
 
 @dataclass(frozen=True)
@@ -24,28 +26,17 @@ class Tunings:
 
 
 def keep_tuning(tuning: Tuning) -> None:
-    _folder().mkdir(parents=True, exist_ok=True)
-    document = json.dumps(
-        {"format": FORMAT, **run_masker().data(tuning_to_json(tuning))}, indent=1, allow_nan=False
-    )
-    rundir.write_atomically(_folder() / f"{tuning.id}.json", document.encode())
+    records.write(_folder() / f"{tuning.id}.json", {"format": 1, **run_masker().data(tuning_to_json(tuning))})
 
 
 def finished_tunings() -> Tunings:
-    tunings, warnings, schema = [], [], TypeAdapter(Tuning)
+    tunings: list[Tuning] = []
+    warnings = []
     for path in sorted(_folder().glob("*.json")):
         try:
-            document = json.loads(path.read_bytes())
-            if document["format"] > FORMAT:
-                warnings.append(
-                    Note("newer-tuning", f"{path}: written by a newer stepwatch. Upgrade to see it.")
-                )
-            else:
-                tunings.append(schema.validate_python(run_masker().data(document)))
-        except (OSError, ValueError, KeyError, TypeError, RecursionError):
-            warnings.append(
-                Note("damaged-tuning", f"{path}: damaged record of a tuning. Copy it again, or remove it.")
-            )
+            tunings += filter(None, [records.read(path, _TuningRecord, run_masker().data)])
+        except UserError as error:
+            warnings.append(Note("damaged-tuning", str(error)))
     return Tunings(sorted(tunings, key=lambda tuning: tuning.finished.timestamp(), reverse=True), warnings)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import decisions, outbox, packs, post_files, removals
+from stepwatch.flows.keep import corrections, decisions, outbox, packs, post_files, removals
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.decision import removed
 from stepwatch.model.run import Note, Run, RunInfo
@@ -52,6 +52,7 @@ def sync(workspace: Workspace) -> Moved:
             added = len(store.add_together(runs))
             moved.added += added
             moved.present += len(runs) - added
+        moved.added += len(corrections.settle(store, workspace, of_any_store=True).added)
         if denied := store.write(create_views):
             message = f"{store.name} lacks {', '.join(denied)}. Run this once as a user who has the right CREATE VIEW."
             moved.warnings.append(Note("no-views", message))

@@ -78,7 +78,7 @@ class Workspace:
         on_disk = {run.id for run in runs if rundir.is_finished(rundir.path_of(run.id))}
         _write([run for run in runs if run.id not in on_disk])
         rundir.hide_from_git()
-        with self._delivering() as store:
+        with self.delivering() as store:
             added = store.add(runs)
         rewritten = on_disk.intersection(
             added
@@ -90,16 +90,17 @@ class Workspace:
         """As `save`, for many runs without steps: they get one file, and one transaction."""
         documents = packs.write(runs)
         rundir.hide_from_git()
-        with self._delivering() as store:
+        with self.delivering() as store:
             return store.add_together(runs, documents)
 
     @contextmanager
-    def _delivering(self) -> Iterator[Store]:
+    def delivering(self) -> Iterator[Store]:
+        """The store, for runs that the home has. Its error says so."""
         try:
             with self.open_store(write=True) as store:
                 yield store
         except StepwatchError as error:
-            message = f"{error} Nothing is lost: every run is in {self.home / 'runs'}."
+            message = f"{error} Nothing is lost: every run is in {self.home}."
             if not isinstance(error, DamagedStore | NotAStore):
                 message += " Deliver what is not stored with `stepwatch store sync` and the same store."
             raise type(error)(message) from error

@@ -12,12 +12,13 @@ from stepwatch.exchange.results import ParsedResults, StreamedResults
 from stepwatch.flows.keep import packs
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
-from stepwatch.flows.read.analyze import analyze
+from stepwatch.flows.read.analyze import analyze_each
+from stepwatch.flows.read.files import TagFilter
 from stepwatch.flows.transfer.foreign import Converter, Offer, check_options, context_of
 from stepwatch.flows.transfer.foreign import ImportOptions as ImportOptions
 from stepwatch.flows.transfer.intake import Imported, Intake
 from stepwatch.flows.transfer.profiles import keep_profiles
-from stepwatch.model.run import RunInfo
+from stepwatch.model.run import Declared, Run, RunInfo
 from stepwatch.store.selection import Selection
 
 ROCM_JAX_DB = "rocm-jax-db"
@@ -27,23 +28,34 @@ _ROCM_JAX_TABLES = ("/ci_model_runs:", "/perf_runs:")
 def import_runs(
     sources: Sequence[str], options: ImportOptions, workspace: Workspace, *, keep_all: bool = True
 ) -> Imported:
-    """Read files, folders and databases, and store their runs. A source that is refused stops all before that.
+    """Read files, folders and databases, and store their runs. A table that is refused stops all before that.
 
     Without `keep_all`, a long table is never in memory as a whole.
     """
     imported, carried, readings, logs = Imported(), [], list[ParsedResults](), []
+    refusals: list[str] = []
     with ExitStack() as stack:
         for source in sources:
-            if found := artifacts.carried_in(source, imported.problems, stack):
+            try:
+                found = artifacts.carried_in(source, imported.problems, stack)
+            except UserError as error:
+                refusals.append(str(error))
+                continue
+            if found:
                 carried.append(found)
             elif (results := _read(source, options.hints)) is not None:
                 check_options(results, options)
                 readings += results
             else:
                 logs.append(source)
-        of_logs = (
-            analyze(logs, replace(options.declared, context=context_of(options.declared))) if logs else []
+        declared = (
+            replace(options.declared, context=context_of(options.declared)) if logs else options.declared
         )
+        of_logs, unread = _read_logs(logs, declared) if logs else ([], [])
+        refusals += unread
+        if refusals and not (of_logs or readings or carried):
+            raise UserError("\n".join(refusals))
+        imported.problems += refusals
         decided = [decision for each in carried for decision in each.decisions]
         intake = Intake(imported, decided, workspace, options.restore, keep_all)
         for each in carried:
@@ -56,13 +68,35 @@ def import_runs(
         )
         imported.problems += reading.problems
         imported.notes += reading.notes
-    if logs:
+    if of_logs:
         imported.notes += keep_profiles(logs, list(filter(intake.admits, of_logs)))
         intake.take_logs(of_logs, dated_by_user=options.declared.time is not None)
     intake.finish()
     if not (imported.total or imported.problems or imported.notes or decided):
         raise UserError(f"{', '.join(map(_shown, sources))}: there are no results in it.")
     return imported
+
+
+def _read_logs(paths: list[str], declared: Declared) -> tuple[list[Run], list[str]]:
+    """Their runs, and what is wrong with the others. A path that cannot even be opened is taken out of `paths`."""
+    try:
+        runs, problems = analyze_each(paths, declared, TagFilter())
+    except UserError:
+        refused = {path: why for path in paths if path != "-" and (why := _refusal(path, declared))}
+        if not refused or len(refused) == len(paths):
+            raise
+        paths[:] = [path for path in paths if path not in refused]
+        runs, problems = analyze_each(paths, declared, TagFilter())
+        problems += refused.values()
+    return runs, list(map(str, problems))
+
+
+def _refusal(path: str, declared: Declared) -> UserError | None:
+    try:
+        analyze_each([path], declared, TagFilter())
+    except UserError as error:
+        return error
+    return None
 
 
 def _take_carried(carried: artifacts.Carried, intake: Intake, problems: list[str]) -> None:

@@ -7,24 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from stepwatch.errors import StepwatchError
-from stepwatch.exchange.tidy_import import PLAIN_RULE
-from stepwatch.flows.keep import decisions, packs, removals
+from stepwatch.flows.keep import corrections, decisions, packs, removals, superseding
+from stepwatch.flows.keep.superseding import Replacement
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.transfer import superseding
 from stepwatch.flows.transfer.foreign import Offer
-from stepwatch.flows.transfer.superseding import Replacement
 from stepwatch.model.decision import Decision
 from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Note, Run
-from stepwatch.model.series import series_key, title
+from stepwatch.model.series import Identity, series_key, title
 from stepwatch.model.steps import NO_STEPS
 from stepwatch.store.decisions import in_order
 from stepwatch.store.history import series_and_step_times
 from stepwatch.store.store import Store, batches
 from stepwatch.text import count
 
-_FEW = 100
-"""Up to so many runs without steps get a directory each. Of more, `Imported` may keep only so many."""
 _ID_SHOWN = 10
 
 
@@ -61,9 +57,9 @@ class Intake:
         )
         self._carried = carried
         self._failure: StepwatchError | None = None
-        self._offered: dict[str, bool] = {}
-        """By id, whether the run was new."""
-        self._names_of_new_rows: set[str] = set()
+        self._offered: set[str] = set()
+        self._pending = corrections.PendingImport(store=workspace.store_key, restore=restore)
+        self._is_holding = False
         self._packing = False
         self._replacements: list[Replacement] = []
         self._kept_out: Counter[str] = Counter()
@@ -71,6 +67,12 @@ class Intake:
         """By whether the name differs."""
         self._examples: dict[bool, Replacement] = {}
         self._store_answers = True
+        if corrections.is_any_pending():  # an earlier correction must not come after this one
+            with self._surviving_the_store(), workspace.delivering() as store:
+                corrections.settle(store, workspace)
+        self._series: dict[str, Identity] = {}
+        """Those that the store had before."""
+        self._ask(lambda store: self._series.update(store.series()))
         known: list[Decision] = []
         self._ask(lambda store: known.extend(decisions.known(store, workspace)))
         self._removals = removals.Removals(in_order([*known, *carried]))
@@ -82,42 +84,67 @@ class Intake:
 
     def take(self, offers: Iterable[Offer]) -> None:
         for batch in batches(offers, packs.RUNS):
-            self._take(self._admitted(batch))
+            self._take(self._admitted(self._under_own_ids(batch)))
             batch.clear()  # or two are in memory while the next is read
 
     def take_logs(self, runs: Sequence[Run], dated_by_user: bool) -> None:
         """One of which the store has a fuller version is not taken."""
         runs = [offer.run for offer in self._admitted(list(map(Offer, runs)))]
 
-        def compare(store: Store) -> None:
-            missing = set(store.missing(run.id for run in runs))
-            new = [run for run in runs if run.id in missing]
-            self._replacements += superseding.of_logs(new, store, dated_by_user)
-
-        self._ask(compare)
+        found, missing = list[Replacement](), set[str]()
+        self._ask(lambda store: missing.update(store.missing(run.id for run in runs)))
+        self._ask(lambda store: found.extend(superseding.of_logs(runs, store, dated_by_user)))
+        self._replacements += [each for each in found if each.old.id in missing]
         shorter = {old.id for old, _ in self._replacements}
+        if len(found) > len(self._replacements) or not self._hears_the_store:
+            self._pending.logs, self._pending.dated_by_user = [run.id for run in runs], dated_by_user
+            self._commit()
         self._take([Offer(run) for run in runs if run.id not in shorter])
 
     def finish(self) -> None:
+        if self._is_holding:
+            self._commit()
         with self._surviving_the_store():
             if self._carried:
                 decisions.keep(self._carried, self._workspace)
         if self._failure:
             raise self._failure
-        removals.bring_back(self._returned, self._workspace)
-        if self._names_of_new_rows:
-            with self._workspace.open_store() as store:
-                corrections = superseding.of_rows(self._names_of_new_rows, self._offered, store)
-            self._replacements += corrections.certain
-            self._imported.notes += _of_doubtful_corrections(corrections.doubtful)
-        if self._replacements:
-            replaced = list({old.id: old for old, _ in self._replacements}.values())
-            removals.take_out(replaced, self._workspace, {old.id: new.id for old, new in self._replacements})
+        decisions.record(removals.restorations(self._returned, self._workspace), self._workspace)
+        if corrections.is_any_pending():
+            with self._workspace.delivering() as store:
+                settled = corrections.settle(store, self._workspace)
+            self._imported.added += settled.added
+            self._replacements += settled.replaced
+            self._imported.notes += _of_doubtful_corrections(settled.doubtful)
         self._imported.notes += [
             *_of_replacements(self._replacements),
             *self._of_runs_kept_out(),
             *self._of_runs_stored_otherwise(),
         ]
+
+    @property
+    def _hears_the_store(self) -> bool:
+        return self._store_answers and self._failure is None
+
+    def _commit(self) -> None:
+        self._pending.rows = sorted(self._offered) if self._is_holding else []
+        self._pending.commit()
+
+    def _under_own_ids(self, offers: list[Offer]) -> list[Offer]:
+        runs: list[Run] = []
+        if self._series:
+            offered = [offer.run for offer in offers]
+            self._ask(lambda store: runs.extend(superseding.under_own_ids(offered, store, self._removals)))
+        return [offer._replace(run=run) for offer, run in zip(offers, runs, strict=False)] or offers
+
+    def _contested(self, rows: Sequence[Run]) -> list[Run]:
+        """Those of some new rows that may correct a stored one."""
+        taken: set[superseding.Moment] = set()
+        if rows and self._series:
+            self._ask(lambda store: taken.update(superseding.stored_beside(rows, self._series, store)))
+        if not self._hears_the_store:
+            return list(rows)
+        return [run for run in rows if superseding.moment_of(run) in taken] if taken else []
 
     def _admitted(self, offers: Sequence[Offer]) -> list[Offer]:
         admitted = {}
@@ -133,27 +160,30 @@ class Intake:
         stored: dict[str, tuple[str, float | None]] = {}
         ids = [each for offer in offers for each in (offer.run.id, offer.earlier_id) if each]
         self._ask(lambda store: stored.update(series_and_step_times(store, ids)))
-        rows = [run for run, _ in offers if run.id in stored and run.summary.rule == PLAIN_RULE]
-        edited: set[str] = set()
-        if rows:
-            self._ask(lambda store: edited.update(superseding.edited_rows(rows, store)))
         runs, otherwise = [], []
         for offer in offers:
             run = offer.run
             stored_id = run.id if run.id in stored else offer.earlier_id
             as_offered = (series_key(run), run.summary.value_of(STEP_TIME))
-            if stored_id in stored and (stored[stored_id] != as_offered or stored_id in edited):
+            if stored_id in stored and stored[stored_id] != as_offered:
                 otherwise.append((run, stored_id))
             else:
                 runs.append(run)
-        self._packing |= sum(run.steps is NO_STEPS for run in runs) > _FEW
-        added = self._save(runs, stored.keys())
-        self._imported.added += [run.id for run in runs if run.id in added]
-        self._returned += [run.id for run in runs if run.id in self._once_removed]
-        self._offered |= {run.id: run.id in added for run in runs}
-        self._offered |= {stored_id: False for _, stored_id in otherwise}
-        new_rows = (run for run in runs if run.id in added and run.summary.rule == PLAIN_RULE)
-        self._names_of_new_rows.update(run.name for run in new_rows)
+        self._packing |= sum(run.steps is NO_STEPS for run in runs) > packs.FEW
+        held = {
+            run.id: run
+            for run in self._contested(
+                [run for run in runs if superseding.is_row(run) and run.id not in stored]
+            )
+        }
+        self._pending.hold(list(held.values()))
+        self._is_holding |= bool(held)
+        self._pending.repeats_rows |= bool(stored)
+        at_once = [run for run in runs if run.id not in held]
+        added = self._save(at_once, stored.keys())
+        self._imported.added += [run.id for run in at_once if run.id in added]
+        self._returned += [run.id for run in at_once if run.id in self._once_removed]
+        self._offered.update((run.id for run in runs), (stored_id for _, stored_id in otherwise))
         if otherwise:
             offered_as = {stored_id: run for run, stored_id in otherwise}
             self._ask(lambda store: runs.extend(self._as_stored(offered_as, store)))
@@ -188,12 +218,12 @@ class Intake:
         imported.total += len(runs)
         imported.failed += sum(run.outcome != "ok" for run in runs)
         imported.runs += runs
-        if not self._keep_all and len(imported.runs) > _FEW:
-            imported.runs = heapq.nlargest(_FEW, imported.runs, key=lambda run: run.time)
+        if not self._keep_all and len(imported.runs) > packs.FEW:
+            imported.runs = heapq.nlargest(packs.FEW, imported.runs, key=lambda run: run.time)
 
     def _ask(self, question: Callable[[Store], None]) -> None:
         """A store that does not answer has nothing to tell. Writing to it says why."""
-        if self._store_answers and self._failure is None:
+        if self._hears_the_store:
             try:
                 with self._workspace.open_store() as store:
                     question(store)
@@ -234,7 +264,7 @@ class Intake:
 def _of_replacements(replacements: Sequence[Replacement]) -> Iterator[Note]:
     for old, new in replacements[:1]:
         more = f", and likewise {count(len(replacements) - 1, 'other run')}" if len(replacements) > 1 else ""
-        why = "has more of the same log" if new.summary.last is not None else "has a corrected figure"
+        why = "has more of the same log" if new.summary.last is not None else "has been corrected"
         message = (
             f"run {new.id[:_ID_SHOWN]} of {title(new.name, new.labels)} {why}, "
             f"and supersedes {old.id[:_ID_SHOWN]}{more}."
