@@ -136,6 +136,8 @@ def enroot_name(image: str) -> str:
     """Enroot writes REGISTRY#IMAGE. It takes a registry's name for its address, which `docker.io` is not."""
     if is_file(image):
         return image
+    # Enroot 3 takes all before an `@` for a user's name. Every version takes a digest in place of a tag.
+    image = re.sub(r"(:[\w.-]+)?@(?=sha256:)", ":", image)
     if _DOCKER_HUB.match(image):
         return _DOCKER_HUB.sub("", image)
     return image if "#" in image or "://" in image else re.sub(r"^([^/]*[.:][^/]*)/", r"\1#", image)

@@ -11,7 +11,7 @@ from stepwatch.suite.catalogue import catalogue
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import log_of, write_suite
 
-GPUS = {"MI250": 4, "MI300X": 40, "MI325X": 40, "MI350X": 44, "MI355X": 44}
+GPUS = {"MI250": 4, "MI300X": 40, "MI325X": 39, "MI350X": 44, "MI355X": 44}
 LOADER = """
 import json, sys
 from maxtext.configs import pyconfig
@@ -129,12 +129,24 @@ def test_the_tag_maxtext_runs_through_primus_in_the_newer_image(cli):
     planned = jobs(cli, "--tags", "maxtext,Llama-2-7B", "--accelerator", "MI325X")
     direct, first, *rest = planned
     assert ("maxtext-v26.2" in direct["launch"], direct["workdir"]) == (True, "/workspace/maxtext")
-    assert (first["name"], len(rest)) == ("jax-maxtext/maxtext_MI300X_llama2_7B-bf16-pretrain", 19)
-    assert ("maxtext-v26.6" in first["launch"], first["workdir"]) == (True, "/workspace/Primus")
-    assert first["argv"][-2:] == ["--config", "examples/maxtext/configs/MI300X/llama2_7B-bf16-pretrain.yaml"]
+    assert (first["name"], len(rest)) == ("jax-maxtext/maxtext_MI325X_llama2_7B-bf16-pretrain", 18)
+    assert ("maxtext-v26.7" in first["launch"], first["workdir"]) == (True, "/workspace/Primus")
+    assert first["argv"][-2:] == ["--config", "examples/maxtext/configs/MI325X/llama2_7B-bf16-pretrain.yaml"]
     assert all(job["name"].endswith(Path(job["argv"][-1]).stem) for job in rest)
     words = ("--tags", "maxtext", "--accelerator", "MI300X", "--target", "rocm")
     assert "Leave --target out" in cli("run", *words, status=2).stderr
+
+
+@pytest.mark.parametrize(("tag", "number"), [("MI300X", 20), ("llama2_7B-bf16-pretrain", 1), ("jax", 36)])
+def test_primus_entries_have_mads_tags(cli, tag, number):
+    assert len(jobs(cli, "--tags", tag, "--accelerator", "MI300X")) == number
+
+
+def test_primus_starts_where_pip_reaches_no_index(cli, tool):
+    [job] = jobs(cli, "--tags", "llama2_7B-bf16-pretrain", "--accelerator", "MI300X")
+    tool("pip", script="exit 1")
+    said = subprocess.check_output(["bash", "-ec", catalogue().targets["primus"].container.setup], text=True)
+    assert (job["env"]["PRIMUS_SKIP_PIP"], "--set image=NAME" in said) == ("1", True)
 
 
 def test_mads_sbatch_line_with_a_file_of_ones_own(cli):

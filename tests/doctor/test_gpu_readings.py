@@ -1,6 +1,8 @@
 """What the GPUs report while a run steps: power, slowdowns, and clocks that are lower than others."""
 
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from stepwatch.analysis.run.power import with_power
 from stepwatch.analysis.verdicts.suspects import find_suspects, slower_gpus
 from stepwatch.launchers import gpus
+from stepwatch.readers.accelerators import find_accelerator
 from tests.builders import make_run
 from tests.doctor.cards import rocm_smi
 from tests.launching.helpers import write_suite
@@ -127,3 +130,29 @@ def test_a_run_is_sampled(cli, tool):
     (run,) = cli.json("run")["runs"]
     gpu = run["facts"]["gpu"]
     assert (run["metrics"]["tokens_per_joule"], gpu["celsius"], gpu["power_cap_watts"]) == (1, 71, 750)
+
+
+def test_a_board_that_names_only_its_family_is_known_by_its_id():
+    card = {"Card series": "AMD INSTINCT MI200 (MCM) OAM AC MBA", "Device ID": "0x7408"}
+    assert gpus.parse(json.dumps({"card0": card})) == [{"name": "AMD Instinct MI250X"}]
+    assert find_accelerator("AMD INSTINCT MI200 (MCM) OAM LC MBA HPE C2").name == "MI250X"
+
+
+def test_amd_smi_in_a_guest_has_no_limits_to_tell(tool):
+    refusal = """case "$*" in *--limit*) echo '{"error": "Parameter --limit is invalid", "code": -2}'; exit 2;; esac"""
+    cards = [{"gpu": 0, "asic": {"market_name": "AMD Instinct MI300X VF", "device_id": "0x74b5"}}]
+    tool("amd-smi", json.dumps(cards), script=f'{refusal}; cat "$0.out"')
+    assert gpus.query() == [{"name": "AMD Instinct MI300X VF"}]
+
+
+@pytest.mark.parametrize(("mode", "mfu"), [("SPX", 0.05), ("DPX", 0.1), ("CPX", 0.4)])
+def test_a_partition_has_its_share_of_the_peak(cli, tool, mode, mfu):
+    (card := Path("drm/card1/device")).mkdir(parents=True)
+    (card / "current_compute_partition").write_text(f"{mode}\n")
+    tool("python", script=f"""sed 's|/sys/class/drm|drm|' "$1" | {sys.executable} -""")
+    line = "completed step: %s, seconds: 2.0, TFLOP/s/device: 65.37, Tokens/s/device: 24576.0, loss: 9.0\\n"
+    write_suite(
+        {"command": f"printf '{line}' $(seq 0 9)", "python": "python", "facts": {"accelerator": "MI300X"}}
+    )
+    [run] = cli.json("run")["runs"]
+    assert run["metrics"]["mfu"] == pytest.approx(mfu, rel=0.01)

@@ -199,6 +199,34 @@ def test_a_job_id_in_use_is_waited_for_and_not_repeated(cli, client, dataset, ru
     assert len(list(client.list_rows(f"p.{dataset}.job_history"))) == 2
 
 
+def test_two_exports_that_overlap_add_a_run_once(cli, client, dataset, run, monkeypatch):
+    """Another export gets in between this one's look at the table and its load. BigQuery refuses a job id in use."""
+    load, jobs = bigquery.Client.load_table_from_file, {}
+    words = ("export", "bigquery", "--project", "p", "--dataset", dataset, "--table", "job_history")
+    others = [(*words, run.id)]
+
+    def overtaken(self, file, table, job_id, **options):
+        if others:
+            cli(*others.pop())
+        if job_id in jobs:
+            raise exceptions.Conflict("Already Exists: Job")
+        jobs[job_id] = load(self, file, table, job_id=job_id, **options)
+        return jobs[job_id]
+
+    monkeypatch.setattr(bigquery.Client, "load_table_from_file", overtaken)
+    monkeypatch.setattr(bigquery.Client, "get_job", lambda _, job_id, **options: jobs[job_id])
+    cli(*words)
+    assert len(list(client.list_rows(f"p.{dataset}.job_history"))) == 2
+
+
+def test_a_silent_server_ends_the_export(cli, run, monkeypatch):
+    monkeypatch.setattr("stepwatch.exchange.bigquery._SILENT_SECONDS", 0.1)
+    monkeypatch.setattr("stepwatch.exchange.bigquery._RETRY", bigquery.DEFAULT_RETRY.with_timeout(0.1))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        assert "Trying again is safe" in cli("export", "bigquery", "--project", "p", status=4).stderr
+
+
 def test_rows_that_a_table_rejects_are_named_and_the_others_go_in(cli, client, dataset, run):
     Workspace().save([maxtext_run(name="bare", facts={})])
     client.create_dataset(dataset)

@@ -25,7 +25,7 @@ def figures_suite(benchmark=(), checks=(), **keys):
         "python": "true",
         "settings": {"seconds": 1, "memory": "1e9", "score": 1},
     }
-    write_suite(own | dict(benchmark), checks={"ignore": ["compilation"], **dict(checks)}, **keys)
+    write_suite(own | dict(benchmark), checks={"ignore": ["compilation", "loss"], **dict(checks)}, **keys)
 
 
 def ran():

@@ -1,16 +1,19 @@
 """Experiments on a real Slurm with two nodes."""
 
+import shutil
 import signal
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
 from tests.experiments.figures import figures_suite, ran
 from tests.launching.helpers import wait_for
-from tests.launching.test_slurm import cluster, job_ids, slurm
+from tests.launching.test_slurm import cluster, job_ids, slurm, stand_in
 from tests.verdicts.trainer import git, repository
 
 __all__ = ["cluster", "slurm"]
@@ -107,6 +110,37 @@ def test_a_hung_run_ends_alone_and_preemption_costs_only_the_run_that_it_hits(cl
         ("ok", 1): 1,
     }
     assert list(map(len, allocations().values())) == [6, 3]
+
+
+@pytest.fixture
+def four_hours(slurm, monkeypatch):
+    """A QOS needs an accounting server. A partition's limit holds a job in the same way, once `--time-min` is gone."""
+    slurm("scontrol", "update", "PartitionName=main", "MaxTime=240")
+    sbatch = shutil.which("sbatch")
+    rest = 'for word; do shift; case $word in --time-min=*) ;; *) set -- "$@" "$word";; esac; done'
+    yield lambda first="": stand_in(monkeypatch, "sbatch", f'{first}\n{rest}\nexec {sbatch} "$@"')
+    slurm("scontrol", "update", "PartitionName=main", "MaxTime=UNLIMITED")
+
+
+DENY = """for word; do case $word in --time=*) [ "${word#*=}" -le 240 ] ||
+{ echo "sbatch: error: QOSMaxWallDurationPerJobLimit" >&2; exit 1; };; esac; done"""
+
+
+@pytest.mark.parametrize("on_submitting", ["", DENY], ids=["held", "denied"])
+def test_two_runs_of_two_hours_share_an_allocation_under_a_limit_of_four(cli, four_hours, on_submitting):
+    four_hours(on_submitting)
+    on_slurm(benchmark={"timeout": "2h"})
+    cli("run", "--ab", "seconds=1,0.5", "--max-pairs", 4)
+    assert {len(each) for each in allocations().values()} == {4}
+
+
+def test_a_job_that_can_never_start_fails_and_leaves_the_queue(cli, slurm, four_hours):
+    on_slurm(benchmark={"timeout": "5h"})
+    [run] = cli.json("run", status=3)["runs"]
+    assert ("never start it (PartitionTimeLimit)" in run["diagnosis"]["message"], job_ids(slurm)) == (
+        True,
+        [],
+    )
 
 
 def test_ctrl_c_gives_up_the_allocation(slurm):

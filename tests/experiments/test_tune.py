@@ -6,11 +6,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
 from stepwatch import rundir
+from stepwatch.analysis.tuning import search
 from stepwatch.flows.experiments.tune_space import as_yaml, current_value, values_in
 from stepwatch.flows.keep.tunings import finished_tunings
 from stepwatch.flows.keep.workspace import Workspace
@@ -24,6 +26,7 @@ from stepwatch.trainers.commands import rules_of
 from tests.doctor.test_catalogue import LOADER
 from tests.experiments.figures import figures_suite, ran
 from tests.launching.helpers import write_suite
+from tests.verdicts.trainer import git
 
 PACED = """
 import json, sys, time
@@ -53,9 +56,43 @@ def test_the_winner_is_confirmed_kept_and_ready_to_paste(cli):
     assert [json.loads(json.dumps(tuning_to_json(each))) for each in found.tunings] == [tuning]
     assert [note.code for note in found.warnings] == ["damaged-tuning"]
     text = tuning_text(found.tunings[0])
-    assert "the trainer logs no loss" in text
     figures_suite(yaml.safe_load(text.rpartition("\n\n")[2]), targets={"here": {"accelerator": "cpu"}})
     assert "figures.sh 0.5 1e9 3" in cli.json("run", "--dry-run")["jobs"][0]["argv"][-1]
+
+
+def test_with_no_loss_it_stops_after_the_first_run(cli):
+    figures_suite(checks={"ignore": []})
+    assert "`ignore: [loss]`" in cli("tune", "--over", "seconds=0.5,2", status=2).stderr
+    assert len(ran()) == 1
+
+
+def test_a_winner_whose_loss_cannot_be_compared_is_no_improvement(cli):
+    Path("t.py").write_text(PACED.replace('"loss": 5', '("loss" if seconds == 1 else "x"): 5'))
+    command = [sys.executable, "t.py", "${{ settings.seconds }}", "0"]
+    write_suite({"command": command, "settings": {"seconds": 1}, "python": "true"})
+    tuning = cli.json("tune", "--over", "seconds=0.5", "--max-runs", 12)["tuning"]
+    assert (tuning["result"], tuning["best"]) == ("inconclusive", {"seconds": "1"})
+    assert "its loss could not be compared" in tuning["rejected"][0]["reason"]
+
+
+@pytest.mark.parametrize("change", ["nothing", "script", "edit", "commit"])
+def test_a_tuning_that_carries_on_reuses_only_runs_of_the_same_code(cli, monkeypatch, change):
+    figures_suite()
+    Path("library.py").touch()
+    if change != "script":
+        git(".", "init")
+        git(".", "add", "library.py")
+        git(".", "commit", "-m", "old")
+    words = ("tune", "--over", "seconds=0.5", "--max-runs", 10)
+    with monkeypatch.context() as patch:
+        patch.setattr(search, "screening", Mock(side_effect=KeyboardInterrupt))
+        cli(*words, status=130)
+    [earlier] = Workspace().find(["trial=tune"])
+    with Path("figures.sh" if change == "script" else "library.py").open("a") as file:
+        file.write("" if change == "nothing" else "# new\n")
+    if change == "commit":
+        git(".", "commit", "-am", "new")
+    assert (earlier.id in cli.json(*words)["tuning"]["runs"]) == (change == "nothing")
 
 
 def test_the_yaml_gives_the_very_case_that_won():

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from stepwatch import containers, rundir
+from stepwatch.containers import enroot_name
 from stepwatch.flows.execute.run import RunOptions, dry_run
 from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
@@ -333,3 +334,8 @@ def test_the_home_folder_is_not_mounted_for_holding_the_suite(cli, monkeypatch, 
     assert mount in flags(cli, "docker", "cpu")
     monkeypatch.setenv("HOME", str(tmp_path))
     assert mount not in flags(cli, "docker", "cpu")
+
+
+@pytest.mark.parametrize("tag", ["", ":26.1"])
+def test_enroot_gets_a_digest_in_place_of_a_tag(tag):
+    assert enroot_name(f"reg.io:5000/a/jax{tag}@sha256:0abc") == "reg.io:5000#a/jax:sha256:0abc"

@@ -80,7 +80,7 @@ def cluster():
 def k8s(cluster, monkeypatch):
     """Afterwards nothing of stepwatch's may be left."""
     yield cluster.use(monkeypatch)
-    kinds, ours = "jobs,pods,services,configmaps", "app.kubernetes.io/managed-by=stepwatch"
+    kinds, ours = "jobs,pods,services,configmaps,secrets", "app.kubernetes.io/managed-by=stepwatch"
     try:
         wait_for(lambda: not cluster("kubectl", "get", kinds, "-l", ours, "-o", "name"), 60)
     finally:
@@ -182,6 +182,58 @@ def test_two_tpu_slices_wait_in_a_queue_and_go_with_their_first_job(cli, k8s):
     k8s("kubectl", "delete", "job", jobs[0]["metadata"]["name"])
     wait_for(lambda: "stepwatch" not in k8s("kubectl", "get", "services,configmaps", "-o", "name"))
     assert outcomes(cli.json("run", "--resume", status=3)["runs"]) == [("cancelled", 0)]
+
+
+KUEUE = "kueue.x-k8s.io"
+
+
+def test_kueue_is_missing_lacks_the_queue_or_preempts(cli, k8s):
+    """Its part is played here, on a real control plane: the conditions of a Workload, and `suspend`."""
+
+    def waiting_job():
+        jobs = json.loads(k8s("kubectl", "get", "jobs", "-o", "json"))["items"]
+        return next(
+            (
+                job["metadata"]
+                for job in jobs
+                if job["spec"]["suspend"] and job["metadata"]["uid"] not in seen
+            ),
+            None,
+        )
+
+    def create(kind, version, metadata, **rest):
+        document = {"apiVersion": version, "kind": kind, "metadata": metadata, **rest}
+        k8s("kubectl", "create", "-f", "-", stdin=json.dumps(document))
+
+    def suspend(job, value):
+        k8s("kubectl", "patch", "job", job["name"], "-p", json.dumps({"spec": {"suspend": value}}))
+
+    seen = set()
+    on_kubernetes({"command": WAIT}, nodes=1, retries=1, kubernetes={"queue": "team"})
+    assert "has no Kueue" in cli.json("run", status=3)["runs"][0]["diagnosis"]["message"]
+
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {"group": KUEUE, "scope": "Namespaced", "names": {"plural": "workloads", "kind": "Workload"}}
+    spec["versions"] = [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}]
+    metadata = {"name": f"workloads.{KUEUE}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+    create("CustomResourceDefinition", "apiextensions.k8s.io/v1", metadata, spec=spec)
+    k8s.wait_for(lambda: k8s("kubectl", "api-resources", f"--api-group={KUEUE}", "-o", "name"))
+    with start() as process:
+        labels = {f"{KUEUE}/job-uid": wait_for(waiting_job)["uid"]}
+        said = {"type": "QuotaReserved", "status": "False", "message": "LocalQueue team doesn't exist"}
+        create("Workload", f"{KUEUE}/v1beta1", {"name": "w", "labels": labels}, status={"conditions": [said]})
+        assert said["message"] in finished(process, 3)[0]["diagnosis"]["message"]
+
+    with start() as process:
+        suspend(job := wait_for(waiting_job), False)
+        seen.add(job["uid"])
+        wait_for(lambda: logged("waiting"))
+        suspend(job, True)
+        job = wait_for(waiting_job)
+        Path("go").touch()
+        suspend(job, False)
+        [run] = finished(process, 0)
+    assert run["facts"]["retries"] == 1
 
 
 def manifests(cli):

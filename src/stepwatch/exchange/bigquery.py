@@ -1,7 +1,8 @@
 """BigQuery through Google's client. Import this module only where the `bigquery` extra is wanted.
 
 Rows go in by load jobs: unlike streaming, those are atomic, free, and have no small limit of size. A job's id
-comes from its rows, so one whose answer was lost is found again and not repeated.
+comes from how many rows the table had, so of two exports that overlap, or a try and its retry, BigQuery takes one.
+The other waits for that job, and then looks again what is missing.
 """
 
 import hashlib
@@ -9,6 +10,7 @@ import io
 import json
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
@@ -19,6 +21,7 @@ from google.api_core import exceptions
 from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
+from requests.adapters import HTTPAdapter
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.exchange.bigquery_jobs import (
@@ -44,8 +47,9 @@ Rows = Sequence[Mapping[str, Any]]
 RUNS_A_JOB = 5000
 """A table takes 1,500 load jobs a day, and the ids of a job's runs must fit one query."""
 _EARLIER_JOBS = 50
-"""How many failed jobs for the same rows are stepped over."""
+"""How many jobs of others, and failed ones, are stepped over."""
 _JOB_SECONDS = 900
+_SILENT_SECONDS = 60
 _RETRY = bigquery.DEFAULT_RETRY.with_timeout(60)
 _FITS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("TIMESTAMP", "DATETIME"), (str,)),
@@ -58,12 +62,22 @@ class MayNotCreate(ServiceError):
     """A table is not there, or cannot be seen, and the credentials may not create it."""
 
 
+class _TimedAdapter(HTTPAdapter):
+    """Google's client waits for an answer for ever, unless each of its calls is told otherwise."""
+
+    def send(self, *arguments: Any, **options: Any) -> Any:
+        options["timeout"] = options.get("timeout") or _SILENT_SECONDS
+        return super().send(*arguments, **options)
+
+
 @contextmanager
 def connected(project: str | None) -> Iterator[bigquery.Client]:
     """A client with the application default credentials, or with none for $BIGQUERY_EMULATOR_HOST."""
     anonymous = AnonymousCredentials() if os.environ.get("BIGQUERY_EMULATOR_HOST") else None  # type: ignore[no-untyped-call]
     try:
         with bigquery.Client(project, anonymous) as client:
+            for scheme in ("http://", "https://"):
+                client._http.mount(scheme, _TimedAdapter())
             yield client
     except GoogleAuthError as error:
         raise ServiceError(
@@ -190,19 +204,24 @@ def _load(client: bigquery.Client, table: bigquery.Table, key: str, runs: Mappin
         write_disposition="WRITE_APPEND",
         create_disposition="CREATE_NEVER",
     )
-    for attempt in range(_EARLIER_JOBS):
+    attempts = Counter[int]()
+    for _ in range(_EARLIER_JOBS):
+        size = _size(client, table)  # first, so that rows which arrive after it take its job id
         present = _present(client, table, key, list(runs))
         rows = [row for uuid, own in runs.items() if uuid not in present for row in own]
         if not rows:
             return 0
         data = "".join(json.dumps(row, allow_nan=False) + "\n" for row in rows).encode()
-        digest = hashlib.sha256(f"{table.reference} {table.created} {sorted(runs.keys() - present)}".encode())
-        job_id = f"stepwatch_{digest.hexdigest()[:32]}_{attempt}"
+        digest = hashlib.sha256(f"{table.reference} {table.created}".encode()).hexdigest()
+        job_id = f"stepwatch_{digest[:32]}_{size}_{attempts[size]}"
+        attempts[size] += 1
         try:
             job = client.load_table_from_file(
                 io.BytesIO(data), table, job_id=job_id, job_config=config, location=table.location
             )
-        except exceptions.Conflict:  # an earlier try got this far: see how it ends, then look again
+        except (
+            exceptions.Conflict
+        ):  # another export or an earlier try was first: see how it ends, then look again
             earlier = client.get_job(job_id, location=table.location, retry=_RETRY)
             with suppress(exceptions.GoogleAPICallError):
                 earlier.result(timeout=_JOB_SECONDS)
@@ -226,6 +245,11 @@ def _await(job: bigquery.LoadJob, table: bigquery.Table) -> None:
         raise ServiceError(
             f"BigQuery rejected the rows for {table.reference}, and took none: {reasons}"
         ) from error
+
+
+def _size(client: bigquery.Client, table: bigquery.Table) -> int:
+    job = client.query(f"SELECT COUNT(*) FROM `{table.reference}`", location=table.location, retry=_RETRY)
+    return int(next(iter(job.result(timeout=_JOB_SECONDS)))[0])
 
 
 def _present(client: bigquery.Client, table: bigquery.Table, key: str, uuids: list[str]) -> set[str]:

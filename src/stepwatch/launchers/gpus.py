@@ -26,6 +26,10 @@ _QUERIES = (
     (["nvidia-smi", "-q", "-x"],),
     (["rocm-smi", *_ROCM_SMI.split()],),
     (["amd-smi", "static", "--asic", "--limit", "--json"], ["amd-smi", "metric", "--json"]),
+    (
+        ["amd-smi", "static", "--asic", "--json"],
+        ["amd-smi", "metric", "--json"],
+    ),  # a VM's guest has no --limit
 )
 """For each tool, its commands. The last one gives what changes."""
 _DEVICE_IDS = {
@@ -45,10 +49,10 @@ _DEVICE_IDS = {
     "0x75a3": "MI355X",
     "0x75b3": "MI355X",
 }
-"""Older drivers call every part "AMD Radeon Graphics"."""
+"""Older drivers call every part "AMD Radeon Graphics", and a board may name only its family, as "MI200 (MCM) OAM"."""
 _KEYS = {
     "name": r"product_name$|card series|market_name",
-    "id": r"^device id|asic.device_id",
+    "id": r"^(device|gpu) id|asic.device_id",
     "busy": r"gpu_util$|^gpu use|gfx_activity(.value)?$",
     "watts": r"power_draw$|graphics package power(?<!max graphics package power)|^power.socket_power(.value)?$",
     "power_cap_watts": r"^(gpu_)?power_readings.(current_)?power_limit$|^max graphics package power"
@@ -136,7 +140,7 @@ def _from_fields(fields: dict[str, str]) -> Gpu:
 
 def _finished(found: Gpu) -> Gpu:
     known = _DEVICE_IDS.get(str(found.pop("id", "")).lower())
-    if known and not re.search(r"MI\d{3}", found.get("name", "")):
+    if known and not re.search(r"MI(?![23]00\b)\d{3}", found.get("name", "")):
         found["name"] = f"AMD Instinct {known}"
     used, total = found.pop("used", None), found.pop("total", None)
     if used is not None and total:

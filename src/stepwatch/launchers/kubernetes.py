@@ -10,7 +10,7 @@ from dataclasses import replace
 import yaml
 
 from stepwatch.errors import ServiceError, UserError
-from stepwatch.launchers import staging
+from stepwatch.launchers import kueue, staging
 from stepwatch.launchers.kubernetes_logs import PodLog, unpack_files
 from stepwatch.launchers.kubernetes_manifests import (
     CONTAINER,
@@ -139,6 +139,10 @@ class KubernetesLauncher:
         ]
         logs = [self._log(job, pod) for pod in pods if {"running", "terminated"} & _state(pod).keys()]
         status = _scheduler_status(job, slices, pods)
+        if status.state != "ended" and (
+            suspended := [each for each in slices if each["spec"].get("suspend")]
+        ):
+            status = _suspended_status(job, suspended[0])
         if status.state != "ended":
             for log in logs:
                 log.follow()
@@ -235,13 +239,16 @@ def _scheduler_status(job: Job, slices: list[Manifest], pods: list[Manifest]) ->
             )
         conditions = pod["status"].get("conditions", ())
         waits += [reason, *(each.get("reason") for each in conditions if each["type"] == "PodScheduled")]
-    if (
-        pods
-        and all(pod["status"]["phase"] != "Pending" for pod in pods)
-        and not slices[0]["spec"].get("suspend")
-    ):
+    if pods and all(pod["status"]["phase"] != "Pending" for pod in pods):
         return Status("running")
     return Status("queued", reason=next((f"({reason})" for reason in waits if reason), ""))
+
+
+def _suspended_status(job: Job, suspended: Manifest) -> Status:
+    first_rank = int(suspended["spec"]["template"]["metadata"]["annotations"][FIRST_RANK])
+    if "started" in staging.read_records(job)[first_rank]:
+        return kueue.PREEMPTED
+    return kueue.status_of(suspended, _kubectl(job))
 
 
 def _failure(failure: Manifest, pods: list[Manifest]) -> Status:

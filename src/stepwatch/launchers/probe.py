@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+DRM = Path("/sys/class/drm")
 _TUNING = re.compile(r"(XLA|JAX|LIBTPU|NCCL|RCCL|NVTE|HSA|HIP|GPU|CUDA|CUDNN|MIOPEN|TORCH|PYTORCH|OMP)_")
 _PATHS = re.compile(
     r"(PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|ROCM_PATH|HF_HOME)$|(M|TF_CPP|TF_GPU|TPU|ROCR|GLOO)_"
@@ -41,13 +42,19 @@ def packages() -> dict[str, str]:
 
 
 def gpus() -> list[str]:
-    amd = [text_of(path) for path in sorted(Path("/sys/class/drm").glob("renderD*/device/product_name"))]
+    amd = [text_of(path) for path in sorted(DRM.glob("renderD*/device/product_name"))]
     try:
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         nvidia = subprocess.check_output(query, timeout=20, stderr=subprocess.DEVNULL).decode().splitlines()
     except (OSError, subprocess.SubprocessError):
         nvidia = []
     return [name for name in amd + nvidia if name]
+
+
+def partition() -> str:
+    """The mode in which AMD's GPUs are split into several devices each, as `CPX`."""
+    modes = {text_of(path) for path in DRM.glob("card*/device/current_compute_partition")} - {""}
+    return modes.pop() if len(modes) == 1 else ""
 
 
 def variables(pattern: re.Pattern[str]) -> dict[str, str]:
@@ -68,6 +75,7 @@ def main() -> None:
     record = {
         "versions": {**packages(), **{name: version for name, version in system.items() if version}},
         "env": variables(_TUNING),
+        "partition": partition(),
         "paths": variables(_PATHS),
         "machine": {**machine, "gpus": gpus()},
     }

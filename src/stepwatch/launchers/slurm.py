@@ -1,6 +1,7 @@
 """Run a job on Slurm. The run directory must be on a file system that the nodes share."""
 
 import os
+import re
 import shlex
 import signal
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import replace
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.launchers import processes, slurm_turns, staging
 from stepwatch.launchers.node import OWN_SECRETS
-from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, sbatch_argv
+from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, job_name, launch_script, minutes_of, sbatch_argv
 from stepwatch.launchers.slurm_turns import Turn
 from stepwatch.model.job import LOCAL_DEVICES, Job, Status
 from stepwatch.model.run import Outcome
@@ -27,6 +28,9 @@ _ENDED: dict[str, tuple[Outcome | None, str]] = {
     "PREEMPTED": ("preempted", "Slurm preempted it"),
 }
 _RUNNING = ("RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT", "RESIZING")
+_NEVER_STARTS = re.compile(r"(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|QOSMin\w+|PartitionTimeLimit")
+"""The reasons of a job that asks for what it may not have. Slurm keeps it in the queue for ever."""
+_TOO_LONG = re.compile("Wall|Minutes|Time")
 _FORGOTTEN = "forgotten"
 """The handle of a job that ran, and that Slurm no longer lists."""
 
@@ -93,10 +97,14 @@ class SlurmLauncher:
         # Turns are read first: one that is over by then did not end with an allocation that is then still running.
         turns = {handle: Turn.of(job.folder) for handle, job in jobs.items() if "#" in handle}
         states = self._states({_allocation(handle) for handle in jobs})
+        refused = _refused(jobs, states)
         statuses = {}
         for handle, job in jobs.items():
             state, reason = states.get(_allocation(handle), ("", ""))
-            if handle not in turns:
+            if _allocation(handle) in refused:
+                why = f"Slurm would never start it ({reason}). Ask for less, or for another `qos` or `partition`"
+                statuses[handle] = Status("ended", None, "failed", why)
+            elif handle not in turns:
                 statuses[handle] = _status(job, state, reason)
             else:
                 turn = turns[handle] if state == "RUNNING" else Turn.of(job.folder)
@@ -136,6 +144,25 @@ class SlurmLauncher:
         staging.mask_file(job.folder / OUTPUT, job)
 
 
+def _refused(jobs: Mapping[str, Job], states: Mapping[str, tuple[str, str]]) -> set[str]:
+    """Cancel the allocations that can never start, and return them. A shared one is first cut to one job's time."""
+    refused, firsts = set(), dict[str, Job]()
+    for handle, job in jobs.items():
+        firsts.setdefault(_allocation(handle), job)
+    for allocation, job in firsts.items():
+        state, reason = states.get(allocation, ("", ""))
+        if state != "PENDING" or not _NEVER_STARTS.fullmatch(reason):
+            continue
+        number, _, cluster = allocation.partition(";")
+        if _TOO_LONG.search(reason) and slurm_turns.may_be_shortened(job):
+            call(["scontrol", *_on(cluster), "update", f"JobId={number}", f"TimeLimit={minutes_of(job)}"])
+            slurm_turns.note_shortened(job)
+        else:
+            call(["scancel", *_on(cluster), number], env=_plain_environment())
+            refused.add(allocation)
+    return refused
+
+
 def _inside(job: Job) -> bool:
     return job.target.slurm.use_allocation and "SLURM_JOB_ID" in os.environ
 
@@ -156,7 +183,15 @@ def _stage(job: Job, further_scripts: Mapping[str, str]) -> dict[str, str]:
 def _sbatch(jobs: Sequence[Job], script: str, after: str | None, env: Mapping[str, str]) -> str:
     env = {name: value for name, value in env.items() if not _of_allocation(name)}
     earlier = _allocation(after).partition(";")[0] if after else None
-    return call(sbatch_argv(jobs, script, earlier), env=env).split()[-1]
+    try:
+        return call(sbatch_argv(jobs, script, earlier), env=env).split()[-1]
+    except ServiceError as error:
+        if not (
+            re.search("MaxWall|Minutes|time limit", str(error)) and slurm_turns.may_be_shortened(jobs[0])
+        ):
+            raise
+    slurm_turns.note_shortened(jobs[0])
+    return call(sbatch_argv(jobs[:1], script, earlier), env=env).split()[-1]
 
 
 def _of_allocation(name: str) -> bool:

@@ -68,13 +68,20 @@ def _resources(job: Job) -> list[str]:
     return flags
 
 
+def minutes_of(job: Job) -> int:
+    return math.ceil((job.timeout or 0) / 60) + _MARGIN_MINUTES
+
+
+def has_own_time(job: Job) -> bool:
+    return any(re.match("--time=|--time$|-t", option) for option in job.target.slurm.options)
+
+
 def _time(jobs: Sequence[Job]) -> list[str]:
     """Where a partition does not allow the sum, Slurm gives as much as it can, and at least enough for the first."""
-    minutes = [math.ceil(job.timeout / 60) + _MARGIN_MINUTES for job in jobs if job.timeout]
+    minutes = [minutes_of(job) for job in jobs if job.timeout]
     if len(minutes) < len(jobs):
         return []
-    has_own = any(re.match("--time=|--time$|-t", option) for option in jobs[0].target.slurm.options)
-    least = [] if len(jobs) == 1 or has_own else [f"--time-min={minutes[0]}"]
+    least = [] if len(jobs) == 1 or has_own_time(jobs[0]) else [f"--time-min={minutes[0]}"]
     return [f"--time={sum(minutes)}", *least]
 
 

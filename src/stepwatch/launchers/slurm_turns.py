@@ -13,11 +13,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from stepwatch.launchers import staging
-from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, allocation_flags
+from stepwatch.launchers.slurm_script import LAUNCH, OUTPUT, allocation_flags, has_own_time
 from stepwatch.model.job import SCRIPTS, Job
 
 SCRIPT = "turns.sh"
 _ORDER, _BEGUN, _OVER, _SKIPPED = "turns.json", "begun", "over", "skipped"
+_SHORTENED = "shortened"
 
 
 def sharing(jobs: Sequence[Job]) -> list[Job]:
@@ -56,6 +57,16 @@ def order_of(job: Job) -> list[str]:
     with suppress(FileNotFoundError, ValueError):
         return list(json.loads((job.folder / staging.NODES / _ORDER).read_bytes()))
     return []
+
+
+def may_be_shortened(job: Job) -> bool:
+    """Whether its allocation asks for the time of several jobs. A QOS or an account ignores `--time-min`."""
+    is_shared = len(order_of(job)) > 1 and not (job.folder / staging.NODES / _SHORTENED).exists()
+    return is_shared and bool(job.timeout) and not has_own_time(job)
+
+
+def note_shortened(job: Job) -> None:
+    (job.folder / staging.NODES / _SHORTENED).touch()
 
 
 @dataclass(frozen=True)

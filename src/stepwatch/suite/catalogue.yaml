@@ -8,7 +8,12 @@ targets:
     # This image predates Shardy as the only partitioner. From v26.5 on it must be true.
     settings: {shardy: false}
   primus:
-    container: {image: "docker.io/rocm/jax-training:maxtext-v26.6"}
+    container:
+      image: docker.io/rocm/jax-training:maxtext-v26.7
+      # MAD installs these when it builds its image. pip asks an index only for what this one lacks.
+      setup: >-
+        pip install --quiet --retries 0 -r requirements-jax.txt >/dev/null 2>&1 ||
+        echo "pip could not install requirements-jax.txt. If a module is missing, add it to an image, and --set image=NAME."
     workdir: /workspace/Primus
   # As MAD's sbatch script asks for nodes, and with the network card that it is written for.
   slurm: {<<: *rocm, launcher: slurm, devices_per_node: 8, nic: pollara}
@@ -333,106 +338,257 @@ benchmarks:
     settings: {<<: *qwen3_30b_settings, quantization: fp8}
 
   # MAD's benchmarks as it runs them through Primus, whose files hold all the settings and variables.
-  - &mi300x_bf16
+  - &mi300x
     name: jax-maxtext/maxtext_MI300X_llama2_7B-bf16-pretrain
     config: examples/maxtext/configs/MI300X/llama2_7B-bf16-pretrain.yaml
-    tags: [maxtext, bf16]
-    only_on: *older
+    tags: [maxtext, jax, MI300X, llama2_7B-bf16-pretrain, bf16]
+    only_on: [MI300X]
     trainer: primus
     workdir: /workspace/Primus
-    env: {MAXTEXT_PATH: /workspace/maxtext, BACKEND_PATH: /workspace/maxtext}
+    # Primus would run pip at every start, and give up where that cannot reach an index.
+    env: {MAXTEXT_PATH: /workspace/maxtext, BACKEND_PATH: /workspace/maxtext, PRIMUS_SKIP_PIP: 1}
     settings: *no_settings
-  - &mi300x_nanoo_fp8
-    <<: *mi300x_bf16
+  - <<: *mi300x
     name: jax-maxtext/maxtext_MI300X_llama2_7B-nanoo_fp8-pretrain
     config: examples/maxtext/configs/MI300X/llama2_7B-nanoo_fp8-pretrain.yaml
-    tags: [maxtext, nanoo_fp8]
-    only_on: *older
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_llama2_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/llama2_70B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_llama2_70B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/llama2_70B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_llama3_8B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/llama3_8B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_llama3_8B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/llama3_8B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_llama3_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/llama3_70B-bf16-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_llama3.3_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/llama3.3_70B-bf16-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_deepseek_v2_16B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/deepseek_v2_16B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_deepseek_v2_16B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/deepseek_v2_16B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_gemma4_26B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/gemma4_26B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_gemma4_26B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/gemma4_26B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_gemma4_31B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/gemma4_31B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_gemma4_31B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/gemma4_31B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_mixtral_8x7B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/mixtral_8x7B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_mixtral_8x7B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/mixtral_8x7B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_qwen3_14B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/qwen3_14B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_qwen3_14B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/qwen3_14B-nanoo_fp8-pretrain.yaml}
-  - {<<: *mi300x_bf16, name: jax-maxtext/maxtext_MI300X_qwen3_30B_A3B-bf16-pretrain,
-     config: examples/maxtext/configs/MI300X/qwen3_30B_A3B-bf16-pretrain.yaml}
-  - {<<: *mi300x_nanoo_fp8, name: jax-maxtext/maxtext_MI300X_qwen3_30B_A3B-nanoo_fp8-pretrain,
-     config: examples/maxtext/configs/MI300X/qwen3_30B_A3B-nanoo_fp8-pretrain.yaml}
-  - &mi355x_bf16
-    <<: *mi300x_bf16
+    tags: [maxtext, jax, MI300X, llama2_7B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama2_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/llama2_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama2_70B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama2_70B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/llama2_70B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama2_70B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama3_8B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/llama3_8B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama3_8B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama3_8B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/llama3_8B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama3_8B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/llama3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama3_70B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_llama3.3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/llama3.3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, llama3.3_70B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_deepseek_v2_16B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/deepseek_v2_16B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, deepseek_v2_16B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_deepseek_v2_16B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/deepseek_v2_16B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, deepseek_v2_16B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_gemma4_26B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/gemma4_26B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, gemma4_26B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_gemma4_26B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/gemma4_26B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, gemma4_26B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_gemma4_31B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/gemma4_31B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, gemma4_31B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_gemma4_31B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/gemma4_31B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, gemma4_31B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_mixtral_8x7B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/mixtral_8x7B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, mixtral_8x7B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_mixtral_8x7B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/mixtral_8x7B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, mixtral_8x7B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_qwen3_14B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/qwen3_14B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, qwen3_14B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_qwen3_14B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/qwen3_14B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, qwen3_14B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_qwen3_30B_A3B-bf16-pretrain
+    config: examples/maxtext/configs/MI300X/qwen3_30B_A3B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI300X, qwen3_30B_A3B-bf16-pretrain, bf16]
+  - <<: *mi300x
+    name: jax-maxtext/maxtext_MI300X_qwen3_30B_A3B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI300X/qwen3_30B_A3B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI300X, qwen3_30B_A3B-nanoo_fp8-pretrain, nanoo_fp8]
+  - &mi325x
+    <<: *mi300x
+    name: jax-maxtext/maxtext_MI325X_llama2_7B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/llama2_7B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama2_7B-bf16-pretrain, bf16]
+    only_on: [MI325X]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama2_7B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/llama2_7B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama2_7B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama2_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/llama2_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama2_70B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama2_70B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/llama2_70B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama2_70B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama3_8B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/llama3_8B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama3_8B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama3_8B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/llama3_8B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama3_8B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/llama3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama3_70B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_llama3.3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/llama3.3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, llama3.3_70B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_deepseek_v2_16B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/deepseek_v2_16B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, deepseek_v2_16B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_deepseek_v2_16B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/deepseek_v2_16B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, deepseek_v2_16B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_gemma4_26B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/gemma4_26B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, gemma4_26B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_gemma4_26B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/gemma4_26B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, gemma4_26B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_gemma4_31B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/gemma4_31B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, gemma4_31B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_mixtral_8x7B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/mixtral_8x7B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, mixtral_8x7B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_mixtral_8x7B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/mixtral_8x7B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, mixtral_8x7B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_qwen3_14B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/qwen3_14B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, qwen3_14B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_qwen3_14B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/qwen3_14B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, qwen3_14B-nanoo_fp8-pretrain, nanoo_fp8]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_qwen3_30B_A3B-bf16-pretrain
+    config: examples/maxtext/configs/MI325X/qwen3_30B_A3B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI325X, qwen3_30B_A3B-bf16-pretrain, bf16]
+  - <<: *mi325x
+    name: jax-maxtext/maxtext_MI325X_qwen3_30B_A3B-nanoo_fp8-pretrain
+    config: examples/maxtext/configs/MI325X/qwen3_30B_A3B-nanoo_fp8-pretrain.yaml
+    tags: [maxtext, jax, MI325X, qwen3_30B_A3B-nanoo_fp8-pretrain, nanoo_fp8]
+  - &mi355x
+    <<: *mi300x
     name: jax-maxtext/maxtext_MI355X_llama2_7B-bf16-pretrain
     config: examples/maxtext/configs/MI355X/llama2_7B-bf16-pretrain.yaml
-    tags: [maxtext, bf16]
+    tags: [maxtext, jax, MI355X, llama2_7B-bf16-pretrain, bf16]
     only_on: *newer
-  - &mi355x_fp8
-    <<: *mi300x_bf16
+  - <<: *mi355x
     name: jax-maxtext/maxtext_MI355X_llama2_7B-fp8-pretrain
     config: examples/maxtext/configs/MI355X/llama2_7B-fp8-pretrain.yaml
-    tags: [maxtext, fp8]
-    only_on: *newer
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_llama2_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/llama2_70B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_llama2_70B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/llama2_70B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_llama3_8B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3_8B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_llama3_8B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3_8B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_llama3_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3_70B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_llama3_70B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3_70B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_llama3.3_70B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3.3_70B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_llama3.3_70B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/llama3.3_70B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_deepseek_v2_16B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/deepseek_v2_16B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_deepseek_v2_16B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/deepseek_v2_16B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_gemma4_26B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/gemma4_26B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_gemma4_26B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/gemma4_26B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_gemma4_31B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/gemma4_31B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_gemma4_31B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/gemma4_31B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_mixtral_8x7B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/mixtral_8x7B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_mixtral_8x7B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/mixtral_8x7B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_qwen3_14B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/qwen3_14B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_qwen3_14B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/qwen3_14B-fp8-pretrain.yaml}
-  - {<<: *mi355x_bf16, name: jax-maxtext/maxtext_MI355X_qwen3_30B_A3B-bf16-pretrain,
-     config: examples/maxtext/configs/MI355X/qwen3_30B_A3B-bf16-pretrain.yaml}
-  - {<<: *mi355x_fp8, name: jax-maxtext/maxtext_MI355X_qwen3_30B_A3B-fp8-pretrain,
-     config: examples/maxtext/configs/MI355X/qwen3_30B_A3B-fp8-pretrain.yaml}
+    tags: [maxtext, jax, MI355X, llama2_7B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama2_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/llama2_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama2_70B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama2_70B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/llama2_70B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama2_70B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3_8B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/llama3_8B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3_8B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3_8B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/llama3_8B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3_8B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/llama3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3_70B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3_70B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/llama3_70B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3_70B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3.3_70B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/llama3.3_70B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3.3_70B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_llama3.3_70B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/llama3.3_70B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, llama3.3_70B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_deepseek_v2_16B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/deepseek_v2_16B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, deepseek_v2_16B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_deepseek_v2_16B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/deepseek_v2_16B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, deepseek_v2_16B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_gemma4_26B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/gemma4_26B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, gemma4_26B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_gemma4_26B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/gemma4_26B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, gemma4_26B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_gemma4_31B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/gemma4_31B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, gemma4_31B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_gemma4_31B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/gemma4_31B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, gemma4_31B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_mixtral_8x7B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/mixtral_8x7B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, mixtral_8x7B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_mixtral_8x7B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/mixtral_8x7B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, mixtral_8x7B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_qwen3_14B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/qwen3_14B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, qwen3_14B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_qwen3_14B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/qwen3_14B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, qwen3_14B-fp8-pretrain, fp8]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_qwen3_30B_A3B-bf16-pretrain
+    config: examples/maxtext/configs/MI355X/qwen3_30B_A3B-bf16-pretrain.yaml
+    tags: [maxtext, jax, MI355X, qwen3_30B_A3B-bf16-pretrain, bf16]
+  - <<: *mi355x
+    name: jax-maxtext/maxtext_MI355X_qwen3_30B_A3B-fp8-pretrain
+    config: examples/maxtext/configs/MI355X/qwen3_30B_A3B-fp8-pretrain.yaml
+    tags: [maxtext, jax, MI355X, qwen3_30B_A3B-fp8-pretrain, fp8]

@@ -54,7 +54,7 @@ def efficiency(
         found["flop_count"] = counted
     if not (tflops and accelerator and accelerator.peak_tflops):
         return Efficiency(metrics, found, [])
-    precision, peak = _peak(accelerator, facts.get("precision"))
+    precision, peak = _peak(accelerator, facts.get("precision"), facts.get("partition"))
     metrics["mfu"] = mfu = tflops / peak
     basis = f"{counted} over the {accelerator.name} dense {precision} peak of {peak:,g} TFLOP/s a device"
     found |= {"peak_tflops": peak, "peak_precision": precision, "mfu_basis": basis}
@@ -85,11 +85,11 @@ def _estimate(facts: Facts) -> tuple[float | None, str]:
     return 6.0 * facts["parameters"] if dense else None, "6 × parameters FLOPs a token"
 
 
-def _peak(accelerator: Accelerator, precision: str | None) -> tuple[str, float]:
+def _peak(accelerator: Accelerator, precision: str | None, partition: str | None) -> tuple[str, float]:
     peaks = accelerator.peak_tflops
     wanted = (precision, _PEAK_OF.get(precision or ""), "bf16", *peaks)
     used = next(each for each in wanted if each is not None and each in peaks)
-    return used, peaks[used] / accelerator.devices
+    return used, peaks[used] / accelerator.devices_in(partition)
 
 
 def _as_logged(steps: Steps, facts: Facts) -> dict[str, float | None]:

@@ -15,11 +15,17 @@ from stepwatch.model.run import Note
 from stepwatch.model.tuning import Change, Rejection, Tuned
 from stepwatch.text import count
 
+_UNCHECKED = (
+    "it looked best, but its loss could not be compared: no run of it logs one for the same workload and as many "
+    "steps as a run of the suite's settings"
+)
 
-def answer(book: Logbook, winner: Point, confirmation: Confirmation | None) -> Tuned:
-    """The suite's own settings stand, unless the winner held up."""
+
+def answer(book: Logbook, winner: Point, confirmation: Confirmation | None, unchecked: Point | None) -> Tuned:
+    """The suite's own settings stand, unless the winner held up. `unchecked` looked better, with an unknown loss."""
     known, space, metric = book.known, book.rules.space, book.rules.objective.metric
     baseline, before = space.settings(space.start), known.scale.value(known.baseline)
+    passed_over = [Rejection(space.changes(unchecked), _UNCHECKED)] if unchecked else []
     unchanged = Tuned(
         result="no-gain",
         metric=metric.name,
@@ -33,14 +39,15 @@ def answer(book: Logbook, winner: Point, confirmation: Confirmation | None) -> T
         interval=(0.0, 0.0),
         before=before,
         after=before,
-        rejected=tuple(rejections(known, winner)),
+        rejected=(*passed_over, *rejections(known, winner)),
         trials=tuple(described(known, *each) for each in zip(book.stages, book.trials, strict=True)),
         warnings=tuple(_warnings(known, space.start)),
     )
     if winner == space.start:
-        return replace(unchanged, result="inconclusive") if _untried(known) else unchanged
+        return replace(unchanged, result="inconclusive") if unchecked or _untried(known) else unchanged
     is_needed = space.start in known.over_limit
-    if not (confirmation and winner in known.eligible and (is_needed or confirmation.kind == "improved")):
+    is_sound = winner in known.eligible and is_vetted(known, winner)
+    if not (confirmation and is_sound and (is_needed or confirmation.kind == "improved")):
         is_settled = confirmation is not None and confirmation.kind in ("unchanged", "regressed")
         rejection = Rejection(space.changes(winner), _why_not(known, winner, confirmation))
         return replace(
@@ -75,6 +82,8 @@ def _share(
 def _why_not(known: Knowledge, winner: Point, confirmation: Confirmation | None) -> str:
     if winner not in known.eligible:
         return objection(known, winner)[1] or "it fails as often as it runs"
+    if not is_vetted(known, winner):
+        return _UNCHECKED
     if confirmation is None:
         return "it looked best, and no run was left to confirm that"
     found = confirmation.estimate
@@ -134,14 +143,6 @@ def _warnings(known: Knowledge, best: Point) -> Iterator[Note]:
             "have to, and its runs begin a new series"
         )
         yield Note("workload-changed", message)
-    if known.audits and not len(first.losses):
-        yield Note("loss-unchecked", "the trainer logs no loss, so nothing shows that it learns the same")
-    elif not is_vetted(known, best):
-        message = (
-            "no run with these settings logs the loss for the same workload and as many steps as one with the "
-            "suite's, so the loss is unchecked"
-        )
-        yield Note("loss-unchecked", message)
     for limit in known.rules.limits:
         if last.metrics.get(limit.metric) is None:
             yield Note("limit-unknown", f"the runs tell no {limit.metric}, so {limit} is unchecked")

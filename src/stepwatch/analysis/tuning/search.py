@@ -66,10 +66,11 @@ def tune(goal: Goal, lab: Lab) -> Tuned:
         winner = checked_winner(book, reserve=2 * min(planned, book.runs_left // 2))
         if winner is None and len(book.trials) > before:
             continue  # checking showed something against it, which the search can use
-        winner = winner or _fallback(book)
+        unchecked = winner if winner and not is_vetted(book.known, winner) else None
+        winner = _fallback(book) if winner is None or unchecked else winner
         confirmation = None if winner == space.start else confirm(book, winner, planned)
         if winner == space.start or winner in book.known.eligible or book.runs_left < 2 * FEWEST_PAIRS:
-            return answer(book, winner, confirmation)
+            return answer(book, winner, confirmation, unchecked)
 
 
 def _begin(goal: Goal, lab: Lab) -> Logbook:
@@ -83,6 +84,11 @@ def _begin(goal: Goal, lab: Lab) -> Logbook:
         raise GoalError(
             f"Run {first.id} tells no {goal.metric.name if goal.metric else 'throughput or step time'}. "
             "`stepwatch show` lists its figures; choose one with --metric."
+        )
+    if "loss" not in policy.ignore and not np.isfinite(first.steps.column("loss")).any():
+        raise GoalError(
+            f"Run {first.id} logs no loss, so nothing could show that other settings learn the same. "
+            "Have the trainer log it, or write `ignore: [loss]` under `checks` to tune by speed alone."
         )
     dimensions = [Dimension.of(key, values, _current(goal, key, first)) for key, values in goal.over.items()]
     settled_at = settled_step(first)

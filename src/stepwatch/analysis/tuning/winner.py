@@ -41,7 +41,7 @@ def _runs_needed(known: Knowledge, point: Point) -> list[Point]:
 
 def is_vetted(known: Knowledge, point: Point) -> bool:
     """Whether whole runs show that a point's changes leave the loss as the suite's own settings have it."""
-    if not known.audits or not len(known.good[0].losses) or known.only_resized(point):
+    if not known.audits or known.only_resized(point):
         return True
     audit = known.audits[0]
     agreeing = {

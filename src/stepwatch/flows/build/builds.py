@@ -65,10 +65,10 @@ class Builder:
         for placeholder in dict.fromkeys(name for name in names if name in known):
             kind, _, name = placeholder.partition(".")
             if not made.failed:
-                made |= self._source(case, name) if kind == "sources" else self._build(case, name, above)
+                made |= self.source(case, name) if kind == "sources" else self._build(case, name, above)
         return made
 
-    def _source(self, case: Case, name: str) -> Made:
+    def source(self, case: Case, name: str) -> Made:
         source = case.render(case.sources[name], case.values(self._given))
         key = rundir.content_id(name, source.model_dump(), case.folder)
         if key not in self._made:

@@ -20,7 +20,11 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
     first = records[0]
     hosts = [record["host"] for record in records if "host" in record]
     started = first.get("started", submitted)
-    facts = {"host": first.get("host"), "machine": first.get("machine")}
+    facts = {
+        "host": first.get("host"),
+        "machine": first.get("machine"),
+        "partition": first.get("partition") or None,
+    }
     if job.target.launcher != "local" and "started" in first:
         facts["queue_seconds"] = round(max(started - submitted, 0), 3)
     env = {**first.get("env", {}), **job.env}

@@ -23,6 +23,7 @@ from stepwatch.flows.execute.detach import require_scheduler, submit_all
 from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.flight import was_interrupted
 from stepwatch.flows.execute.recovery import cancel, clear_abandoned
+from stepwatch.flows.experiments.code import Code
 from stepwatch.flows.experiments.journal import Journal, as_kept, claim
 from stepwatch.flows.experiments.keeping import Keeper
 from stepwatch.flows.experiments.questions import Budget, Question
@@ -123,6 +124,7 @@ class Runner:
         """The ids of the runs that the strategy has been told."""
         self._question, self._journal, self._detach, self._stores = question, journal, controls.detach, stores
         self._builder, self._context_of = Builder(self.display), cache(current_context)
+        self._code = Code(self._builder)
         self._asked: Counter[str] = Counter()
         self._checked: set[str] = set()
         self._said: set[str] = set()
@@ -209,8 +211,14 @@ class Runner:
             self._journal.let_go()
 
     def _place(self, request: Request) -> tuple[str, int]:
-        """Where the journal has the run: under its case, and at how often that has been asked for before."""
-        key = _key(request.case)
+        """Where the journal has the run: under its case and code, and at how often that has been asked for before."""
+        case = _key(request.case)
+        key = f"{case} {self._code.of(request.case)}"
+        if outdated := [each for each in self._journal.runs if each.startswith(case) and each != key]:
+            self._say_once("the code has changed since the earlier runs, so they are made again")
+            del self._journal.seconds[self._rounds :]
+            for each in outdated:
+                del self._journal.runs[each]
         self._asked[key] += 1
         ids = self._journal.runs.setdefault(key, [])
         ids += [None] * (self._asked[key] - len(ids))

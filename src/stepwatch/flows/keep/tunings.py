@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
@@ -11,10 +11,8 @@ from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Note
 from stepwatch.model.tuning import Tuning, tuning_to_json
 
-
-@dataclass(frozen=True, kw_only=True)
-class _TuningRecord(Tuning):
-    format: Literal[1] = 1
+FORMAT = 1
+"""History: 1 is the first."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,9 @@ class Tunings:
 
 
 def keep_tuning(tuning: Tuning) -> None:
-    records.write(_folder() / f"{tuning.id}.json", {"format": 1, **run_masker().data(tuning_to_json(tuning))})
+    records.write(
+        _folder() / f"{tuning.id}.json", {"format": FORMAT, **run_masker().data(tuning_to_json(tuning))}
+    )
 
 
 def finished_tunings() -> Tunings:
@@ -34,10 +34,16 @@ def finished_tunings() -> Tunings:
     warnings = []
     for path in sorted(_folder().glob("*.json")):
         try:
-            tunings += filter(None, [records.read(path, _TuningRecord, run_masker().data)])
+            tunings += filter(None, [records.read(path, Tuning, _of_this_format)])
         except UserError as error:
             warnings.append(Note("damaged-tuning", str(error)))
     return Tunings(sorted(tunings, key=lambda tuning: tuning.finished.timestamp(), reverse=True), warnings)
+
+
+def _of_this_format(document: dict[str, Any]) -> Any:
+    if document["format"] != FORMAT:
+        raise ValueError("another format")
+    return run_masker().data(document)
 
 
 def _folder() -> Path:
