@@ -12,6 +12,8 @@ import os
 import re
 import shutil
 import sqlite3
+import struct
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -46,8 +48,8 @@ from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
 from stepwatch.readers import accelerators
 from stepwatch.readers.bytes.grouping import grouped
 from stepwatch.readers.bytes.sources import InputFile, sources
+from stepwatch.readers.dialect import typed
 from stepwatch.readers.documents import spelling
-from stepwatch.readers.logs.survey import survey
 from stepwatch.readers.profiles.categories import categoriser
 from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
 from stepwatch.reports.terminal.runs import runs_table
@@ -66,6 +68,8 @@ from tests.reading.logs import header, maxtext, stamped, tarred, write, zipped
 from tests.reading.test_described import FOLD, MINE, TIMED_BY_STAMPS, litgpt
 from tests.reading.test_described import STEPS as DESCRIBED
 from tests.reading.test_events import ENCODINGS, packed, training
+from tests.reading.test_general import TIMED as GENERAL
+from tests.reading.test_general import log as general_log
 from tests.reading.test_steps_and_totals import SUMMARY, dicts
 from tests.reading.test_steps_and_totals import header as announced
 from tests.reading.test_trainers import LINES
@@ -143,10 +147,60 @@ def bars_and_dictionaries():
     ]
 
 
-def unrecognised(data):
-    """Whatever pattern is suggested must be one."""
-    found = survey([data])
-    return [re.compile(each.pattern) for each in (found.steps, found.bar) if each]
+def general_logs():
+    lines = [*GENERAL.values(), "Epoch {e}/3\n{now} batch {i}/20 loss 2.5"]
+    return [
+        *("\n".join(general_log(line, count=4, length=20)) for line in lines),
+        "".join(f"it [{n}/9] loss=2.5 took 5ms\n 5%|#| {n}/9 [00:01<00:09, 2.0s/it]\n" for n in range(4)),
+        "Epoch 1/2\n9/9 [==] - 3s 327ms/step - loss: 2\nEpoch 2/2\n9/9 [==] - 9s 1s/step - loss: 2",
+    ]
+
+
+def wandb_records(data):
+    """As `event_records`."""
+    framed = [b":W&B\xe1\xbe\0"]
+    for record in data[:30_000].split(b"|||"):
+        framed += [struct.pack("<IHB", zlib.crc32(b"\1" + record), len(record), 1), record]
+    return log(b"".join(framed))
+
+
+def wandb_run():
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    def items(**values):
+        return [{"key": key, "value_json": json.dumps(value)} for key, value in values.items()]
+
+    records = [
+        Record(run={"run_id": "a", "config": {"update": items(optimizer={"lr": 0.1})}}),
+        *(Record(history={"item": items(_step=n, _timestamp=1.7e9 + n, loss=2.5)}) for n in range(4)),
+        Record(exit={"exit_code": 1}),
+    ]
+    return [b"|||".join(record.SerializeToString() for record in records)]
+
+
+def mlflow_folder(data):
+    for name, content in zip(("meta.yaml", "params/lr", "metrics/loss"), data.split(b"|||"), strict=False):
+        write(f"mlruns/0/{'a' * 32}/{name}", content)
+    return shown(analyze(["mlruns"]))
+
+
+def mlflow_database(data):
+    """The tables are sound, and their values are damaged."""
+    Path("mlflow.db").unlink(missing_ok=True)
+    with closing(sqlite3.connect("mlflow.db")) as database, database:
+        database.execute("CREATE TABLE runs (run_uuid, name, status, start_time, lifecycle_stage)")
+        database.execute("CREATE TABLE params (run_uuid, key, value)")
+        database.execute("CREATE TABLE metrics (run_uuid, key, step, timestamp, value, is_nan)")
+        for table, *cells in (line.split(",") for line in data.decode(errors="replace").split("\n")):
+            values = [None if cell == "null" else typed(cell) for cell in cells]
+            with suppress(sqlite3.Error, ValueError, OverflowError):
+                database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+    return shown(analyze(["mlflow.db"]))
+
+
+def arrivals(data):
+    write("run/nodes/rank0.jsonl", data)
+    return shown(analyze([write("run/logs/rank0.log", [f"step {n} loss 2" for n in range(4)])]))
 
 
 def live(data):
@@ -323,10 +377,28 @@ TARGETS = {
     "log": Target(log, logs, ("public/*/*.log", "traps/*.log", "captured/*eval/metrics.jsonl")),
     "described": Target(log, described_logs, ("field/*.log",)),
     "bars": Target(log, bars_and_dictionaries, ("field/*bar*.log",)),
-    "unrecognised": Target(
-        unrecognised,
-        lambda: ["".join(f"it [{n}/9] loss=2.5 took 5ms\n 5%|#| {n}/9 [00:01<\n" for n in range(4))],
+    "general": Target(log, general_logs, ("wild/*.log",)),
+    "step_table": Target(
+        lambda data: shown(analyze([write("steps.csv", data)])),
+        lambda: [
+            "step,date,loss,dt_ms\n" + "".join(f"{n},2026-03-01 12:00:0{n},2.5,1000\n" for n in range(4))
+        ],
     ),
+    "wandb_records": Target(wandb_records, wandb_run),
+    "mlflow_folder": Target(
+        mlflow_folder,
+        lambda: [
+            "run_name: a\nstatus: 3\nstart_time: 1700000000000|||0.1|||1700000001000 2.5 0\n1700000002000 2 1"
+        ],
+    ),
+    "mlflow_database": Target(
+        mlflow_database,
+        lambda: [
+            "runs,a,b,FINISHED,1700000000000,active\nparams,a,lr,0.1\n"
+            + "".join(f"metrics,a,loss,{n},170000000{n}000,2.5,0\n" for n in range(3))
+        ],
+    ),
+    "arrivals": Target(arrivals, lambda: ['{"arrived": "1 10.5 2 11.5"}\n{"arrived": "3 12.5 4 13.5"}\n']),
     "trainers_file": Target(
         table_in("STEPWATCH_TRAINERS", lambda: log("\n".join(FOLD[:14]).encode())), lambda: [MINE]
     ),

@@ -97,7 +97,7 @@ def test_a_month_in_short(cli, server, chat):
         assert verdict["failed"] == expected, (night, verdict)
         if pace > 2:
             assert [(each["key"], each["after"]) for each in verdict["suspects"]] == [("commit", slow)]
-    outcomes = [run.outcome for run in Workspace(os.environ["STEPWATCH_STORE"]).find(["rule=steady/1"])]
+    outcomes = [run.outcome for run in Workspace(os.environ["STEPWATCH_STORE"]).find(["rule=steady/2"])]
     assert (len(outcomes), [each for each in outcomes if each != "ok"]) == (
         NIGHTS,
         ["diverged", "failed", "diverged"],

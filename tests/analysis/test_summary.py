@@ -41,10 +41,19 @@ def test_a_falsely_fast_step_is_warm_up_and_a_stray_one_is_an_outlier():
         ([9, *[1.0] * 20, *[1.3] * 25], 1),
         ([9, 4, *[1.3] * 20, *[1.0] * 25], 2),
         ([9, 0.3, 5], 3),
+        ([1.25, 1.0, 1.0, 1.0, 1.2], 1),
     ],
 )
 def test_warm_up(seconds, warmup):
     assert summary_of(seconds).warmup == tuple(range(warmup))
+
+
+@pytest.mark.parametrize("unsettled", [[3, 2, 1.6, 1.3], [1.5, 1.6, 1.5, 1.6, 1.5]])
+def test_a_profile_right_after_warm_up_keeps_no_unsettled_step(unsettled):
+    seconds = [9, *unsettled, *[2.5] * 5, *[1.0] * 9]
+    profile = dict.fromkeys(range(len(unsettled) + 1, len(unsettled) + 6), "profile")
+    summary = summarize(replace(Steps.of(range(len(seconds)), seconds), events=profile), {}).summary
+    assert (summary.step_time.max, summary.profiled) == (1, tuple(profile))
 
 
 def test_a_stall_stays_in_and_its_near_zero_neighbour_is_never_the_minimum():

@@ -142,7 +142,7 @@ def test_perf_runs_read_back_though_the_old_uploader_misdated_new_year(cli, sql)
     sql("INSERT INTO perf_runs (id, model_name) VALUES (9, 'empty')")
     found = cli.json("import", "rocm-jax-db", status=2)
     (run,) = found["runs"]
-    assert (run["name"], run["labels"], run["rule"]) == ("train_dense", {"jax": "0.8.2"}, "steady/1")
+    assert (run["name"], run["labels"], run["rule"]) == ("train_dense", {"jax": "0.8.2"}, "steady/2")
     assert (run["step_time"]["min"], run["step_time"]["max"], run["time"][:10]) == (2.0, 2.0, "2025-12-31")
     assert (run["suspects"]["rocm"], run["suspects"]["python"]) == ("7.2.0", "3.12")
     assert "perf_runs:9: it has no rows" in found["problems"][0]

@@ -5,6 +5,7 @@ from functools import reduce
 
 import pytest
 
+from stepwatch.errors import UserError
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.wire import run_to_json
 
@@ -58,7 +59,7 @@ def unmet_expectations(entry, run):
             yield f"{path} is {value!r}, not {wanted}"
 
 
-@pytest.mark.parametrize("part", ["public", "captured", "traps", "field"])
+@pytest.mark.parametrize("part", ["public", "captured", "traps", "field", "wild"])
 def test_every_file_agrees_with_its_manifest(shared, part):
     folder = shared / "corpus" / part
     entries = json.loads((folder / "MANIFEST.json").read_text())
@@ -71,3 +72,13 @@ def test_every_file_agrees_with_its_manifest(shared, part):
     ]
     assert entries
     assert not wrong, "\n".join(wrong)
+
+
+def test_an_event_file_with_only_hyperparameters_is_no_run(shared):
+    with pytest.raises(UserError, match="no training step"):
+        analyze([str(shared / "corpus/wild/hyperparameters-only")])
+
+
+def test_our_own_gpu_logs_name_their_gpu(shared):
+    (run,) = analyze([str(shared / "corpus/gpu/flash/train.log")])
+    assert (run.facts["accelerator"], run.summary.metrics["mfu"]) == ("H100", pytest.approx(0.409, abs=0.005))

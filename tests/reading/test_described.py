@@ -30,7 +30,6 @@ STEPS = {
     "timing/steps_per_second=0.5, timing/target_tokens_per_second_per_core=1000, z_loss=0.01\n"
     "logging_writer.py:48] [{n}] collection=training_eval/c4 loss=9, timing/steps_per_second=7",
     "deepspeed": "steps: {n} loss: 2.5000 iter time (s): 2.000 samples/sec: 16.000",
-    "neuronx-distributed": "step {n} step_time 2.0s throughput 3 seq/s loss 2.5",
 }
 TIMED_BY_STAMPS = {
     "nemo-automodel": "| INFO | root | step {n} | epoch 0 | loss 2.5000 | grad_norm 1.0 | lr 1e-05 | mem 41.20 GiB | "

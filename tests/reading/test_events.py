@@ -123,4 +123,4 @@ def test_tag_patterns_and_exclusion_wins(cli):
     options = ("--include-tag", "perf/", "--include-tag", "learning/g", "--exclude-tag", ".*norm")
     (run,) = cli.json("analyze", file, "--per-step", *options)["runs"]
     assert set(run["per_step"]["columns"]) == {"time"}
-    assert "no scalars" in cli("analyze", file, "--include-tag", "loss", status=2).stderr
+    assert "no training step" in cli("analyze", file, "--include-tag", "loss", status=2).stderr

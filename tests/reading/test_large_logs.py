@@ -16,7 +16,7 @@ from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.readers.logs.attempts import attempts_in
 from stepwatch.readers.logs.lanes import Lanes
 from stepwatch.readers.logs.log import LogReader
-from stepwatch.readers.logs.prefixes import Clock, rank_of
+from stepwatch.readers.logs.prefixes import TimestampReader, rank_of
 from stepwatch.readers.logs.reading import readings
 from stepwatch.trainers import common, registry
 from tests.reading.logs import header, maxtext, run_of, stamped, write
@@ -81,13 +81,13 @@ def test_steps_are_found_in_the_middle_of_a_huge_line():
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 200_000_000), st.sampled_from(".,"))))
 def test_a_prefix_that_was_seen_before_is_read_alike(prefixes):
-    clock = Clock(0)
+    clock = TimestampReader(0)
     for rank, micros, mark in prefixes:
         minute, second = divmod(micros / 1e6, 60)
         prefix = f"{rank}: 2026-03-01 12:{minute:02.0f}:{second:09.6f}+02:00 x".replace(".", mark)
         assert clock.rank_and_time(prefix) == (
             rank_of(prefix),
-            pytest.approx(Clock(0).read(prefix), abs=1e-6),
+            pytest.approx(TimestampReader(0).read(prefix), abs=1e-6),
         )
 
 
@@ -110,7 +110,7 @@ def test_an_error_in_a_worker_is_raised_here_and_leaves_no_process():
             raise UserError("five")
         return os.getpid()
 
-    results, workers = in_parallel(work, range(9), []), set()
+    results, workers = in_parallel(work, range(9)), set()
     with pytest.raises(UserError, match="five"):
         workers.update(results)
     for worker in workers - {os.getpid()}:

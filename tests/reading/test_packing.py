@@ -135,7 +135,6 @@ def test_a_bucket_is_read_like_a_folder():
         (bytes(range(256)) * 40, "binary"),
         (b"\0" * 4096, "binary"),
         (b"hello\nno error here\n", "no training steps"),
-        ("\n".join(header(steps=10)).encode(), "no training steps"),
         (b"\x1f\x8b\x08 not really", "damaged"),
         (b"PK\x03\x04 not really", "cannot be unpacked"),
         (zipped(**{"notes.txt": "hello"}), "no training steps"),

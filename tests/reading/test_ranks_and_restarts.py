@@ -36,6 +36,19 @@ def test_ranks_that_flush_in_blocks_are_one_run(seed, told_by):
     assert (len(run.steps), run.summary.warmup) == (20, (0, 1))
 
 
+@pytest.mark.parametrize("ranks", [2, 8])
+@pytest.mark.parametrize("size", [3, 7, 12])
+def test_buffered_ranks_with_neither_labels_nor_times_are_one_run(ranks, size):
+    def job(first=0):
+        lines = [*header(steps=first + 20), *maxtext(first=first)]
+        return [line for at in range(0, 22, size) for _ in range(ranks) for line in lines[at : at + size]]
+
+    run = run_of(job())
+    assert (len(run.steps), run.outcome, codes(run), run.facts.get("restarts")) == (20, "ok", [], None)
+    assert run_of([*job(), *job(first=10)]).facts["restarts"] == 1
+    assert len(runs_of([*job(), *job()])) == 2
+
+
 def test_the_slow_rank_is_named():
     run = run_of(interleaved([maxtext([t * (1.1 if rank == 2 else 1) for t in TIMES]) for rank in range(4)]))
     assert run.facts["lagging_rank"] == 2

@@ -13,7 +13,7 @@ from tqdm import std as tqdm
 
 from stepwatch.errors import UserError
 from stepwatch.readers.dialect import Dialect, sample
-from stepwatch.readers.logs.prefixes import Clock
+from stepwatch.readers.logs.prefixes import TimestampReader
 from stepwatch.trainers import registry
 from tests.conftest import Cli
 from tests.reading.logs import codes, header, maxtext, run_of, runs_of, stamped, write
@@ -104,7 +104,7 @@ def test_hidden_profiler_steps_count_but_are_left_out():
     assert (run.summary.count, run.summary.profiled, run.in_baseline) == (20, (10, 11, 12, 13), False)
 
 
-@pytest.mark.parametrize(("early", "warmup"), [((0.2, 0.2), 3), ((0.325, 0.313), 7)], ids=["quiet", "busy"])
+@pytest.mark.parametrize(("early", "warmup"), [((0.2, 0.2), 3), ((0.325, 0.313), 5)], ids=["quiet", "busy"])
 def test_profiled_steps_are_left_out_once_however_long_warm_up_lasts(early, warmup):
     settled = [0.208, 0.241, 0.194, 0.194, 0.206, 0.197, 0.202, 0.198, 0.191, 0.235]
     times = [0.096, 0.731, 0.052, *early, 0.49, 0.032, 0.232, 0.612, 0.019, *settled]
@@ -145,7 +145,7 @@ def test_a_clock_of_whole_seconds_still_times_short_steps():
 )
 def test_timestamps(line, expected):
     noon = 1772366400
-    assert Clock(noon + 90 * 86400).read(line) == noon + expected
+    assert TimestampReader(noon + 90 * 86400).read(line) == noon + expected
 
 
 @pytest.mark.parametrize(("usual", "interval"), [(0.02, 0.1), (0.4, 0.1), (7, 0.1)])

@@ -29,6 +29,15 @@ def prepare() -> None:
         sys.excepthook = _end_on_a_bug
 
 
+def import_numpy_without_threads() -> None:
+    """OpenBLAS starts a thread for each core as it loads, and they spin. No job may inherit the variable."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        import numpy  # noqa: F401
+
+        del os.environ["OPENBLAS_NUM_THREADS"]
+
+
 class _Stream(io.FileIO):
     """The command goes on when its reader has gone, as `head` does, or when only a message is lost."""
 

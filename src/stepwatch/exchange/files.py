@@ -17,6 +17,7 @@ from stepwatch.readers.bytes.unpacking import unpacked_name
 from stepwatch.readers.documents.json_document import parse_documents
 from stepwatch.readers.documents.spelling import DateOrder, Decimal
 from stepwatch.readers.documents.tables import Columns, Table, find_header, parse_table, table_of
+from stepwatch.readers.trackers.step_table import has_steps
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,10 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
         text, notes = saved.read_text(path)
         table = parse_table(str(path), text, kind[0], decimal=hints.decimal, dates=hints.dates)
         reading = kind[1](table, hints)
-    elif Path(unpacked_name(path.name.lower())).suffix in _TABLE_SUFFIXES:
+    elif Path(unpacked_name(path.name.lower())).suffix in _TABLE_SUFFIXES and not has_steps(head):
         first = saved.read_text(path).text.strip().partition("\n")[0][:80]
         raise UserError(
-            f"{path}: no header row with the columns date, name and value, nor one of perf.csv, "
+            f"{path}: no header row with the columns date, name and value, or step, nor one of perf.csv, "
             f"ci_model_runs or run_history. The file begins {first!r}."
         )
     else:

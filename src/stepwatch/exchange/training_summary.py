@@ -11,7 +11,7 @@ from typing import Any
 from stepwatch.errors import UserError
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes.text import plain
-from stepwatch.readers.logs.prefixes import Clock
+from stepwatch.readers.logs.prefixes import TimestampReader
 
 _LINE = re.compile(
     r"(?P<day>[IWEF]\d{4}) +(?P<clock>\d\d:\d\d:\d\d(?:\.\d+)?)"
@@ -78,7 +78,7 @@ def _figure(payload: Mapping[str, Any], key: str, absent: float | None = None) -
 
 def _timestamp(line: str, now: datetime) -> datetime:
     """To the millisecond, and with no zone, as the table has it."""
-    seconds = Clock(now.timestamp()).read(line)
+    seconds = TimestampReader(now.timestamp()).read(line)
     if seconds is None:
         raise ValueError(line)
     moment = datetime.fromtimestamp(seconds, timezone.utc)

@@ -41,6 +41,7 @@ RETURNED_BYTES = 32 << 20
 """How much of its files, compressed, a pod sends through its log."""
 OWN_SECRETS = ("STEPWATCH_STORE", "STEPWATCH_STORE_PASSWORD", "STEPWATCH_WEBHOOK", "ROCM_JAX_DB_PASSWORD")
 """A job gets one of stepwatch's own credentials only by naming it as a secret."""
+_MOST_ARRIVALS = 200_000
 _GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")
 _RECORD = re.compile(re.escape(MARK) + rb"(\{.*\})\r?\n")
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -138,10 +139,49 @@ class Sampler:
             os.killpg(self._process.pid, signal.SIGKILL)
 
 
+class ArrivalClock:
+    """Notes when each line of the log, and each draw of a progress bar, began to arrive.
+
+    A record lists pairs: how many of those had begun, and the time.
+    """
+
+    def __init__(self, before: int) -> None:
+        self._ended, self._begun = before, before
+        self._pairs: list[str] = []
+        self._left = _MOST_ARRIVALS
+        self._offset = time.time() - time.monotonic()
+        self._reported = time.monotonic()
+
+    def count(self, lines: bytes) -> None:
+        """Take note of what goes into the log."""
+        self._ended += line_ends(lines)
+
+    def note(self, data: bytes, now: float) -> None:
+        """Its whole lines have been counted. The rest is held back until its line ends."""
+        begun = self._ended + (not data.endswith((b"\n", b"\r")))
+        if begun > self._begun and self._left:
+            self._begun, self._left = begun, self._left - 1
+            self._pairs.append(f"{begun} {self._offset + now:.5f}")
+
+    def take(self, at_once: bool = False) -> str:
+        """The pairs since the last record, if it is time for another."""
+        if not (at_once or len(self._pairs) >= 400 or time.monotonic() - self._reported > 30):
+            return ""
+        pairs, self._pairs, self._reported = self._pairs, [], time.monotonic()
+        return " ".join(pairs)
+
+
+def line_ends(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r")
+
+
 class Node:
     """Without a file for records, they stay in the log as marked lines."""
 
-    def __init__(self, spec: dict[str, Any], log: BinaryIO, records: BinaryIO | None) -> None:
+    def __init__(
+        self, spec: dict[str, Any], log: BinaryIO, records: BinaryIO | None, lines_before: int = 0
+    ) -> None:
+        self.arrivals = ArrivalClock(lines_before)
         self.spec, self.log, self.records = spec, log, records
         self.carried = {masking.CARRIER + name: carried(name) for name in spec["credentials"]}
         withheld = {*spec["withheld"], *OWN_SECRETS, *self.carried}.difference(spec["secrets"])
@@ -165,8 +205,10 @@ class Node:
         ready = self.spec.get("sampler") and not self.sampler and MARK + b'{"ready"' in lines
         if ready and any(shutil.which(tool, path=self.env.get("PATH")) for tool in _GPU_TOOLS):
             self.sampler = Sampler(self.spec["sampler"], self.env)
+        output, records = split_records(lines)
+        self.arrivals.count(output)
         if self.records:
-            lines, records = split_records(lines)
+            lines = output
             self.records.write(records)
             self.records.flush()
         self.log.write(lines)
@@ -174,6 +216,11 @@ class Node:
 
     def record(self, **record: Any) -> None:
         self.write(MARK + json.dumps(record).encode() + b"\n")
+
+    def record_arrivals(self, at_once: bool = False) -> None:
+        pairs = self.arrivals.take(at_once)
+        if pairs:
+            self.record(arrived=pairs)
 
     def stop_sampling(self) -> None:
         if self.sampler:
@@ -284,7 +331,11 @@ class Node:
                 process.wait(wait)
         elif select.select([pipe], [], [], wait)[0]:
             data = os.read(pipe.fileno(), 1 << 16)
+            now = time.monotonic()
             self.write(self.output.feed(data))
+            if data:
+                self.arrivals.note(data, now)
+            self.record_arrivals()
             if not data:
                 pipe.close()
             return bool(data)
@@ -307,6 +358,7 @@ class Node:
         while self.pump(process, 0) and time.monotonic() < until:
             pass
         self.write(self.output.feed(b""))
+        self.record_arrivals(at_once=True)
 
     def signal(self, process: subprocess.Popen[bytes], number: int) -> bool:
         """Signal the process and its tree, and say whether any of it is there."""
@@ -326,8 +378,10 @@ def main(spec: dict[str, Any]) -> int:
     with contextlib.ExitStack() as files:
         if spec["folder"]:
             folder, rank = Path(spec["folder"]), rank_of(spec)
-            log = files.enter_context((folder / "logs" / f"rank{rank}.log").open("ab"))
-            node = Node(spec, log, files.enter_context((folder / "nodes" / f"rank{rank}.jsonl").open("ab")))
+            log = files.enter_context((folder / "logs" / f"rank{rank}.log").open("a+b"))
+            records = files.enter_context((folder / "nodes" / f"rank{rank}.jsonl").open("ab"))
+            log.seek(0)  # an earlier attempt may have written to it
+            node = Node(spec, log, records, sum(map(line_ends, iter(lambda: log.read(1 << 20), b""))))
         else:
             node = Node(spec, sys.stdout.buffer, None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):

@@ -82,7 +82,7 @@ class Summary:
     """The figures of a run, and the rule that made them."""
 
     rule: str
-    """`steady/1` for the warm-up rule, `fixed/N` for `--warmup N`, or the name of another tool's rule."""
+    """`steady/N` for a version of the warm-up rule, `fixed/N` for `--warmup N`, or the name of another tool's rule."""
     count: int = 0
     """Distinct step numbers."""
     first: int | None = None

@@ -26,7 +26,7 @@ class Depth(IntEnum):
 
 
 @dataclass(frozen=True)
-class Cause:
+class FailureCause:
     code: str
     outcome: Outcome
     depth: Depth
@@ -46,7 +46,7 @@ class Quote:
 
 @dataclass(frozen=True)
 class Symptom:
-    cause: Cause
+    cause: FailureCause
     text: str
     file: str
     line: int

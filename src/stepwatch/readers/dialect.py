@@ -36,6 +36,10 @@ FROM_CLOCK, ESTIMATED, COUNTED, UNCONFIRMED, UNFINISHED = (
 )
 """Columns by which a dialect tells how sure its steps are. Their times come from a clock, or are scaled up from part
 of a step; their numbers only count the lines; nothing shows that they are training; its closing line is missing."""
+ARRIVED = "_arrived"
+"""When the line reached the stepwatch that launched the job, in seconds."""
+DISSENT, CONTESTED = "_dissent", "_contested"
+"""Where a log's clocks disagree: the seconds a step by the one that was not taken, and by the one that it contests."""
 PART = "_part"
 """Marks a sample that is no step of its own, for `prepare` to use: a line of a block, or of a header."""
 
@@ -74,7 +78,7 @@ class Dialect:
     name: str
     lines: tuple[LineFormat, ...] = ()
     trainer: str | None = None
-    """What to call it in a run, if not `name`: one trainer may need several dialects."""
+    """What to call it in a run, if not `name`: one trainer may need several dialects. Empty for no name."""
     block: tuple[LineFormat, ...] = ()
     """Further lines of a step. They are looked for only where one of `lines` has shown."""
     document: tuple[str, Callable[[bytes], Iterable[Sample]]] | None = None

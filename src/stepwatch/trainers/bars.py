@@ -8,19 +8,19 @@ import numpy as np
 
 from stepwatch.model.durations import seconds_in
 from stepwatch.model.run import Facts
-from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import FROM_CLOCK, NUMBER, Rows, Sample, column, numbers
-from stepwatch.readers.logs.timing import seconds_from_clock
+from stepwatch.model.steps import Floats, Mask
+from stepwatch.readers.dialect import FROM_CLOCK, NUMBER, Rows, Sample, column, numbers, select
+from stepwatch.readers.logs.clocks import line_clock, resolution_of, seconds_from_clock
 from stepwatch.readers.patterns import lazy_pattern
 
-NEEDLES = ("it/s", "s/it")
+NEEDLES = ("it/s", "s/it", "step/s", "s/step", "batch/s", "s/batch")
 NOT_TRAINING = lazy_pattern(r"(?i)eval|valid|\bval\b|\btest|predict|sanity|infer|generat|sampl(?:e|ing)\b")
 """In the title of a bar."""
 EPOCH = lazy_pattern(r"(?i)\bepoch[: \[(#]{0,3}(?P<epoch>\d+)(?: ?/ ?(?P<epochs>\d+))?(?!\d*$)")
 """In what stands before a bar. The number that ends that is the percentage."""
 _BAR = lazy_pattern(
     r"%(?:\|[^|]{0,900}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
-    r"(?P<rate>[\d.]+)(?P<unit>it/s|s/it)(?P<postfix>[^\]]*)\]"
+    r"(?P<rate>[\d.]+)(?P<unit>(?:it|step|batch)/s|s/(?:it|step|batch))(?P<postfix>[^\]]*)\]"
 )
 _OPENED = lazy_pattern(r"%(?:\|[^|]{0,900}\|)? *0/(\d+) \[00:00<\?")
 _PREFIX = lazy_pattern(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")
@@ -31,6 +31,14 @@ _LONGEST_HEADING = 160
 _SMOOTHING = 0.3
 """tqdm's default weight for the newest interval."""
 _LAST_DIGIT = 0.01
+_DELAY, _DRIFT = 2.0, 0.01
+"""Another clock is borne out if it stays within so many seconds of the elapsed time, and such a share of it."""
+_UNSMOOTHED_TICK = 0.15
+"""Undoing the smoothing triples any disturbance of the rate, and the elapsed time cannot check one short step.
+
+So the result counts as a clock of this resolution, by which short steps share their mean over three seconds,
+or over a fifth of a shorter bar.
+"""
 
 
 class Bar(NamedTuple):
@@ -62,7 +70,7 @@ def bars(text: str) -> list[Bar]:
                 "step": float(bar["step"]),
                 "total": float(bar["total"]),
                 "_elapsed": elapsed_seconds(bar["elapsed"]),
-                "_shown": 1 / shown if bar["unit"] == "it/s" else shown,
+                "_shown": 1 / shown if bar["unit"].endswith("/s") else shown,
                 "_error": _LAST_DIGIT / shown,
             }
             found.append(Bar(heading, values, bar["postfix"]))
@@ -87,41 +95,57 @@ def _title(heading: str) -> str:
 
 
 def times(rows: Rows, facts: Facts) -> Rows:
-    """Step times. The elapsed time is in whole seconds, and the rate has digits but is smoothed: use both."""
-    if "_shown" not in rows:
+    """Step times, by the finest clock that each bar's elapsed time bears out."""
+    drawn = np.flatnonzero(np.isfinite(column(rows, "_shown")))
+    if not len(drawn):
         return {}
     seconds = np.full(len(rows["step"]), np.nan)
     count = rows.get("_count", rows["step"])
-    for part in np.split(np.arange(len(count)), np.flatnonzero(np.diff(count) < 0) + 1):  # a bar an epoch
-        seconds[part] = _one_bar(
-            count[part], *(column(rows, name)[part] for name in ("_elapsed", "_shown", "_error"))
-        )
+    for part in np.split(drawn, np.flatnonzero(_begins_again(count[drawn], rows["_elapsed"][drawn])) + 1):
+        seconds[part] = _one_bar(select(rows, part), count[part])
     return {"seconds": seconds, FROM_CLOCK: seconds}
 
 
-def _one_bar(step: Floats, elapsed: Floats, shown: Floats, error: Floats) -> Floats:
-    since_start = step * shown
-    if (np.abs(since_start - elapsed - 0.5) <= 0.5 + since_start * error).all() and np.ptp(shown) > 0:
-        # The rate is the mean since the bar began, which makes it a finer clock.
+def _begins_again(count: Floats, elapsed: Floats) -> Mask:
+    return (np.diff(count) <= 0) | (np.diff(elapsed) < 0)
+
+
+def _one_bar(rows: Rows, count: Floats) -> Floats:
+    """The elapsed time is in whole seconds. The rate has digits, but is a mean of one of two kinds."""
+    step, elapsed, shown, error = (rows[name] for name in ("step", "_elapsed", "_shown", "_error"))
+    printed = line_clock(rows)
+    if len(step) > 1 and resolution_of(printed) == 0 and np.ptp(printed - elapsed) <= _DELAY:
+        return seconds_from_clock(step, printed, 0)
+    since_start = count * shown
+    if (np.abs(since_start - elapsed - 0.5) <= 0.5 + since_start * error).all() and (
+        np.ptp(shown) > 0 or len(step) == 1
+    ):
         tick = float(np.max(since_start * error))
-        clock, tick = (since_start, tick / 2) if tick < 1 else (elapsed, 1.0)
-        return seconds_from_clock(np.append(0, step), np.append(0, clock), tick)[1:]
-    coarse = seconds_from_clock(step, elapsed, 1.0)
-    counts = np.diff(step, prepend=step[0] - 1)
-    # tqdm shows a moving average of intervals over a moving average of counts. Undo it.
-    weight = np.empty(len(step))
-    average = 0.0 if step[0] <= 1 or elapsed[0] <= shown[0] + 1 else float(np.median(counts))
+        clock, tick = (np.maximum.accumulate(since_start), tick / 2) if tick < 1 else (elapsed, 1.0)
+        return seconds_from_clock(np.append(step[0] - count[0], step), np.append(0, clock), tick)[1:]
+    intervals = _unsmoothed(count, elapsed, shown, error)
+    clock = np.cumsum(intervals)
+    if len(step) < 2 or np.ptp((clock - elapsed)[1:]) > _DELAY + _DRIFT * np.ptp(elapsed):
+        return seconds_from_clock(step, elapsed, 1.0)  # the bar is smoothed some other way
+    seconds = seconds_from_clock(step, clock, min(_UNSMOOTHED_TICK, np.ptp(clock) / 100))
+    if count[0] == 1:
+        seconds[0] = intervals[0]
+    return seconds
+
+
+def _unsmoothed(count: Floats, elapsed: Floats, shown: Floats, error: Floats) -> Floats:
+    """The time between draws. tqdm shows a moving average of those over a moving average of the counts."""
+    counts = np.diff(count, prepend=count[0] - 1)
+    weight = np.empty(len(count))
+    average = 0.0 if count[0] <= 1 or elapsed[0] <= shown[0] + 1 else float(np.median(counts))
     before = average
-    for row, count in enumerate(counts.tolist()):
-        weight[row] = average = _SMOOTHING * count + (1 - _SMOOTHING) * average
+    for row, added in enumerate(counts.tolist()):
+        weight[row] = average = _SMOOTHING * added + (1 - _SMOOTHING) * average
     smoothed = shown * weight
-    interval = (smoothed - (1 - _SMOOTHING) * np.append(shown[0] * before, smoothed[:-1])) / _SMOOTHING
+    undone = (smoothed - (1 - _SMOOTHING) * np.append(shown[0] * before, smoothed[:-1])) / _SMOOTHING
     rounding = smoothed * error / _SMOOTHING
-    gap = np.diff(elapsed, prepend=elapsed[0] - interval[0])
-    agrees = (interval > 2 * rounding) & (np.abs(interval - gap) <= 1 + rounding)
-    undone = np.where(agrees, interval / counts, np.nan)
-    if np.ptp(elapsed) >= 10 and abs(
-        np.nansum((undone * counts)[1:]) - gap[1:][agrees[1:]].sum()
-    ) > 2 + 0.1 * np.ptp(elapsed):
-        return coarse  # the bar is smoothed some other way
-    return np.where(agrees, undone, coarse)
+    gap = np.diff(elapsed, prepend=elapsed[0] - undone[0])
+    intervals = np.where((undone > 2 * rounding) & (np.abs(undone - gap) <= 1 + rounding), undone, gap)
+    # tqdm draws ten times a second. Several steps in a longer gap mean that draws were lost, with their averages.
+    as_shown = shown * counts
+    return np.where((counts > 1) & (gap > 1) & (np.abs(as_shown - gap) <= 1), as_shown, intervals)

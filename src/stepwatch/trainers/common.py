@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.readers.dialect import LineFormat, Observation, clue
+from stepwatch.trainers import plain
 
 _PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "half": "fp16"}
 
@@ -21,10 +22,14 @@ _AMD_DEVICES = {
     "75a3": "MI355X",
 }
 """By PCI device id, which is all that `rocm-smi` shows of a card. MI250 and MI250X share theirs."""
+_TPU_BY_MEMORY = {"30.7": "TPU v4", "15.7": "TPU v5e", "95.7": "TPU v5p", "31.2": "TPU v6e", "94.7": "TPU7x"}
+_VENDORS = {"TPU": "google", "cuda": "nvidia", "rocm": "amd"}
 _FIRST_GPU = (
     r"\| +0  ((?:NVIDIA|Tesla) .+?) +O(?:n|ff) +\|",  # nvidia-smi
     r"GPU models and configuration: (?:GPU 0: )?(.+?)\s*$",  # torch.utils.collect_env
     r"(?i:\b(?:device|gpu)(?: 0| name| type)?): +((?:NVIDIA|Tesla|AMD Instinct) [\w -]{2,40}?)\s*$",
+    r"StreamExecutor (?:device \(\d+\)|\[\d+\]): (.+?), (?:Compute Capability|AMDGPU ISA)",  # XLA
+    r"name: ((?:NVIDIA|Tesla|AMD Instinct) .+?), pci bus id",  # TensorFlow
     r"You are using a CUDA device \('(.+?)'\)",  # Lightning
     r"((?:NVIDIA|Tesla) [\w -]+)\. Num GPUs",  # Unsloth
     r"(?:Card [Ss]eries:|MARKET_NAME:|\| [\da-f:.]{12})\s+(AMD Instinct [\w ]+?)(?:\s*$| +\|)",  # rocm-smi, amd-smi
@@ -44,6 +49,25 @@ def _amd_device(text: str) -> Iterator[Observation]:
     match = re.search(r"\b0 +\d+ +0x(\w{4}), +\d+ ", text)
     if match and match[1] in _AMD_DEVICES:
         yield "fact", {"accelerator": _AMD_DEVICES[match[1]]}
+
+
+def _device_memory(text: str) -> Iterator[Observation]:
+    """MaxText lists its devices with the memory that XLA may use, which tells TPUs apart."""
+    if match := re.search(r"Using \(GB\) \S+ / (\d+\.\d)\d* .* on (TPU|cuda|rocm)[_:]", text):
+        known = {"accelerator": _TPU_BY_MEMORY.get(match[1])} if match[2] == "TPU" else {}
+        yield "fact", {"vendor": _VENDORS[match[2]]} | {key: name for key, name in known.items() if name}
+
+
+def _backend(text: str) -> Iterator[Observation]:
+    """JAX's platform, which newer versions print on a line of its own."""
+    if match := re.search(r"(?:Jax Backend: |^(?: *\d+: )?)(cuda|rocm) \d{5}\s*$", text):
+        yield "fact", {"vendor": _VENDORS[match[1]]}
+
+
+def _nccl_path(text: str) -> Iterator[Observation]:
+    """Each kind of link is a suspect of its own, since the ranks print theirs in any order."""
+    if match := re.search(r"CCL INFO Channel .* via (P2P|SHM|NET)/(.*GDRDMA)?", text):
+        yield "suspect", {f"nccl_via_{'gdrdma' if match[2] else match[1].lower()}": "yes"}
 
 
 def _version(name: str, needle: str, before: str) -> LineFormat:
@@ -70,7 +94,12 @@ LINES = (
     _version("deepspeed", "DeepSpeed info: ", r"DeepSpeed info: version="),
     clue("fact", "accelerator_type: ", r"accelerator_type: (?P<accelerator>(?:v\d|tpu)[\w-]+)"),
     clue("fact", " (UUID: GPU-", r"GPU \d+: (?P<accelerator>.+?) \(UUID"),
-    clue("fact", "Backend: TFRT", r"Backend: TFRT (?P<accelerator>TPU ?\w+(?: lite)?)"),
+    clue("fact", "TFRT TPU", r"TFRT (?P<accelerator>TPU ?\w+(?: lite)?)"),
+    LineFormat("Using (GB) ", _device_memory),
+    *(LineFormat(needle, _backend) for needle in ("Backend: ", "cuda 1", "rocm 5", "rocm 6", "rocm 7")),
+    clue("suspect", "Using network ", r"[NR]CCL INFO Using network (?P<nccl_network>.*\S)"),
+    *(LineFormat(needle, _nccl_path) for needle in ("Channel 00/0 : ", "Channel 00 : ")),
+    *(LineFormat(needle, plain.announcements) for needle in ('"facts"', '"suspects"')),
 )
 
 

@@ -10,6 +10,7 @@ from stepwatch.readers.bytes.text import split_lines
 from stepwatch.readers.dialect import PART, Rows, column, select
 from stepwatch.readers.logs.lanes import Lanes
 from stepwatch.readers.logs.log import LogReader
+from stepwatch.trainers.general.layout import CounterWatch
 from stepwatch.trainers.registry import dialects, from_other_packages
 
 
@@ -19,6 +20,8 @@ class Progress:
     seconds: float | None
     remaining: int | None
     """Steps still to come, if the trainer said how many there are."""
+    recognised: bool = True
+    """A counter in unknown lines shows that the job is alive. Only the whole log tells whether it counts steps."""
 
 
 class Watcher:
@@ -32,6 +35,7 @@ class Watcher:
         self._step: float | None = None
         self._best = len(self._dialects)
         self._unnumbered = 0
+        self._unknown = CounterWatch() if pattern is None else None
 
     def feed(self, data: bytes) -> Progress | None:
         """The newest step, if this piece completed one."""
@@ -46,6 +50,10 @@ class Watcher:
             if dialect.name in samples and (rows := _whole_steps(samples[dialect.name].rows())):
                 self._best = place
                 return self._progress(rows, dialect.origin)
+        stepping = self._best < len(self._dialects) and not self._dialects[self._best].fallback
+        if self._unknown and not stepping and (counter := self._unknown.risen(whole)):
+            remaining = max(0, int(counter.total - counter.value)) if counter.total else None
+            return Progress(int(counter.value), None, remaining, recognised=False)
         return None
 
     def _progress(self, rows: Rows, origin: int | None) -> Progress | None:

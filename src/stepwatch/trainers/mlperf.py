@@ -8,6 +8,7 @@ import numpy as np
 
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
+    ARRIVED,
     FROM_CLOCK,
     Dialect,
     LineFormat,
@@ -38,7 +39,8 @@ def _record(text: str) -> Iterator[Sample | Observation]:
     key, value = record.get("key"), record.get("value")
     about: dict[str, Any] = record["metadata"] if isinstance(record.get("metadata"), dict) else {}
     place = next((about[name] for name in _PLACES if name in about), None)
-    found = {"time": record.get("time_ms"), "_place": place}
+    step = about.get("step", about.get("step_num"))
+    found = {"time": record.get("time_ms"), "_place": place, "_step": step if isinstance(step, int) else None}
     if key == "run_start":
         yield "start", {}
     if isinstance(key, str) and key in _FACTS and isinstance(value, int | str):
@@ -46,14 +48,16 @@ def _record(text: str) -> Iterator[Sample | Observation]:
         found |= {f"_{_FACTS[key]}": value} if isinstance(value, int) else {}
     elif key == "tracked_stats" and isinstance(value, dict):
         found |= {"seconds": next((value[name] for name in _TIMINGS if name in value), None)}
-        found |= {"loss": value.get("reduced_train_loss")}
+        found |= {"loss": value.get("reduced_train_loss", value.get("train_loss"))}
     elif key in ("run_start", "block_start", "block_stop"):
         found |= {"_ends" if key == "block_stop" else "_begins": 1, "_length": about.get("epoch_count")}
         found |= {"_run": int(key == "run_start"), "_in_samples": int("samples_count" in about)}
         found |= {"_in_steps": int("step" in about and "samples_count" not in about)}
+    elif key in ("eval_start", "eval_stop") and "samples_count" in about:
+        found |= {"_evaluating": int(key == "eval_start"), "_in_samples": 1}
     elif key == "run_stop" and about.get("status") == "success":
         yield "done", {}
-    if len(found) > 2:
+    if len(found) > 3:
         yield numbers({name: str(each) for name, each in found.items() if each is not None}, time=1e-3)
 
 
@@ -61,7 +65,7 @@ def _steps(rows: Rows) -> Rows:
     """Each run of a file counts in its own way."""
     # Some launchers print records again at the end.
     values = np.nan_to_num(
-        [values for name, values in rows.items() if name not in ("_line", "_rank")], nan=-1
+        [values for name, values in rows.items() if name not in ("_line", "_rank", ARRIVED)], nan=-1
     )
     rows = select(rows, np.sort(np.unique(values, axis=1, return_index=True)[1]))
     batch = carried_forward(column(rows, "_global_batch_size"))
@@ -72,6 +76,10 @@ def _steps(rows: Rows) -> Rows:
 
 def _run_steps(rows: Rows) -> Rows:
     """Logged step times if there are any; otherwise each block's duration over its steps."""
+    if not (column(rows, "_ends") == 1).any():  # it trains from one evaluation to the next
+        evaluating = column(rows, "_evaluating")
+        rows = rows | {"_ends": evaluating, "_begins": np.fmax(column(rows, "_begins"), 1 - evaluating)}
+    rows = _placed_by_steps(rows) | {"loss": carried_forward(column(rows, "loss"))}
     place, time = column(rows, "_place"), column(rows, "time")
     timed = np.isfinite(column(rows, "seconds"))
     if timed.any():
@@ -96,6 +104,22 @@ def _run_steps(rows: Rows) -> Rows:
         FROM_CLOCK: seconds,
     }
     return select(rows | blocks, ends)
+
+
+def _placed_by_steps(rows: Rows) -> Rows:
+    """In some logs a block's count of samples is its length. That shows in its not rising while the step does."""
+    ends = column(rows, "_ends") == 1
+    place, step = column(rows, "_place")[ends], column(rows, "_step")[ends]
+    if not (np.diff(step) > 0).all() or not (np.diff(place) <= 0).any():
+        return rows
+    # A block's time is logged just before its end, without the step.
+    following = carried_forward(np.where(ends, rows["_step"], np.nan)[::-1])[::-1]
+    unknown = np.full(len(ends), np.nan)
+    return rows | {
+        "_place": np.where(np.isfinite(column(rows, "seconds")), following, rows["_step"]),
+        "_in_steps": np.ones(len(ends)),
+        **dict.fromkeys(("_batch", "_tokens"), unknown),
+    }
 
 
 def _unit(counts: Floats, used: Mask, rows: Rows) -> float | None:

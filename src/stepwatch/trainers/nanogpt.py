@@ -9,7 +9,10 @@ _LOSS = rf"(?P<loss>{NUMBER})"
 
 
 def _tokens(rows: Rows, facts: Facts) -> Rows:
-    return {"tokens": np.full(len(rows["step"]), float(facts.get("tokens_per_step", np.nan)))}
+    """The header's count outranks the line's rate, which in some versions covers one micro-batch."""
+    if "tokens_per_step" not in facts:
+        return {}
+    return {"tokens": np.full(len(rows["step"]), float(facts["tokens_per_step"]))}
 
 
 def _from_running_total(rows: Rows, facts: Facts) -> Rows:
@@ -33,13 +36,15 @@ NANOGPT = Dialect(
             seconds=1e-3,
         ),
         clue("fact", "tokens per iteration", r"will be: (?P<tokens_per_step>[\d,]+)"),
+        clue("fact", "Total batch size ", r"Total batch size (?P<tokens_per_step>[\d,]+) => gradient accum"),
+        clue("fact", "total desired batch", r"total desired batch size: (?P<tokens_per_step>\d+)"),
         clue("banner", "tokens per iteration", "will be: "),
         clue("fact", "max_iters = ", r"max_iters = (?P<steps>\d+)"),
         clue("fact", "block_size = ", r"block_size = (?P<sequence_length>\d+)"),
         clue("evaluation", ", val loss "),
         clue("resume", "Resuming training from"),
     ),
-    derive=lambda rows, facts: {} if "tokens_rate" in rows else _tokens(rows, facts),
+    derive=_tokens,
 )
 
 MODDED = Dialect(

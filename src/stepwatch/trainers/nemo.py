@@ -3,7 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from stepwatch.readers.dialect import NUMBER, Dialect, LineFormat, Observation, Sample, clue, numbers
+import numpy as np
+
+from stepwatch.readers.dialect import (
+    NUMBER,
+    Dialect,
+    LineFormat,
+    Observation,
+    Rows,
+    Sample,
+    clue,
+    column,
+    numbers,
+    select,
+)
 from stepwatch.readers.patterns import lazy_pattern
 
 _FIELD = lazy_pattern(
@@ -29,11 +42,37 @@ def _step_line(text: str) -> Iterator[Sample | Observation]:
                 values |= {"step": int(bar[1]) - 1 if rounded else values["step"], "total": int(bar[2])}
             elif rounded:
                 continue
-        elif (count := re.search(r"iteration (\d+)/(\d+)", piece)) and int(count[1]) == values["step"]:
-            values["total"] = int(count[2]) + 1
+        elif count := re.search(r"iteration (\d+)/(\d+)", piece):
+            values["_printed"] = 1
+            if int(count[1]) == values["step"]:
+                values["total"] = int(count[2]) + 1
         yield values
     if batch := re.search(r"global_batch_size: (\d+)", text):
         yield "fact", {"global_batch_size": int(batch[1])}
+
+
+def _whole_steps(rows: Rows) -> Rows:
+    """Under Lightning's gradient accumulation each micro-batch has a line, with a time and a loss of its own.
+
+    Other ranks' copies of a line have the same loss, or another rank.
+    """
+    known = np.isfinite(column(rows, "_printed") * column(rows, "loss"))
+    if not known.all():
+        return rows
+    rank = np.nan_to_num(column(rows, "_rank"))
+    own = select(rows, rank == rank.min())
+    first = np.diff(own["step"], prepend=-1) != 0
+    new = first | (np.diff(own["loss"], prepend=0) != 0)
+    group = np.cumsum(first) - 1
+    parts = np.bincount(group, new)
+    if np.median(parts) < 2:
+        return rows
+    lines = np.bincount(group)
+    copies = round(float(np.median(lines / parts)))
+    seconds = np.bincount(group, own["seconds"]) / copies
+    whole = lines >= np.median(lines)  # the log may begin or end inside a step
+    last = np.append(first[1:], True)
+    return select(own, last) | {"seconds": np.where(whole, seconds, np.nan)}
 
 
 DIALECT = Dialect(
@@ -50,4 +89,5 @@ DIALECT = Dialect(
         clue("done", "`Trainer.fit` stopped"),
     ),
     tags={"seconds": "train_step_timing in s", "loss": "reduced_train_loss"},
+    prepare=_whole_steps,
 )

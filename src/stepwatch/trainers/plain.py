@@ -13,6 +13,11 @@ _NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
 """As Python's f-strings and C's printf spell them."""
 
 
+def announcements(text: str) -> list[Observation]:
+    """The facts and suspects of a line. They hold whichever trainer prints the steps."""
+    return [found for found in _read(text) if isinstance(found, tuple) and found[0] != "profile"]
+
+
 def _read(text: str) -> Iterator[Sample | Observation]:
     for piece in re.split(r"stepwatch: *(?=\{)", text)[1:]:
         record = _DECODER.raw_decode(_NOT_FINITE.sub(r'"\1\2"', piece))[0]

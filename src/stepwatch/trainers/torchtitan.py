@@ -18,7 +18,7 @@ from stepwatch.readers.dialect import (
     column,
     numbers,
 )
-from stepwatch.readers.logs.timing import resolution_of
+from stepwatch.readers.logs.clocks import resolution_of, stamp_clock
 from stepwatch.readers.patterns import lazy_pattern
 
 _STEP = lazy_pattern(
@@ -65,7 +65,7 @@ def _work(rows: Rows, facts: Facts) -> Rows:
     tokens = facts.get("global_batch_size", np.nan) * facts.get("sequence_length", np.nan)
     tokens = facts.get("tokens_per_step", tokens)
     seconds = tokens / (facts.get("devices") or np.nan) / column(rows, "device_tokens_rate")
-    clock = column(rows, "time")
+    clock = stamp_clock(rows)
     coarse = resolution_of(clock) > 0 and np.isfinite(seconds).any()
     return found | {"seconds": seconds} if coarse or np.isnan(clock).all() else found
 

@@ -20,6 +20,10 @@ _ADVICE: dict[Outcome, str] = {
     "cancelled": "Run it again when it can finish.",
 }
 _READ_THE_END = "Read the end of the log."
+_WHAT_TO_ADD = (
+    "Have it print a line such as `step 3 loss 2.8` for each step, or log each step's loss to TensorBoard, W&B or "
+    "MLflow in its working directory. For Lightning, give its Trainer `log_every_n_steps=1` and such a logger."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +33,8 @@ class Evidence:
     """Of the last attempt, in the order that they were printed."""
     finished: bool = False
     """The trainer said that it was done, or reached the last step that it announced."""
+    has_result: bool = False
+    """It stated a figure in place of steps."""
     short_of: int | None = None
     """The number of steps that it announced, if it did not get there."""
     cut_short: bool = False
@@ -56,19 +62,20 @@ def diagnose(evidence: Evidence) -> Diagnosis | None:
         return replace(from_symptom(symptom), step=last)
     if ending and ending.exit_code:
         return Diagnosis("failed", "exit-status", _exit_message(ending.exit_code), _READ_THE_END, step=last)
-    if ending and last is None and not evidence.finished:
-        advice = "Have it print `stepwatch:` lines, or give the benchmark a `pattern`."
-        return Diagnosis("failed", "no-steps", "The command ended without reporting a step.", advice)
-    return _early_end(evidence, last) if last is not None else None
+    if ending and last is None and not evidence.has_result:
+        return Diagnosis("failed", "no-steps", "The command ended without reporting a step.", _WHAT_TO_ADD)
+    return _early_end(evidence, last)
 
 
-def _early_end(evidence: Evidence, last: int) -> Diagnosis | None:
-    if evidence.short_of and not evidence.counted:
-        where = f"at step {last:,} of {evidence.short_of:,}"
-    elif evidence.short_of or (evidence.cut_short and not evidence.ending):
-        where = "before the trainer's closing summary"
-    else:
+def _early_end(evidence: Evidence, last: int | None) -> Diagnosis | None:
+    if not (evidence.short_of or (evidence.cut_short and not evidence.ending)):
         return None
+    if last is None:
+        where = f"after 0 of {evidence.short_of:,} steps" if evidence.short_of else "before the first step"
+    elif evidence.short_of and not evidence.counted:
+        where = f"at step {last:,} of {evidence.short_of:,}"
+    else:
+        where = "before the trainer's closing summary"
     advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
     return Diagnosis(
         "incomplete", "ends-early", f"The log ends {where}, with no sign of why.", advice, step=last

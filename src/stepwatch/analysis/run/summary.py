@@ -10,13 +10,13 @@ from stepwatch.analysis.run.clocks import precise_step_time
 from stepwatch.analysis.run.efficiency import efficiency
 from stepwatch.analysis.run.logged import stated, summarised
 from stepwatch.analysis.run.outliers import even_out_bursts, find_outliers, share_dispatch_time
-from stepwatch.analysis.run.warmup import find_warmup, fixed_warmup
+from stepwatch.analysis.run.warmup import find_warmup, fixed_warmup, profiled_rows
 from stepwatch.model.accelerator import Accelerator
 from stepwatch.model.metrics import PRECISE_STEP_TIME, STEP_TIME, DeclaredMetric, metrics_with
 from stepwatch.model.run import Facts, Note, Outlier, StepTime, Summary
 from stepwatch.model.steps import Floats, Ints, Mask, Steps
 
-RULE = "steady/1"
+RULE = "steady/2"
 """Changes whenever the same steps would give other figures."""
 _FEW = 10
 _STALLED = 1.5
@@ -50,10 +50,9 @@ def settle(steps: Steps, warmup: int | None = None) -> Settled:
         steps = replace(steps, seconds=even_out_bursts(steps.seconds))
     timed = np.isfinite(steps.seconds)
     warm = find_warmup(steps) if warmup is None else fixed_warmup(steps, warmup)
-    profiled = np.zeros(len(steps), bool)
     if warmup == 0:
-        return Settled(np.flatnonzero(timed), steps.seconds[timed], warm, profiled)
-    profiled[[row for row, event in steps.events.items() if event == "profile"]] = True
+        return Settled(np.flatnonzero(timed), steps.seconds[timed], warm, np.zeros(len(steps), bool))
+    profiled = profiled_rows(steps)
     current = last_attempts(steps)
     rows = np.flatnonzero(timed & current & ~warm & ~profiled)
     seconds = share_dispatch_time(steps.seconds[rows]) if len(rows) else steps.seconds[rows]

@@ -26,16 +26,25 @@ def log_deviation(seconds: Floats) -> tuple[Floats, float]:
 def find_warmup(steps: Steps) -> Mask:
     """The rows of each attempt that come before it has settled."""
     warm = np.zeros(len(steps), bool)
+    profiled = profiled_rows(steps)
+    telling = np.isfinite(steps.seconds) & ~profiled
     for rows in _attempts(steps):
         first = rows[0]
         # A log that holds only the tail of a run begins with an ordinary step.
         cold = bool(steps.attempt[first] > 0 or steps.number[first] <= steps.weight[first])
         warm[first] = cold
-        timed = rows[cold:][np.isfinite(steps.seconds[rows[cold:]])]
+        timed = rows[cold:][telling[rows[cold:]]]
         distrusted = steps.unsettled - 1 if cold else 0
-        if unsettled := _count_unsettled(steps.seconds[timed], distrusted):
+        if unsettled := _count_unsettled(steps.seconds[timed], distrusted, int(profiled[rows].sum())):
             warm[first : timed[unsettled - 1] + 1] = True
     return warm
+
+
+def profiled_rows(steps: Steps) -> Mask:
+    """The rows that a profiler slowed. They tell nothing of whether the run had settled."""
+    profiled = np.zeros(len(steps), bool)
+    profiled[[row for row, event in steps.events.items() if event == "profile"]] = True
+    return profiled
 
 
 def fixed_warmup(steps: Steps, count: int) -> Mask:
@@ -51,7 +60,8 @@ def _attempts(steps: Steps) -> list[np.typing.NDArray[np.intp]]:
     return np.split(np.arange(len(steps)), np.flatnonzero(np.diff(steps.attempt)) + 1) if len(steps) else []
 
 
-def _count_unsettled(seconds: Floats, distrusted: int) -> int:
+def _count_unsettled(seconds: Floats, distrusted: int, profiled: int = 0) -> int:
+    """`profiled` is the number of further steps that the run has."""
     if len(seconds) <= _TOO_FEW:
         return _count_among_few(seconds, distrusted)
     # In a short run, a falling start can be the majority: NeMo's rolling mean holds the first step five times.
@@ -67,13 +77,14 @@ def _count_unsettled(seconds: Floats, distrusted: int) -> int:
     off = (deviation > fence) | near_zero
     # Early steps are fast only beside the next few. A long stretch faster than the rest is a run that slowed down.
     early = min(_DISPATCH_DEPTH, len(seconds) // 2)
-    off[:early] |= deviation[:early] < np.median(deviation[early : early + 5]) - min(fence, _FAST)
+    following = np.quantile(deviation[early : early + 5], 0.5, method="lower")
+    off[:early] |= deviation[:early] < following - min(fence, _FAST)
     # The step that absorbed the compilation can look ordinary; the near-zero one after it gives it away.
     off[0] |= near_zero[1]
     # A trainer that runs two steps ahead and waited in the second has not waited for the third.
     off[1] |= distrusted >= 2 and deviation[0] > fence
     count = len(off) if off.all() else int(np.argmin(off))
-    if count > max(_DISPATCH_DEPTH, len(seconds) // 3) and not off.all():
+    if count > max(_DISPATCH_DEPTH, (len(seconds) + profiled) // 3) and not off.all():
         # So long a start is a level of its own, unless it is still falling: cut only what differs from it.
         return min(count, _count_unsettled(seconds[:count], 0))
     return count

@@ -46,6 +46,8 @@ _OWN_RULES = ("steady/", "fixed/")
 def unlike(a: RunInfo, b: RunInfo) -> dict[str, tuple[object, object]]:
     """The known differences in trainer, workload and hardware."""
     found = differences(identity(a), identity(b))
+    if "accelerator" not in found:  # a log that names no model may still show whose it is
+        found |= differences(*({"vendor": run.facts.get("vendor")} for run in (a, b)))
     return {key: values for key, values in found.items() if key not in ("suite", "name", "labels")}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepwatch.analysis.run.logged import by_step
-from stepwatch.analysis.run.summary import RULE, last_attempts, settle
+from stepwatch.analysis.run.summary import last_attempts, settle
 from stepwatch.analysis.run.warmup import NEAR_ZERO
 from stepwatch.model.metrics import Metric
 from stepwatch.model.run import Run
@@ -124,7 +124,7 @@ def _as_counted(run: Run, rows: Ints, settled: Floats) -> Floats:
     time, summary = run.summary.step_time, run.summary
     if time is None or not len(rows) or not np.fmin.reduce(settled) < NEAR_ZERO * time.median:
         return settled
-    found = settle(run.steps, None if summary.rule == RULE else len(summary.warmup))
+    found = settle(run.steps, None if summary.rule.startswith("steady/") else len(summary.warmup))
     counted = np.full(len(run.steps), np.nan)
     counted[found.rows] = found.seconds
     return np.where(np.isnan(settled), np.nan, counted[rows])

@@ -1,6 +1,6 @@
 import click
 
-from stepwatch.cli import options
+from stepwatch.cli import options, process
 from stepwatch.cli.output import tell_notes, warn
 from stepwatch.cli.results import exit_unless_ok, print_runs
 
@@ -47,6 +47,7 @@ def command(
     """
     from pathlib import Path
 
+    process.import_numpy_without_threads()
     from stepwatch.flows.read.analyze import analyze_each
     from stepwatch.flows.read.files import TagFilter
     from stepwatch.flows.read.own_metrics import with_own_metrics

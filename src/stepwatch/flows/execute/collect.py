@@ -11,6 +11,7 @@ from stepwatch import rundir
 from stepwatch.analysis.run.clocks import with_precise_seconds
 from stepwatch.analysis.run.power import with_power
 from stepwatch.errors import UserError
+from stepwatch.flows.execute.side_outputs import with_side_output
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import TagFilter, read_group
 from stepwatch.launchers.gpus import SAMPLE
@@ -27,11 +28,15 @@ _CLOCKS_DIFFER = 60
 
 
 def collect(
-    run_id: str, declared: Declared, ending: Ending, samples: Sequence[Mapping[str, Any]] = ()
+    run_id: str,
+    declared: Declared,
+    ending: Ending,
+    samples: Sequence[Mapping[str, Any]] = (),
+    workdir: str | None = None,
 ) -> Run:
     """Read `logs/*.log` of a run directory, and write the run there. It is a run even if they hold no step.
 
-    `samples` are the records of its nodes, among them what their GPUs reported.
+    `samples` are the records of its nodes, among them what their GPUs reported. `workdir` is where the job ran.
     """
     folder = rundir.path_of(run_id)
     with ExitStack() as stack:
@@ -42,7 +47,11 @@ def collect(
         files = [replace(each, name=each.name.removeprefix(f"{folder}/")) for each in files]
         job = Group(rundir.LOGS, [member for group in grouped(files) for member in group.members])
         reading = read_group(job, declared.pattern, TagFilter(), one_run=True).readings[0]
-    reading = _with_finer_clock(reading)
+    if reading.is_timed:
+        reading = _with_finer_clock(reading)
+    elif declared.time and "performance" not in reading.facts:
+        places = [folder / WORK, *([Path(workdir)] if workdir else [])]
+        reading = with_side_output(reading, places, declared.time.timestamp(), ending.seconds)
     run = replace(run_of(run_id, reading, declared, ending), sources=tuple(each.name for each in files))
     nodes = [
         {float(k.removeprefix(SAMPLE)): v for k, v in node.items() if k.startswith(SAMPLE)}

@@ -21,7 +21,7 @@ from stepwatch.model.job import WORK, Status
 from stepwatch.model.run import Ending, Outcome, Run
 from stepwatch.model.stopping import STOPPED_EARLY, EarlyStop
 from stepwatch.reports.terminal.progress import Display
-from stepwatch.trainers.live import Watcher
+from stepwatch.trainers.live import Progress, Watcher
 
 RECORD = "launch.json"
 _READ_BYTES = 4 << 20
@@ -133,18 +133,23 @@ class Flight:
                 printed = True
                 self.display.output(self.job, rank, data)
                 if progress := watcher.feed(data):
-                    if not self._stepped and self._ready is not None and self._watched:
-                        self._first_step_seconds = now - self._ready
-                    self._stepped, self._quiet_since = True, now
+                    self._quiet_since = now
                     self.display.step(self.job, progress.step, progress.seconds, progress.remaining)
-                    if rank == 0 and (why := self._referee.call(progress)) and self.status.state == "running":
-                        self.stop("ok", why)
+                    if progress.recognised:
+                        self._take_step(rank, progress, now)
         limit, since = self.launch.hang_timeout, self._quiet_since
         if self.status.state == "queued" and since:
             self._quiet_since = now  # a suspended job has not hung
         elif limit and since and now - since > limit:
             self.stop("hung", f"it showed no new step for {limit:g} s")
         return printed
+
+    def _take_step(self, rank: int, progress: Progress, now: float) -> None:
+        if not self._stepped and self._ready is not None and self._watched:
+            self._first_step_seconds = now - self._ready
+        self._stepped = True
+        if rank == 0 and (why := self._referee.call(progress)) and self.status.state == "running":
+            self.stop("ok", why)
 
     def _read(self, rank: int) -> bytes:
         try:
@@ -191,10 +196,10 @@ class Flight:
             declared = replace(declared, facts={**declared.facts, "retries": self.record.retries})
         (self.job.folder / rundir.LOGS).mkdir(parents=True, exist_ok=True)
         try:
-            run = collect(self.job.id, declared, ending, samples=records)
+            run = collect(self.job.id, declared, ending, records, self.job.workdir)
         except OSError:  # its checkpoints may be what filled the disk
             self._clear_work()
-            run = collect(self.job.id, declared, ending, samples=records)
+            run = collect(self.job.id, declared, ending, records, self.job.workdir)
         self._clear_work()
         return run
 

@@ -138,7 +138,7 @@ class Dashboard:
         if total < _WORTH_WORKERS:
             results = list(map(work, every))
         else:
-            with closing(in_parallel(work, every, ())) as found:
+            with closing(in_parallel(work, every)) as found:
                 results = list(found)
         return {series.key: own for series, own in zip(every, results, strict=True) if own}
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.analysis.run.clocks import with_precise_seconds
-from stepwatch.errors import UserError
+from stepwatch.errors import UserError, missing_extra
 from stepwatch.flows.read.assemble import run_of
 from stepwatch.flows.read.files import Found, TagFilter, read_groups
+from stepwatch.flows.read.trackers import inputs
 from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Declared, Note, Run
-from stepwatch.readers.bytes.grouping import grouped
-from stepwatch.readers.bytes.sources import sources
+from stepwatch.readers.bytes.grouping import grouped, is_events
+from stepwatch.readers.bytes.sources import InputFile
 from stepwatch.readers.logs.reading import Reading
 from stepwatch.trainers.pattern import check_pattern
 
@@ -22,6 +23,7 @@ _NEXT = {
     "empty": "the file is empty. Capture both of the trainer's output streams, as with 2>&1.",
     "binary": "the file is binary, and neither an event file nor an archive. Name the trainer's log.",
     "damaged": "the file is damaged and cannot be unpacked. Copy or download it again.",
+    "wandb": str(missing_extra("reading a run of Weights & Biases", "wandb")),
 }
 
 
@@ -44,7 +46,7 @@ def analyze_each(
     as_written = declared.warmup is None and declared.pattern is None and not declared.facts
     kept = {path: _run_directories(Path(path)) if as_written else [] for path in paths}
     with ExitStack() as stack:
-        listed = {path: sources(path, stack) for path in paths if not kept[path]}
+        listed = {path: inputs(path, stack) for path in paths if not kept[path]}
         groups = grouped(source for files in listed.values() for source in files)
         found = read_groups(groups, declared.pattern, tags)
     runs = [run for each in _one_view_of_each_job(found) for run in _runs(each, declared)]
@@ -59,7 +61,11 @@ def analyze_each(
             last = runs[max(read)]
             runs[max(read)] = replace(last, warnings=(*last.warnings, *map(_left_out, damaged)))
         else:
-            telling = theirs if files and files[0].named else [*damaged, *(e for e in theirs if e.hint)]
+            telling = (
+                theirs
+                if files and files[0].named
+                else [*damaged, *(e for e in theirs if e.hint or e.from_events or e.problem == "wandb")]
+            )
             whole = next(iter(telling), None)
             place = whole.group.members[0][0].name if whole else path
             problems.append(UserError(f"{place}: {_why_nothing(whole, declared)}"))
@@ -92,14 +98,17 @@ def _why_nothing(found: Found | None, declared: Declared) -> str:
     if found and found.problem:
         return _NEXT.get(found.problem, _NEXT["binary"])
     if found and found.from_events:
-        return "the event file has no scalars to take steps from. Check the tag patterns, or name the log."
+        return (
+            "it has no training step: no loss, no step time and no other number that goes on. "
+            "Check any tag patterns, have the trainer log more often, or name its log."
+        )
     if declared.pattern:
         return "no line matches the pattern, and nothing shows why the run died. Try it on one step line."
     if found and found.hint:
         return f"the trainer is not recognised. {run_masker().text(found.hint)}"
     return (
-        "no training steps found, and no sign of why the run died. Check that both output streams were captured; "
-        "for a trainer that is not recognised, give --pattern."
+        "no training steps found, and no sign of why the run died. Check that both output streams were captured, "
+        "and that the program prints a line such as `step 3 loss 2.8`."
     )
 
 
@@ -111,7 +120,8 @@ def _runs(found: Found, declared: Declared) -> list[Run]:
             found.checksums, index, declared.name, declared.suite, declared.labels, declared.time
         )
         run = run_of(run_id, replace(reading, began=reading.began or group.members[0][0].written), declared)
-        if len(run.steps) or "performance" in run.facts or (run.diagnosis and reading.symptoms):
+        died = run.diagnosis and (reading.symptoms or (run.trainer and not found.from_events))
+        if len(run.steps) or "performance" in run.facts or died:
             runs.append(mask(replace(run, sources=tuple(source.name for source, _ in group.members))))
     if len(runs) < 2 or found.from_events:
         return runs
@@ -128,41 +138,58 @@ def _one_of_several(run: Run, number: int, count: int) -> Note:
 
 def _one_view_of_each_job(found: list[Found]) -> list[Found]:
     """A folder may hold a job's log, its event files and its metrics file: one run, and the log tells most."""
-    useful = [each for each in found if any(len(r.steps) or r.symptoms or r.facts for r in each.readings)]
+    useful = [
+        each
+        for each in found
+        if any(len(r.steps) or r.symptoms or r.facts or r.unfinished for r in each.readings)
+    ]
     logs = [each for each in useful if not _is_side_file(each) and not each.group.members[0][0].named]
     for side in [each for each in useful if _is_side_file(each) and not each.group.members[0][0].named]:
         folder = side.group.folder
-        above = [each for each in logs if each.group.folder in (folder, *folder.parents)]
+        # W&B keeps its copy of the log in `files`.
+        above = [each for each in logs if each.group.folder in (folder / "files", folder, *folder.parents)]
         above = above or [
             e for e in useful if e.from_events and not side.from_events and folder in e.group.folder.parents
         ]
         nearest = [each for each in above if each.group.folder == max(e.group.folder for e in above)]
         matching = [each for each in nearest if _same_job(each.readings[-1], side.readings[-1])]
         if len(matching) == 1 and not _is_taken(matching[0], side):
-            matching[0].readings[-1] = _enriched(matching[0].readings[-1], side.readings[-1])
+            matching[0].readings[-1] = enriched(matching[0].readings[-1], side.readings[-1])
             matching[0].group.members.extend(side.group.members)
             useful.remove(side)
     return useful
 
 
 def _is_side_file(found: Found) -> bool:
-    return found.from_events or found.group.key.endswith((".jsonl", ".json"))
+    return found.from_events or found.group.key.endswith((".jsonl", ".json", ".csv"))
 
 
 def _is_taken(log: Found, side: Found) -> bool:
-    """Two event folders beside one log are two jobs, of which it can describe only one."""
-    return side.from_events and any("tfevents" in source.name for source, _ in log.group.members)
+    """Two runs of one tool beside one log are two jobs, of which it can describe only one."""
+    kinds = {_kind_of(source) for source, _ in log.group.members}
+    return side.from_events and _kind_of(side.group.members[0][0]) in kinds
+
+
+def _kind_of(source: InputFile) -> str:
+    return (
+        "tracked"
+        if source.is_tracked
+        else "events"
+        if is_events(source.name)
+        else source.name.rpartition(".")[2]
+    )
 
 
 def _same_job(log: Reading, side: Reading) -> bool:
     names = {each.facts.get("run_name") for each in (log, side)} - {None}
-    alike = log.trainer in (side.trainer, None) or side.trainer == "tensorboard"
+    alike = log.trainer in (side.trainer, None) or side.trainer in (None, "tensorboard", "wandb", "mlflow")
     return alike and len(names) <= 1 and len(side.steps) > 0
 
 
-def _enriched(log: Reading, side: Reading) -> Reading:
-    if len(log.steps):
+def enriched(log: Reading, side: Reading) -> Reading:
+    """A log's reading, with what another record of the same job adds."""
+    if log.is_timed or (len(log.steps) and not side.is_timed):
         best = replace(log, steps=with_precise_seconds(log.steps, side.steps))
     else:
-        best = replace(side, symptoms=log.symptoms)
+        best = replace(side, symptoms=[*log.symptoms, *side.symptoms], done=log.done or side.done)
     return replace(best, facts={**side.facts, **log.facts}, suspects=side.suspects | log.suspects)

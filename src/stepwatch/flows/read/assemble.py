@@ -92,14 +92,15 @@ def _diagnose(
     reading: Reading, joined: Joined, declared: Declared, ending: Ending | None
 ) -> Diagnosis | None:
     # Training outlives a fall back to the CPU, so that symptom is judged apart from the others.
-    fallbacks = [each for each in reading.symptoms if each.cause is CPU_FALLBACK]
+    fallbacks = [each for each in reading.symptoms if each.cause == CPU_FALLBACK]
     reached = _reached(reading, joined.facts.get("steps"))
     done = reading.done or (not len(reading.steps) and "performance" in joined.facts)
     diagnosis = diagnose(
         Evidence(
             steps=reading.steps,
-            symptoms=[each for each in reading.symptoms if each.cause is not CPU_FALLBACK],
+            symptoms=[each for each in reading.symptoms if each.cause != CPU_FALLBACK],
             finished=done or reached is True,
+            has_result="performance" in joined.facts,
             short_of=joined.facts["steps"] if reached is False and not done else None,
             cut_short=reading.unfinished and not done,
             counted=reading.counted,
@@ -121,8 +122,10 @@ def _diagnose(
 def _reached(reading: Reading, announced: int | None) -> bool | None:
     """Whether the last line is the last that a whole run would have printed."""
     number = reading.steps.number
-    if not announced or not len(number):
+    if not announced:
         return None
+    if not len(number):
+        return False
     origin = reading.origin if reading.origin is not None else int(number.min() == 1)
     interval = np.median(np.diff(number)) if len(number) > 1 else 1
     return bool(number[-1] + max(interval, 1) >= announced + origin)

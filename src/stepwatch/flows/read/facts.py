@@ -57,6 +57,7 @@ def _tidy(facts: Facts) -> dict[str, Any]:
         tidy["precision"] = precision_name(tidy["precision"])
     if "accelerator" in tidy and (known := find_accelerator(tidy["accelerator"])):
         tidy |= {"accelerator": known.name} | ({"architecture": known.arch} if known.arch else {})
+        tidy |= {"vendor": known.vendor} if known.vendor else {}
     elif re.fullmatch(r"gfx\w+|sm_\d+", tidy.get("accelerator", "")):  # shared by parts with different peaks
         tidy["architecture"] = tidy.pop("accelerator")
     return tidy

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import partial
+from importlib.util import find_spec
+from itertools import chain, islice, starmap
 from typing import NamedTuple
 
 import google_crc32c
@@ -15,20 +17,20 @@ from stepwatch.readers.bytes import text
 from stepwatch.readers.bytes.grouping import Group, is_events
 from stepwatch.readers.bytes.sources import InputFile
 from stepwatch.readers.dialect import Dialect
+from stepwatch.readers.logs.arrivals import arrivals_of
 from stepwatch.readers.logs.attempts import Attempt, attempts_in
 from stepwatch.readers.logs.job_files import JobFiles
 from stepwatch.readers.logs.lanes import Lanes
 from stepwatch.readers.logs.log import LogReader
 from stepwatch.readers.logs.reading import Reading, readings
-from stepwatch.readers.logs.symptoms import CPU_FALLBACK
+from stepwatch.readers.logs.recognition import UNKNOWN
 from stepwatch.readers.logs.transcript import Samples, Transcript
-from stepwatch.readers.tensorboard.events import read_events
 from stepwatch.readers.tensorboard.records import looks_like_events
-from stepwatch.readers.tensorboard.scalars import transcript_of
 from stepwatch.trainers import common, registry
 
 _WORTH_WORKERS = 4 << 20
 """Files of fewer bytes in all are read before other processes would have started."""
+_MOST_SURVEYED = 4
 MAX_DOCUMENT = 256
 """MiB of a JSON file that is read whole."""
 
@@ -86,16 +88,38 @@ def read_groups(
     """The runs in the files of each job."""
     dialects, results = registry.dialects(pattern), []
     for found in _read_as(dialects, groups, tags, one_run):
-        if pattern is None and not found.problem and all(each.is_unrecognised for each in found.readings):
-            if added := registry.from_other_packages():
-                [found] = _read_as([*added, *dialects], [found.group], tags, one_run)
-            if not found.from_events:
-                from stepwatch.flows.read.unrecognised import checked  # its patterns are slow to compile
-
-                kept, hint = checked(found.readings, [source for source, _ in found.group.members])
-                found = replace(found, readings=kept, hint=hint)
+        if pattern is None and not found.problem:
+            found = _with_other_readers(found, dialects, tags, one_run)
         results.append(found)
     return results
+
+
+def _with_other_readers(found: Found, dialects: Sequence[Dialect], tags: TagFilter, one_run: bool) -> Found:
+    """Where the known trainers tell nothing sure: those of other packages, and then the general reader."""
+    if all(each.is_unrecognised for each in found.readings) and (added := registry.from_other_packages()):
+        [found] = _read_as([*added, *dialects], [found.group], tags, one_run)
+    if found.from_events or not all(
+        each.is_unrecognised or each.counted or each.by_bar for each in found.readings
+    ):
+        return found
+    from stepwatch.flows.read.unrecognised import (
+        JobLogs,
+        read_unrecognised,
+    )  # its patterns are slow to compile
+
+    def read_with(dialect: Dialect) -> list[Reading]:
+        return _read_as([dialect, *dialects], [found.group], tags, one_run)[0].readings
+
+    is_table = ".csv" in found.group.key.lower() or ".tsv" in found.group.key.lower()
+    logs = {source.name: partial(_text_of, source) for source, _ in found.group.members[:_MOST_SURVEYED]}
+    kept, hint = read_unrecognised(found.readings, JobLogs(logs, read_with, one_run or is_table))
+    return replace(found, readings=kept, hint=hint)
+
+
+def _text_of(source: InputFile) -> Iterator[bytes]:
+    blocks = source.blocks([])
+    head = next(blocks, b"")
+    return text.chunks(chain([head], blocks), text.encoding_of_stream(head))
 
 
 def _read_as(
@@ -107,13 +131,27 @@ def _read_as(
         kind, transcript = _transcribe(*member, lanes, tags, launched=one_run)
         return _File(kind, attempts_in(transcript), transcript.notes, transcript.checksum)
 
+    def sent(member: tuple[InputFile, int | None]) -> tuple[_File, list[int | Dialect]]:
+        """A dialect's functions do not pickle, so one that both processes have travels as its place."""
+        file = read(member)
+        own = [places.get(id(attempt.dialect), attempt.dialect) for attempt in file.attempts]
+        return file._replace(attempts=[replace(each, dialect=UNKNOWN) for each in file.attempts]), own
+
+    def received(file: _File, own: list[int | Dialect]) -> _File:
+        for attempt, dialect in zip(file.attempts, own, strict=True):
+            attempt.dialect = known[dialect] if isinstance(dialect, int) else dialect
+        return file
+
+    known = [*dialects, *registry.DIALECTS]
+    places = {id(dialect): place for place, dialect in enumerate(known)}
     members = [member for group in groups for member in _ranked(group)]
-    sizes = [source.size_on_disk for source, _ in members]
-    if None in sizes or sum(filter(None, sizes)) < _WORTH_WORKERS:
+    sizes = [source.path.stat().st_size for source, _ in members if source.path]
+    if len(members) < 2 or len(sizes) < len(members) or sum(sizes) < _WORTH_WORKERS:
         return [_job(group, map(read, _ranked(group)), one_run) for group in groups]
     from stepwatch.readers.bytes.parallel import in_parallel
 
-    with closing(in_parallel(read, members, [*dialects, *registry.DIALECTS, CPU_FALLBACK])) as files:
+    with closing(in_parallel(sent, members)) as results:
+        files = starmap(received, results)
         return [_job(group, islice(files, len(group.members)), one_run) for group in groups]
 
 
@@ -155,9 +193,9 @@ def _transcribe(
     blocks = source.blocks(notes)
     head = next(blocks, b"")
     whole = chain([head], blocks)
-    if looks_like_events(head) or (is_events(source.name) and text.is_binary(head)):
-        events = read_events(source.name, whole, tags)
-        kind, transcript = "events", transcript_of(source.name, events, registry.DIALECTS)
+    is_scalars = looks_like_events(head) or (is_events(source.name) and text.is_binary(head))
+    if is_scalars or head.startswith(b":W&B") or source.is_tracked:
+        kind, transcript = _read_scalars(source, head, whole, tags)
     elif not head.strip() and len(head) < text.CHUNK:
         kind, transcript = "damaged" if notes else "empty", Transcript(source.name)
     elif text.is_binary(head) and not launched:
@@ -165,11 +203,34 @@ def _transcribe(
     else:
         encoding = text.encoding_of_stream(head)
         notes += text.warnings_of_stream(source.name, head, encoding)
-        reader = LogReader(lanes, source.name, source.written, rank, text.encoding_of_chunks(encoding))
+        arrivals = arrivals_of(source.path) if source.path else None
+        reader = LogReader(
+            lanes, source.name, source.written, rank, text.encoding_of_chunks(encoding), arrivals
+        )
         kind, transcript = "log", _read_text(source.name, text.chunks(whole, encoding), lanes, reader)
     transcript.notes += notes
     transcript.rank = rank
     return kind, transcript
+
+
+def _read_scalars(
+    source: InputFile, head: bytes, blocks: Iterator[bytes], tags: TagFilter
+) -> tuple[str, Transcript]:
+    from stepwatch.readers.tensorboard.events import read_events
+    from stepwatch.readers.tensorboard.scalars import transcript_of
+    from stepwatch.readers.trackers import wandb
+    from stepwatch.readers.trackers.tracked import TrackedRun
+
+    if isinstance(source, TrackedRun):
+        events = source.events()
+    elif not head.startswith(wandb.MAGIC):
+        events = read_events(source.name, blocks, tags)
+    elif find_spec("wandb"):
+        events = wandb.read_run(source.name, blocks)
+    else:  # the logs beside it can still be read
+        return "wandb", Transcript(source.name)
+    events.scalars = {tag: values for tag, values in events.scalars.items() if tags(tag)}
+    return "events", transcript_of(source.name, events, registry.DIALECTS)
 
 
 def _read_text(file: str, chunks: Iterator[bytes], lanes: Lanes, reader: LogReader) -> Transcript:

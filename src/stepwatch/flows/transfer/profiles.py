@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
+from stepwatch.flows.read.trackers import is_server
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Note, Run
 from stepwatch.readers.bytes.sources import InputFile, sources
@@ -26,7 +27,7 @@ def keep_profiles(paths: Sequence[str], runs: Sequence[Run]) -> Iterator[Note]:
 
 
 def _can_be_read_again(path: str) -> bool:
-    return "://" in path or Path(path).is_dir() or Path(path).is_file()
+    return ("://" in path and not is_server(path)) or Path(path).is_dir() or Path(path).is_file()
 
 
 def _keep(files: Sequence[InputFile], below: Mapping[PurePosixPath, set[str]]) -> Iterator[Note]:

@@ -19,7 +19,9 @@ _STREAM = re.compile(
     r"|(?<![^/])(?:output|error|debug|info|warning)(?=\.log$)"
 )
 _EVENTS = re.compile(r"[^/]*tfevents[^/]*$")
-_SUFFIXES = re.compile(r"(?:\.(?:log|txt|out|err|jsonl?|gz|zst|xz|bz2|zip|tar|tgz))+$", re.IGNORECASE)
+_SUFFIXES = re.compile(
+    r"(?:\.(?:log|txt|out|err|jsonl?|[ct]sv|wandb|gz|zst|xz|bz2|zip|tar|tgz))+$", re.IGNORECASE
+)
 _SAYS_NOTHING = re.compile(
     r"|logs?|train(?:ing)?|output|metrics|tensorboard|tb|trainer_state|attempt_\d+|version_\d+"
 )

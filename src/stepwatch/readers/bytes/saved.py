@@ -30,14 +30,17 @@ def unfenced(text: str) -> str:
 def read_text(path: str | Path) -> Decoded:
     """A whole file, or standard input for `-`. It must hold some text."""
     if str(path) == "-":
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
-    else:
-        data = read_bytes(Path(path), MAX_BYTES + 1, "Name a file that you can read.")
+        return text_of("-", sys.stdin.buffer.read(MAX_BYTES + 1))
+    return text_of(str(path), read_bytes(Path(path), MAX_BYTES + 1, "Name a file that you can read."))
+
+
+def text_of(path: str, data: bytes) -> Decoded:
+    """As `read_text`, for bytes that are already read."""
     if len(data) > MAX_BYTES:
         raise UserError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Split it into several files.")
     if data.startswith(_WORKBOOKS):
         raise UserError(f"{path}: a workbook or an archive, not text. Save the sheet as CSV.")
-    text, notes = decode(str(path), data)
+    text, notes = decode(path, data)
     del data  # of a large file, each copy counts
     text = unicodedata.normalize("NFC", text).rstrip("\x1a\0")
     if "\0" in text:

@@ -14,7 +14,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from time import time
-from typing import IO
+from typing import IO, ClassVar
 
 from stepwatch.errors import ServiceError, UserError, missing_extra
 from stepwatch.model.run import Note
@@ -42,8 +42,11 @@ class InputFile:
     written: float
     named: bool = True
     """Whether the user named this very file, and so wants to hear if it is of no use."""
-    size_on_disk: int | None = None
+    path: Path | None = None
     """Set for a local file that any process can open for itself."""
+
+    is_tracked: ClassVar[bool] = False
+    """Whether it is a run in a tracker's store, and has no bytes of its own."""
 
     def blocks(self, notes: list[Note]) -> Iterator[bytes]:
         """The unpacked content. A file that is cut short or damaged gives what comes before, and a note."""
@@ -118,7 +121,7 @@ def _local(path: Path, stack: ExitStack) -> list[InputFile]:
             Allowance(str(file), status.st_size),
             status.st_mtime,
             named,
-            status.st_size,
+            file,
         )
 
     def walk() -> Iterator[InputFile]:

@@ -35,6 +35,8 @@ def is_binary(head: bytes) -> bool:
 
 def encoding_of_stream(head: bytes) -> str | None:
     """The encoding of a file that begins so."""
+    if head.isascii() and b"\0" not in head:  # most logs, which are then read a tenth sooner
+        return UTF_8
     return encoding_of(whole_characters(head))
 
 

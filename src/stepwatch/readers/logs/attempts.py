@@ -1,7 +1,7 @@
 """Divides a transcript where training began again, and gives each part its own findings."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from math import isnan, nan
 from typing import Any
@@ -13,7 +13,7 @@ from stepwatch.model.symptom import Depth, Quote, Symptom
 from stepwatch.readers.dialect import Dialect, Rows, column, select
 from stepwatch.readers.logs.recognition import announced_trainer, recognised
 from stepwatch.readers.logs.symptoms import CPU_FALLBACK
-from stepwatch.readers.logs.transcript import Mark, Transcript
+from stepwatch.readers.logs.transcript import LogMark, Transcript
 
 _SAME_MOMENT = 5.0
 """Ranks print a step within so many seconds of one another; no job restarts that fast."""
@@ -65,7 +65,7 @@ def attempts_in(transcript: Transcript) -> list[Attempt]:
     return attempts
 
 
-def _restarts(rows: Rows, marks: list[Mark]) -> list[int]:
+def _restarts(rows: Rows, marks: list[LogMark]) -> list[int]:
     """The rows at which a new attempt begins."""
     marked: dict[int, set[int | None]] = defaultdict(set)
     finished = set()
@@ -89,7 +89,36 @@ def _restarts(rows: Rows, marks: list[Mark]) -> list[int]:
             cuts.append(row)
             seen = _Seen()
         seen.add(step, rank, time, 1 if isnan(copies) else copies)
-    return cuts
+    return _unless_buffered(cuts, rows)
+
+
+def _unless_buffered(cuts: list[int], rows: Rows) -> list[int]:
+    """Ranks with neither labels nor timestamps, which write in blocks, go back as a restart does.
+
+    But each goes on just where it paused, and all have the same loss at a step.
+    """
+    if not cuts or "_rank" in rows or "time" in rows or "loss" not in rows:
+        return cuts
+    steps, losses = rows["step"].tolist(), rows["loss"].tolist()
+    order = np.unique(rows["step"]).tolist()
+    earlier = dict(zip(order[1:], order, strict=False))
+    paused: Counter[float] = Counter()
+    loss_at: dict[float, float] = {}
+    starts, first, resumed, interleaved = [], steps[0], False, False
+    for row, (step, loss) in enumerate(zip(steps, losses, strict=True)):
+        # A block may end inside a line, which is then lost.
+        last = earlier.get(step, nan)
+        before = next((each for each in (last, earlier.get(last, nan)) if paused[each]), None)
+        same = loss_at.setdefault(step, loss) == loss or isnan(loss)
+        if before is not None and same and step != first:
+            paused -= Counter([before])
+            resumed |= step < steps[row - 1]
+            interleaved |= resumed
+        elif row and (step != first or not same or (resumed and list(paused) == [max(loss_at)] != [first])):
+            starts.append(row)
+            first, paused, loss_at, resumed = step, Counter(), {step: loss}, False
+        paused[step] += 1
+    return starts if interleaved and len(starts) < len(cuts) else cuts
 
 
 class _Seen:
@@ -148,9 +177,7 @@ def _with_headers(attempts: list[Attempt], transcript: Transcript) -> list[Attem
         header = [mark for mark in starts if after < mark.line <= until]
         # Another start follows a death only if the cause is certain: ranks start at different times.
         depths = _CERTAIN if attempt is not None else tuple(Depth)
-        fatal = [
-            s.line for s in transcript.symptoms if s.cause.depth in depths and s.cause is not CPU_FALLBACK
-        ]
+        fatal = [s.line for s in transcript.symptoms if s.cause.depth in depths and s.cause != CPU_FALLBACK]
         died = max((line for line in fatal if header and header[0].line < line < until), default=None)
         if died is not None and (attempt is None or header[-1].line > died):
             whole.append(

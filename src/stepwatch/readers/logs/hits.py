@@ -15,7 +15,7 @@ _FEW_HITS = 100
 _NEWLINE = ord("\n")
 
 
-class Hit(NamedTuple):
+class LineHit(NamedTuple):
     at: int
     owners: list[Owner]
     line: int
@@ -25,7 +25,7 @@ class Hit(NamedTuple):
     """The next hit stands for many too. There, ranks and timestamps are read only now and then."""
 
 
-def hits_in(chunk: bytes, first: int, wanted: list[Wanted]) -> tuple[list[Hit], int]:
+def hits_in(chunk: bytes, first: int, wanted: list[Wanted]) -> tuple[list[LineHit], int]:
     """The hits of a chunk whose first line has this number, and the number of the line that follows it."""
     lines = _line_numbers(chunk, first, [at for at, _, _ in wanted])
     # A hit that stands for other ranks' copies is taken to stand for every line up to the next hit.
@@ -34,7 +34,7 @@ def hits_in(chunk: bytes, first: int, wanted: list[Wanted]) -> tuple[list[Hit], 
         for (at, last, _), (line, following) in zip(wanted, pairwise(lines), strict=True)
     ]
     hits = [
-        Hit(at, owners, line, own, own > 1 and following > 1)
+        LineHit(at, owners, line, own, own > 1 and following > 1)
         for (at, _, owners), line, own, following in zip(
             wanted, lines, copies, [*copies[1:], 1], strict=False
         )
@@ -42,7 +42,7 @@ def hits_in(chunk: bytes, first: int, wanted: list[Wanted]) -> tuple[list[Hit], 
     return hits, lines[-1]
 
 
-def usual_columns(chunk: bytes, hits: list[Hit], usual: bytes) -> dict[str, Sequence[float]] | None:
+def usual_columns(chunk: bytes, hits: list[LineHit], usual: bytes) -> dict[str, Sequence[float]] | None:
     """The numbers of some step lines by name; None unless each hit has a line of its own, in the usual form."""
     pattern = re.compile(usual)
     offsets, _, lines, copies, _ = zip(*hits, strict=True)

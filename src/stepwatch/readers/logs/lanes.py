@@ -86,6 +86,8 @@ class Waiting(NamedTuple):
     chunk: bytes
     line: int
     """The number of its first line."""
+    pieces: int
+    """How many lines and draws stand before it."""
     followed: frozenset[str]
     """The dialects whose lines have been read in it."""
     rises: int
@@ -113,8 +115,8 @@ class Backlog:
         """Training began or ended, so all that waits may matter."""
         self._interrupted = True
 
-    def add(self, chunk: bytes, line: int, followed: frozenset[str]) -> None:
-        self._waiting.append(Waiting(chunk, line, followed, self._rises))
+    def add(self, chunk: bytes, line: int, pieces: int, followed: frozenset[str]) -> None:
+        self._waiting.append(Waiting(chunk, line, pieces, followed, self._rises))
 
     def due(self) -> Iterator[Waiting]:
         """The chunks to search now, oldest first."""

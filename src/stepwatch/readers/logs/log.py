@@ -15,12 +15,21 @@ import google_crc32c
 from stepwatch.model.run import Note
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.bytes.encoding import warnings_of
-from stepwatch.readers.dialect import LineFormat, Observation, Sample
-from stepwatch.readers.logs.hits import REACH, Hit, hits_in, line_around, lines_from, prefix_of, usual_columns
+from stepwatch.readers.dialect import ARRIVED, LineFormat, Observation, Sample
+from stepwatch.readers.logs.arrivals import Arrivals, pieces_in
+from stepwatch.readers.logs.hits import (
+    REACH,
+    LineHit,
+    hits_in,
+    line_around,
+    lines_from,
+    prefix_of,
+    usual_columns,
+)
 from stepwatch.readers.logs.lanes import Backlog, Lanes, Owner, Wanted
-from stepwatch.readers.logs.prefixes import Clock, rank_named, rank_of
+from stepwatch.readers.logs.prefixes import TimestampReader, rank_named, rank_of
 from stepwatch.readers.logs.symptoms import Sign, SignReader, quoted
-from stepwatch.readers.logs.transcript import Mark, Samples, Transcript
+from stepwatch.readers.logs.transcript import LogMark, Samples, Transcript
 
 _SYMPTOMS_A_STEP, _MOST_QUOTES = 16, 10_000
 _WORTH_BULK = 8
@@ -32,13 +41,22 @@ class LogReader:
     """Takes a log chunk by chunk, as `text.chunks` gives it. `written` is when the file last changed."""
 
     def __init__(
-        self, lanes: Lanes, file: str, written: float, rank: int | None = None, encoding: str = "utf-8"
+        self,
+        lanes: Lanes,
+        file: str,
+        written: float,
+        rank: int | None = None,
+        encoding: str = "utf-8",
+        arrivals: Arrivals | None = None,
     ) -> None:
         self._transcript = Transcript(file, rank, lanes.dialects)
         self._lanes, self._backlog, self._encoding = lanes, Backlog(), encoding
+        self._arrivals, self._pieces = arrivals, 0
+        self._arrived: dict[int, float] = {}
+        """By the offset of each hit in the current chunk."""
         self._followed: frozenset[str] = frozenset()
         self._own = lanes.own(self._followed)
-        self._clock, self._signs = Clock(written), SignReader()
+        self._clock, self._signs = TimestampReader(written), SignReader()
         self._samples: dict[str, Samples] = defaultdict(Samples)
         self._sample_lines = array("q")
         self._training: set[str] = set()
@@ -64,13 +82,15 @@ class LogReader:
         transcript.checksum = google_crc32c.extend(transcript.checksum, chunk)
         if self._pasted:
             chunk = chunk.replace(_NO_BREAK, b" ")
-        self._next_line = self._read_lines(chunk, first, self._own.find(chunk))
-        self._backlog.add(chunk, first, self._followed)
+        self._next_line = self._read_lines(chunk, first, self._pieces, self._own.find(chunk))
+        self._backlog.add(chunk, first, self._pieces, self._followed)
+        if self._arrivals:
+            self._pieces += pieces_in(chunk)
         if not self._training:
             self._backlog.interrupt()
         self._work_off()
 
-    def take(self) -> tuple[dict[str, Samples], list[Mark]]:
+    def take(self) -> tuple[dict[str, Samples], list[LogMark]]:
         """The samples by dialect and the marks since the last call, for a caller that keeps none."""
         self._backlog.interrupt()
         self._work_off()
@@ -98,26 +118,29 @@ class LogReader:
 
     def _work_off(self) -> None:
         """Search the chunks that are due for everything else, and follow any trainer that shows in them."""
-        for chunk, first, followed, _ in self._backlog.due():
+        for chunk, first, pieces, followed, _ in self._backlog.due():
             if wanted := self._lanes.find_others(chunk, followed, self._samples):
-                self._read_lines(chunk, first, wanted)
+                self._read_lines(chunk, first, pieces, wanted)
             if not self._followed.issuperset(self._samples):
                 self._followed = self._followed.union(self._samples)
                 self._own = self._lanes.own(self._followed)
                 self._backlog.interrupt()
 
-    def _read_lines(self, chunk: bytes, first: int, wanted: list[Wanted]) -> int:
+    def _read_lines(self, chunk: bytes, first: int, pieces: int, wanted: list[Wanted]) -> int:
         """Returns the number of the line that follows the chunk."""
         hits, following = hits_in(chunk, first, wanted)
         redrawn = bool(hits) and b"\r" in chunk
         self._line_end = -1
+        if self._arrivals:
+            offsets = [hit.at for hit in hits]
+            self._arrived = dict(zip(offsets, self._arrivals.times_at(chunk, offsets, pieces), strict=True))
         for owners, alike in groupby(hits, key=attrgetter("owners")):
             stretch = list(alike)
             if redrawn or not self._read_usual(chunk, stretch, owners):
                 self._read_each(chunk, stretch, redrawn)
         return following
 
-    def _read_each(self, chunk: bytes, hits: list[Hit], redrawn: bool) -> None:
+    def _read_each(self, chunk: bytes, hits: list[LineHit], redrawn: bool) -> None:
         for at, owners, number, copies, amid_copies in hits:
             self._line = number
             if at >= self._line_end:
@@ -128,11 +151,11 @@ class LogReader:
                 if (reader := (name, line and line.read)) not in self._done:
                     self._done.append(reader)
                     if line:
-                        self._read(name, line, self._prefix if line.needle else self._text, copies)
+                        self._read(name, line, self._prefix if line.needle else self._text, copies, at)
                     else:
                         self._read_signs(chunk)
 
-    def _read_usual(self, chunk: bytes, hits: list[Hit], owners: list[Owner]) -> bool:
+    def _read_usual(self, chunk: bytes, hits: list[LineHit], owners: list[Owner]) -> bool:
         """Read a stretch of sound step lines at once, if that is what they are."""
         name, line = owners[0]
         if len(hits) < _WORTH_BULK or len(owners) > 1 or not (name and line and line.usual):
@@ -154,13 +177,15 @@ class LogReader:
         self._forget_marks()
         return True
 
-    def _read(self, name: str | None, line: LineFormat, prefix: str, copies: int) -> None:
+    def _read(self, name: str | None, line: LineFormat, prefix: str, copies: int, at: int) -> None:
         try:
             for found in line.read(self._text):
                 if isinstance(found, tuple):
                     self._mark(name, found, prefix)
                 elif name is not None:
                     found["_line"], found["_copies"] = self._line, copies
+                    if self._arrivals:
+                        found[ARRIVED] = self._arrived[at]
                     self._add(name, found, prefix)
         except (ValueError, OverflowError, RecursionError):
             self._damaged[name].append(self._line)
@@ -214,17 +239,17 @@ class LogReader:
             transcript.notes += warnings_of(transcript.file, None, repr(values))
         if kind == "setting":  # they come by the hundred, and share a mark
             if name not in self._settings:
-                transcript.marks.append(Mark(self._line, name, kind, self._settings.setdefault(name, {})))
+                transcript.marks.append(LogMark(self._line, name, kind, self._settings.setdefault(name, {})))
             self._settings[name].update(values)
         elif kind == "start":
             self._forget_marks()
             self._health.clear()
             transcript.marks.append(
-                Mark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix))
+                LogMark(self._line, name, kind, values, rank_of(prefix), self._clock.read(prefix))
             )
         elif (said := (kind, repr(values))) not in self._said[name]:  # every rank says the same
             self._said[name].add(said)
-            transcript.marks.append(Mark(self._line, name, kind, values))
+            transcript.marks.append(LogMark(self._line, name, kind, values))
 
     def _read_signs(self, chunk: bytes) -> None:
         if sign := self._signs.read(self._text, self._line):

@@ -49,7 +49,7 @@ def rank_named(line: str, file_rank: int | None) -> int | None:
     return int(reported[1]) if reported else None
 
 
-class Clock:
+class TimestampReader:
     """Reads the timestamps of one log as Unix seconds, taking those without a zone as UTC.
 
     glog prints no year. The first such date is the latest one not after `written`, when the file last changed;

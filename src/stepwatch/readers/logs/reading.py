@@ -10,8 +10,20 @@ from stepwatch.model.ranks import RankLog
 from stepwatch.model.run import Facts, Note
 from stepwatch.model.steps import Event, Steps
 from stepwatch.model.symptom import Quote, Symptom
-from stepwatch.readers.dialect import COUNTED, ESTIMATED, FROM_CLOCK, UNCONFIRMED, UNFINISHED, Rows, column
+from stepwatch.readers.dialect import (
+    ARRIVED,
+    CONTESTED,
+    COUNTED,
+    DISSENT,
+    ESTIMATED,
+    FROM_CLOCK,
+    UNCONFIRMED,
+    UNFINISHED,
+    Rows,
+    column,
+)
 from stepwatch.readers.logs.attempts import Attempt
+from stepwatch.readers.logs.clocks import in_bursts
 from stepwatch.readers.logs.ranks import (
     concatenate,
     conflicts,
@@ -37,6 +49,11 @@ _CAVEATS = {
         "Capture standard error too, or log at the level `info`.",
     ),
 }
+_BUFFERED = Note(
+    "buffered-output",
+    "The step lines came several at a time, so when they came tells nothing of the steps. "
+    "Have the program flush its output after each line, or print each step's time.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,11 +70,13 @@ class Reading:
     done: bool = False
     """The trainer said that it had finished."""
     unfinished: bool = False
-    """The trainer always says so, and did not."""
+    """The trainer always says so and did not, or it started and printed no step."""
     counted: bool = False
     """The step numbers only count the lines."""
     unconfirmed: bool = False
     """The steps are those of a progress bar, and nothing read shows that it is a training's."""
+    by_bar: bool = False
+    """The steps are those of a progress bar, which may count epochs or micro-batches."""
     quotes: Mapping[int, Quote] = field(default_factory=dict)
     """By step number: the lines at which the loss or the gradient went bad."""
     notes: Sequence[Note] = ()
@@ -65,6 +84,10 @@ class Reading:
     ranks: RankLog | None = None
     stopped_first: int | None = None
     """The rank whose steps end before the others'."""
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(np.isfinite(self.steps.seconds).any())
 
     @property
     def is_unrecognised(self) -> bool:
@@ -116,15 +139,17 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
     began = attempts[0].began or (float(times[0]) if len(times) else None)
     return Reading(
         steps=steps,
-        trainer=facts.pop("trainer", dialect.trainer or dialect.name) or None,
+        trainer=facts.pop("trainer", dialect.name if dialect.trainer is None else dialect.trainer) or None,
         origin=dialect.origin,
         facts=_wall_clock(steps, began) | facts,
         suspects={f"setting.{key}": value for key, value in found["setting"].items()} | found["suspect"],
         symptoms=last.symptoms,
         done="done" in last.found,
-        unfinished=UNFINISHED in last.rows and "steps" not in facts,
+        unfinished=(UNFINISHED in last.rows or (not stepping and "start" in last.found))
+        and "steps" not in facts,
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
+        by_bar=bool(np.isfinite(column(last.rows, "_shown")).any()),
         quotes={step: quote for attempt in attempts for step, quote in attempt.quotes.items()},
         notes=[*notes, *_caveats(stepping, parts)],
         began=began,
@@ -141,7 +166,25 @@ def _caveats(attempts: list[Attempt], parts: list[Rows]) -> list[Note]:
     notes = [
         note for flag, note in _CAVEATS.items() if any(np.isfinite(column(p, flag)).any() for p in parts)
     ]
+    notes += [_disagreement(part) for part in parts if DISSENT in part][:1]
+    if any(np.isnan(part["seconds"]).all() and _was_buffered(part) for part in parts):
+        notes.append(_BUFFERED)
     return notes + [note for attempt in attempts for note in conflicts(attempt.rows)][:1]
+
+
+def _disagreement(rows: Rows) -> Note:
+    said = f"One of the log's clocks gives {rows[CONTESTED][0]:.4g} s a step, and another {rows[DISSENT][0]:.4g} s."
+    if np.isfinite(rows["seconds"]).any():
+        return Note(
+            "clocks-disagree", f"{said} The first is used: it covers the whole step, or more bear it out."
+        )
+    return Note(
+        "clocks-disagree", f"{said} Nothing shows which is right, so there is no step time. Give a pattern."
+    )
+
+
+def _was_buffered(rows: Rows) -> bool:
+    return any(in_bursts(column(rows, name)) for name in ("time", ARRIVED))
 
 
 def _steps(attempts: list[Attempt], parts: list[Rows], settings: dict[str, str]) -> Steps:

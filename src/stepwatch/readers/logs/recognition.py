@@ -72,7 +72,9 @@ def _one_of_two(first: tuple[Dialect, Rows], second: tuple[Dialect, Rows]) -> tu
         return other_dialect, _with_nearest(other, rows)
     timed = any(np.isfinite(column(rows, name)).any() for name in _TIMING)
     in_order = all((np.diff(each["step"]) >= 0).all() for each in (rows, other))
-    if timed or not in_order:
+    stride = np.diff(rows["step"], prepend=0)[-1]
+    as_far = abs(other["step"][-1] - rows["step"][-1]) <= 2 * stride + 0.1 * rows["step"][-1]
+    if timed or not in_order or not as_far:
         return first
     place = np.minimum(np.searchsorted(other["step"], rows["step"]), len(other["step"]) - 1)
     same = other["step"][place] == rows["step"]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-Hit = tuple[int, int, bytes]
+NeedleHit = tuple[int, int, bytes]
 """An offset, that of the last line that it stands for too, and the needle there."""
 
 _MOST, _SHORTEST = 44, 4
@@ -25,7 +25,7 @@ class NeedleSearch:
             needle: _StepLines(needle, re.compile(pattern)) for needle, pattern in repeated.items()
         }
 
-    def find(self, chunk: bytes) -> list[Hit]:
+    def find(self, chunk: bytes) -> list[NeedleHit]:
         """The hits in a chunk, in order. An empty needle is found at the start of every line."""
         hopped = frozenset(needle for needle, steps in self._steps.items() if steps.are_repeated)
         hits = [hit for needle in hopped for hit in self._steps[needle].find(chunk)]
@@ -81,7 +81,7 @@ class _StepLines:
             for step, at in zip(steps, offsets, strict=True):
                 self._count(step, at, may_hop=False)
 
-    def find(self, chunk: bytes) -> Iterator[Hit]:
+    def find(self, chunk: bytes) -> Iterator[NeedleHit]:
         at = chunk.find(self._needle)
         while at >= 0:
             match = self._pattern.match(chunk, at)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from stepwatch.model.run import Outcome
-from stepwatch.model.symptom import Cause, Depth
+from stepwatch.model.symptom import Depth, FailureCause
 from stepwatch.readers.patterns import lazy_pattern
 
 _PREFIXES = (
@@ -44,8 +44,15 @@ _FIRST_FAILURE = lazy_pattern(
 """How torchrun, DeepSpeed, mpirun and torch.multiprocessing say what made them end a job."""
 _ROOT_CAUSE = "Root Cause (first observed failure)"
 _SIGNAL_NAMES = {
-    1: "SIGHUP", 2: "SIGINT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS",
-    8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM",
+    1: "SIGHUP",
+    2: "SIGINT",
+    4: "SIGILL",
+    6: "SIGABRT",
+    7: "SIGBUS",
+    8: "SIGFPE",
+    9: "SIGKILL",
+    11: "SIGSEGV",
+    15: "SIGTERM",
 }
 """As Linux numbers them, wherever the log is read."""
 _QUOTED, _BEFORE_SIGN = 300, 100
@@ -64,13 +71,13 @@ def _death_by(signals: list[int]) -> Iterator[tuple[str, str]]:
     yield "Error", rf"CalledProcessError: .* died with <Signals\.\w+: (?:{numbers})>"
 
 
-def _load() -> Iterator[tuple[str, str, Cause]]:
+def _load() -> Iterator[tuple[str, str, FailureCause]]:
     table = ConfigParser(interpolation=None)
     table.read(Path(__file__).with_suffix(".ini"), encoding="utf-8")
     for code in table.sections():
         entry = table[code]
         outcome, depth = cast(Outcome, entry["outcome"]), Depth[entry["depth"].upper()]
-        cause = Cause(code, outcome, depth, entry["message"], entry["advice"])
+        cause = FailureCause(code, outcome, depth, entry["message"], entry["advice"])
         for sign in entry["signs"].strip().splitlines():
             needle, pattern = sign.split(" => ")
             for shorthand, meaning in _SHORTHANDS.items():
@@ -88,12 +95,12 @@ NEEDLES = (
     _TRACEBACK,
     _ROOT_CAUSE,
 )
-_CAUSES = {cause.code: cause for _, _, cause in _SIGNS}
-CPU_FALLBACK = _CAUSES["cpu-fallback"]
+CAUSES = {cause.code: cause for _, _, cause in _SIGNS}
+CPU_FALLBACK = CAUSES["cpu-fallback"]
 
 
 class Sign(NamedTuple):
-    cause: Cause
+    cause: FailureCause
     quote: str
     """The line, or of a long one the part that tells."""
     blamed: bool = False
@@ -105,7 +112,7 @@ def sign_in(line: str, prefix: int = 0) -> Sign | None:
     message = line[prefix:]
     for needle, pattern, cause in _SIGNS:
         if needle in message and (found := re.search(pattern, message)):
-            if _is_harmless(line, prefix + found.end()) and cause is not CPU_FALLBACK:
+            if _is_harmless(line, prefix + found.end()) and cause != CPU_FALLBACK:
                 return None
             return Sign(cause, quoted(line, prefix + found.start()), bool(_FIRST_FAILURE.search(message)))
     return None
@@ -174,7 +181,7 @@ class SignReader:
             if any(_CHAINED in each for each in islice(lines, 2)):
                 return None
             self._end_traceback()
-            return None if self._passed_over else (distance, text, Sign(_CAUSES["exception"], quoted(text)))
+            return None if self._passed_over else (distance, text, Sign(CAUSES["exception"], quoted(text)))
         return None
 
     def _prefix_length(self, line: str) -> int:

@@ -6,7 +6,8 @@ import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import COUNTED, FROM_CLOCK, Dialect, Rows, carried_forward, column
+from stepwatch.readers.dialect import COUNTED, DISSENT, FROM_CLOCK, Dialect, Rows, carried_forward, column
+from stepwatch.readers.logs.clocks import line_clock, resolution_of, seconds_from_clock, tick_of
 
 RATES = {
     "tokens_rate": ("tokens", "tokens_per_second"),
@@ -18,15 +19,13 @@ _LONGEST_STEP, _MOST_WORK = 1e7, 1e30
 _FEW_LINES = 5
 _EVEN = 1.5
 """Intervals that differ by less than this factor are one, as are those of steps 1, 10, 20 and 30."""
-_TICKS = 20
-"""An interval is trusted alone when it spans so many ticks of its clock, which bounds its error by 5%."""
 
 
 def timed(rows: Rows, dialect: Dialect, facts: Facts, event_steps: Iterable[float]) -> Rows:
     """An attempt's steps, given one row each, with their times, weights and work."""
     with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
         rows = rows | dialect.derive(rows, facts) if dialect.derive else dict(rows)
-        if np.isnan(column(rows, "seconds")).all():
+        if np.isnan(column(rows, "seconds")).all() and DISSENT not in rows:
             rows["seconds"] = rows[FROM_CLOCK] = _from_any_clock(rows)
         rows["seconds"] = _within(rows["seconds"], _LONGEST_STEP)
         rows |= _work(rows)
@@ -48,22 +47,14 @@ def _within(values: Floats, most: float) -> Floats:
 
 
 def _from_any_clock(rows: Rows) -> Floats:
-    """The trainer's own clock, unless the lines' timestamps are finer. A line that is only counted is no one step."""
+    """The trainer's own clock, unless the lines' times are finer. A line that is only counted is no one step."""
     if COUNTED in rows:
         return np.full(len(rows["step"]), np.nan)
-    stamps, own = column(rows, "time"), column(rows, "_clock")
-    finer_stamps = resolution_of(stamps) == 0 and _tick_of(own) > 0
-    if np.isfinite(own).any() and not finer_stamps:
-        return seconds_from_clock(rows["step"], own, _tick_of(own))
-    return seconds_from_clock(rows["step"], stamps, resolution_of(stamps))
-
-
-def _tick_of(clock: Floats) -> float:
-    """As `resolution_of`, for a clock that may be rounded to four digits, as Trainer's is."""
-    known = clock[np.isfinite(clock) & (clock > 0)]
-    ticks = 10 ** (np.floor(np.log10(known)) - 3)
-    rounded = len(known) and np.allclose(known / ticks, (known / ticks).round(), rtol=0, atol=1e-6)
-    return max(resolution_of(clock), float(ticks.max()) if rounded else 0.0)
+    lines, own = line_clock(rows), column(rows, "_clock")
+    finer_lines = resolution_of(lines) == 0 and tick_of(own) > 0
+    if np.isfinite(own).any() and not finer_lines:
+        return seconds_from_clock(rows["step"], own, tick_of(own))
+    return seconds_from_clock(rows["step"], lines, resolution_of(lines))
 
 
 def _work(rows: Rows) -> Rows:
@@ -140,40 +131,3 @@ def _rounding(values: Floats, coarsest: float) -> float:
     while digit > usual * 1e-5 and not np.allclose(known / digit, (known / digit).round(), rtol=0, atol=1e-6):
         digit /= 10
     return float(min(digit / 2 / usual, 1.0))
-
-
-def resolution_of(clock: Floats) -> float:
-    """One second for a clock that shows no fraction; otherwise too little to matter."""
-    known = clock[np.isfinite(clock)]
-    return 1.0 if (known == known.round()).all() else 0.0
-
-
-def seconds_from_clock(step: Floats, clock: Floats, tick: float) -> Floats:
-    """The mean step time since the row before; NaN for the first row and where the clock went back.
-
-    Where the clock is too coarse for single intervals, neighbours pool theirs. A stall stands alone.
-    """
-    seconds = np.full(len(step), np.nan)
-    rows = np.flatnonzero(np.isfinite(clock))
-    gaps, counts = np.diff(clock[rows]), np.diff(step[rows])
-    rows, counts, gaps = rows[1:][gaps >= 0], counts[gaps >= 0], gaps[gaps >= 0]
-    if not gaps.sum() > 0:
-        return seconds
-    if np.median(gaps) < _TICKS * tick:
-        pool = _pools(gaps, counts, tick)
-        seconds[rows] = (np.bincount(pool, gaps) / np.bincount(pool, counts))[pool]
-    else:
-        seconds[rows] = gaps / counts
-    seconds[seconds == 0] = np.nan
-    return seconds
-
-
-def _pools(gaps: Floats, counts: Floats, tick: float) -> np.typing.NDArray[np.intp]:
-    stall = gaps > 1.5 * np.median(gaps / counts) * counts + 2 * tick
-    pool = np.zeros(len(gaps), np.intp)
-    number = -1
-    for part in np.split(np.arange(len(gaps)), np.flatnonzero(stall[1:] | stall[:-1]) + 1):
-        for rows in np.array_split(part, int(np.clip(gaps[part].sum() // (_TICKS * tick), 1, len(part)))):
-            number += 1
-            pool[rows] = number
-    return pool

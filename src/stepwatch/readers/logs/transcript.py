@@ -16,7 +16,7 @@ MAX_COLUMNS = 100
 MAX_STEP, LAST_TIME = 2**53, 2**33
 
 
-class Mark(NamedTuple):
+class LogMark(NamedTuple):
     """A finding and its place. One whose dialect is None holds for any trainer."""
 
     line: int
@@ -76,7 +76,7 @@ class Transcript:
     rank: int | None = None
     dialects: dict[str, Dialect] = field(default_factory=dict)
     rows: dict[str, Rows] = field(default_factory=dict)
-    marks: list[Mark] = field(default_factory=list)
+    marks: list[LogMark] = field(default_factory=list)
     symptoms: list[Symptom] = field(default_factory=list)
     quotes: list[Quote] = field(default_factory=list)
     """The lines at which the loss or the gradient went bad. A sample's `_quote` is its place here."""

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, repeat
+from typing import Literal
 
 import google_crc32c
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Ints
 from stepwatch.readers.bytes.protobuf import by_number, fields, varint
-from stepwatch.readers.tensorboard.records import Batch, Octets, picked, pieces, sound_records
+from stepwatch.readers.tensorboard.records import Octets, RecordBatch, picked, pieces, sound_records
 
 _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _PACKED = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q"), 19: struct.Struct("<e")}
@@ -24,6 +25,8 @@ _MAX_LAYOUTS, _MAX_TAILS, _FIRST_RECORDS = 20_000, 4, 256
 _PADDING = 32
 """So far past its block the head of a short record is looked at."""
 _VALUE = np.dtype([("record", "i8"), ("series", "i8"), ("step", "i8"), ("time", "f8"), ("value", "f8")])
+
+RunState = Literal["running", "finished", "failed", "killed"]
 
 
 @dataclass
@@ -40,6 +43,11 @@ class Events:
     began: float | None = None
     notes: list[Note] = field(default_factory=list)
     checksum: int = 0
+    tool: str = "tensorboard"
+    state: RunState | None = None
+    """How the run stands, where the tool keeps that."""
+    numbered: bool = True
+    """Whether the program stated each value's step."""
 
 
 def read_events(file: str, blocks: Iterable[bytes], wanted: Callable[[str], bool] = bool) -> Events:
@@ -72,7 +80,7 @@ class _EventReader:
         self._layouts: dict[int, dict[bytes, int]] = {}
         """By how many bytes follow the value: the series of each layout."""
 
-    def take(self, batch: Batch) -> None:
+    def take(self, batch: RecordBatch) -> None:
         data, starts, stops = batch
         if not self._series and len(starts) > _FIRST_RECORDS:  # learn from a few, before parsing them all
             self._take(data, starts[:_FIRST_RECORDS], stops[:_FIRST_RECORDS])

@@ -18,7 +18,7 @@ _MASK = 0xA282EAD8
 Octets = np.typing.NDArray[np.uint8]
 
 
-class Batch(NamedTuple):
+class RecordBatch(NamedTuple):
     """Some sound records, as the places of their contents in a block."""
 
     data: bytes
@@ -71,7 +71,7 @@ def _whole_records(data: bytes, at: int) -> tuple[Ints, Mask]:
     return bounds, picked(np.frombuffer(data, np.uint8), bounds[1:] - 4, "<u4") == _masked(computed)
 
 
-def sound_records(file: str, blocks: Iterable[bytes], notes: list[Note]) -> Iterator[Batch]:
+def sound_records(file: str, blocks: Iterable[bytes], notes: list[Note]) -> Iterator[RecordBatch]:
     """Batches of the sound records."""
     waiting: list[bytes] = []
     damaged = missing = 0
@@ -87,7 +87,7 @@ def sound_records(file: str, blocks: Iterable[bytes], notes: list[Note]) -> Iter
                 if (missing := at + size - len(data)) > 0:
                     break
                 bounds, sound = _whole_records(data, at)
-                yield Batch(data, bounds[:-1][sound] + 12, bounds[1:][sound] - 4)
+                yield RecordBatch(data, bounds[:-1][sound] + 12, bounds[1:][sound] - 4)
                 # A last one that is damaged may have been cut short, with other records written after it.
                 damaged, in_step = damaged + int((~sound).sum()), bool(sound[-1])
                 at = int(bounds[-1] if in_step else bounds[-2] + 12)

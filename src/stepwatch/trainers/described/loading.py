@@ -11,11 +11,11 @@ from stepwatch.readers.dialect import Dialect, Kind, LineFormat, clue
 from stepwatch.trainers import bars
 from stepwatch.trainers.described.steps import (
     NAMES,
-    WRITTEN_NUMBER,
     StepLines,
     prepare_bars,
     read_bar,
     step_times,
+    with_numbers,
 )
 
 MAX_BYTES = 1_000_000
@@ -92,7 +92,7 @@ def _signs(value: str) -> Iterator[tuple[str, str]]:
     """The needle and the pattern of each line. A needle alone needs no pattern."""
     for line in filter(None, value.splitlines()):
         needle, _, pattern = line.partition(" => ")
-        yield needle.strip(), pattern.strip().replace("<number>", WRITTEN_NUMBER)
+        yield needle.strip(), with_numbers(pattern.strip())
 
 
 def _fields(value: str) -> dict[str, str]:

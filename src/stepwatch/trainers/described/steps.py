@@ -9,6 +9,7 @@ import numpy as np
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import (
+    ARRIVED,
     ESTIMATED,
     FROM_CLOCK,
     NUMBER,
@@ -19,7 +20,8 @@ from stepwatch.readers.dialect import (
     numbers,
     select,
 )
-from stepwatch.readers.logs.timing import seconds_from_clock
+from stepwatch.readers.logs.clocks import seconds_from_clock
+from stepwatch.readers.logs.witnesses import checked
 from stepwatch.trainers import bars
 from stepwatch.trainers.epoch_bars import across_epochs
 
@@ -67,16 +69,24 @@ _BLOCK_LINES = 2000
 """How far from its step a line of a block may stand."""
 
 
-def sample_of(texts: Mapping[str, str | None], names: Mapping[str, tuple[str, float]] = NAMES) -> Sample:
+def with_numbers(pattern: str) -> str:
+    """A user's pattern with `<number>` written out."""
+    return re.sub("(?<!P)<number>", lambda _: WRITTEN_NUMBER, pattern)
+
+
+def sample_of(texts: Mapping[str, str | None]) -> Sample:
     """The numbers of some groups or fields, each in its column and unit. Raises ValueError."""
     values, scales = {}, {}
     for name, text in texts.items():
         if text is not None:
-            place, scales[place] = names.get(name, (name, 1))
+            place, scales[place] = NAMES.get(name, (name, 1))
             if name in ("elapsed", "remaining"):
                 values[place] = str(bars.elapsed_seconds(text))
             else:
                 values[place] = text[:-1] + _SIZES[text[-1]] if text[-1:] in _SIZES else text
+            if name == "step" and text[-1:] in _SIZES:
+                decimals = len(text[:-1].partition(".")[2])
+                values["_rounded_to"] = f"{10**-decimals:.{decimals}f}{_SIZES[text[-1]]}"
     return numbers(values, **scales)
 
 
@@ -96,12 +106,7 @@ class StepLines:
                 ends = [*(match.start() for match in matches[1:]), len(text)]
                 for match, end in zip(matches, ends, strict=True):
                     own = text if len(matches) == 1 else text[match.start() : end]
-                    values = self._fields_in(own) | sample_of(match.groupdict())
-                    if "_epoch" in values and "total" in values and "step" in values:
-                        before = (values.pop("_epoch") - 1) * values["total"]
-                        values["step"] += before
-                        values["total"] += before
-                    yield values
+                    yield self._fields_in(own) | sample_of(match.groupdict())
                 return
 
     def read_block(self, text: str) -> Iterator[Sample]:
@@ -122,11 +127,35 @@ class StepLines:
         if is_part.any() and not is_part.all():
             passed = np.cumsum(~is_part)[is_part]
             steps = _with_blocks(steps, parts, passed if self.block == "before" else passed - 1)
+        if "_epoch" in steps and np.isfinite(steps["_epoch"] * column(steps, "total")).any():
+            before = np.nan_to_num((steps["_epoch"] - (np.nanmin(steps["_epoch"]) > 0)) * steps["total"])
+            whole = np.fmax(steps["total"] + before, steps["total"] * column(steps, "_epochs"))
+            steps |= {"step": steps["step"] + before, "total": whole}
+        if "_rounded_to" in steps and "_clock" in steps:
+            steps["step"] = _unrounded(steps)
         if "_steps_before" in steps:
             steps["step"] = np.where(np.isnan(steps["step"]), steps["_steps_before"] + 1, steps["step"])
         if "_goal" in steps:
             steps["total"] = np.ceil(steps["step"] * steps["_goal"] / column(steps, "_progress"))
         return steps
+
+
+def _unrounded(rows: Rows) -> Floats:
+    """Where several lines show one count, such as `104k`, the clock places them between its changes."""
+    step, clock, unit = rows["step"], rows["_clock"], np.nan_to_num(rows["_rounded_to"])
+    pace = np.fmin(column(rows, "seconds"), 1 / column(rows, "_steps_rate"))
+    if not ((np.diff(step) == 0) & (np.diff(clock) > 0) & (unit[1:] > 0)).any() or np.isnan(pace).all():
+        return step
+    placed = step.copy()
+    for part in np.split(np.arange(len(step)), np.flatnonzero(~(np.diff(clock) >= 0)) + 1):
+        own, time, half = step[part], clock[part], unit[part] / 2
+        changes = np.flatnonzero(np.diff(own) > 0)
+        times, counts = ((each[changes] + each[changes + 1]) / 2 for each in (time, own))
+        if not len(changes):
+            times, counts = time.mean(keepdims=True), own[:1]
+        beyond = (time - time.clip(times[0], times[-1])) / np.nanmedian(pace)
+        placed[part] = (np.interp(time, times, counts) + beyond).clip(own - half, own + half)
+    return np.where(np.isnan(placed), step, placed.round())
 
 
 def _field_pattern(label: str) -> str:
@@ -140,7 +169,7 @@ def _with_blocks(steps: Rows, parts: Rows, owner: np.typing.NDArray[np.intp]) ->
     count = len(steps["step"])
     inside = (owner >= 0) & (owner < count)
     near = inside & (np.abs(parts["_line"] - steps["_line"][owner.clip(0, count - 1)]) <= _BLOCK_LINES)
-    for name in parts.keys() - {PART, "_line", "_rank", "_copies", "time"}:
+    for name in parts.keys() - {PART, "_line", "_rank", "_copies", "time", ARRIVED}:
         given = near & ~np.isnan(parts[name])
         if name == "_micro_seconds":
             own = np.isfinite(steps[name])
@@ -167,10 +196,10 @@ def step_times(rows: Rows, facts: Facts) -> Rows:
         seconds = rows["_micro_seconds"] * micro_batches
         if (np.nan_to_num(column(rows, "_micro_timed"), nan=1) < micro_batches)[1:].any():
             found[ESTIMATED] = seconds
-    if "_clock" in rows and np.isfinite(seconds).any():
+    if "_clock" in rows and np.isfinite(seconds).any() and np.isnan(seconds[1:]).any():
         found[FROM_CLOCK] = seconds_from_clock(rows["step"], rows["_clock"], 1.0)
         seconds = np.where(np.isnan(seconds), found[FROM_CLOCK], seconds)
-    return found | {"seconds": seconds}
+    return found | checked(seconds, rows)
 
 
 def _by_remaining_time(rows: Rows, seconds: Floats) -> Floats:

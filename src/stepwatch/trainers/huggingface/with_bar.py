@@ -33,6 +33,7 @@ def steps_of_bar(rows: Rows) -> Rows:
         keep, rows = own, rows | {UNCONFIRMED: np.ones(len(own))}
     if not logged.any() and "_ended" not in rows and "_titled" in rows:
         return _counted_on(select(rows, keep))
+    rows, keep = _beyond_the_bar(rows, keep, logged)
     owner = _owners(rows, keep, logged)
     for name in rows.keys() & _OF_DICTIONARIES:
         values, given = rows[name].copy(), ~np.isnan(rows[name][logged]) & (owner >= 0)
@@ -116,6 +117,23 @@ def _confirmed(rows: Rows, own: Mask, logged: Mask) -> list[float]:
         if titled or amid or (after and slow) or _is_stated(total, rows):
             found.append(total)
     return found
+
+
+def _beyond_the_bar(rows: Rows, keep: Mask, logged: Mask) -> tuple[Rows, Mask]:
+    """A tracker's copy of the output has every dictionary and few draws. The draws give the logging interval."""
+    count = np.cumsum(logged)
+    steps, before = rows["step"][keep], count[keep]
+    last = int(np.flatnonzero(keep)[-1])
+    later = logged & (count > before[-1] + 1)
+    if not later.any() or before[-1] == before[0] or (np.diff(steps) < 0).any():
+        return rows, keep
+    interval = max(round((steps[-1] - steps[0]) / (before[-1] - before[0])), 1)
+    missed = steps // interval - before  # dictionaries from before the log begins
+    reached = (count + missed.min()) * interval
+    if np.ptp(missed) > 1 or reached[-1] > rows["total"][last]:
+        return rows, keep
+    numbered = {"step": reached, "total": rows["total"][last]}
+    return rows | {name: np.where(later, each, rows[name]) for name, each in numbered.items()}, keep | later
 
 
 def _owners(rows: Rows, keep: Mask, logged: Mask) -> np.typing.NDArray[np.intp]:

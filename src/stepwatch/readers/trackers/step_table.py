@@ -1,0 +1,54 @@
+"""A table with a row for each step, as the lines that a trainer would print for it."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from stepwatch.errors import UserError
+from stepwatch.readers.documents.tables import Row, Table, find_header, heading, parse_table
+
+COLUMNS = {
+    "step": [
+        *("global_step", "trainer/global_step", "train/global_step", "train/step", "_step", "steps"),
+        *("num_updates", "update", "iteration", "iter", "it", "batch"),
+    ]
+}
+_DATES = ("timestamp", "date", "datetime", "date_time", "time", "wall_time")
+_NOT_FINITE = ("nan", "inf", "-inf")
+_MOST_COLUMNS = 150
+
+
+def has_steps(text: str) -> bool:
+    """Whether the beginning of a text has the header of such a table."""
+    return find_header(text, COLUMNS) is not None
+
+
+def as_lines(file: str, text: str, settings: Mapping[str, str]) -> str:
+    """Each row stays on its line. `settings` become suspects."""
+    if not has_steps(text):
+        raise UserError(f"{file}: no header row with a column such as `step` or `iteration`. Add one.")
+    table = parse_table(file, text, COLUMNS)
+    names = list(dict.fromkeys(filter(None, map(heading, table.header.row.cells))))[:_MOST_COLUMNS]
+    worded = [name for name in names if table.holds_words(name)]
+    dated = next((name for name in worded if name in _DATES), None)
+    durations = [
+        name for name in worded if name != dated and any(word in name for word in ("time", "elapsed"))
+    ]
+    numeric = [name for name in names if name not in worded]
+    suspects = {f"setting.{key}": value for key, value in settings.items()}
+    lines = [f"stepwatch: {json.dumps({'suspects': suspects})}"]
+    for row in table.rows:
+        stamp = dated and table.time(row, dated)
+        cells = [*_cells(table, row, numeric), *(f"{name}={table.text(row, name)}" for name in durations)]
+        lines += [""] * (row.line - len(lines) - 1)
+        lines.append(
+            " ".join(" | ".join([f"{stamp:%Y-%m-%d %H:%M:%S.%f}", *cells] if stamp else cells).split())
+        )
+    return "\n".join([*lines, ""])
+
+
+def _cells(table: Table, row: Row, names: list[str]) -> Iterator[str]:
+    for name in names:
+        if (text := table.text(row, name).lower()) in _NOT_FINITE:
+            yield f"{name}={text}"
+        elif (value := table.number(row, name)) is not None:
+            yield f"{name}={value!r}"

@@ -1,0 +1,237 @@
+"""Finds, among the lines of a log, those that count a training's steps."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from stepwatch.readers.patterns import lazy_pattern
+from stepwatch.trainers.general import times, words
+from stepwatch.trainers.general.fields import TIME_OF_DAY, NamedNumber, key_of, numbers_in
+from stepwatch.trainers.general.words import Counts
+
+_WORTH_A_LOOK = lazy_pattern(r"(?i)step|\bit\b|iter|itr|batch|update|epoch|loss|\[ *\d+ ?/ *\d+\]")
+IS_BAR = lazy_pattern(r"(?<!\d)(\d{1,15})/(\d{1,15}) \[[\d:]+<")
+_ENOUGH, _KEPT, _MOST_KINDS = 3, 400, 2000
+_WATCHED = 16384
+_WORD = lazy_pattern(r"[^\W\d_]+")
+_USUAL_INTERVALS = (1, 2, 5, 10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
+"""A counter with no name that rises by another number, such as 640, may count samples."""
+_EPOCHS = "it counts epochs, and nothing tells how many steps one has"
+
+Numbers = Mapping[str, NamedNumber]
+
+
+class CountingLine(NamedTuple):
+    number: int
+    text: str
+    numbers: Numbers
+
+
+@dataclass(frozen=True)
+class StepLayout:
+    """Where the step lines of a log have what. Each is the key of a number."""
+
+    counter: str
+    counts: Counts
+    epoch: str | None
+    total: str | None
+    loss: str | None
+    times: Mapping[str, str]
+    """With their units."""
+    beside_data_time: bool
+    """The line also has the time spent on data. Loops that print both give each in seconds a step."""
+    needle: str
+    """Text that each step line holds."""
+    doubt: str | None
+    """Why these lines may not be a training's steps."""
+    lines: tuple[CountingLine, ...]
+
+    def is_step_line(self, numbers: Numbers) -> bool:
+        if self.counter not in numbers or is_held_out(numbers, self.loss or self.counter):
+            return False
+        own = [key for key in (self.loss, *self.times) if key and key != TIME_OF_DAY]
+        return not own or any(key in numbers for key in own)
+
+
+class LayoutSearch:
+    """Takes the lines of a log, and keeps the first few hundred of each kind that has a counter."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, list[CountingLine]] = defaultdict(list)
+
+    def add(self, number: int, text: str) -> bool:
+        """Says whether enough lines with a loss have now been seen."""
+        numbers = _numbers_of(text)
+        for key in (counter.key for counter in _counters(numbers)):
+            if len(self._kinds[key]) < _KEPT if key in self._kinds else len(self._kinds) < _MOST_KINDS:
+                self._kinds[key].append(CountingLine(number, text, numbers))
+        return bool(_loss_of(numbers)) and any(len(self._kinds.get(key, ())) == _KEPT for key in numbers)
+
+    def best(self, of_training: bool = False) -> StepLayout | None:
+        """The lines that are most like steps. A log that is known to be `of_training` needs no loss."""
+        layouts = [_layout(key, lines, of_training) for key, lines in self._kinds.items()]
+        return max(filter(None, layouts), key=_likeness, default=None)
+
+
+class CounterWatch:
+    """Follows a job that is still running, whose layout cannot yet be known."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, float] = {}
+
+    def risen(self, output: bytes) -> NamedNumber | None:
+        """The step counter of the last lines, if it has moved since the last call."""
+        moved = None
+        for text in output[-_WATCHED:].decode(errors="replace").splitlines():
+            numbers = _numbers_of(text)
+            counters = [each for each in _counters(numbers) if _counts(each) is not None]
+            if counters and (_loss_of(numbers) or max(map(_rank, counters)) >= Counts.STEPS):
+                counter = max(counters, key=_rank)
+                moved = counter if self._last.get(counter.key, counter.value) != counter.value else moved
+                if counter.key in self._last or len(self._last) < _MOST_KINDS:
+                    self._last[counter.key] = counter.value
+        return moved
+
+
+def is_held_out(numbers: Numbers, key: str) -> bool:
+    """Whether a line says, up to this number, that it is an evaluation's."""
+    keys = list(numbers)
+    heading = " ".join(numbers[each].before for each in keys[: keys.index(key) + 1]) if key in numbers else ""
+    said = words.HELD_OUT.search(key) or words.HELD_OUT_LINE.search(heading)
+    return bool(said) and "train" not in key
+
+
+def _numbers_of(text: str) -> Numbers:
+    """Nothing for a line that cannot be a step's."""
+    try:
+        return numbers_in(text) if _WORTH_A_LOOK.search(text) and not IS_BAR.search(text) else {}
+    except ValueError:
+        return {}
+
+
+def _counters(numbers: Numbers) -> list[NamedNumber]:
+    """The numbers of a line that may count steps or epochs of a training."""
+    loss = _loss_of(numbers)
+    return [
+        each
+        for key, each in numbers.items()
+        if each.value.is_integer()
+        and (_counts(each) is not None or words.EPOCH.search(key))
+        and not is_held_out(numbers, loss or key)
+    ]
+
+
+def _rank(counter: NamedNumber) -> Counts:
+    return _counts(counter) or Counts.UNNAMED
+
+
+def _counts(number: NamedNumber) -> Counts | None:
+    if words.EPOCH.search(number.key):
+        return None
+    named = words.counts(number.key) if not number.unit else words.counts(number.unit)
+    return Counts.UNNAMED if named is None and number.total and not number.unit else named
+
+
+def _loss_of(keys: Iterable[str]) -> str | None:
+    losses = [key for key in keys if words.LOSS.search(key) and not words.HELD_OUT.search(key)]
+    return min(losses, key=lambda key: not words.MAIN_LOSS.search(key), default=None)
+
+
+def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepLayout | None:
+    steps = len({line.numbers[counter].value for line in lines})
+    shown = Counter(key for line in lines for key in line.numbers)
+    usual = [key for key, count in shown.items() if count >= steps / 2]
+    units = {
+        key: next(line.numbers[key].unit for line in reversed(lines) if key in line.numbers) for key in usual
+    }
+    loss = _loss_of(usual)
+    lines = [line for line in lines if not loss or loss in line.numbers]
+    if not _counts_up([line.numbers[counter] for line in lines]):
+        return None
+    clocks = {key: unit for key, unit in units.items() if key != counter and times.is_time(key, unit)}
+    counts = _counts(lines[-1].numbers[counter])
+    return StepLayout(
+        counter,
+        counts or Counts.UNNAMED,
+        _epoch_of(counter, usual),
+        next((key for key in usual if words.TOTAL.search(key) and key != counter), None),
+        loss,
+        clocks,
+        any(map(words.DATA_TIME.search, usual)),
+        _needle(lines[-1].numbers, counter, loss),
+        _doubt(counter, counts, lines, usual, clocks, of_training),
+        tuple(lines),
+    )
+
+
+def _counts_up(counter: list[NamedNumber]) -> bool:
+    """One that is always at its total has a line for each epoch."""
+    if len(counter) > 1 and all(each.value == each.total != 1 for each in counter):
+        return True
+    changes = [after.value - before.value for before, after in pairwise(counter)]
+    rises, falls = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
+    return rises >= _ENOUGH - 1 and rises >= falls
+
+
+def _epoch_of(counter: str, keys: list[str]) -> str | None:
+    """In `[2/90][10/900]` the epoch has no name, and stands just before the step."""
+    named = next((key for key in keys if words.EPOCH.search(key) and key != counter), None)
+    first = counter.removesuffix("#2")
+    return named or (first if first != counter and first in keys else None)
+
+
+def _doubt(
+    counter: str,
+    counts: Counts | None,
+    lines: list[CountingLine],
+    keys: list[str],
+    clocks: Mapping[str, str],
+    of_training: bool,
+) -> str | None:
+    following = lines[-1].numbers.get(f"{counter}#2")
+    if counts is None or (following and following.total):
+        return _EPOCHS
+    trains = of_training or _loss_of(keys) or any(map(words.OF_TRAINING.search, keys))
+    timed = [
+        key
+        for key in clocks
+        if key != TIME_OF_DAY and not (words.RUNNING_TIME.search(key) or words.TIME_LEFT.search(key))
+    ]
+    if not trains and not (timed and counts >= Counts.ITERATIONS):
+        return "nothing shows that it is training"
+    if counts is not Counts.UNNAMED:
+        return None
+    values = [line.numbers[counter].value for line in lines]
+    interval = median([after - before for before, after in pairwise(values) if after > before] or [1])
+    per_step = any(words.STEP_TIME.search(f"{key} {key_of(clocks[key])}") for key in timed)
+    if interval in _USUAL_INTERVALS or per_step or any(map(words.DATA_TIME.search, keys)):
+        return None if _loss_of(keys) or timed else "nothing shows that it is training"
+    return "its counter has no name, and may count samples"
+
+
+def _needle(numbers: Numbers, counter: str, loss: str | None) -> str:
+    """The counter's own word; or where it has none, that of the loss. The empty text is in every line."""
+    written = (_WORD.findall(numbers[key].before) for key in (counter, loss) if key and "#" not in key)
+    return next((each[-1] for each in written if each), "")
+
+
+def _likeness(layout: StepLayout) -> tuple[bool, bool, bool, Counts, int]:
+    timed = bool(layout.times.keys() - {TIME_OF_DAY})
+    return layout.doubt is None, layout.loss is not None, timed, layout.counts, len(layout.lines)
+
+
+def pattern_for(layout: StepLayout) -> str | None:
+    """A pattern that takes the counter for the step. A quote becomes a dot, so that a shell can take it."""
+    if layout.doubt == _EPOCHS:
+        return None
+    line = layout.lines[-1]
+    counter = line.numbers[layout.counter]
+    before = re.sub(
+        r"[][().*+?|^$\\{}]", r"\\\g<0>", counter.before[-20:].rpartition("|")[2].strip()
+    ).replace("'", ".")
+    total = rf" ?/ *{counter.total:.0f}\b" if counter.total else ""
+    return rf"{re.sub(' +', ' *', before)} *(?P<step>\d+){total}"

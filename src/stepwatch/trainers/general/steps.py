@@ -1,0 +1,132 @@
+"""Reads the steps of a log by its layout."""
+
+from collections.abc import Iterator
+from functools import partial
+from math import inf, isfinite
+
+import numpy as np
+
+from stepwatch.model.run import Facts
+from stepwatch.model.steps import Floats, Mask
+from stepwatch.readers.dialect import (
+    PART,
+    Dialect,
+    LineFormat,
+    Rows,
+    Sample,
+    carried_forward,
+    clue,
+    column,
+    select,
+)
+from stepwatch.trainers import bars
+from stepwatch.trainers.general import times, words
+from stepwatch.trainers.general.fields import numbers_in
+from stepwatch.trainers.general.layout import IS_BAR, StepLayout
+
+NAME = "general"
+_FINISHED = (
+    *("arly stop", "raining complete", "raining finished", "raining done", "done training"),
+    *("inished training", "inished Training", "Training time"),
+)
+_NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |: (?:true|false|none)))"
+_REDRAWN = ("\b", "━", "[=", "[.")
+
+
+def dialect(layout: StepLayout) -> Dialect:
+    """The trainer that prints such lines. It has no name."""
+    headings = () if layout.epoch else (LineFormat("poch", _heading),)
+    return Dialect(
+        name=NAME,
+        trainer="",
+        origin=None,
+        lines=(
+            LineFormat(layout.needle, partial(_read, layout)),
+            *headings,
+            *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
+            *(clue("done", needle, _NO_SETTING) for needle in _FINISHED),
+        ),
+        prepare=partial(_numbered, layout),
+        derive=partial(_times, layout),
+    )
+
+
+def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
+    numbers = numbers_in(text)
+    if IS_BAR.search(text) or not layout.is_step_line(numbers):
+        return
+    counter = numbers.pop(layout.counter)
+    if not counter.value.is_integer():
+        return
+    # Such a line is drawn again and again, with means since its epoch began. The last draw tells all.
+    if counter.total and counter.value < counter.total and any(mark in text for mark in _REDRAWN):
+        return
+    sample = {"step": counter.value} | ({"total": counter.total} if counter.total else {})
+    for key, number in numbers.items():
+        if key == layout.loss:
+            sample["loss"] = number.value if isfinite(number.value) else inf
+        elif key == layout.total:
+            sample.setdefault("total", number.value)
+        elif key == layout.epoch:
+            sample |= {"_epoch": number.value} | ({"_epochs": number.total} if number.total else {})
+        elif key in layout.times:
+            sample[f"_{key}"] = number.value * times.in_unit(number.unit, layout.times[key])
+        elif key and "#" not in key:
+            sample[f"tag/{key.replace(' / ', '/').replace(' ', '_')}"] = number.value
+    yield sample
+
+
+def _heading(text: str) -> Iterator[Sample]:
+    """Some loops name the epoch on a line of its own."""
+    for key, number in numbers_in(text).items():
+        if words.EPOCH.search(key) and not key.endswith("epochs") and number.value.is_integer():
+            yield {PART: 1, "_epoch": number.value} | ({"_epochs": number.total} if number.total else {})
+            return
+
+
+def _bar(text: str) -> Iterator[Sample]:
+    if bar := IS_BAR.search(text):
+        yield {PART: 1, "_bar_count": float(bar[1]), "_bar_total": float(bar[2])}
+
+
+def _with_total_of_bar(rows: Rows) -> Rows:
+    """A bar that keeps pace with the counter tells where that ends."""
+    count, total = (carried_forward(column(rows, name)) for name in ("_bar_count", "_bar_total"))
+    beside = np.abs(count - rows["step"]) <= 1
+    if "total" in rows or beside.sum() < np.isfinite(rows["step"]).sum() / 2:
+        return rows
+    return rows | {"total": np.where(beside, total, np.nan)}
+
+
+def _numbered(layout: StepLayout, rows: Rows) -> Rows:
+    """Steps are counted on from epoch to epoch, where the counter begins again in each."""
+    is_step = np.isfinite(rows["step"])
+    epoch, epochs = (carried_forward(column(rows, name))[is_step] for name in ("_epoch", "_epochs"))
+    rows = select(_with_total_of_bar(rows), is_step)
+    count, total = rows["step"], column(rows, "total")
+    if np.isnan(epoch).all():
+        if len(count) < 2 or not (count == total).all():
+            return rows
+        epoch = np.arange(1.0, len(count) + 1)
+    epoch = np.where(np.isnan(epoch), np.nanmin(epoch) - 1, np.floor(epoch))
+    begins = np.diff(epoch, prepend=epoch[0]) > 0
+    begins_again = (np.diff(count, prepend=0) <= 0)[begins]
+    if not (begins_again.all() if begins.any() else layout.counter.endswith("#2")):
+        return rows
+    return _across_epochs(rows, epoch, epochs, begins)
+
+
+def _across_epochs(rows: Rows, epoch: Floats, epochs: Floats, begins: Mask) -> Rows:
+    count, total = rows["step"], column(rows, "total")
+    stated = bool(np.isfinite(total).any())
+    length = np.nanmax(total) if stated else count.max() + (count.min() == 0)
+    first = min(epoch.min(), 1)
+    before = (epoch - first) * length
+    # Where a log begins in a later epoch, nothing tells whether the epochs count from 0 or 1.
+    whole = np.fmax(before + total, length * epochs if stated and epoch.min() <= 1 else np.nan)
+    found = {"step": count + before, "total": whole, times.LEFT: total - count}
+    return rows | found | ({} if stated else {times.UNTIMED: begins.astype(float)})
+
+
+def _times(layout: StepLayout, rows: Rows, facts: Facts) -> Rows:
+    return times.step_times(rows, layout.times, layout.beside_data_time)

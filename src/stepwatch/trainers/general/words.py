@@ -1,0 +1,72 @@
+"""What the name of a number says that it is. A key is a name's words, in lower case and with spaces between."""
+
+from enum import IntEnum
+
+from stepwatch.readers.patterns import lazy_pattern
+
+_HELD_OUT = (
+    r"(?:eval(?:uat(?:e|ion|ing))?|val|valid(?:at(?:e|ion|ing))?|test(?:ing)?|dev|inference|predict\w*)"
+)
+_SUFFIX = r"(?: (?:idx|id|index|i|no|num|number|count|train|training))?"
+_STEP = r"(?:steps?|it|itr|iters?|iterations?|batch(?:es)?|updates?)"
+_PER = r"(?: / | per )"
+_SECONDS = r"(?:s|secs?|seconds?)"
+
+HELD_OUT = lazy_pattern(rf"\b{_HELD_OUT}\b")
+HELD_OUT_LINE = lazy_pattern(rf"(?i)(?<![\w/.-]){_HELD_OUT}(?![\w/-]|\.\w)")
+"""In what stands before a line's numbers, as a word of its own and no part of a path or a name."""
+EPOCH = lazy_pattern(rf"\b(?:epochs?|ep|epo){_SUFFIX}$")
+TOTAL = lazy_pattern(rf"\b(?:total|max)(?: train(?:ing)?)? {_STEP}$")
+LOSS = lazy_pattern(r"\b(?:loss(?:es)?|nll)\b(?! scale| weight|.*#)")
+MAIN_LOSS = lazy_pattern(r"(?:^|\b(?:train|training|total|info|lm) (?:/ )?)loss$")
+OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$")
+
+TIME = lazy_pattern(
+    rf"\b(?:time|times|took|takes|elapsed|wall|walltime|runtime|duration|latency|timestamp|cost|dt|ms|{_SECONDS})\b"
+)
+PART_OF_A_STEP = lazy_pattern(
+    r"\b(?:data\w*|load\w*|reader|io|forward|fwd|backward|bwd|optim\w*|opt|comm\w*|sync|wait\w*|sav\w+|checkpoint\w*"
+    rf"|ckpt|gen|generat\w+|compil\w+|micro\w*|epoch|{_HELD_OUT})\b"
+)
+DATA_TIME = lazy_pattern(r"data(?: time| t)?$")
+STEP_TIME = lazy_pattern(
+    rf"\b(?:{_STEP} (?:/ )?(?:time|duration|latency|cost|t|ms|{_SECONDS})|(?:time|ms|{_SECONDS}){_PER}{_STEP}|dt"
+    r"|(?:step|iter|batch)time)\b"
+)
+STEP_RATE = lazy_pattern(rf"\b(?:{_STEP}{_PER}{_SECONDS}|ups)$")
+OTHER_RATE = lazy_pattern(rf"{_PER}\w+(?: / \w+)?$")
+RUNNING_TIME = lazy_pattern(r"\b(?:elapsed|wall|walltime|runtime|timestamp|total)\b")
+TIME_LEFT = lazy_pattern(r"\b(?:eta|remain\w*|left)\b")
+
+_UPDATES = lazy_pattern(
+    rf"\b(?:global ?(?:step|iter)s?|num updates|(?:opt|optim|optimizer) steps?){_SUFFIX}$"
+)
+_STEPS = lazy_pattern(rf"\b(?:steps?|updates?){_SUFFIX}$")
+_ITERATIONS = lazy_pattern(rf"\b(?:it|itr|iters?|iterations?){_SUFFIX}$")
+_BATCHES = lazy_pattern(rf"\b(?:(?:mini)?batch(?:es)?|micro ?(?:step|iter)s?){_SUFFIX}$")
+_NO_COUNT = lazy_pattern(
+    rf"(?: per |\b(?:time|ms|{_SECONDS}|tokens) / ){_STEP}$|\b(?:skipped|nan|warmup|remaining)\b"
+)
+
+
+class Counts(IntEnum):
+    """What a counter counts. Of several in one line, the highest is the nearest to an optimizer's step."""
+
+    UNNAMED = 0
+    BATCHES = 1
+    ITERATIONS = 2
+    STEPS = 3
+    UPDATES = 4
+
+
+def counts(name: str) -> Counts | None:
+    """What a number of this name would count, if its name says so."""
+    if _NO_COUNT.search(name):
+        return None
+    kinds = (
+        (_BATCHES, Counts.BATCHES),
+        (_UPDATES, Counts.UPDATES),
+        (_STEPS, Counts.STEPS),
+        (_ITERATIONS, Counts.ITERATIONS),
+    )
+    return next((kind for pattern, kind in kinds if pattern.search(name)), None)

@@ -1,0 +1,211 @@
+"""Trainers that nobody has described. Each line is in the form of the program that is named."""
+
+import shlex
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stepwatch.errors import UserError
+from tests.reading.bars import Screen
+from tests.reading.logs import START, codes, run_of, runs_of, stamped, write
+
+PACE = 0.327
+
+
+def log(line, every=10, count=30, pace=PACE, length=10**6):
+    """`n` counts the steps, and `i` those of the epoch `e`. `t` is a running clock, and `now` the time."""
+    for n in range(every, every * count + 1, every):
+        t = 20 + n * pace
+        e, i = divmod(n - 1, length)
+        eta = timedelta(seconds=round((5000 - n) * pace))
+        now = START + timedelta(seconds=t)
+        yield line.format(n=n, e=e + 1, i=i + 1, t=t, now=now, eta=eta, unix=now.timestamp(), samples=64 * n)
+
+
+TIMED = {
+    "detectron2": "[{now:%m/%d %H:%M:%S} d2.utils.events]:  eta: {eta}  iter: {n}  total_loss: 2.5  loss_cls: 0.3"
+    "    time: 0.3270  last_time: 0.3301  data_time: 0.0100  lr: 0.001  max_mem: 2500M",
+    "mmengine": "{now:%m/%d %H:%M:%S} - mmengine - INFO - Epoch(train)  [1][{n:4}/5000]  lr: 1.0e-01  eta: {eta}  "
+    "time: 0.3270  data_time: 0.0009  memory: 5000  loss: 2.5000",
+    "torchvision": "Epoch: [0]  [{n:4}/5000]  eta: {eta}  lr: 0.1  img/s: 812.5  loss: 2.5000 (6.9)  "
+    "acc1: 0.0 (0.1)  time: 0.3270  data: 0.0002  max mem: 3000",
+    "imagenet": "Epoch: [0][{n:4}/5005]\tTime  0.327 ( 0.512)\tData  0.000 ( 0.01)\tLoss 2.5000e+00 (7.0e+00)",
+    "timm": "Train: 0 [{n:4}/5004 (  0%)]  Loss: 2.5 (6.92)  Time: 0.327s,  820.51/s  (0.4s,  700.1/s)  LR: 1e-5"
+    "  Data: 0.012 (0.03)",
+    "word model": "| epoch   1 | {n:5}/ 2983 batches | lr 20.00 | ms/batch 327.00 | loss  2.50 | ppl  12.18",
+    "open_clip": "{now:%Y-%m-%d,%H:%M:%S} | INFO | Train Epoch: 0 Step: {n} Data (t): 0.1 Batch (t): 0.327, Loss: 2.5",
+    "paddle": "[{now:%Y/%m/%d %H:%M:%S}] ppcls INFO: [Train][Epoch 1/1][Iter: {n}/5005]lr: 0.1, loss: 2.5, "
+    "batch_cost: 0.32700s, reader_cost: 0.001, ips: 700.1 samples/s, eta: {eta}",
+    "slim": "INFO:tensorflow:global step {n}: loss = 2.5 (0.327 sec/step)",
+    "marian": "[{now:%Y-%m-%d %H:%M:%S}] Ep. 1 : Step {n} : Sen. {samples:,} : Loss 2.5 : Time 3.27s : 91.1 words/s",
+    "dictionary": "{{'iteration': {n}, 'lm loss': 2.5, 'step_time_ms': 327.0}}",
+    "dictionary with an epoch": "{{'loss': 2.5, 'epoch': 0.1, 'step': {n}, 'steps_per_second': 3.0581}}",
+    "json": '{{"timestamp": {unix:.3f}, "global_step": {n}, "train/loss": 2.5}}',
+    "running clock": "it={n} elapsed={t:.2f}s loss=2.5",
+    "running clock called time": "step {n} | loss tensor(2.5, device='cuda:0') | time {t:.2f}s",
+    "time of day": "{now:%H:%M:%S.%f} step {n} loss 2.5",
+    "unit from the time left": "iter {n}/5000 loss 2.5 time 327 eta {eta}",
+    "micro-batches": "{now} iter {samples} step {n} loss 2.5",
+    "axlearn": "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] loss=2.5 aux={{}}\n"
+    "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] Average step time: 0.327 seconds",
+}
+EVALUATION = [
+    "Test: [ 7/98]  loss: 9.0  time: 0.01  data: 0.01",
+    "Validation | step 7 | loss 9.0",
+    "step 7 val_loss 9",
+]
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank0]:", " 0: "])
+@pytest.mark.parametrize("name", TIMED)
+def test_the_counter_that_rises_and_the_time_that_is_borne_out(name, prefix):
+    lines = [f"loading batch 7 of shard {n}" for n in range(50)]
+    for step in log(TIMED[name]):
+        lines += [*step.split("\n"), *EVALUATION]
+    run = run_of([prefix + line for line in lines] if name != "time of day" else lines)
+    summary = run.summary
+    assert (summary.count, summary.last, summary.metrics["final_loss"]) == (30, 300, 2.5)
+    assert summary.step_time.median == pytest.approx(PACE, rel=0.002)
+    assert set(codes(run)) <= {"derived-times"}
+
+
+@pytest.mark.parametrize(
+    "line", ["update {n} | loss 2.8 | took 327ms", "step {n} step_time 0.327s", "iter {n} dt 0.327"]
+)
+def test_a_line_for_each_step_needs_no_second_clock(line):
+    assert run_of(log(line, every=1)).summary.step_time.median == PACE
+
+
+@pytest.mark.parametrize(
+    "line", ["step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 327"]
+)
+def test_a_time_that_nothing_bears_out_is_no_figure(line):
+    run = run_of(log(line))
+    assert (run.outcome, run.summary.count, run.summary.step_time, codes(run)) == (
+        "ok",
+        30,
+        None,
+        ["no-timing"],
+    )
+
+
+@given(st.sampled_from([0.02, 0.327, 4.0, 70.0]), st.sampled_from([1, 10, 100]), st.sampled_from(range(5)))
+def test_timestamps_tell_what_a_bare_time_means(pace, every, meaning):
+    time = [pace, pace * 1000, pace * every, pace * every * 1000, 17 * pace / 0.327 * 1e5][meaning]
+    run = run_of(log(f"{{now}} step {{n}} time {time:.5g} loss 2.5", every, pace=pace))
+    assert run.summary.step_time.median == pytest.approx(pace, rel=0.001)
+
+
+def test_the_time_of_a_part_gives_way_to_the_clock():
+    run = run_of(log("{now} step {n} loss 2.5 step time 0.08s 12.5 it/s"))
+    assert run.summary.step_time.median == pytest.approx(PACE)
+    assert "0.327 s a step, and another 0.08 s" in run.warnings[1].message
+
+
+@pytest.mark.parametrize("pattern", [None, r"step (?P<step>\d+) .* time (?P<seconds>\d+)"])
+def test_two_clocks_that_contradict_each_other_give_no_figure(pattern):
+    run = run_of(log("{now} step {n} loss 2.5 step time 16874s"), pattern=pattern)
+    assert (run.summary.step_time, codes(run)) == (None, ["clocks-disagree", "no-timing"])
+
+
+def test_most_clocks_outvote_one():
+    run = run_of(log("{now} step {n} loss 2.5 step time 9s elapsed {t:.2f}s"))
+    assert run.summary.step_time.median == pytest.approx(PACE)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%dT%H:%M:%S.%fZ ", "%Y-%m-%d %H:%M:%S "])
+def test_timestamps_of_buffered_output_time_nothing(form):
+    gaps = [30, *[1e-5] * 9] * 3
+    run = run_of(stamped(log("step {n} loss 2.5"), gaps, form=form))
+    assert (run.summary.step_time, codes(run)) == (None, ["buffered-output", "no-timing"])
+    stated = run_of(stamped(log("step {n} loss 2.5 0.327 s/it"), gaps, form=form))
+    assert (stated.summary.step_time.median, codes(stated)) == (PACE, [])
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("{now} Epoch [{e}/3], Step [{i}/100], Loss: 2.5", "ok"),
+        ("{now} [{e}/4][{i}/100] Loss_D: 2.5", "incomplete"),
+        ("{now} epoch {e} batch {i} loss 2.5", "ok"),
+        ("{now} epoch {e} step {n}/400 loss 2.5", "incomplete"),
+        ("Epoch {e}/3\n{now} batch {i}/100 loss 2.5", "ok"),
+    ],
+)
+def test_steps_count_on_from_epoch_to_epoch(line, outcome):
+    run = run_of(log(line, length=100))
+    assert (run.outcome, run.steps.number.tolist()) == (outcome, [*range(10, 301, 10)])
+    assert run.summary.step_time.median == pytest.approx(PACE)
+
+
+@pytest.mark.parametrize(
+    "epoch",
+    [
+        "400/400 - 131s - loss: 2.5 - 131s/epoch - 327ms/step",
+        "\r 12/400 [>......] - ETA: 2:01 - loss: 9.0\b\b\r400/400 [=======] - 131s 327ms/step - loss: 2.5",
+        "\r 12/400 ━━━ 2:01 900ms/step - loss: 9.0\b\b\r400/400 ━━━ 131s 327ms/step - loss: 2.5 - val_loss: 3",
+    ],
+)
+def test_keras_has_a_line_for_each_epoch(epoch):
+    lines = [line for n in range(1, 6) for line in (f"Epoch {n}/9", epoch)]
+    evaluated = "13/13 [======] - 1s 20ms/step - loss: 3.0"
+    run = run_of([*lines, "Epoch 5: early stopping", evaluated])
+    assert (run.outcome, run.summary.last, run.summary.step_time.max) == ("ok", 2000, PACE)
+
+
+def test_ranks_restarts_and_diagnosis_need_no_description():
+    lines = list(log("step {n}/300 loss 2.5 acc 0.5"))
+    ranks = [f"{rank}: {line}" for line in (*lines[:20], *lines[10:25]) for rank in range(4)]
+    run = run_of([*ranks, "3: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."])
+    assert (run.outcome, run.summary.count, run.facts["restarts"], run.facts["ranks"]) == ("oom", 25, 1, 4)
+    assert run.steps.column("tag/acc")[-1] == 0.5
+    assert [each.summary.count for each in runs_of([*lines, *lines])] == [30, 30]
+    assert run_of([*lines[:9], "step 100/300 loss nan"]).outcome == "diverged"
+
+
+def test_a_counter_outranks_a_bar_of_epochs():
+    screen = Screen()
+    lines = iter(log("{now} step {n} loss 2.5"))
+    screen.fill(
+        6, 50 * PACE, "Training", each=lambda bar, n: screen.say("", *(next(lines) for _ in range(5)))
+    )
+    summary = run_of(bytes(screen)).summary
+    assert (summary.last, summary.step_time.median) == (300, pytest.approx(PACE))
+
+
+def test_a_bar_times_the_lines_beside_it():
+    screen = Screen()
+    screen.fill(60, 3, each=lambda bar, n: screen.say("", f"step {n} loss 2.5"))
+    summary = run_of(bytes(screen)).summary
+    assert (summary.step_time.median, summary.metrics["final_loss"]) == (3, 2.5)
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("{now} Epoch {n}/300 loss 2.5 time 12.1s", "counts epochs"),
+        ("Train Epoch: 1 [{samples}/60000 (1%)]\tLoss: 2.5", "may count samples"),
+        ("Processed batch {n} in 12ms", "nothing shows that it is training"),
+        ("Step {n}/300 : RUN pip install torch", "nothing shows that it is training"),
+    ],
+)
+def test_what_is_no_step_is_refused_with_the_reason_and_no_untried_pattern(line, why):
+    with pytest.raises(UserError, match=why) as refusal:
+        run_of(log(line))
+    assert "--pattern" not in str(refusal.value)
+
+
+def test_an_evaluation_is_no_training():
+    with pytest.raises(UserError, match="no training steps"):
+        run_of(log("{now} Test: [{n}/300] Time 0.1 (0.1) Data 0.0 (0.0) Loss 2.5"))
+
+
+def test_a_pattern_is_offered_with_what_it_gives(cli):
+    mine = write("mine.log", log("{now:%Y-%m-%d %H:%M:%S} finished batch {n}", every=1, pace=30))
+    refusal = cli("analyze", mine, status=2).stderr
+    assert refusal in (Path(__file__).parents[2] / "docs/guide/logs.md").read_text()
+    pattern = shlex.split(refusal.rpartition("--pattern ")[2])[0]
+    assert cli.json("analyze", mine, "--pattern", pattern)["runs"][0]["step_time"]["median"] == 30
