@@ -76,6 +76,11 @@ def test_a_secret_is_masked_wherever_a_file_is_cut(place, size):
     assert found == data.replace(TOKEN.encode(), b"*" * len(TOKEN)).replace(b"hunter22hunter", b"*" * 14)
 
 
+def test_a_line_of_nothing_but_assignments_is_left_as_it_is():
+    line = b"key=a" * 50_000 + b"("
+    assert PLAIN.mask(line) == line
+
+
 def test_a_private_key_is_masked_when_it_comes_line_by_line():
     lines = [b"-----BEGIN PRIVATE KEY-----\n", b"aB3/" * 16 + b"\n", b"cD4+" * 4 + b"\n", b"-----END\n"]
     assert b"".join(map(MaskedStream(PLAIN).feed, lines)) == b"-----BEGIN PRIVATE KEY-----***-----END\n"

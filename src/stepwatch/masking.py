@@ -11,6 +11,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
 MASK = "***"
@@ -42,12 +43,12 @@ _FIGURE_FILE_OR_CODE = re.compile(
 )
 
 # These are searched in lower-case text. Each begins with a literal, which `re` finds many times quicker.
-_ASSIGNED = (
-    rb"[\w-]{0,30}(?P<sign>\\*[\"']? ?[=:] *| \.{3,} | )"
-    rb"(?:\\*[\"'](?P<quoted>[^\"'\\\r\n]{4,2000})\\*[\"']|\\*[\"']?(?P<bare>[^\s\"'\\,;&<>|(){}\[\]]{4,}))"
+_SIGN = rb"[\w-]{0,30}(?P<sign>\\*[\"']? ?[=:] *| \.{3,} | )"
+_VALUE = re.compile(
+    rb"\\*[\"'](?P<quoted>[^\"'\\\r\n]{4,4000})\\*[\"']|\\*[\"']?(?P<bare>[^\s\"'\\,;&<>|(){}\[\]]{4,4000})"
 )
 _ASSIGNMENTS = [
-    re.compile(word + _ASSIGNED)
+    re.compile(word + _SIGN)
     for word in (rb"token(?![a-z])", b"secret", b"pass", b"_pwd", b"credential", b"key", b"webhook", b"jwt")
 ]
 _PRIVATE_KEY = re.compile(rb"private key-----((?:\s|\\+n)*(?:[a-z0-9+/=]{4,}(?:\s|\\+n)*){0,200})")
@@ -80,9 +81,14 @@ _TOKENS = [
 _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
 
+@lru_cache(10_000)
+def _may_name_one(name: str) -> bool:
+    return any(pattern.search(name) for pattern in (_PASSWORD_NAME, _TOKEN_NAME, _SUGGESTIVE_NAME))
+
+
 def is_credential(name: str, value: str) -> bool:
     """Whether the whole value of a variable or a setting is one. The less its name says, the more its value must."""
-    if len(value) < SHORTEST_SECRET or _STAND_IN.match(value):
+    if len(value) < SHORTEST_SECRET or not _may_name_one(name) or _STAND_IN.match(value):
         return False
     if _PASSWORD_NAME.search(name):
         return True
@@ -130,16 +136,17 @@ def _assigned(data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
     for pattern in _ASSIGNMENTS:
         place = 0
         while match := pattern.search(lower, place):
-            place = match.end("sign")
+            place = match.end()
             before = data[max(match.start() - _LONGEST_NAME, 0) : match.start("sign")]
             name = before[len(before.rstrip(_NAME_CHARACTERS)) :].decode()
-            start, end = match.span("quoted" if match["quoted"] else "bare")
-            value = data[start:end].decode(errors="replace")
-            is_option = name.startswith("--") and not value.startswith("-")
-            is_code = data[end : end + 1] in (b"(", b"[")
-            if (match["sign"] != b" " or is_option) and not is_code and is_credential(name, value):
-                place = end
-                yield start, end
+            is_option = name.startswith("--") and data[place : place + 1] != b"-"
+            is_assigned = match["sign"] != b" " or is_option
+            if is_assigned and _may_name_one(name) and (value := _VALUE.match(data, place)):
+                start, end = value.span("quoted" if value["quoted"] else "bare")
+                is_code = data[end : end + 1] in (b"(", b"[")
+                if not is_code and is_credential(name, data[start:end].decode(errors="replace")):
+                    place = end
+                    yield start, end
 
 
 class Masker:

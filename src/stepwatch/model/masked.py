@@ -41,15 +41,18 @@ class RunMasker:
         self._harmless: set[tuple[str, str]] = set()
 
     def __call__(self, run: R) -> R:
-        masked = {
-            "labels": self.data(run.labels),
-            "facts": self.data(run.facts),
-            "suspects": self.suspects(run.suspects),
-            "command": run.command and self.text(run.command),
-            "sources": tuple(self.text(each) if "://" in each else each for each in run.sources),
-            "diagnosis": run.diagnosis and self._diagnosis(run.diagnosis),
-            "warnings": tuple(replace(note, message=self.text(note.message)) for note in run.warnings),
-        }
+        masked: dict[str, Any] = {"suspects": self.suspects(run.suspects)}
+        for name in ("labels", "facts", "command"):
+            if value := getattr(run, name):
+                masked[name] = each_text(value, self.text)
+        if "://" in "".join(run.sources):
+            masked["sources"] = self.data(run.sources)
+        if run.diagnosis:
+            masked["diagnosis"] = self._diagnosis(run.diagnosis)
+        if run.warnings:
+            masked["warnings"] = tuple(
+                replace(note, message=self.text(note.message)) for note in run.warnings
+            )
         if run.context.repository:
             masked["context"] = replace(run.context, repository=self.text(run.context.repository))
         return run if masked.items() <= vars(run).items() else replace(run, **masked)

@@ -108,7 +108,7 @@ def under_own_ids(runs: Sequence[Run], store: Store, removals: Removals) -> list
     edited = {
         key for key, run in rows.items() if removals.has_superseded(key) and not removals.keeps_out(run)
     }
-    for stored in store.infos(sorted(rows.keys() - set(store.missing(rows)))):
+    for stored in store.infos(rows):
         run = rows[stored.id]
         is_alike = stored.outcome == run.outcome and _same_suspects(stored, run)
         if not is_alike and series_key(stored) == series_key(run):
