@@ -30,11 +30,11 @@ from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
 from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
 from stepwatch.flows.judge.detect import detect_table
-from stepwatch.flows.judge.profiles import read_profile
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze
+from stepwatch.flows.read.profiles import read_profile
 from stepwatch.flows.transfer import importing
 from stepwatch.launchers import gpus, kubernetes, slurm, staging
 from stepwatch.launchers.kubernetes_manifests import CONTAINER, FIRST_RANK, RUN_LABEL

@@ -53,8 +53,8 @@ def test_the_change_is_per_step_with_new_and_vanished_kernels(cli):
         ("fusion.9", 10, 10, None),
         ("old", 5, 0, "vanished"),
     ]
-    assert found["unexplained"] == pytest.approx(11e-6)
-    assert "explains +0.023, and +0.011 is unexplained" in cli("profile", "diff", a, b).stdout
+    assert found["unexplained"] == pytest.approx(12e-6)
+    assert "explains +0.023, and +0.012 is unexplained" in cli("profile", "diff", a, b).stdout
 
 
 def test_profiles_without_steps_give_totals_unless_told(cli):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.flows.judge.profiles import read_profile
+from stepwatch.flows.read.profiles import read_profile
 from stepwatch.model.profile import Origin
 from stepwatch.readers.profiles.attribution import Attribution
 from stepwatch.readers.profiles.hlo import Instruction

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.flows.judge.profiles import read_profile
+from stepwatch.flows.read.profiles import read_profile
 from stepwatch.readers.profiles import chrome
 from stepwatch.readers.profiles.arrays import elements
 from tests.profiles.traces import ROCPD, micros, torch_trace, tpu_trace

@@ -78,3 +78,56 @@ def xplane(device):
 
 def micros(entries, key="seconds"):
     return {each["name"]: round(each[key] * 1e6, 3) for each in entries if each[key]}
+
+
+def gpu_job(folder, own, steps=3, transfer=10_000, ahead=False, clocks=0, change=lambda rank, events: events):
+    """The traces of ranks that load a batch, run Python, compute, and then all-reduce.
+
+    `own(rank, step)` gives the microseconds of the first three. With `ahead`, the host never waits for its device,
+    and the profile opens while the step before still runs. Each rank's clock is `clocks` ahead of the one before.
+    """
+    ranks = range(len(own) if isinstance(own, list) else 4)
+    times = (lambda rank, _: own[rank]) if isinstance(own, list) else own
+    events, now, launch = {rank: [] for rank in ranks}, 0, 0
+
+    def add(rank, category, name, start, length, thread=1, **args):
+        at = 1e9 + rank * clocks + start
+        event = {"ph": "X", "cat": category, "name": name, "pid": 0, "tid": thread, "ts": at, "dur": length}
+        events[rank].append(event | {"args": args})
+
+    for step in range(-1 if ahead else 0, steps):
+        arrivals = [now + sum(times(rank, step)) for rank in ranks]
+        end = max(arrivals) + transfer
+        for rank, arrival in zip(ranks, arrivals, strict=True):
+            loading, python, computing = times(rank, step)
+            began = now - (end - now) * ahead
+            kernels = (
+                ("gemm", 7, arrival - computing, computing),
+                ("ncclAllReduce", 9, arrival, end - arrival),
+            )
+            for name, stream, start, length in kernels:
+                launch += 1
+                add(rank, "kernel", name, start, length, stream, correlation=launch)
+                if step >= 0:
+                    add(
+                        rank,
+                        "cuda_runtime",
+                        "cudaLaunchKernel",
+                        began + loading + python,
+                        1,
+                        correlation=launch,
+                    )
+            if step >= 0:
+                add(rank, "user_annotation", f"ProfilerStep#{step}", began, end - now)
+                add(rank, "user_annotation", "enumerate(DataLoader)#_Iter.__next__", began, loading)
+        now = end
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for rank in ranks:
+        about = {"backend": "nccl", "rank": rank, "world_size": len(ranks)}
+        trace = {
+            "distributedInfo": about,
+            "host_name": f"node-{rank}",
+            "traceEvents": change(rank, events[rank]),
+        }
+        Path(folder, f"rank-{rank}.json").write_text(json.dumps(trace))
+    return folder

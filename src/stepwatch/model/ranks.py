@@ -1,8 +1,8 @@
 """A step's time rank by rank, and who or what holds it up."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from stepwatch.model.steps import Floats
 
@@ -72,3 +72,36 @@ class StepParts:
 
     def node_of(self, rank: int | None) -> str | None:
         return next((each.node for each in self.ranks if each.rank == rank), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slowdown:
+    """A step's parts before and after a change, and the one that accounts for it."""
+
+    before: StepParts
+    after: StepParts
+    step_time: tuple[float, float]
+    cause: Delay | None
+    """None unless the step got slower, and one part accounts for most of that."""
+    runs: tuple[str, str] | None = None
+    """The ids of the runs whose parts these are."""
+
+
+def parts_to_json(parts: StepParts | None) -> dict[str, Any]:
+    """As `profile show --json` prints them."""
+    return {
+        "ranks": [{"rank": each.rank, "step": each.step, **asdict(each)} for each in parts.ranks]
+        if parts
+        else [],
+        "straggler": asdict(parts.straggler) if parts and parts.straggler else None,
+    }
+
+
+def cause_to_json(slowdown: Slowdown | None) -> dict[str, Any] | None:
+    if slowdown is None or slowdown.cause is None:
+        return None
+    return asdict(slowdown.cause) | {
+        "node": slowdown.after.node_of(slowdown.cause.rank),
+        "source": "logs" if slowdown.after.from_log else "profiles",
+        "runs": slowdown.runs,
+    }

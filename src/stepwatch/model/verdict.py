@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from stepwatch.model.profile import Difference, TimeChange
+from stepwatch.model.ranks import cause_to_json
 from stepwatch.model.run import Note
 
 Kind = Literal["regressed", "improved", "unchanged", "inconclusive", "incomparable"]
@@ -162,6 +163,8 @@ def difference_to_json(difference: Difference) -> dict[str, Any]:
         "step_time": difference.step_time
         and dict(zip(("before", "after"), difference.step_time, strict=True)),
         "unexplained": difference.unexplained,
+        "cause": cause_to_json(difference.slowdown),
+        "runs": difference.runs,
         "categories": times(difference.categories),
         "passes": times(difference.passes),
         "functions": times(difference.functions),

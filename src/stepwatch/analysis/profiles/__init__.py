@@ -1,1 +1,1 @@
-"""Where a device's time went."""
+"""Where a step's time went."""

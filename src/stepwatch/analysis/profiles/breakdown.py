@@ -1,11 +1,13 @@
 """From a timeline to where its time went. No moment is counted twice."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stepwatch.analysis.profiles.whole_steps import WholeSteps
 from stepwatch.model.profile import (
     ATTENTION,
     COLLECTIVES,
@@ -15,7 +17,6 @@ from stepwatch.model.profile import (
     OTHER,
     UNATTRIBUTED,
     Kernel,
-    Operation,
     Profile,
     Timeline,
 )
@@ -29,39 +30,38 @@ _TICK = 1e-10
 """Less than any profiler resolves, and more than the rounding of its times."""
 
 
-def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Profile:
-    """The kernels and categories of one process."""
-    named = [category_of(operation) for operation in timeline.operations]
+def breakdown(timeline: Timeline, steps: WholeSteps, named: Sequence[str]) -> Profile:
+    """The kernels and categories of one process. `named` has the category of each operation."""
+    outside, timeline = timeline.only(~steps.inside), timeline.only(steps.inside)
     order = [*sorted(set(named) - set(CATEGORIES)), *CATEGORIES]  # the user's own are computation
     level = np.array([order.index(name) for name in named], np.uint8)[timeline.operation]
-    totals, outer = _own_time(timeline)
-    calls = np.bincount(timeline.operation, timeline.calls, len(named))
+    totals, calls = _own_time(timeline).tolist(), _calls(timeline)
+    totals_outside, calls_outside = _own_time(outside).tolist(), _calls(outside)
     kernels = [
-        Kernel(operation.name, category, int(count), float(seconds), operation.transfer)
-        for operation, category, count, seconds in zip(timeline.operations, named, calls, totals, strict=True)
-        if count
+        Kernel(
+            each.name, named[at], calls[at], totals[at], each.transfer, calls_outside[at], totals_outside[at]
+        )
+        for at, each in enumerate(timeline.operations)
+        if calls[at] or calls_outside[at]
     ]
-    devices = np.unique(timeline.device)
     hidden = None
     if timeline.calls is None:
-        times, hidden = _wall_time(timeline, level, outer, order)
-        whole = float((timeline.start + timeline.seconds).max()) * len(devices)
+        times, hidden = _wall_time(timeline, level, order)
+        whole = sum(float(bounds[-1] - bounds[0]) for bounds in steps.bounds.values())
         times[IDLE] = max(0.0, whole - sum(times.values()))
     else:
         times = dict(zip(order, np.bincount(level, timeline.seconds, len(order)).tolist(), strict=True))
-    ran = [
-        (operation.origin, float(seconds))
-        for operation, count, seconds in zip(timeline.operations, calls, totals, strict=True)
-        if count
-    ]
+    ran = [(each.origin, totals[at]) for at, each in enumerate(timeline.operations) if calls[at]]
+    count = len(steps.numbers) if timeline.steps else None
     return Profile(
         kernels=_summed(kernels),
         categories=times,
         passes=_totals((origin.training_pass or UNATTRIBUTED, seconds) for origin, seconds in ran),
         functions=_totals((origin.function or UNATTRIBUTED, seconds) for origin, seconds in ran),
         hidden_collectives=hidden,
-        devices=len(devices),
-        steps=timeline.steps,
+        devices=len(steps.bounds),
+        steps=count,
+        device_steps=count and count * len(steps.bounds),
         notes=timeline.notes,
     )
 
@@ -69,9 +69,9 @@ def breakdown(timeline: Timeline, category_of: Callable[[Operation], str]) -> Pr
 def combined(parts: Sequence[Profile]) -> Profile:
     """Several ranks, or several captures, as one."""
     notes = [note for part in parts for note in part.notes]
-    steps = {part.steps for part in parts}
-    if len(steps) > 1:
-        notes.append(Note("uneven-steps", "The files hold different numbers of steps, so times are totals."))
+    steps = [part.steps or 0 for part in parts]
+    if any(steps) and not all(steps):
+        notes.append(Note("uneven-steps", "Only some of the files mark their steps, so times are totals."))
     hidden = [part.hidden_collectives for part in parts if part.hidden_collectives is not None]
     return Profile(
         kernels=_summed([kernel for part in parts for kernel in part.kernels]),
@@ -80,9 +80,28 @@ def combined(parts: Sequence[Profile]) -> Profile:
         functions=_totals(each for part in parts for each in part.functions.items()),
         hidden_collectives=sum(hidden) if len(hidden) == len(parts) else None,
         devices=sum(part.devices for part in parts),
-        steps=steps.pop() if len(steps) == 1 else None,
+        steps=min(steps) or None,
+        device_steps=sum(part.device_steps or 0 for part in parts) if all(steps) else None,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def wrappers(timeline: Timeline, inner: Mask) -> Mask:
+    """The loops and calls that have one of the `inner` events inside them. They must not hide it."""
+    found = np.zeros(len(inner), bool)
+    if timeline.lane is None:
+        return found
+    for lane in np.unique(timeline.lane[inner]):
+        on_it = timeline.lane == lane
+        inside, around = timeline.spans(on_it & inner), timeline.spans(on_it & ~inner)
+        order = np.argsort(inside.start)
+        following = np.searchsorted(inside.start[order], around.start)
+        found[on_it & ~inner] = np.append(inside.end[order], np.inf)[following] <= around.end + _TICK
+    return found
+
+
+def _calls(timeline: Timeline) -> list[int]:
+    return [int(count) for count in np.bincount(timeline.operation, timeline.calls, len(timeline.operations))]
 
 
 def _totals(times: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -94,22 +113,27 @@ def _totals(times: Iterable[tuple[str, float]]) -> dict[str, float]:
 
 def _summed(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
     """One entry a name, in the category where it spent most."""
-    longest = {kernel.name: kernel for kernel in sorted(kernels, key=lambda kernel: kernel.seconds)}
-    calls: Counter[str] = Counter()
-    seconds = dict.fromkeys(longest, 0.0)
+    namesakes: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
-        calls[kernel.name] += kernel.calls
-        seconds[kernel.name] += kernel.seconds
-    summed = (Kernel(name, k.category, calls[name], seconds[name], k.transfer) for name, k in longest.items())
+        namesakes[kernel.name].append(kernel)
+    summed = (
+        replace(
+            max(alike, key=lambda kernel: kernel.seconds),
+            calls=sum(kernel.calls for kernel in alike),
+            seconds=sum(kernel.seconds for kernel in alike),
+            calls_outside=sum(kernel.calls_outside for kernel in alike),
+            seconds_outside=sum(kernel.seconds_outside for kernel in alike),
+        )
+        for alike in namesakes.values()
+    )
     return tuple(sorted(summed, key=lambda kernel: (-kernel.seconds, kernel.name)))
 
 
-def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
-    """Each operation's time less that of the events inside it, and which events have any inside."""
-    own = np.bincount(timeline.operation, timeline.seconds, len(timeline.operations)).astype(float)
-    outer = np.zeros(len(timeline.seconds), bool)
+def _own_time(timeline: Timeline) -> Floats:
+    """Each operation's time less that of the events inside it."""
+    own: Floats = np.bincount(timeline.operation, timeline.seconds, len(timeline.operations)).astype(float)
     if timeline.lane is None:
-        return own, outer
+        return own
     by_lane = np.argsort(timeline.lane, kind="stable").astype(np.int32)
     for rows in np.split(by_lane, np.cumsum(np.bincount(timeline.lane))[:-1]):
         rows = rows[np.lexsort((-timeline.seconds[rows], timeline.start[rows]))]
@@ -119,20 +143,20 @@ def _own_time(timeline: Timeline) -> tuple[Floats, Mask]:
             inside = np.append(False, ends[1:] <= np.maximum.accumulate(ends)[:-1] + _TICK)[: len(rows)]
             if parents is not None:
                 np.subtract.at(own, timeline.operation[parents[~inside]], timeline.seconds[rows[~inside]])
-                outer[parents[timeline.seconds[rows] > 0]] = True
             if not inside.any():
                 break
             parents, rows = rows[~inside][np.cumsum(~inside)[inside] - 1], rows[inside]
-    return np.maximum(own, 0, out=own), outer
+    return own.clip(min=0)
 
 
 def _wall_time(
-    timeline: Timeline, level: NDArray[np.uint8], outer: Mask, order: list[str]
+    timeline: Timeline, level: NDArray[np.uint8], order: list[str]
 ) -> tuple[dict[str, float], float]:
     """Each category gets what it adds to the time that those before it cover."""
     # A loop or a call gets only what its contents leave, so that a collective inside one is not hidden by it.
-    layers = order * 2 if outer.any() else order
     talking = order.index(COLLECTIVES)
+    outer = wrappers(timeline, level >= talking)
+    layers = order * 2 if outer.any() else order
     covered = np.zeros(len(layers) + 1)
     by_start = np.argsort(timeline.start)
     for device in np.unique(timeline.device):

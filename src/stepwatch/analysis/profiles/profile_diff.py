@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 
+from stepwatch.analysis.profiles.slowdowns import slowdown_between
 from stepwatch.model.profile import ATTENTION, GEMM, IDLE, Difference, Kernel, Profile, TimeChange
 from stepwatch.model.run import Note
 
@@ -35,13 +36,18 @@ def family(kernel: Kernel) -> str:
     return name or kernel.name
 
 
-def difference(before: Profile, after: Profile, medians: tuple[float, float] | None = None) -> Difference:
-    """What changed, per step where both profiles know their steps. `medians` are the runs' own step times."""
+def difference(
+    before: Profile,
+    after: Profile,
+    medians: tuple[float, float] | None = None,
+    runs: tuple[str, str] | None = None,
+) -> Difference:
+    """What changed, per step where both profiles know their steps. `medians` are the `runs`' own step times."""
     per_step = bool(before.steps and after.steps)
     scales = (before.scale, after.scale) if per_step else (1.0, 1.0)
     families: dict[tuple[str, str], tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
     for side, profile in enumerate((before, after)):
-        for kernel in profile.kernels:
+        for kernel in (kernel for kernel in profile.kernels if kernel.calls):
             families[family(kernel), kernel.category][side].append(kernel)
     kernels = [_change(*key, *sides, scales) for key, sides in families.items()]
     categories = _changes(before.categories, after.categories, scales)
@@ -60,6 +66,9 @@ def difference(before: Profile, after: Profile, medians: tuple[float, float] | N
     if not per_step:
         message = "A profile marks no steps, so these are totals. Give --steps unless both are equally long."
         notes.append(Note("no-steps", message))
+    slowdown = None
+    if before.parts and after.parts and per_step:
+        slowdown = slowdown_between(before.parts, after.parts, medians, runs)
     return Difference(
         kernels=tuple(sorted(kernels, key=lambda each: (-each.gained, each.name))),
         categories=categories,
@@ -68,6 +77,8 @@ def difference(before: Profile, after: Profile, medians: tuple[float, float] | N
         per_step=per_step,
         step_time=step_time,
         unexplained=step_time and step_time[1] - step_time[0] - explained,
+        slowdown=slowdown,
+        runs=runs,
         notes=tuple(dict.fromkeys(notes)),
     )
 

@@ -15,7 +15,7 @@ _top = click.option(
     metavar="N",
     type=click.IntRange(min=1),
     default=15,
-    help="How many kernels to list. By default 15.",
+    help="How many kernels and ranks to list. By default 15.",
 )
 
 
@@ -39,7 +39,7 @@ def command() -> None:
 @options.store
 @options.as_json
 def show(path: str, steps: int | None, top: int, workspace: "Workspace", as_json: bool) -> None:
-    """Show time by category, and the longest kernels.
+    """Show each rank's time, the straggler, and the longest kernels.
 
     \b
     Example:
@@ -69,7 +69,7 @@ def show(path: str, steps: int | None, top: int, workspace: "Workspace", as_json
 @options.store
 @options.as_json
 def diff(a: str, b: str, steps: tuple[int, ...], top: int, workspace: "Workspace", as_json: bool) -> None:
-    """Show which kernels account for the change from A to B.
+    """Show which rank, part of a step and kernels account for the change from A to B.
 
     \b
     Examples:

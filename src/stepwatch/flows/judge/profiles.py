@@ -1,47 +1,28 @@
 """Find, read and compare profiles."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from statistics import median
 
 from stepwatch import rundir
-from stepwatch.analysis.profiles.breakdown import breakdown, combined
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.suspects import is_of_machine, suspects_of
 from stepwatch.errors import UserError
 from stepwatch.flows.keep.workspace import Workspace, names_a_path
+from stepwatch.flows.read.profiles import has_profile, read_profile
+from stepwatch.model.accelerator import CPU
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import series_key
 from stepwatch.model.verdict import Verdict
-from stepwatch.readers.bytes.sources import sources
-from stepwatch.readers.profiles.categories import categoriser
-from stepwatch.readers.profiles.files import may_be_profile, processes, read_timeline
+from stepwatch.readers.profiles.files import may_be_profile
 from stepwatch.store.history import runs_of_series
 from stepwatch.store.store import Store
 
 _LOOK_BACK = 60
 """Ordinary runs before a change among which one with a profile is looked for."""
-
-
-def read_profile(path: str, steps: int | None = None) -> Profile:
-    """The profile in a file, or in a folder or archive of several ranks' files. `steps` says how many it holds."""
-    category_of, parts, used = categoriser(), [], []
-    with ExitStack() as stack:
-        for files in processes(sources(path, stack, may_be_profile)):
-            timeline = read_timeline(files)
-            if len(timeline.seconds):  # a launcher's own process is profiled too, and uses no device
-                parts.append(breakdown(replace(timeline, steps=steps or timeline.steps), category_of))
-                used += [file.name for file in files]
-    if not parts:
-        raise UserError(
-            f"{path}: holds no profile with a device's kernels in it. Name a .xplane.pb, a Chrome trace or "
-            "rocprofv3's output, captured with device activity on."
-        )
-    return replace(combined(parts), files=tuple(used))
 
 
 def show(place: str, steps: int | None, workspace: Workspace) -> Profile:
@@ -53,18 +34,15 @@ def diff(a: str, b: str, steps: Sequence[int], workspace: Workspace) -> Differen
     """What changed between two profiles. `steps` gives one number for both, or one for each."""
     counts = [*steps, *steps, None, None] if len(steps) < 2 else steps
     (before, was), (after, now) = _side(a, counts[0], workspace), _side(b, counts[1], workspace)
-    return difference(before, after, median_step_times([was] if was else [], [now] if now else []))
+    if was is None or now is None:
+        return difference(before, after)
+    return difference(before, after, median_step_times([was], [now]), (was.id, now.id))
 
 
 def profiled(runs: Sequence[RunInfo], folders: Mapping[str, Path] | None = None) -> RunInfo | None:
     """The newest of some runs whose profile is on this machine."""
     good = (run for run in reversed(runs) if run.outcome == "ok")
     return next((run for run in good if has_profile(_folder(run, folders))), None)
-
-
-def has_profile(folder: Path) -> bool:
-    """Whether a folder holds a file that is named as a profile is."""
-    return folder.is_dir() and any(may_be_profile(file.name) for file in folder.rglob("*"))
 
 
 def explained(
@@ -85,7 +63,7 @@ def explained(
     except (UserError, OSError) as error:
         note = Note("profile-unreadable", f"no breakdown by kernel: {error}")
         return replace(verdict, reasons=(*verdict.reasons, note))
-    return replace(verdict, profile=difference(old, new, median_step_times(before, after)))
+    return replace(verdict, profile=difference(old, new, median_step_times(before, after), (was.id, now.id)))
 
 
 def sides_of(
@@ -140,6 +118,11 @@ def _folder(run: RunInfo, folders: Mapping[str, Path] | None = None) -> Path:
     return (folders or {}).get(run.id) or _kept_in(run.id)
 
 
+def _devices(run: RunInfo) -> int:
+    """A CPU that is split into devices is still one in a profile."""
+    return 0 if run.facts.get("accelerator") == CPU else int(run.facts.get("devices", 0))
+
+
 def _kept_in(run_id: str) -> Path:
     return rundir.path_of(run_id) / PROFILES
 
@@ -158,8 +141,8 @@ def _side(place: str, steps: int | None, workspace: Workspace) -> tuple[Profile,
 def profile_of(run: RunInfo, steps: int | None = None, folder: Path | None = None) -> Profile:
     """That of a stored run. rocprofv3 marks no steps, and watches a whole run."""
     if steps or run.facts.get("profiler") != "rocprofv3" or not run.summary.count:
-        return read_profile(str(folder or _folder(run)), steps)
-    profile = read_profile(str(folder or _folder(run)), run.summary.count)
+        return read_profile(str(folder or _folder(run)), steps, _devices(run))
+    profile = read_profile(str(folder or _folder(run)), run.summary.count, _devices(run))
     note = Note(
         "whole-run", "rocprofv3 watched the whole run, so start-up and autotuning are shared among its steps."
     )

@@ -48,7 +48,7 @@ def _keep(files: Sequence[InputFile], below: Mapping[PurePosixPath, set[str]]) -
 
 def _why_unreadable(files: Sequence[InputFile]) -> str | None:
     try:
-        return None if len(read_timeline(files).seconds) else "it holds no kernel of a device."
+        return None if len(read_timeline(files).seconds) else "it holds no kernel or operator."
     except UserError as error:
         return str(error)
 

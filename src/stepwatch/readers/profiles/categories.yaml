@@ -3,8 +3,9 @@
 other:
   # Inductor names its element-wise and reduction kernels after the operations that they stand next to.
   - '^triton_(poi|red|per)_'
+  - '^c10d::'  # on a CPU these only hand a collective to gloo
 collectives:
-  - '^(void )?(nccl|rccl|mscc?l)'
+  - '^(void )?(nccl|rccl|mscc?l)|^gloo:|c10d_functional::wait_tensor'
   - 'all[-_]?(reduce|gather)|reduce[-_]?scatter|all[-_]?to[-_]?all|collective[-_](permute|broadcast)'
   - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce|deep_ep::'
 attention:
@@ -12,6 +13,7 @@ attention:
   - 'dot_do_o|convert_dq|dk_dv_reduce'  # the helpers of cuDNN's and Composable Kernel's backward pass
 gemm:
   - 'gemm|gemv|matmul|mul_mat|Cijk_|nvjet|xmma|cutlass|cublas|hipblas|rocblas|tensile|\bt?gmm\b|triton_(tem_|b?mm)'
+  - '^aten::(addmm|b?mm|baddbmm)$'
   - '(^|[^a-z])dot([^a-z]|$)|ynn_fusion'
   - 'convolution|conv(?!ert|ers)|winograd|igemm|miopenSp3|[wd]grad|fprop'
 copies:

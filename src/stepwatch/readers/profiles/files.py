@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -29,6 +30,9 @@ _ENDINGS = (
 """A process may have written the same events in several of these. The first is read."""
 _KINDS = [re.compile(rf"(?:{ending})(?:\.gz|\.zst)?$") for ending in _ENDINGS]
 _COPIES = re.compile(r"_?memory_copy_trace\.csv(?:\.gz|\.zst)?$")
+_JSON = re.compile(r"\.json(?:\.gz|\.zst)?$")
+_RANK = re.compile(r"(?i)rank[-_]?(\d{1,9})[^/]*$")
+_CAPTURE = re.compile(r"plugins/profile/[^/]+/")
 _NEXT = (
     "Name a .xplane.pb, a Chrome trace, or rocprofv3's kernel_trace.csv, kernel_stats.csv, JSON or database."
 )
@@ -47,7 +51,17 @@ _DAMAGE = (
 
 def may_be_profile(name: str) -> bool:
     """Whether a file in a folder is named as a profile is."""
-    return any(kind.search(name) for kind in (*_KINDS, _COPIES))
+    return any(kind.search(name) for kind in (*_KINDS, _COPIES, _JSON))
+
+
+def without_capture(name: str) -> str:
+    """A file's name without the time of its capture, so that it stands for a process."""
+    return _CAPTURE.sub("", name)
+
+
+def _is_trace(source: InputFile) -> bool:
+    """PyTorch leaves the name of a trace to its user."""
+    return bool(_JSON.search(source.name)) and b'"traceEvents"' in next(source.blocks([]), b"")
 
 
 def processes(sources: Sequence[InputFile]) -> list[list[InputFile]]:
@@ -55,7 +69,7 @@ def processes(sources: Sequence[InputFile]) -> list[list[InputFile]]:
     best: dict[str, tuple[int, InputFile]] = {}
     for source in sources:
         kind = next((n for n, kind in enumerate(_KINDS) if kind.search(source.name)), None)
-        if kind is not None or source.named:
+        if kind is not None or source.named or _is_trace(source):
             stem = source.name if kind is None else _KINDS[kind].sub("", source.name)
             stem = source.name if stem in best and best[stem][0] == kind else stem
             best[stem] = min(
@@ -81,7 +95,12 @@ def read_timeline(files: Sequence[InputFile]) -> Timeline:
         raise UserError(f"{name}: not a whole profile: {_cause(error, damage)}. {_NEXT}") from error
     if damage:
         raise UserError(f"{name}: not a whole profile: it is cut short. Copy it again, or profile again.")
-    return timeline
+    process = timeline.process
+    if process.rank is None and (named := _RANK.search(name)):
+        process = replace(process, rank=int(named[1]))
+    if name.endswith(".xplane.pb"):  # JAX names it after its host
+        process = replace(process, node=name.rpartition("/")[2].removesuffix(".xplane.pb"))
+    return replace(timeline, process=process)
 
 
 def _cause(error: Exception, damage: list[Note]) -> str:
@@ -113,7 +132,7 @@ def _read(files: Sequence[InputFile], damage: list[Note]) -> Timeline:
         return rocprof.read_csv(map(_lines, [whole, *(each.blocks(damage) for each in files[1:])]))
     if b'"rocprofiler-sdk-tool"' in head[:100]:
         return rocprof.read_json(elements(whole, *rocprof.JSON_KEYS))
-    return chrome.read(source.name, (batch for _, batch in elements(whole, "traceEvents", kind=chrome.Event)))
+    return chrome.read(source.name, whole)
 
 
 def _lines(blocks: Iterator[bytes]) -> Iterator[str]:

@@ -88,7 +88,7 @@ def read_json(batches: Iterable[tuple[str, list[Any]]]) -> Timeline:
                 agent = each["src_agent_id" if name.endswith("HOST") else "dst_agent_id"]
                 operation, lane = (name, True), (agent["handle"], 0)
             events.append(
-                (operation, lane, each["start_timestamp"], each["end_timestamp"] - each["start_timestamp"])
+                (operation, lane, each["start_timestamp"], each["end_timestamp"] - each["start_timestamp"], 0)
             )
         builder.add(events)
     return _finish(builder, names)
@@ -169,6 +169,7 @@ def _add(
                     (device(r), 0),
                     (at_start := _integer(r[start])) - zero,
                     _integer(r[end]) - at_start,
+                    0,
                 )
                 for r in batch
             ]

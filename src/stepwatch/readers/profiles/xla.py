@@ -6,6 +6,8 @@ from collections.abc import Hashable
 from stepwatch.model.profile import Operation
 
 STEPS_LINE = "Steps"
+FETCHING = re.compile(r"\$builtins next$|\$\S+ (?:__next__|load_next_batch)$|IteratorGetNext")
+"""The names of the host's events while it fetches a batch. Those with `$` are Python's calls."""
 
 
 def is_device_line(plane: str, line: str) -> bool:

@@ -12,13 +12,13 @@ from stepwatch.model.run import Note
 from stepwatch.readers.bytes.protobuf import Data, by_number, fields, varint
 from stepwatch.readers.profiles import hlo, xla
 from stepwatch.readers.profiles.attribution import UNKNOWN, Attribution
-from stepwatch.readers.profiles.timeline import Lane, TimelineBuilder
+from stepwatch.readers.profiles.timeline import HostEvents, Lane, TimelineBuilder
 
 _BATCH = 1 << 14
 _DROPPED = re.compile(r"(?i)dropped|too many|exceed|limit")
 _MODULES_PLANE = "/host:metadata"
-_PLACING = ("hlo_op", "hlo_module", "program_id", "correlation_id")
-"""The statistics that say which instruction of which module an event ran, and in which launch."""
+_PLACING = ("hlo_op", "hlo_module", "program_id", "correlation_id", "step_num")
+"""The statistics that say which instruction of which module an event ran, in which launch, or which step it is."""
 
 Stats = dict[str, str]
 
@@ -46,8 +46,8 @@ class _Plane:
     words: dict[int, str] = field(default_factory=dict)
     stats: dict[int, Stats] = field(default_factory=dict)
     """Of each kind of event: its own, and those of the first event of that kind."""
-    counts: Counter[tuple[int, int]] = field(default_factory=Counter)
-    """By line and kind."""
+    counts: Counter[int] = field(default_factory=Counter)
+    """The number of events on each line."""
 
     def stat(self, data: Data, start: int, end: int) -> tuple[str, str]:
         """A statistic's name and its value: a text, a text among `words`, or a whole number."""
@@ -59,10 +59,8 @@ class _Plane:
             return name, str(parts[3][0] or parts[4][0])
         return name, _text(data, *parts[5])
 
-    def steps(self) -> int:
-        marks = (n for (_, kind), n in self.counts.items() if "step_num" in self.stats[kind])
-        listed = sum(n for (line, _), n in self.counts.items() if self.lines.get(line) == xla.STEPS_LINE)
-        return max(marks, default=0) if self.name.startswith("/host") else listed
+    def listed_steps(self) -> int:
+        return sum(n for line, n in self.counts.items() if self.lines.get(line) == xla.STEPS_LINE)
 
 
 class _Modules:
@@ -119,14 +117,12 @@ def read(file: str, data: Data) -> Timeline:
     def device_of(lane: Lane) -> Hashable | None:
         return lane[0] if lane in on_device or not on_device else None
 
-    host, device = (
-        [plane.steps() for plane in planes if plane.name.startswith(kind)] for kind in ("/host", "/device")
-    )
-    return builder.finish(1e-12, describe, device_of, max(host, default=0) or max(device, default=0), notes)
+    listed = max((plane.listed_steps() for plane in planes), default=0)
+    return builder.finish(1e-12, describe, device_of, listed, notes)
 
 
 def _read_planes(data: Data, spans: list[hlo.Span]) -> tuple[list[_Plane], TimelineBuilder]:
-    builder = TimelineBuilder()
+    builder = TimelineBuilder(HostEvents(only_dispatch=True))
     planes = {span: _described_plane(data, span) for span in spans}
     of_modules = next((span for span, plane in planes.items() if plane.name == _MODULES_PLANE), None)
     modules = _Modules(
@@ -173,16 +169,35 @@ def _read_line(
     line, lane = span[0], (index, span[0])
     plane.lines[line] = _text(data, *header[2])
     base = (header[3][0] - builder.zero(header[3][0])) * 1000 if 3 in header else 0
-    events = _with_origins(_events(data, span, plane, placed=bool(modules)), plane, modules)
+    events = _with_origins(_events(data, span, plane), plane, modules)
     while batch := list(islice(events, _BATCH)):
-        plane.counts.update((line, event.kind) for event, _ in batch)
-        builder.add([((index, e.kind, origin), lane, base + e.offset, e.duration) for e, origin in batch])
+        plane.counts[line] += len(batch)
+        builder.add(
+            [((index, e.kind, origin), lane, base + e.offset, e.duration, _launch(e)) for e, origin in batch]
+        )
+        if plane.name.startswith("/host"):
+            _add_to_host(builder.host, [event for event, _ in batch], plane, lane, base)
 
 
-def _events(data: Data, line: hlo.Span, plane: _Plane, placed: bool) -> Iterator[_Event]:
+def _launch(event: _Event) -> int:
+    return int(event.placing.get("correlation_id", 0))
+
+
+def _add_to_host(host: HostEvents, events: list[_Event], plane: _Plane, lane: Lane, base: int) -> None:
+    host.add_launches([(_launch(e), base + e.offset) for e in events if "correlation_id" in e.placing])
+    kinds = {event.kind for event in events}
+    fetching = {kind for kind in kinds if xla.FETCHING.match(plane.events.get(kind, ""))}
+    for event in events:
+        if "step_num" in event.placing:
+            host.add_step(int(event.placing["step_num"]), lane, base + event.offset, event.duration)
+        elif event.kind in fetching:
+            host.add_input(lane, base + event.offset, event.duration)
+
+
+def _events(data: Data, line: hlo.Span, plane: _Plane) -> Iterator[_Event]:
     """Statistics are most of a file, so they are read only of a kind's first event, and where they place one."""
     placing_ids = {key for key, word in plane.words.items() if word in _PLACING}
-    on_gpu = "/device:GPU" in plane.name
+    on_gpu, on_host = "/device:GPU" in plane.name, plane.name.startswith("/host")
     seen: set[int] = set()
     for number, start, end in fields(data, *line):
         if number != 4:
@@ -198,7 +213,7 @@ def _events(data: Data, line: hlo.Span, plane: _Plane, placed: bool) -> Iterator
             first = dict(plane.stat(data, a, b) for n, a, b in fields(data, start, end) if n == 4)
             plane.stats[kind] = first | plane.stats.get(kind, {})
         placing = {}
-        if placed and (on_gpu or "hlo_op" in plane.stats[kind]):
+        if on_gpu or (on_host and not plane.stats[kind].keys().isdisjoint(_PLACING)):
             stats = ((a, b) for n, a, b in fields(data, start, end) if n == 4)
             placing = dict(plane.stat(data, a, b) for a, b in stats if varint(data, a + 1)[0] in placing_ids)
         yield _Event(kind, offset, duration, placing)

@@ -5,24 +5,29 @@ from dataclasses import asdict
 from typing import Any
 
 from stepwatch.model.profile import COLLECTIVES, IDLE, UNATTRIBUTED, Difference, Profile, TimeChange
-from stepwatch.text import count, number, shortened, table
+from stepwatch.model.ranks import StepParts, parts_to_json
+from stepwatch.reports.ranks import ranks_table, straggler_sentence, why_sentence
+from stepwatch.text import count, number, printable, shortened, table
 
 _NAME_WIDTH = 80
 _TITLES = {COLLECTIVES: "collectives, exposed"}
 
 
 def profile_to_json(profile: Profile) -> dict[str, Any]:
-    """Times are sums over the whole profile; `seconds_per_step` is of one step on one device."""
+    """A kernel's `seconds` are its sum over the whole profile; `seconds_per_step` is of one step on one device."""
 
     def timed(seconds: float | None) -> dict[str, float | None]:
         per_step = seconds * profile.scale if profile.steps and seconds is not None else None
         return {"seconds": seconds, "seconds_per_step": per_step}
 
     def listed(transfer: bool) -> list[dict[str, Any]]:
-        chosen = (kernel for kernel in profile.kernels if kernel.transfer == transfer)
-        return [
-            {"name": k.name, "category": k.category, "calls": k.calls, **timed(k.seconds)} for k in chosen
-        ]
+        entries = (
+            {"name": k.name, "category": k.category, "calls": k.calls + k.calls_outside, **timed(k.seconds)}
+            | {"seconds": k.seconds + k.seconds_outside}
+            for k in profile.kernels
+            if k.transfer == transfer
+        )
+        return list(entries)
 
     def by_origin(times: Mapping[str, float]) -> list[dict[str, Any]]:
         known = _longest_first(times) if profile.is_attributed else []
@@ -32,6 +37,7 @@ def profile_to_json(profile: Profile) -> dict[str, Any]:
         "files": profile.files,
         "devices": profile.devices,
         "steps": profile.steps,
+        **parts_to_json(profile.parts),
         "categories": [{"name": name, **timed(seconds)} for name, seconds in profile.categories.items()],
         "hidden_collectives": timed(profile.hidden_collectives),
         "passes": by_origin(profile.passes),
@@ -43,7 +49,7 @@ def profile_to_json(profile: Profile) -> dict[str, Any]:
 
 
 def profile_text(profile: Profile, top: int) -> str:
-    """Time by category, by pass and by source function, then the longest kernels."""
+    """Time by rank, by category, by pass and by source function, then the longest kernels."""
     scale, whole = profile.scale, sum(profile.categories.values()) or 1
     devices = count(profile.devices, "device")
     heading = (
@@ -67,6 +73,7 @@ def profile_text(profile: Profile, top: int) -> str:
     ]
     parts = [
         f"milliseconds {heading or f'in the whole profile, summed over {devices}'}",
+        *_ranks(profile.parts, top),
         table([["category", "time", "share"], *rows], right=(1, 2)),
     ]
     if profile.is_attributed:
@@ -81,6 +88,13 @@ def profile_text(profile: Profile, top: int) -> str:
     if len(profile.kernels) > top:
         parts.append(f"and {len(profile.kernels) - top:,} more")
     return "\n\n".join(parts)
+
+
+def _ranks(parts: StepParts | None, top: int) -> Iterator[str]:
+    if parts:
+        yield ranks_table(parts, top)
+        if sentence := straggler_sentence(parts):
+            yield printable(sentence)
 
 
 def _longest_first(times: Mapping[str, float]) -> list[tuple[str, float]]:
@@ -127,13 +141,19 @@ def largest(changes: Sequence[TimeChange], top: int) -> list[TimeChange]:
 
 
 def _balance(difference: Difference) -> Iterator[str]:
-    if difference.step_time and difference.unexplained is not None:
-        before, after = difference.step_time
-        what = "step time" if difference.per_step else "wall time"
-        yield (
-            f"{what} {_ms(before)} → {_ms(after)} ({_signed(after - before)}): the devices' work explains "
-            f"{_signed(after - before - difference.unexplained)}, and {_signed(difference.unexplained)} is unexplained"
-        )
+    """The change in step time, and how much of it is the devices' work or a known cause."""
+    if not difference.step_time or difference.unexplained is None:
+        return
+    before, after = difference.step_time
+    what = "step time" if difference.per_step else "wall time"
+    change = f"{what} {_ms(before)} → {_ms(after)} ({_signed(after - before)})"
+    slowdown = difference.slowdown
+    if not (slowdown and slowdown.cause and slowdown.cause.part in ("input", "host")):
+        work = _signed(after - before - difference.unexplained)
+        change += f": the devices' work explains {work}, and {_signed(difference.unexplained)} is unexplained"
+    yield change
+    if slowdown and (sentence := why_sentence(slowdown)):
+        yield printable(sentence)
 
 
 def _cells(change: TimeChange) -> list[str]:

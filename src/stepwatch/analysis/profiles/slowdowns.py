@@ -1,0 +1,57 @@
+"""The cause of a slowdown: the part of a step that grew, and on which rank."""
+
+from statistics import mean, median
+
+from stepwatch.analysis.profiles.stragglers import LEAST
+from stepwatch.model.ranks import Delay, Part, Slowdown, StepParts
+
+_MOST = 0.5
+"""A cause accounts for at least this share of the slowdown. The ranks share one where the others have as much of it."""
+
+
+def slowdown_between(
+    before: StepParts, after: StepParts, step_time: tuple[float, float] | None, runs: tuple[str, str] | None
+) -> Slowdown:
+    """`step_time` is that of the runs, where it is known."""
+    was, now = step_time or (_step(before), _step(after))
+    cause = max([*_of_the_straggler(before, after), *_shared(before, after)], key=lambda each: each.seconds)
+    accounts = 0 < LEAST * was < now - was and cause.seconds >= _MOST * (now - was)
+    return Slowdown(
+        before=before, after=after, step_time=(was, now), cause=cause if accounts else None, runs=runs
+    )
+
+
+def _step(parts: StepParts) -> float:
+    return mean(rank.step for rank in parts.ranks)
+
+
+def _gains(before: StepParts, after: StepParts, part: Part) -> dict[int, float]:
+    """By rank. One that is new is measured against the usual rank."""
+    was = {each.rank: each.seconds_in(part) for each in before.ranks}
+    usual = median(was.values())
+    return {each.rank: each.seconds_in(part) - was.get(each.rank, usual) for each in after.ranks}
+
+
+def _shared(before: StepParts, after: StepParts) -> list[Delay]:
+    # That all of a log's ranks work longer says no more than that the step is slower.
+    parts: list[Part] = ["input"] if after.from_log else ["compute", "input", "host"]
+    if before.knows_waiting and after.knows_waiting:
+        parts.append("communication")
+    return [Delay(part, None, mean(_gains(before, after, part).values())) for part in parts]
+
+
+def _of_the_straggler(before: StepParts, after: StepParts) -> list[Delay]:
+    straggler = after.straggler
+    if straggler is None:
+        return []
+    if straggler.rank is None:
+        earlier = before.straggler.seconds if before.straggler else 0.0
+        return [Delay(straggler.part, None, straggler.seconds - earlier, moves=True)]
+    found = []
+    parts: list[Part] = [straggler.part] if after.from_log else ["compute", "input", "host"]
+    for part in parts:
+        gains = _gains(before, after, part)
+        own = gains.pop(straggler.rank)
+        if gains and median(gains.values()) < _MOST * own:
+            found.append(Delay(part, straggler.rank, own))
+    return found

@@ -1,0 +1,89 @@
+"""Why a step is slow, in one sentence, and a step's parts rank by rank."""
+
+from collections.abc import Sequence
+from statistics import mean
+
+from stepwatch.model.ranks import Delay, RankParts, Slowdown, StepParts
+from stepwatch.text import number, table
+
+_MORE = {
+    "compute": "computes {} a step longer",
+    "work": "takes {} a step longer for its own work",
+    "host": "loses {} a step more to its host",
+    "input": "waits {} a step longer for input",
+    "communication": "communicates {} a step longer",
+}
+_NOTABLE = 0.1
+"""A wait for input that was less than this share of what it is now is not worth a mention."""
+
+
+def why_sentence(slowdown: Slowdown) -> str | None:
+    """`18% slower: rank 5 (node-17) waits 190 ms a step for input`. None where no one cause accounts for it."""
+    cause = slowdown.cause
+    if cause is None:
+        return None
+    was, now = slowdown.step_time
+    words = _MORE[cause.part].format(_time(cause.seconds))
+    if cause.part == "input" and not cause.moves:
+        wait = mean(each.input for each in slowdown.after.ranks if cause.rank in (None, each.rank))
+        earlier = f", up from {_time(wait - cause.seconds)}" if wait - cause.seconds > _NOTABLE * wait else ""
+        words = f"waits {_time(wait)} a step for input{earlier}"
+    return f"{now / was - 1:.0%} slower: {_who(cause, slowdown.after)} {words}"
+
+
+def evidence_of(slowdown: Slowdown) -> str:
+    """`by the profiles of runs 3f2a9c1e and 77b0d2aa`."""
+    source = "logs" if slowdown.after.from_log else "profiles"
+    runs = f" of runs {slowdown.runs[0][:8]} and {slowdown.runs[1][:8]}" if slowdown.runs else ""
+    return f"by the {source}{runs}"
+
+
+def straggler_sentence(parts: StepParts) -> str | None:
+    """None for a rank that is on its own."""
+    if straggler := parts.straggler:
+        words = _MORE[straggler.part].format(_time(straggler.seconds))
+        return f"{_who(straggler, parts)} holds the others up: it {words}"
+    if not parts.knows_waiting:
+        return f"the {'logs' if parts.from_log else 'traces'} cannot tell whether a rank holds the others up"
+    return "no rank holds the others up" if len(parts.ranks) > 1 else None
+
+
+def _who(delay: Delay, parts: StepParts) -> str:
+    if delay.rank is not None:
+        node = parts.node_of(delay.rank)
+        return f"rank {delay.rank} ({node})" if node else f"rank {delay.rank}"
+    if delay.moves:
+        return "a different rank each step"
+    return "every rank" if len(parts.ranks) > 1 else "the job"
+
+
+def _time(seconds: float) -> str:
+    return f"{number(seconds * 1000, 2)} ms" if seconds < 1 else f"{number(seconds, 3)} s"
+
+
+def some_ranks(parts: StepParts, most: int) -> Sequence[RankParts]:
+    """Of a large job, those that wait least for their peers, in their order. A straggler is among them."""
+    named = parts.straggler.rank if parts.straggler else None
+    kept = sorted(parts.ranks, key=lambda each: (each.rank != named, each.waiting))[:most]
+    return sorted(kept, key=lambda each: each.rank)
+
+
+def parts_shown(parts: StepParts) -> dict[str, str]:
+    """The headings of the parts that are known, by their fields. A log cannot tell compute from the host."""
+    if not parts.from_log:
+        return {name: name for name in ("compute", "communication", "waiting", "input", "host")}
+    if not parts.knows_waiting:
+        return {"input": "input", "compute": "the rest"}
+    return {"compute": "own work", "communication": "communication", "waiting": "waiting", "input": "input"}
+
+
+def ranks_table(parts: StepParts, most: int) -> str:
+    """In milliseconds."""
+    headings = {"step": "step", **parts_shown(parts)}
+    rows = [
+        [str(each.rank), *(f"{getattr(each, name) * 1000:,.1f}" for name in headings), each.node or ""]
+        for each in some_ranks(parts, most)
+    ]
+    node = "node" if any(row[-1] for row in rows) else ""
+    more = f"\nand {len(parts.ranks) - most:,} more, which wait longer" if len(parts.ranks) > most else ""
+    return table([["rank", *headings.values(), node], *rows], right=range(len(headings) + 1)) + more
