@@ -128,7 +128,7 @@ time_limits = together(
 live_output = click.option("--live-output", is_flag=True, help="Pass on what the jobs print.")
 profile = click.option(
     "--profile",
-    type=click.Choice(["jax", "rocprofv3", "nsys"]),
+    type=click.Choice(["jax", "torch", "rocprofv3", "nsys"]),
     help="Keep a profile. A profiled run never enters a baseline.",
 )
 max_pairs = click.option(

@@ -33,11 +33,11 @@ class RankParts:
 
     rank: int
     compute: float
-    communication: float
-    waiting: float
+    communication: float = 0.0
+    waiting: float = 0.0
     """In a collective, before the last rank arrives."""
-    input: float
-    host: float
+    input: float = 0.0
+    host: float = 0.0
     node: str | None = None
 
     @property

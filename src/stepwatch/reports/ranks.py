@@ -44,7 +44,7 @@ def straggler_sentence(parts: StepParts) -> str | None:
         words = _MORE[straggler.part].format(_time(straggler.seconds))
         return f"{_who(straggler, parts)} holds the others up: it {words}"
     if not parts.knows_waiting:
-        return f"the {'logs' if parts.from_log else 'traces'} cannot tell whether a rank holds the others up"
+        return None if parts.from_log else "the traces cannot tell whether a rank holds the others up"
     return "no rank holds the others up" if len(parts.ranks) > 1 else None
 
 
@@ -72,9 +72,18 @@ def parts_shown(parts: StepParts) -> dict[str, str]:
     """The headings of the parts that are known, by their fields. A log cannot tell compute from the host."""
     if not parts.from_log:
         return {name: name for name in ("compute", "communication", "waiting", "input", "host")}
-    if not parts.knows_waiting:
-        return {"input": "input", "compute": "the rest"}
-    return {"compute": "own work", "communication": "communication", "waiting": "waiting", "input": "input"}
+    if parts.knows_waiting:
+        return {
+            "compute": "own work",
+            "communication": "communication",
+            "waiting": "waiting",
+            "input": "input",
+        }
+    return (
+        {"compute": "the rest", "input": "input"}
+        if any(each.input for each in parts.ranks)
+        else {"compute": "all"}
+    )
 
 
 def ranks_table(parts: StepParts, most: int) -> str:

@@ -75,7 +75,9 @@ class Defaults(Tunable):
     """Leave out exactly this many steps, in place of finding the warm-up."""
     pattern: Text | None = None
     """A regular expression with named groups, for output that is not recognised."""
-    profile: Literal["jax", "rocprofv3", "nsys"] | None = None
+    instrument: Literal["torch"] | None = None
+    """Measure a PyTorch program that prints no step times, on every rank, without changing it."""
+    profile: Literal["jax", "torch", "rocprofv3", "nsys"] | None = None
     """Capture a profile with this tool. Such a run enters no baseline."""
     metrics: OwnMetrics = Field(default={})
     """Numbers of your own to judge, each with the direction that is better."""

@@ -13,6 +13,7 @@ from stepwatch.trainers.maxtext.rules import MaxTextRules
 from stepwatch.trainers.profiling import under_profiler
 from stepwatch.trainers.rules import Rules
 from stepwatch.trainers.start import Request, Start
+from stepwatch.trainers.torch_hook.command import with_hook
 from stepwatch.trainers.torchrun import start_primus, start_torchrun
 
 TRAINERS: dict[str, Callable[[Request], Start]] = {
@@ -35,9 +36,15 @@ def start(request: Request) -> Start:
     """How to start a benchmark, under its profiler if it has one."""
     profiler = request.benchmark.profile
     if profiler is None:
-        return _start_plainly(request)
+        return _start_measured(request)
     rules = rules_of(request.benchmark.trainer)
-    return under_profiler(profiler, request, _start_plainly, rules)
+    return under_profiler(profiler, request, _start_measured, rules)
+
+
+def _start_measured(request: Request) -> Start:
+    start = _start_plainly(request)
+    hooked = "torch" in (request.benchmark.instrument, request.benchmark.profile)
+    return with_hook(start, request) if hooked else start
 
 
 def _start_plainly(request: Request) -> Start:

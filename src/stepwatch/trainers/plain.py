@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepwatch.model.ranks import HOST_OF_RANK
+from stepwatch.model.steps import Event
 from stepwatch.readers.dialect import Dialect, LineFormat, Observation, Sample, numbers
 
+_EVENTS: tuple[tuple[str, Event], ...] = (("profiled", "profile"), ("evaluated", "evaluation"))
 _DECODER = json.JSONDecoder()
 _NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
 """As Python's f-strings and C's printf spell them."""
@@ -28,8 +30,9 @@ def _read(text: str) -> Iterator[Sample | Observation]:
         if not values.get("step", "").removesuffix(".0").isdigit():
             raise ValueError(text)
         values.pop("attempt", None)
-        if record.get("profiled") is True:
-            yield "profile", {"step": float(values["step"])}
+        yield from (
+            (event, {"step": float(values["step"])}) for key, event in _EVENTS if record.get(key) is True
+        )
         yield numbers({"_rank" if key == "rank" else key: value for key, value in values.items()})
 
 

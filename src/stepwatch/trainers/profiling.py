@@ -1,4 +1,4 @@
-"""Starts a trainer under a profiler. Each rank writes into `profiles/rankN` of the run directory."""
+"""Starts a trainer under a profiler. Each rank writes into `profiles` of the run directory."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from stepwatch.model.profile import PROFILES
 from stepwatch.trainers.rules import Rules
 from stepwatch.trainers.start import Request, Start
+from stepwatch.trainers.torch_hook.sitecustomize import PROFILE_VARIABLE
 
 FOLDER_VARIABLE = "STEPWATCH_PROFILE_DIR"
 _WRAPPERS = {
@@ -25,5 +26,7 @@ def under_profiler(profiler: str, request: Request, plain: Callable[[Request], S
     start = replace(start, facts={**start.facts, "profiler": profiler})
     if profiler == "jax":
         return replace(start, env={**start.env, FOLDER_VARIABLE: folder})
+    if profiler == "torch":
+        return replace(start, env={**start.env, PROFILE_VARIABLE: folder})
     script = f'folder=$0/rank${{NODE_RANK:-0}} && mkdir -p "$folder" && exec {_WRAPPERS[profiler]} "$@"'
     return replace(start, argv=("sh", "-c", script, folder, *start.argv))

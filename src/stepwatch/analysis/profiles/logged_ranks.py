@@ -7,8 +7,17 @@ import numpy as np
 
 from stepwatch.analysis.profiles.stragglers import find_lead, straggler_of
 from stepwatch.model.metrics import DeclaredMetric, metrics_with
-from stepwatch.model.ranks import DATA_WAIT, HOST_OF_RANK, PEER_WAIT, Delay, Part, RankLog
-from stepwatch.model.run import Facts, Note, Summary
+from stepwatch.model.ranks import (
+    DATA_WAIT,
+    HOST_OF_RANK,
+    PEER_WAIT,
+    Delay,
+    Part,
+    RankLog,
+    RankParts,
+    StepParts,
+)
+from stepwatch.model.run import Facts, Note, RunInfo, Summary
 from stepwatch.model.steps import Floats
 
 _ENOUGH = 4
@@ -91,10 +100,9 @@ def _straggler(
     spent: dict[Part, Floats] = {"work": parts.get("compute", _compared(tables["seconds"]))}
     if "input" in parts:
         spent["input"] = parts["input"]
-    if "waiting" in parts:
-        lead = find_lead(-parts["waiting"], step)
-        return straggler_of(lead, ranks, spent) if lead else None
-    # The wait for a peer is hidden in the rest of the step, so only a steady lead in what is logged counts.
+    if "waiting" in parts and (lead := find_lead(-parts["waiting"], step)):
+        return straggler_of(lead, ranks, spent)
+    # Ranks may also wait for a peer in the rest of the step. Then only a steady lead in what is logged counts.
     signs: list[tuple[Part, Floats]] = [("work", _compared(tables["seconds"]))]
     if "input" in parts:
         signs.insert(0, ("input", parts["input"]))
@@ -109,3 +117,27 @@ def _late_reporter(times: Floats, ranks: Floats, step: float) -> tuple[int, floa
     if lead is None or lead.moves or lead.seconds < _LATER * step:
         return None
     return int(ranks[lead.columns[0]]), lead.seconds
+
+
+def logged_parts(run: RunInfo) -> StepParts | None:
+    """As far as a run's log tells them: from its ranks' waits, their step times, or its one wait for input."""
+    import msgspec  # `analyze` starts quicker without
+
+    step = run.summary.step_time and (run.summary.step_time.mean or run.summary.step_time.median)
+    wait = (run.summary.value_of(DATA_WAIT) or 0) * _SECONDS_IN.get(run.metric_table[DATA_WAIT].unit, 0)
+    try:
+        columns = msgspec.convert(run.facts.get("rank_parts", {}), dict[str, list[Any]])
+        seconds = msgspec.convert(run.facts.get("rank_seconds", {}), dict[int, float], str_keys=True)
+        if columns:
+            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        elif step and 0 < wait <= step:
+            rows = [{"rank": 0, "compute": step - wait, "input": wait}]
+        else:
+            rows = [{"rank": rank, "compute": own} for rank, own in seconds.items()]
+        ranks = msgspec.convert(rows, tuple[RankParts, ...])
+        straggler = msgspec.convert(run.facts.get("straggler"), Delay | None)
+    except ValueError:  # a trainer's own facts of such names
+        return None
+    if not ranks:
+        return None
+    return StepParts(ranks=ranks, straggler=straggler, knows_waiting="waiting" in columns, from_log=True)

@@ -1,12 +1,37 @@
 """The cause of a slowdown: the part of a step that grew, and on which rank."""
 
+from collections.abc import Sequence
 from statistics import mean, median
 
+from stepwatch.analysis.profiles.logged_ranks import logged_parts
 from stepwatch.analysis.profiles.stragglers import LEAST
-from stepwatch.model.ranks import Delay, Part, Slowdown, StepParts
+from stepwatch.model.ranks import DATA_WAIT, Delay, Part, Slowdown, StepParts
+from stepwatch.model.run import RunInfo
 
 _MOST = 0.5
 """A cause accounts for at least this share of the slowdown. The ranks share one where the others have as much of it."""
+
+
+def slowdown_of(
+    before: Sequence[RunInfo],
+    after: Sequence[RunInfo],
+    step_time: tuple[float, float],
+    traced: Slowdown | None,
+) -> Slowdown | None:
+    """Why the runs `after` a change are slower: by their profiles, if `traced` tells, or else by what they logged.
+
+    On each side the last run is the one nearest to the change.
+    """
+    found = [slowdown_between(traced.before, traced.after, step_time, traced.runs)] if traced else []
+    was, now = (_nearest_log(side) for side in (before, after))
+    # A wait that only one side logs has not thereby grown.
+    if was and now and len({run.summary.value_of(DATA_WAIT) is None for run, _ in (was, now)}) == 1:
+        found.append(slowdown_between(was[1], now[1], step_time, (was[0].id, now[0].id)))
+    return next((each for each in found if each.cause), found[0] if found else None)
+
+
+def _nearest_log(runs: Sequence[RunInfo]) -> tuple[RunInfo, StepParts] | None:
+    return next(((run, parts) for run in reversed(runs) if (parts := logged_parts(run))), None)
 
 
 def slowdown_between(
@@ -51,7 +76,7 @@ def _of_the_straggler(before: StepParts, after: StepParts) -> list[Delay]:
     parts: list[Part] = [straggler.part] if after.from_log else ["compute", "input", "host"]
     for part in parts:
         gains = _gains(before, after, part)
-        own = gains.pop(straggler.rank)
+        own = gains.pop(straggler.rank, 0.0)
         if gains and median(gains.values()) < _MOST * own:
             found.append(Delay(part, straggler.rank, own))
     return found

@@ -34,7 +34,8 @@ from stepwatch.model.tuning import Tuning
 from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.reports.headline import NextStep, headline_of, next_steps, open_incidents
 from stepwatch.reports.site.html import Site, encoded, size_of_pages
-from stepwatch.reports.site.incidents import difference_data, incident_data, incidents_data, profile_data
+from stepwatch.reports.site.incidents import incident_data, incidents_data
+from stepwatch.reports.site.profiles import difference_data, profile_data
 from stepwatch.reports.site.series import Series, metric_data
 from stepwatch.reports.site.views import host_data, sweep_data, tuning_data
 from stepwatch.store.selection import Selection

@@ -1,4 +1,4 @@
-"""Incidents and profiles as the site's scripts read them."""
+"""Incidents as the site's scripts read them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -8,7 +8,6 @@ from typing import Any
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.views.incidents import pace_of
 from stepwatch.model.incident import Hit, Incident
-from stepwatch.model.profile import Difference, Profile
 from stepwatch.reports.incidents import (
     commands_for,
     duration,
@@ -18,9 +17,7 @@ from stepwatch.reports.incidents import (
     reasons_of,
     what_happened,
 )
-from stepwatch.reports.terminal.profiles import largest
-
-_KERNELS = 8
+from stepwatch.reports.site.profiles import difference_data
 
 
 def incidents_data(
@@ -81,31 +78,6 @@ def hit_data(hit: Hit, subject: Subject | None) -> dict[str, Any]:
         "lastGood": hit.last_good and [_series_with(hit.last_good, subject) or hit.series, hit.last_good],
         "firstBad": hit.first_bad,
         "lastBad": hit.last_bad,
-    }
-
-
-def difference_data(difference: Difference) -> dict[str, Any]:
-    return {
-        "perStep": difference.per_step,
-        "categories": [asdict(each) for each in difference.categories if each.before or each.after],
-        "passes": [asdict(each) for each in difference.passes],
-        "functions": [asdict(each) for each in largest(difference.functions, _KERNELS)],
-        "kernels": [asdict(each) | {"status": each.status} for each in largest(difference.kernels, _KERNELS)],
-        "unexplained": difference.unexplained,
-        "notes": [note.message for note in difference.notes],
-    }
-
-
-def profile_data(profile: Profile) -> dict[str, Any]:
-    """In seconds a step on one device, where the profile knows its steps."""
-    categories = sorted(profile.categories.items(), key=lambda category: -category[1])
-    return {
-        "perStep": bool(profile.steps),
-        "categories": [(name, seconds * profile.scale) for name, seconds in categories if seconds],
-        "kernels": [
-            (each.name, each.category, each.seconds * profile.scale) for each in profile.kernels[:_KERNELS]
-        ],
-        "notes": [note.message for note in profile.notes],
     }
 
 

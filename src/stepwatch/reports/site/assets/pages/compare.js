@@ -61,7 +61,7 @@ function differencesCard(a, b) {
 async function kernelsCard(a, b) {
   const own = (await loadProfile(b))?.against[a.id], hit = hitAt(b);
   const incident = !own && hit && a.time < hit.began && (await load("incidents")).incidents.find(({ id }) => id === hit.incident);
-  if (own) return card("Where the time went", differenceParts(own));
+  if (own) return card("Where the time went", own.slowdown && slowdownParts(own.slowdown), differenceParts(own));
   if (incident?.profile) return card(["Where the time went in ", incidentLink(incident.id)], differenceParts(incident.profile));
   return a !== b && [a, b].every((run) => run.series.profiled.includes(run.id)) && card("Where the time went", commandBox(`stepwatch profile diff ${a.id} ${b.id}`));
 }

@@ -14,7 +14,7 @@ function factsCards({ run, facts, suspects, about }) {
   const settings = sorted.filter(isSetting), software = sorted.filter((each) => !isSetting(each));
   const context = [...about].filter(([key]) => key !== "commit").map(([key, value]) => [key, (key === "repository" && webLink(value, value)) || value]);
   return h("div.columns",
-    card("Facts", pairs([["id", run.id], ...[...facts].filter(([key]) => key !== "rank_seconds"), ...context])),
+    card("Facts", pairs([["id", run.id], ...[...facts].filter(([key]) => !["rank_seconds", "rank_parts", "straggler"].includes(key)), ...context])),
     suspects.size > 0 && card("Software and settings", firstFew(software, 16, pairs), settings.length > 0 && folded(count(settings.length, "setting"), pairs(settings))));
 }
 

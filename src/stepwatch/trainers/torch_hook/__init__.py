@@ -1,0 +1,1 @@
+"""Measures a PyTorch program that was not changed for it."""
