@@ -22,9 +22,15 @@ from stepwatch.model.run import Declared, Ending, Note, Run
 from stepwatch.readers.bytes.grouping import Group, grouped
 from stepwatch.readers.bytes.sources import sources
 from stepwatch.readers.logs.reading import Reading
+from stepwatch.trainers import plain
 from stepwatch.trainers.commands import rules_of
 
 _CLOCKS_DIFFER = 60
+_HOOK_SILENT = Note(
+    "hook-silent",
+    "`instrument: torch` measured no step. It needs a torch.optim optimiser that steps, its standard error in the "
+    "log, and a command that adds to PYTHONPATH in place of replacing it.",
+)
 
 
 def collect(
@@ -58,6 +64,8 @@ def collect(
         for node in samples
     ]
     run = with_power(run, nodes)
+    if "instrument" in run.facts and run.trainer != plain.DIALECT.name:
+        run = replace(run, warnings=(*run.warnings, _HOOK_SILENT))
     if "profiler" in run.facts:
         run = _with_profile(run, folder)
     run = run_masker()(run)
@@ -89,6 +97,8 @@ def _with_profile(run: Run, folder: Path) -> Run:
     message = "No profile reached the run directory."
     if run.facts["profiler"] == "jax" and own:
         message += " The trainer writes it under its own output folder, which must be on this machine."
+    elif run.facts["profiler"] == "torch":
+        message += " The hook records from the sixth step on, unless the program runs a profiler of its own."
     elif run.facts["profiler"] == "jax":
         message += " A `command` must write it into $STEPWATCH_PROFILE_DIR."
     return replace(run, warnings=(*run.warnings, Note("no-profile", message)))

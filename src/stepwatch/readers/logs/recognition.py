@@ -66,6 +66,8 @@ def _one_of_two(first: tuple[Dialect, Rows], second: tuple[Dialect, Rows]) -> tu
     (dialect, rows), (other_dialect, other) = first, second
     if UNCONFIRMED in rows:
         return second
+    if "seconds" in rows and "loss" in other and "loss" not in rows:
+        return dialect, _with_nearest(rows, other)
     if COUNTED in other:
         return first
     if COUNTED in rows:
@@ -90,7 +92,7 @@ def _one_of_two(first: tuple[Dialect, Rows], second: tuple[Dialect, Rows]) -> tu
 
 
 def _with_nearest(rows: Rows, counted: Rows) -> Rows:
-    """Give what unnumbered lines say to the step before each."""
+    """Give the loss and the gradient norm of other lines to the step before each."""
     before = np.maximum(np.searchsorted(rows["_line"], counted["_line"], "right") - 1, 0)
     for name in counted.keys() & _LOGGED_BY_TRAINING:
         values, known = column(rows, name).copy(), ~np.isnan(counted[name])

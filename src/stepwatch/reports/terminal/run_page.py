@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from stepwatch.analysis.profiles.logged_ranks import logged_parts
 from stepwatch.model.reference import Share
 from stepwatch.model.run import Run
 from stepwatch.model.series import series_key
+from stepwatch.reports.ranks import ranks_table
 from stepwatch.reports.terminal.runs import runs_table
 from stepwatch.text import number, printable, quantity, table
 
@@ -28,6 +30,8 @@ _UNITS = {
 }
 """The unit of a fact, by the last word of its key."""
 _WITH_OWN_KEYS = ("machine", "gpu")
+_SHOWN_APART = ("mfu_basis", "rank_parts", "straggler")
+_RANKS = 16
 """Facts that hold unlike things, each of which gets a row."""
 
 
@@ -58,6 +62,8 @@ def run_page(
         "suspects": suspects,
     }
     parts = [runs_table([run], {run.id: shares}), *filter(None, map(_section, sections, sections.values()))]
+    if "rank_parts" in run.facts and (ranks := logged_parts(run)):
+        parts.insert(1, f"milliseconds a step\n{ranks_table(ranks, _RANKS)}")
     if run.command:  # not indented, so that it can be pasted
         parts.append("\n".join(["command", *map(printable, run.command.split("\n"))]))
     return "\n\n".join(parts)
@@ -75,7 +81,7 @@ def _facts(facts: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     for key, value in facts.items():
         if key in _WITH_OWN_KEYS and isinstance(value, Mapping):
             yield from _facts({f"{key}.{inner}": item for inner, item in value.items()})
-        elif key != "mfu_basis":  # it stands below the table
+        elif key not in _SHOWN_APART:
             yield key, _text(value, key)
 
 
