@@ -69,7 +69,7 @@ def beside_hta(python, trace):
             _, seconds, megabytes, _ = min(measure([STEPWATCH, "profile", "show", folder]) for _ in range(2))
             line = f"{ranks:2} ranks of {len(text) / 1e6:.0f} MB  {seconds:6.2f} s {megabytes:5.0f} MB"
             if ranks <= 8:
-                _, other, its_megabytes, _ = measure([python, "-c", HTA, folder])
+                _, other, its_megabytes, _ = min(measure([python, "-c", HTA, folder]) for _ in range(2))
                 line += f"   other {other:6.2f} s {its_megabytes:5.0f} MB   ratio {other / seconds:.1f}"
             print(line)
 

@@ -42,17 +42,18 @@ for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(steps * len(
 """
 COST = """
 import statistics, time, torch
-torch.distributed.init_process_group("gloo")
+from torch.testing._internal.distributed.fake_pg import FakeStore
+torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
 clock = []
-for batch in torch.utils.data.DataLoader(torch.ones(2000, 2)):
+for batch in torch.utils.data.DataLoader(torch.ones(5000, 2)):
     model(batch).sum().backward()
     optimizer.step()
     clock.append(time.thread_time())
-if torch.distributed.get_rank() == 0:
-    print(statistics.median(end - start for start, end in zip(clock, clock[1:])))
+print(statistics.median(end - start for start, end in zip(clock, clock[1:])))
 """
+"""Its peer is PyTorch's fake one, since a real one's timing would drown what is measured."""
 
 
 def torchrun(python, folder, program, *arguments, ranks=4, hooked=True):
@@ -88,7 +89,7 @@ def from_profiles(python, folder, steps=6):
 def cost(python, folder):
     """Processor seconds a step, in the best of three rounds."""
     rounds = [
-        [float(torchrun(python, folder, COST, ranks=2, hooked=hooked).stdout) for hooked in (True, False)]
+        [float(torchrun(python, folder, COST, ranks=1, hooked=hooked).stdout) for hooked in (True, False)]
         for _ in range(3)
     ]
     with_hook, without = map(min, zip(*rounds, strict=True))

@@ -15,6 +15,7 @@ from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.model.run import Context, Diagnosis
 from stepwatch.reports.ci.alerts import chat_message
 from stepwatch.store.decisions import add_notices
+from tests.profiles.test_why import slow_loader
 from tests.reports.fleet import nasty, slowed
 from tests.reports.server import Fault
 from tests.verdicts.nights import nights, run_with, store
@@ -338,3 +339,10 @@ def test_a_store_that_is_down_is_posted_once_for_each_outage(server, cli):
         path.write_bytes(sound)
         assert not posts(server, cli)
         assert sum("the store is down" in message["text"] for message in server.messages) == outage
+
+
+def test_the_post_the_comment_and_the_issue_say_why(server, cli):
+    slow_loader()
+    cli("report", "--comment", "--issues", "--notify")
+    for text in (server.messages[-1]["text"], server.comments[-1]["body"], server.issues[-1]["body"]):
+        assert "slower: rank 1 (node-1) waits 190 ms a step for input" in text

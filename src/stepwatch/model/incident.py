@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from stepwatch.model.decision import Decision
 from stepwatch.model.profile import Difference
+from stepwatch.model.ranks import Slowdown, cause_to_json
 from stepwatch.model.verdict import Finding, Suspect, difference_to_json, finding_to_json
 
 IncidentKind = Literal["regression", "failure", "silence", "machine"]
@@ -36,6 +37,7 @@ class Hit:
     """How many rises it is made of: several for a drift."""
     muted_until: datetime | None = None
     profile: Difference | None = None
+    slowdown: Slowdown | None = None
 
     @property
     def fails(self) -> bool:
@@ -163,4 +165,5 @@ def _hit_to_json(hit: Hit) -> dict[str, Any]:
         "finding": finding_to_json(hit.finding),
         "suspects": [asdict(suspect) for suspect in hit.suspects],
         "profile": hit.profile and difference_to_json(hit.profile),
+        "why": cause_to_json(hit.slowdown),
     }

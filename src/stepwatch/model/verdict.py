@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from stepwatch.model.profile import Difference, TimeChange
-from stepwatch.model.ranks import cause_to_json
+from stepwatch.model.ranks import Slowdown, cause_to_json
 from stepwatch.model.run import Note
 
 Kind = Literal["regressed", "improved", "unchanged", "inconclusive", "incomparable"]
@@ -94,6 +94,8 @@ class Verdict:
     """Shared by regressions that began together. Counts from 1."""
     profile: Difference | None = None
     """Which kernels account for a change, where both sides have a profile."""
+    slowdown: Slowdown | None = None
+    """Which rank and which part of a step account for it, by the profiles or by what the ranks logged."""
     incidents: tuple[str, ...] = ()
     """The ids of its open incidents."""
     branch: str | None = None
@@ -140,7 +142,10 @@ def rank(verdict: Verdict) -> tuple[int, float, str]:
 def verdict_to_json(verdict: Verdict) -> dict[str, Any]:
     """A verdict as `--json` prints it."""
     reasons = verdict.reasons
-    return asdict(replace(verdict, profile=None, findings=())) | {
+    fields = asdict(replace(verdict, profile=None, slowdown=None, findings=()))
+    del fields["slowdown"]
+    return fields | {
+        "why": cause_to_json(verdict.slowdown),
         "reasons": [r.message for r in reasons],
         "codes": [r.code for r in reasons],
         "findings": [finding_to_json(finding) for finding in verdict.findings],

@@ -6,7 +6,9 @@ from datetime import timedelta
 from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.policy import SPEED
 from stepwatch.model.profile import Difference
+from stepwatch.model.ranks import Slowdown
 from stepwatch.model.verdict import Finding, Verdict
+from stepwatch.reports.ranks import why_line
 from stepwatch.text import count, percent
 
 _WORDS = {
@@ -66,6 +68,21 @@ def reasons_of(hit: Hit) -> str:
 def profiled(incident: Incident) -> tuple[str, Difference] | None:
     """The worst case that has profiles of both sides, and their difference."""
     return next(((hit.case, hit.profile) for hit in incident.hits if hit.profile), None)
+
+
+def slowdown_in(incident: Incident) -> Slowdown | None:
+    """That of the worst case that has a cause, or else of the worst whose ranks' parts are known."""
+    found = [hit.slowdown for hit in incident.hits if hit.slowdown]
+    return next((each for each in found if each.cause), found[0] if found else None)
+
+
+def why(incident: Incident) -> list[str]:
+    """The one sentence on its cause, or nothing. Among several cases it says whose that is."""
+    hit = next((hit for hit in incident.hits if hit.slowdown and hit.slowdown.cause), None)
+    if hit is None:
+        return []
+    whose = f"{hit.case} is " if incident.case_count > 1 else ""
+    return [f"{whose}{why_line(hit.slowdown)}"]
 
 
 def commands_for(incident: Incident) -> Iterator[tuple[str, str]]:

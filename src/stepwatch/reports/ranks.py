@@ -31,11 +31,20 @@ def why_sentence(slowdown: Slowdown) -> str | None:
     return f"{now / was - 1:.0%} slower: {_who(cause, slowdown.after)} {words}"
 
 
+def why_line(slowdown: Slowdown | None) -> str | None:
+    """The sentence, with the runs that show it."""
+    sentence = slowdown and why_sentence(slowdown)
+    return f"{sentence}, {evidence_of(slowdown)}" if slowdown and sentence else None
+
+
 def evidence_of(slowdown: Slowdown) -> str:
     """`by the profiles of runs 3f2a9c1e and 77b0d2aa`."""
     source = "logs" if slowdown.after.from_log else "profiles"
-    runs = f" of runs {slowdown.runs[0][:8]} and {slowdown.runs[1][:8]}" if slowdown.runs else ""
-    return f"by the {source}{runs}"
+    return f"by the {source}{of_runs(slowdown.runs)}"
+
+
+def of_runs(runs: tuple[str, str] | None) -> str:
+    return f" of runs {runs[0][:8]} and {runs[1][:8]}" if runs else ""
 
 
 def straggler_sentence(parts: StepParts) -> str | None:

@@ -6,6 +6,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
+from tests.profiles.test_why import SENTENCE, slow_loader
 from tests.reports.pages.browsing import card, cells_of, drawn
 from tests.verdicts.nights import nights
 from tests.verdicts.test_breakdown import trace
@@ -67,12 +68,24 @@ def test_an_imported_profile_is_shown_and_outlives_an_acceptance(visit, cli):
     page.get_by_role("link", name="llama is 30.0% slower").click()
     kernels = card(page, "Where the time went")
     expect(kernels.get_by_role("row", name="gemm").first).to_contain_text("+200 ms")
-    expect(kernels).to_contain_text("+100 ms is not explained")
+    expect(kernels).to_contain_text("+100 ms of the change is not in the devices' work")
     page.get_by_role("link", name="Last good against first bad").click()
     expect(page.locator("h1")).to_have_text("B is 30.0% slower than A")
     expect(kernels.get_by_role("row", name="gemm").first).to_contain_text("+200 ms")
     page.locator("h2 a").nth(1).click()
     expect(card(page, "Profile").get_by_role("row", name="gemm").last).to_contain_text("300.0 ms")
+
+
+def test_an_incident_says_why_beside_a_bar_for_each_rank(visit):
+    slow_loader()
+    page = visit()
+    expect(page.locator(".incident")).to_contain_text(SENTENCE)
+    page.locator(".incident h3 a").click()
+    why = card(page, "Why")
+    expect(why).to_contain_text(SENTENCE)
+    waiting, loading = (why.locator(f".bar .{part}") for part in ("waiting", "input"))
+    assert waiting.nth(2).bounding_box()["width"] == pytest.approx(loading.nth(3).bounding_box()["width"], rel=0.05)
+    assert loading.nth(3).bounding_box()["width"] > 20 * loading.nth(1).bounding_box()["width"]
 
 
 def test_a_slow_host_stands_out_from_the_others(visit, site):

@@ -49,6 +49,7 @@ def regressions_in(verdicts: Sequence[Verdict]) -> list[Incident]:
                 last_good=verdict.last_good,
                 first_bad=verdict.first_bad,
                 profile=verdict.profile,
+                slowdown=verdict.slowdown,
             )
             for finding in verdict.findings
             if finding.kind == "regressed" and not verdict.incidents

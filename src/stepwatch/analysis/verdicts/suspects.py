@@ -129,7 +129,7 @@ def lagging_rank(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Note,
     ranks = {run.facts.get("lagging_rank") for run in bad}
     if len(ranks) > 1 or None in ranks or "lagging_rank" in good[-1].facts:
         return ()
-    return (Note("slow-host", f"rank {ranks.pop()} newly lags the others, which points at a slow host"),)
+    return (Note("slow-host", f"rank {ranks.pop()} newly lags the others"),)
 
 
 def _kind(key: str) -> str:

@@ -79,11 +79,11 @@ def diff(a: str, b: str, steps: tuple[int, ...], top: int, workspace: "Workspace
     """
     from stepwatch.flows.judge import profiles
     from stepwatch.model.verdict import difference_to_json
-    from stepwatch.reports.terminal.profiles import difference_text
+    from stepwatch.reports.terminal.profiles import diff_page
 
     difference = profiles.diff(a, b, steps, workspace)
     if as_json:
         print_json(**difference_to_json(difference))
     else:
-        click.echo(difference_text(difference, top))
+        click.echo(diff_page(difference, top))
     tell_notes(difference.notes)

@@ -107,7 +107,7 @@ class _Comparison:
             note = Note("unsettled", f"not settled after {count(len(self.runs[0]), 'pair')}: {why}")
             return replace(verdict, reasons=(note, *verdict.reasons))
         if not self.profiled:
-            return verdict
+            return explained(verdict, *self.runs)
         return explained(verdict, [*self.runs[0], self.profiled[0]], [*self.runs[1], self.profiled[1]])
 
 

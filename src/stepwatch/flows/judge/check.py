@@ -187,6 +187,9 @@ def with_profile(hit: Hit, store: Store) -> Hit:
     sides = Verdict(
         name=hit.case,
         verdict="regressed",
+        failed=(hit.finding.check,),
+        figure=str(hit.finding.figure),
+        change=hit.finding.change,
         suspects=hit.suspects,
         last_good=hit.last_good,
         first_bad=hit.first_bad,
@@ -194,7 +197,7 @@ def with_profile(hit: Hit, store: Store) -> Hit:
     )
     found = explained(sides, *sides_of(sides, store, until=hit.closed if hit.state == "fixed" else None))
     finding = replace(hit.finding, reasons=(*hit.finding.reasons, *found.reasons))
-    return replace(hit, profile=found.profile, finding=finding)
+    return replace(hit, profile=found.profile, slowdown=found.slowdown, finding=finding)
 
 
 def _with_profiles(incident: Incident, store: Store) -> Incident:
@@ -214,11 +217,11 @@ def _with_incidents(
         key=lambda each: each.began,
     )
     numbers = {incident.id: number for number, incident in enumerate(still_open, 1)}
-    profiles = {(hit.series, hit.first_bad): hit.profile for incident in still_open for hit in incident.hits}
+    hits = {(hit.series, hit.first_bad): hit for each in still_open for hit in reversed(each.hits)}
     for each in series:
         verdict = each.verdict
-        if profile := profiles.get((str(verdict.series), verdict.first_bad)):
-            verdict = replace(verdict, profile=profile)
+        if (hit := hits.get((str(verdict.series), verdict.first_bad))) and hit.profile:
+            verdict = replace(verdict, profile=hit.profile, slowdown=hit.slowdown)
         elif verdict.first_bad and "outcome" not in verdict.failed:
             verdict = explained(verdict, *sides_of(verdict, store))
         number = min((numbers[name] for name in verdict.incidents if name in numbers), default=None)

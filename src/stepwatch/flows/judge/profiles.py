@@ -8,11 +8,14 @@ from statistics import median
 
 from stepwatch import rundir
 from stepwatch.analysis.profiles.profile_diff import difference
+from stepwatch.analysis.profiles.slowdowns import slowdown_of
 from stepwatch.analysis.verdicts.suspects import is_of_machine, suspects_of
 from stepwatch.errors import UserError
 from stepwatch.flows.keep.workspace import Workspace, names_a_path
 from stepwatch.flows.read.profiles import has_profile, read_profile
 from stepwatch.model.accelerator import CPU
+from stepwatch.model.metrics import METRICS, STEP_TIME
+from stepwatch.model.policy import SPEED
 from stepwatch.model.profile import PROFILES, Difference, Profile
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import series_key
@@ -23,6 +26,8 @@ from stepwatch.store.store import Store
 
 _LOOK_BACK = 60
 """Ordinary runs before a change among which one with a profile is looked for."""
+_NOISE = 0.02
+"""By what share two runs of one level may differ."""
 
 
 def show(place: str, steps: int | None, workspace: Workspace) -> Profile:
@@ -40,7 +45,7 @@ def diff(a: str, b: str, steps: Sequence[int], workspace: Workspace) -> Differen
 
 
 def profiled(runs: Sequence[RunInfo], folders: Mapping[str, Path] | None = None) -> RunInfo | None:
-    """The newest of some runs whose profile is on this machine."""
+    """The last of some runs whose profile is on this machine."""
     good = (run for run in reversed(runs) if run.outcome == "ok")
     return next((run for run in good if has_profile(_folder(run, folders))), None)
 
@@ -51,10 +56,25 @@ def explained(
     after: Sequence[RunInfo],
     folders: Mapping[str, Path] | None = None,
 ) -> Verdict:
-    """A verdict with the difference between the newest profile of each side, if both have one.
+    """A verdict with the difference between its sides' profiles, if both have one, and with why it is slower.
 
-    `folders` holds, by run id, the profiles that are not in the home folder. One that cannot be read is a note.
+    Of each side, the last run that tells is used. `folders` holds, by run id, the profiles that are not in the home
+    folder. One that cannot be read is a note.
     """
+    verdict = _with_profile(verdict, before, after, folders)
+    medians = median_step_times(before, after)
+    if SPEED not in verdict.failed or not medians:
+        return verdict
+    was, now = medians
+    if verdict.change is not None and verdict.figure in METRICS and METRICS[verdict.figure].is_step_time:
+        was = now / (1 + verdict.change)  # so that both state the same size
+    traced = verdict.profile.slowdown if verdict.profile else None
+    return replace(verdict, slowdown=slowdown_of(before, after, (was, now), traced))
+
+
+def _with_profile(
+    verdict: Verdict, before: Sequence[RunInfo], after: Sequence[RunInfo], folders: Mapping[str, Path] | None
+) -> Verdict:
     was, now = profiled(before, folders), profiled(after, folders)
     if was is None or now is None or was.id == now.id:
         return verdict
@@ -69,33 +89,58 @@ def explained(
 def sides_of(
     verdict: Verdict, store: Store, until: datetime | None = None
 ) -> tuple[list[RunInfo], list[RunInfo]]:
-    """The runs that explain a verdict: on each side of its change, the series' profiled ones and the nearest other."""
+    """The runs that explain a verdict. On each side of its change, the nearest to that comes last.
+
+    They are the last good and the first bad run, and the profiled ones that no other change parts from those.
+    """
     ends = store.infos(filter(None, (verdict.last_good, verdict.first_bad)))
     if len(ends) < 2:
         return [], []
     good, bad = ends
-    made = [run for run in _profiled_runs(bad, store, until, verdict.run) if run.id not in (good.id, bad.id)]
     proposed = bad.context.base_branch is not None
     causes = {suspect.key: suspect.before for suspect in verdict.suspects if not is_of_machine(suspect.key)}
-    before, after = [], []
-    for run in made:
+    before: list[RunInfo] = []
+    after: list[RunInfo] = []
+    for run, latest in _profiled_runs(bad, store, until, verdict.run):
         restored = causes and all(suspects_of(run).get(key) == value for key, value in causes.items())
         is_its_branch = not proposed or run.context.branch == bad.context.branch
         if not run.context.base_branch and (proposed or restored or run.time < bad.time):
-            before.append(run)
+            side, is_near = before, restored or _is_level_with(latest, good, bad)
         elif run.context.base_branch == bad.context.base_branch and run.time >= bad.time and is_its_branch:
-            after.append(run)
-    return [*before, good], [*after, bad]
+            side, is_near = after, proposed or _is_level_with(latest, bad, good)
+        else:
+            continue
+        if is_near and run.id not in (good.id, bad.id):
+            side.append(run)
+    return [*before, good], [*reversed(after), bad]
 
 
-def _profiled_runs(of: RunInfo, store: Store, until: datetime | None, last_bad: str | None) -> list[RunInfo]:
-    """Of a run's series: those that were made for a profile, and ordinary ones that were imported with one."""
+def _is_level_with(run: RunInfo | None, side: RunInfo, other_side: RunInfo) -> bool:
+    """Whether a run's steps take as long as those on one side of a change, as far as that is known."""
+    own, level, other = (each and each.summary.value_of(STEP_TIME) for each in (run, side, other_side))
+    if not (run and run.in_baseline and own and level and other):
+        return True
+    return abs(own - level) <= max(abs(other - level) / 2, _NOISE * level)
+
+
+def _profiled_runs(
+    of: RunInfo, store: Store, until: datetime | None, last_bad: str | None
+) -> list[tuple[RunInfo, RunInfo | None]]:
+    """Of a run's series: those that were made for a profile, and ordinary ones that were imported with one.
+
+    A profiler slows its run, so each comes with the ordinary run that was the latest at its time.
+    """
     runs = runs_of_series(store, series_key(of), until)
     ordinary = [run for run, trial in runs if not trial]
     first, last = (ordinary.index(run) if run in ordinary else -1 for run in (of.id, last_bad))
-    ordinary = ordinary[max(first - _LOOK_BACK, 0) : last + 1]
-    imported = set(rundir.having(PROFILES, ordinary))
-    return store.infos(run for run, trial in runs if trial == "profile" or run in imported)
+    imported = set(rundir.having(PROFILES, ordinary[max(first - _LOOK_BACK, 0) : last + 1]))
+    pairs, latest = {}, ""
+    for run, trial in runs:
+        latest = latest if trial else run
+        if trial == "profile" or run in imported:
+            pairs[run] = latest
+    infos = {run.id: run for run in store.infos({*pairs, *pairs.values()} - {""})}
+    return [(infos[run], infos.get(latest)) for run, latest in pairs.items() if run in infos]
 
 
 def median_step_times(*sides: Sequence[RunInfo]) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import headline, reasons_of, went_wrong
+from stepwatch.reports.incidents import headline, reasons_of, went_wrong, why
 from stepwatch.reports.terminal.runs import diagnosis_lines
 from stepwatch.reports.terminal.verdicts import suspect_line, telling_reasons
 from stepwatch.text import printable, shortened
@@ -60,13 +60,13 @@ def _escaped(text: str) -> str:
 
 
 def incident_lines(incident: Incident) -> list[str]:
-    """Its headline, its cases and what changed. The worst case of each check comes before the others."""
+    """Its headline, its cause, its cases and what changed. The worst case of each check comes before the others."""
     worst = {hit.finding.check: hit for hit in reversed(incident.hits)}
     hits = sorted(incident.hits, key=lambda hit: hit is not worst[hit.finding.check])
     cases = [f"• {hit.case}: {reasons_of(hit)}" for hit in hits if not incident.host]
     suspects = [f"• {suspect_line(suspect)}" for suspect in incident.suspects if not incident.host]
     changed = ["What changed:", *_some(suspects)] if suspects else []
-    return [headline(incident), *_some(cases), *changed]
+    return [headline(incident), *why(incident), *_some(cases), *changed]
 
 
 def _some(lines: list[str]) -> list[str]:

@@ -15,7 +15,16 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
-from stepwatch.reports.incidents import how_it_ended, predicate, profiled, reasons_of, subject_of, went_wrong
+from stepwatch.reports.incidents import (
+    how_it_ended,
+    predicate,
+    profiled,
+    reasons_of,
+    subject_of,
+    went_wrong,
+    why,
+)
+from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
 from stepwatch.text import count, printable, quantity, shortened
@@ -63,6 +72,7 @@ def verdicts_markdown(
             heading = (
                 f"Incident {incident.id or position}" if incident.id or len(incidents) > 1 else "What changed"
             )
+            yield from _why(incident)
             yield _folded(heading, *_incident(incident, most))
         others = [v for v in shown if v.verdict != "regressed"]
         yield _folded("Notes on the other cases", _reasons(others))
@@ -80,6 +90,7 @@ def incident_markdown(incident: Incident) -> str:
 
     def blocks(most: int) -> Iterator[str]:
         yield f"{code(subject_of(incident))} {prose(predicate(incident))}."
+        yield from _why(incident)
         about = {
             "State": how_it_ended(incident),
             "Began": f"{incident.began:%Y-%m-%d}",
@@ -191,6 +202,10 @@ def _figures(run: RunInfo | None, metrics: Sequence[Metric]) -> Iterator[str]:
         yield prose(quantity(value, "" if str(metric.headline).startswith(metric.unit) else metric.unit))
 
 
+def _why(incident: Incident) -> list[str]:
+    return [f"**Why:** {prose(sentence)}." for sentence in why(incident)]
+
+
 def _incident(incident: Incident, most: int) -> Iterator[str]:
     cases, suspects = incident.case_count, incident.suspects
     yield "\n".join(f"- {code(hit.case)}: {prose(reasons_of(hit))}" for hit in incident.hits[:most])
@@ -222,7 +237,7 @@ def _profile(name: str, difference: Difference) -> Iterator[str]:
         return [f"{change.before * 1e3:,.3f}", f"{change.after * 1e3:,.3f}", f"{change.gained * 1e3:+,.3f}"]
 
     scope = "a step on one device" if difference.per_step else "in the whole profiles"
-    yield f"Where the time of {code(name)} went, in milliseconds {scope}:"
+    yield f"Where the time of {code(name)} went, in milliseconds {scope}{of_runs(difference.runs)}:"
     headings = ["before", "after", "change"]
     categories = largest([c for c in difference.categories if c.gained], _KERNELS)
     yield markdown_table(["category", *headings], "lrrr", ([prose(c.name), *times(c)] for c in categories))
@@ -233,7 +248,7 @@ def _profile(name: str, difference: Difference) -> Iterator[str]:
     kernels = ([code(k.name), k.status or "", *times(k)] for k in largest(difference.kernels, _KERNELS))
     yield markdown_table(["kernel", "", *headings], "llrrr", kernels)
     if difference.unexplained is not None:
-        yield f"{difference.unexplained * 1e3:+,.3f} ms is not explained by the devices' work."
+        yield f"{difference.unexplained * 1e3:+,.3f} ms of the change is not in the devices' work."
     yield from (f"Note: {prose(note.message)}" for note in difference.notes[:_REASONS])
 
 

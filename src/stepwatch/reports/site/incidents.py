@@ -15,9 +15,10 @@ from stepwatch.reports.incidents import (
     predicate,
     profiled,
     reasons_of,
+    slowdown_in,
     what_happened,
 )
-from stepwatch.reports.site.profiles import difference_data
+from stepwatch.reports.site.profiles import difference_data, slowdown_data
 
 
 def incidents_data(
@@ -33,7 +34,7 @@ def incidents_data(
 
 
 def incident_data(incident: Incident, subjects: Mapping[str, Subject], now: datetime) -> dict[str, Any]:
-    found = profiled(incident)
+    found, slowdown = profiled(incident), slowdown_in(incident)
     return {
         **{
             name: getattr(incident, name)
@@ -53,6 +54,7 @@ def incident_data(incident: Incident, subjects: Mapping[str, Subject], now: date
         ],
         "cases": incident.case_count,
         "profile": found and difference_data(found[1]) | {"name": found[0]},
+        "slowdown": slowdown and slowdown_data(slowdown),
         "notes": [note.text for note in incident.notes],
         "decisions": [
             {"time": round(each.time.timestamp()), "who": each.who, "action": each.action, "text": each.text}

@@ -5,7 +5,16 @@ from dataclasses import replace
 from datetime import timedelta
 
 from stepwatch.model.incident import Incident
-from stepwatch.reports.incidents import commands_for, duration, headline, how_it_ended, profiled, reasons_of
+from stepwatch.reports.incidents import (
+    commands_for,
+    duration,
+    headline,
+    how_it_ended,
+    profiled,
+    reasons_of,
+    why,
+)
+from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.terminal.profiles import difference_text
 from stepwatch.reports.terminal.verdicts import suspect_line, suspect_lines
 from stepwatch.text import UNKNOWN, count, percent, printable, shortened, table
@@ -27,6 +36,7 @@ def incident_page(incident: Incident) -> str:
     found_after = incident.opened - incident.began
     about = {
         "state": how_it_ended(incident),
+        "why": "".join(why(incident)),
         "suite": incident.suite,
         "branch": incident.branch,
         "began": f"{incident.began:%Y-%m-%d %H:%M} UTC",
@@ -56,7 +66,13 @@ def incident_page(incident: Incident) -> str:
     if found := profiled(incident):
         lines = difference_text(found[1], _KERNELS).splitlines()
         parts.insert(
-            -1, "\n".join([printable(f"{found[0]}; by its profiles:"), *(f"  {s}".rstrip() for s in lines)])
+            -1,
+            "\n".join(
+                [
+                    printable(f"{found[0]}; by the profiles{of_runs(found[1].runs)}:"),
+                    *(f"  {s}".rstrip() for s in lines),
+                ]
+            ),
         )
     return "\n\n".join(parts)
 

@@ -121,6 +121,16 @@ def difference_text(difference: Difference, top: int) -> str:
     )
 
 
+def diff_page(difference: Difference, top: int) -> str:
+    """With each rank's step after the change, and last the sentence on its cause."""
+    parts = [difference_text(difference, top)]
+    if slowdown := difference.slowdown:
+        if len(slowdown.after.ranks) > 1:
+            parts += ["after the change:", *_ranks(slowdown.after, top)]
+        parts += map(printable, filter(None, [why_sentence(slowdown)]))
+    return "\n\n".join(parts)
+
+
 def _change_table(title: str, changes: Sequence[TimeChange], top: int) -> Iterator[str]:
     """The largest changes, and then the time that could not be attributed, with its share of each side."""
     if not changes:
@@ -152,8 +162,6 @@ def _balance(difference: Difference) -> Iterator[str]:
         work = _signed(after - before - difference.unexplained)
         change += f": the devices' work explains {work}, and {_signed(difference.unexplained)} is unexplained"
     yield change
-    if slowdown and (sentence := why_sentence(slowdown)):
-        yield printable(sentence)
 
 
 def _cells(change: TimeChange) -> list[str]:

@@ -9,6 +9,7 @@ from stepwatch.model.metrics import METRICS, STEP_TIME
 from stepwatch.model.policy import SPEED
 from stepwatch.model.verdict import WORST_FIRST, Finding, Side, Suspect, Verdict
 from stepwatch.reports.incidents import headline
+from stepwatch.reports.ranks import of_runs, why_line
 from stepwatch.reports.terminal.profiles import difference_text
 from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table
 
@@ -152,10 +153,18 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _breakdowns(verdicts: Sequence[Verdict]) -> Iterator[str]:
+    """The sentence on each slowdown's cause, and then the kernels of a few."""
+    if lines := [f"{verdict.name} is {why}" for verdict in verdicts if (why := why_line(verdict.slowdown))]:
+        yield "\n".join(map(printable, lines))
     found = [(verdict.name, verdict.profile) for verdict in verdicts if verdict.profile]
     for name, profile in found[:_MOST_BREAKDOWNS]:
         lines = [*difference_text(profile, _MOST_KERNELS).splitlines(), *(n.message for n in profile.notes)]
-        yield "\n".join(map(printable, [f"{name}; by its profiles:", *(f"  {s}".rstrip() for s in lines)]))
+        yield "\n".join(
+            map(
+                printable,
+                [f"{name}; by the profiles{of_runs(profile.runs)}:", *(f"  {s}".rstrip() for s in lines)],
+            )
+        )
     if len(found) > _MOST_BREAKDOWNS:
         yield f"--json has the breakdown of {count(len(found) - _MOST_BREAKDOWNS, 'more case')}"
 

@@ -25,7 +25,7 @@ function incidentCard(incident) {
   const title = incident.id ? incidentLink(incident.id, incidentTitle(incident)) : incidentTitle(incident);
   const about = incident.id && dotted(`Incident ${incident.id}`, `open for ${incident.lasted}`, incident.owner ? `owner ${incident.owner}` : "no owner", incident.state === "muted" && incident.ending);
   return h(incident.fails ? "article.card.incident" : "article.card.incident.quiet",
-    h("div.heading", h("div", h("h3", title), h("p", capital(incident.hits[0].reasons)), h("small", about)), h("div.actions", incidentActions(incident))),
+    h("div.heading", h("div", h("h3", title), h("p", capital(incident.hits[0].reasons)), incident.slowdown?.why && h("p", h("b", `${incident.slowdown.why}.`)), h("small", about)), h("div.actions", incidentActions(incident))),
     h("div.columns",
       h("div", h("h4", "Cases"), firstFew(incident.hits, 4, (some) => h("ul.members", some.map(member)))),
       h("div", !incident.host && incident.kind !== "silence" && [h("h4", "What changed"), someSuspects(incident.suspects, 5, incident.cases)])),
@@ -69,6 +69,7 @@ async function incidentPage(id) {
       stat("time to detect", incident.toDetect, `began ${day(incident.began)}`),
       stat(incident.state === "fixed" ? "time to fix" : incident.closed ? "was open for" : "open for", incident.lasted, `opened ${day(incident.opened)}`),
       stat("owner", incident.owner ?? "nobody", incident.ticket && ticketLink(incident.ticket))),
+    incident.slowdown && card("Why", slowdownParts(incident.slowdown)),
     series?.metrics.includes(name) && card([`${headingOf(series.row.metrics.get(name))} of `, seriesLink(series.row)], historyChart([series], name, since)),
     h("div.columns", incident.kind !== "silence" && card("What changed", someSuspects(incident.suspects, 10, incident.cases)), storyCard(incident)),
     casesCard(incident),
