@@ -41,19 +41,30 @@ for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(steps * len(
     profiler and profiler.step()
 """
 COST = """
-import statistics, time, torch
-from torch.testing._internal.distributed.fake_pg import FakeStore
-torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+import statistics, sys, time, torch
+torch.distributed.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
-clock = []
-for batch in torch.utils.data.DataLoader(torch.ones(5000, 2)):
-    model(batch).sum().backward()
+batches = iter(torch.utils.data.DataLoader(torch.ones(6001, 2)))
+def step():
+    began = time.thread_time()
+    model(next(batches)).sum().backward()
     optimizer.step()
-    clock.append(time.thread_time())
-print(statistics.median(end - start for start, end in zip(clock, clock[1:])))
+    return time.thread_time() - began
+step()
+optimizers, iterator = sys.modules["torch.optim.optimizer"], torch.utils.data.dataloader._BaseDataLoaderIter
+tables = (optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks,
+          model.module.bias._post_accumulate_grad_hooks)
+hooks, fetch, times = [dict(table) for table in tables], iterator.__next__, ([], [])
+for hooked in [False, True] * 60:
+    for table, own in zip(tables, hooks):
+        table.update(own) if hooked else table.clear()
+    iterator.__next__ = fetch if hooked else fetch.__wrapped__
+    times[hooked].extend(step() for _ in range(50))
+if torch.distributed.get_rank() == 0:
+    print(statistics.median(times[True]) - statistics.median(times[False]))
 """
-"""Its peer is PyTorch's fake one, since a real one's timing would drown what is measured."""
+"""Prints the hook's processor seconds a step. It takes the hook out and puts it back by turns, so that load cancels."""
 
 
 def torchrun(python, folder, program, *arguments, ranks=4, hooked=True):
@@ -86,22 +97,12 @@ def from_profiles(python, folder, steps=6):
         yield straggler and (-1 if straggler.moves else straggler.rank)
 
 
-def cost(python, folder):
-    """Processor seconds a step, in the best of three rounds."""
-    rounds = [
-        [float(torchrun(python, folder, COST, ranks=1, hooked=hooked).stdout) for hooked in (True, False)]
-        for _ in range(3)
-    ]
-    with_hook, without = map(min, zip(*rounds, strict=True))
-    return with_hook - without
-
-
 def main(python):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "hook").mkdir()
         shutil.copy(HOOK, folder / "hook")
-        seconds = cost(python, folder)
+        seconds = float(torchrun(python, folder, COST, ranks=2).stdout)
         print(
             f"the hook costs {seconds * 1e6:.0f} microseconds a step, {seconds / 0.05:.2%} of 50 ms",
             flush=True,

@@ -10,6 +10,7 @@ import atexit
 import contextlib
 import functools
 import importlib.util
+import json
 import os
 import sys
 import threading
@@ -28,9 +29,16 @@ clock = time.perf_counter
 
 def say(record: dict[str, Any]) -> None:
     """In one write, so that ranks do not mix their lines; on standard error, which no program parses."""
-    import json
-
     os.write(2, f"stepwatch: {json.dumps(record)}\n".encode())
+
+
+def sizes_of(batcher: Any) -> tuple[float, float]:
+    """The samples in a batch and in an epoch. Not every loader makes batches, or has a length."""
+    size = getattr(batcher, "batch_size", None) or UNKNOWN
+    try:
+        return size, len(batcher.sampler)
+    except (AttributeError, TypeError, NotImplementedError):
+        return size, UNKNOWN
 
 
 class Batches:
@@ -88,10 +96,13 @@ class Meter:
         self.entered: set[int] = set()
         self.stepped: set[int] = set()
         self.batches, self.fetching = Batches(), threading.local()
+        self.batcher: object = None
+        self.batching = UNKNOWN, UNKNOWN, UNKNOWN
         self.identity: dict[str, int] = {}
         self.peer_waits: list[tuple[Any, Any]] = []
         self.unsaid: deque[tuple[dict[str, Any], list[tuple[Any, Any]]]] = deque()
         self.profiler: Any = None
+        self.profile_folder = os.environ.get(PROFILE_VARIABLE)
 
     def safely(self, action: Callable[..., None], *arguments: Any) -> None:
         if not self.working:
@@ -137,22 +148,21 @@ class Meter:
         self.batches.add(loader.dataset, seconds, 0)
 
     def fetched(self, iterator: Any, seconds: float) -> None:
-        self.batches.add(iterator._dataset, seconds, self.samples_in_batch(iterator))
-
-    def samples_in_batch(self, iterator: Any) -> float:
-        """Over all ranks. Unknown where the loader does not batch, or nothing shows how many ranks share the data."""
         batcher = iterator._index_sampler
-        sampler: Any = getattr(batcher, "sampler", None)
-        size: float = getattr(batcher, "batch_size", None) or UNKNOWN
-        with contextlib.suppress(TypeError, NotImplementedError):  # not every sampler has a length
-            left = len(sampler) - size * (iterator._num_yielded - 1)
-            size = left if 0 < left < size else size
+        if batcher is not self.batcher:
+            self.batcher, self.batching = batcher, (*sizes_of(batcher), self.replicas_of(batcher))
+        size, total, replicas = self.batching
+        left = total - size * (iterator._num_yielded - 1)
+        self.batches.add(iterator._dataset, seconds, replicas * (left if 0 < left < size else size))
+
+    def replicas_of(self, batcher: Any) -> float:
+        """How many ranks each take a batch of their own. Unknown where the model may be split among some."""
         if getattr(batcher, "split_batches", False):  # Accelerate's, whose size is that of all ranks
-            return size
+            return 1
+        sampler = getattr(batcher, "sampler", None)
         if replicas := getattr(sampler, "num_replicas", None) or getattr(batcher, "num_processes", None):
-            return size * int(replicas)
-        only_data_parallel = self.world() == 1 or self.torch.distributed.get_pg_count() == 1
-        return size * self.world() if only_data_parallel else UNKNOWN
+            return int(replicas)
+        return self.world() if self.world() == 1 or self.torch.distributed.get_pg_count() == 1 else UNKNOWN
 
     def world(self) -> int:
         distributed = self.torch.distributed
@@ -225,13 +235,13 @@ class Meter:
         }
         if self.step < MEMORY_EVERY or not self.step % MEMORY_EVERY:
             record["memory_bytes"] = self.peak_memory()
-        if PROFILE_VARIABLE in os.environ and self.step in PROFILED:
+        if self.profile_folder and self.step in PROFILED:
             record["profiled"] = True
         self.unsaid.append((record, self.peer_waits))
         self.step, self.began, self.peer_waits = self.step + 1, now, []
         self.say_finished()
-        if PROFILE_VARIABLE in os.environ:
-            self.advance_profiler()
+        if self.profile_folder:
+            self.advance_profiler(self.profile_folder)
 
     def peak_memory(self) -> int:
         import resource
@@ -252,10 +262,9 @@ class Meter:
                 )
             say(record)
 
-    def advance_profiler(self) -> None:
+    def advance_profiler(self, folder: str) -> None:
         profiler = self.torch.profiler
         if self.step == PROFILED[0] and not self.torch.autograd._profiler_enabled():
-            folder = os.environ[PROFILE_VARIABLE]
             os.makedirs(folder, exist_ok=True)  # noqa: PTH103
             file = f"{folder}/rank{self.identity.get('rank', 0)}.pt.trace.json"
             self.profiler = profiler.profile(
