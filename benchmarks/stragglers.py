@@ -84,7 +84,7 @@ def from_logs(python, folder, steps=20):
             logs[json.loads(line.removeprefix("stepwatch: "))["step"] // steps].append(line)
     for lines in logs:
         (folder / "train.log").write_text("\n".join(lines) + "\n")
-        straggler = analyze([folder / "train.log"])[0].facts.get("straggler")
+        straggler = analyze(folder / "train.log")[0].facts.get("straggler")
         yield straggler and (-1 if straggler["moves"] else straggler["rank"])
 
 

@@ -74,6 +74,13 @@ def compiled():
     train(torch.compile(model, backend="eager", fullgraph=True), optimizer, batches)
 
 
+def compiled_whole():
+    model, optimizer, batches = parts()
+    step = torch.compile(train, backend="eager")
+    for batch in batches:
+        step(model, optimizer, [batch])
+
+
 def saved():
     model, optimizer, batches = parts()
     train(model, optimizer, batches)

@@ -84,7 +84,9 @@ def test_an_incident_says_why_beside_a_bar_for_each_rank(visit):
     why = card(page, "Why")
     expect(why).to_contain_text(SENTENCE)
     waiting, loading = (why.locator(f".bar .{part}") for part in ("waiting", "input"))
-    assert waiting.nth(2).bounding_box()["width"] == pytest.approx(loading.nth(3).bounding_box()["width"], rel=0.05)
+    assert waiting.nth(2).bounding_box()["width"] == pytest.approx(
+        loading.nth(3).bounding_box()["width"], rel=0.05
+    )
     assert loading.nth(3).bounding_box()["width"] > 20 * loading.nth(1).bounding_box()["width"]
 
 

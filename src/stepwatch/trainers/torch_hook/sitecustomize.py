@@ -116,8 +116,12 @@ class Meter:
                 self.stop_profiler()
 
     def hook(self, action: Callable[..., None]) -> Any:
-        """A function for PyTorch to call, which torch.compile runs as it is."""
-        return self.torch._disable_dynamo(lambda *arguments: self.safely(action, *arguments))
+        """A function for PyTorch to call. Keeping it from torch.compile is slow, so that is done only under it."""
+        uncompiled = self.torch._disable_dynamo(lambda *arguments: self.safely(action, *arguments))
+        is_compiling = getattr(self.torch.compiler, "is_compiling", lambda: True)
+        return lambda *arguments: (
+            uncompiled(*arguments) if is_compiling() else self.safely(action, *arguments)
+        )
 
     def install(self) -> None:
         optimizers, loaders = sys.modules["torch.optim.optimizer"], sys.modules["torch.utils.data.dataloader"]
