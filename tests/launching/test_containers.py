@@ -123,6 +123,14 @@ def test_real_training_records_the_image_and_its_own_packages(cli, podman):
     assert Path("cache/hf/file").stat().st_uid == NOBODY
 
 
+def test_the_hook_loads_in_an_image_that_has_its_own_python_path(cli, podman):
+    shown = "import sys; print(type(sys.meta_path[0]).__name__, sys.path[1])"
+    benchmark = {"command": f"python3 -c '{shown}'; {steps()}", "instrument": "torch"}
+    contained(benchmark, setup="export PYTHONPATH=/opt/mine")
+    (run,) = cli.json("run")["runs"]
+    assert "TorchFinder /opt/mine" in log_of(run)
+
+
 @pytest.mark.parametrize("name", ["podman", "docker"])
 def test_awkward_values_arrive_unchanged_and_the_exit_status_comes_back(cli, podman, monkeypatch, name):
     monkeypatch.setenv("TOKEN", SECRET)

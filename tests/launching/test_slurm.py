@@ -120,6 +120,20 @@ def test_two_processes_form_one_jax_job(cli, slurm):
     np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
+def test_the_hook_measures_every_node_and_finds_the_slow_one(cli, slurm):
+    program = str(Path(__file__).parents[1] / "profiles/ddp.py")
+    benchmark = {
+        "trainer": "torchrun",
+        "python": str(installed("STEPWATCH_TEST_TORCH")),
+        "entrypoint": program,
+    }
+    env = {"GLOO_SOCKET_IFNAME": "lo", "SLOW_INPUT": "1:0.3", "STEPS": "10"}
+    on_slurm(benchmark | {"instrument": "torch", "env": env}, accelerator="cpu")
+    (run,) = cli.json("run")["runs"]
+    straggler = run["facts"]["straggler"]
+    assert (run["steps"]["count"], straggler["rank"], straggler["part"]) == (10, 1, "input")
+
+
 @pytest.mark.parametrize("target", [{"devices_per_node": 2}, {"slurm": {"options": ["--gpus-per-node=2"]}}])
 def test_jax_takes_all_of_a_nodes_gpus(cli, slurm, target):
     """It joins as the MaxText of early 2026 does, with no device ids."""

@@ -1,5 +1,8 @@
 import os
 import shlex
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +73,33 @@ def test_a_command_that_writes_no_profile_is_told(cli):
     assert "STEPWATCH_PROFILE_DIR" in run["warnings"][-1]["message"]
     assert "run --profile" in cli("profile", "show", run["id"], status=2).stderr
     assert "nsys profile" in cli("run", "--profile", "nsys", "--dry-run").stdout
+
+
+TWO_PROCESSES = """
+import sys, time, jax, numpy as np
+rank = int(sys.argv[1])
+jax.distributed.initialize(f"127.0.0.1:{sys.argv[2]}", 2, rank)
+step = jax.pmap(lambda x: jax.lax.psum(x @ x, "ranks"), axis_name="ranks")
+def batches():
+    while True:
+        time.sleep(0.4 * rank)
+        yield np.ones((1, 64, 64), "float32")
+data = batches()
+step(next(data)).block_until_ready()
+with jax.profiler.trace(f"profile/process{rank}"):
+    for number in range(4):
+        with jax.profiler.StepTraceAnnotation("train", step_num=number):
+            step(next(data)).block_until_ready()
+"""
+
+
+def test_of_two_real_jax_processes_the_one_with_the_slow_loader_is_named(cli):
+    pytest.importorskip("jax", minversion="0.7")
+    Path("train.py").write_text(TWO_PROCESSES)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    env = os.environ | {"JAX_PLATFORMS": "cpu"}
+    processes = [subprocess.Popen([sys.executable, "train.py", rank, port], env=env) for rank in "01"]
+    assert [process.wait() for process in processes] == [0, 0]
+    straggler = cli.json("profile", "show", "profile")["straggler"]
+    assert (straggler["rank"], straggler["part"]) == (1, "input")

@@ -1,7 +1,7 @@
 """The cause of a slowdown: the part of a step that grew, and on which rank."""
 
 from collections.abc import Sequence
-from statistics import mean, median
+from statistics import mean, median, median_low
 
 from stepwatch.analysis.profiles.logged_ranks import logged_parts
 from stepwatch.analysis.profiles.stragglers import LEAST
@@ -62,7 +62,7 @@ def _shared(before: StepParts, after: StepParts) -> list[Delay]:
     parts: list[Part] = ["input"] if after.from_log else ["compute", "input", "host"]
     if before.knows_waiting and after.knows_waiting:
         parts.append("communication")
-    return [Delay(part, None, mean(_gains(before, after, part).values())) for part in parts]
+    return [Delay(part, None, median_low(_gains(before, after, part).values())) for part in parts]
 
 
 def _of_the_straggler(before: StepParts, after: StepParts) -> list[Delay]:

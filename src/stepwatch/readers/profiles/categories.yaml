@@ -7,6 +7,7 @@ other:
 collectives:
   - '^(void )?(nccl|rccl|mscc?l)|^gloo:|c10d_functional::wait_tensor'
   - 'all[-_]?(reduce|gather)|reduce[-_]?scatter|all[-_]?to[-_]?all|collective[-_](permute|broadcast)'
+  - '^p(sum|max|min|permute)(_scatter|_invariant)?([.]\d+)?$'  # XLA keeps JAX's names for them
   - '^(send|recv)(-done)?([.]\d+)?$|userbuffers_|nvshmem|cross_device_reduce|deep_ep::'
 attention:
   - 'attention|attn|flash|fmha|sdpa|splash|\bmha\b|_mha_|^bwd_(kernel|preprocess)'
