@@ -209,4 +209,4 @@ def test_an_incident_shows_its_profiles(cli):
     with_profiles()
     text = cli("report", "--markdown", "-").stdout
     assert "| `gemm` |  | 100.000 | 300.000 | +200.000 |" in text
-    assert "+100.000 ms is not explained" in text
+    assert "+100.000 ms of the change is not in the devices' work" in text

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stepwatch.flows.keep.workspace import Workspace
 
 _STEPS = "How many steps a profile holds, where it marks none."
+_COUNT = click.IntRange(1, 1_000_000)
 _EPILOG = f"In place of a path, a SELECTION gives its newest profiled run. {options.SELECTION}"
 _top = click.option(
     "--top",
@@ -34,7 +35,7 @@ def command() -> None:
 
 @command.command(epilog=_EPILOG)
 @options.path("path")
-@click.option("--steps", metavar="N", type=click.IntRange(min=1), help=_STEPS)
+@click.option("--steps", metavar="N", type=_COUNT, help=_STEPS)
 @_top
 @options.store
 @options.as_json
@@ -61,7 +62,7 @@ def show(path: str, steps: int | None, top: int, workspace: "Workspace", as_json
 @click.option(
     "--steps",
     metavar="N",
-    type=click.IntRange(min=1),
+    type=_COUNT,
     multiple=True,
     help=f"{_STEPS} Give it twice if A and B differ.",
 )
@@ -69,7 +70,7 @@ def show(path: str, steps: int | None, top: int, workspace: "Workspace", as_json
 @options.store
 @options.as_json
 def diff(a: str, b: str, steps: tuple[int, ...], top: int, workspace: "Workspace", as_json: bool) -> None:
-    """Show which rank, part of a step and kernels account for the change from A to B.
+    """Show which rank and kernels account for the change from A to B.
 
     \b
     Examples:

@@ -35,10 +35,10 @@ _MARGIN = 1 << 16
 
 class _About(Struct, gc=False):
     name: Any = None
-    correlation: int = 0
-    collective: str = field(name="Collective name", default="")
+    correlation: int | str | None = None
+    collective: Any = field(name="Collective name", default="")
     group: Any = field(name="Process Group Ranks", default="")
-    correlation_id: int | str = 0
+    correlation_id: int | str | None = None
     hlo_op: str | None = None
     hlo_category: str | None = None
     step_num: int | str | None = None
@@ -65,25 +65,35 @@ class _TorchTrace:
         self.host = HostEvents(only_dispatch=False)
         self.kernels, self.operators = TimelineBuilder(self.host), TimelineBuilder(self.host)
         self.launches = 0
+        self.steps_on_devices: set[str] = set()
 
     def add(self, batch: list[Event]) -> None:
         runtime = [e for e in batch if e.cat in _RUNTIME]
         self.launches += sum("LaunchKernel" in e.name for e in runtime)
-        self.host.add_launches([(e.args.correlation, e.ts) for e in runtime if e.args])
+        self.host.add_launches([(int(e.args.correlation or 0), e.ts) for e in runtime if e.args])
         self.kernels.add(
             [
-                ((e.name, e.cat, a.collective, str(a.group)), (e.pid, e.tid), e.ts, e.dur, a.correlation)
+                (
+                    (e.name, e.cat, str(a.collective), str(a.group)),
+                    (e.pid, e.tid),
+                    e.ts,
+                    e.dur,
+                    int(a.correlation or 0),
+                )
                 for e in batch
                 if e.cat in _TRANSFER and e.dur is not None
                 for a in [e.args or _NOTHING]
             ]
         )
+        self.steps_on_devices.update(
+            e.name for e in batch if e.cat == "gpu_user_annotation" and e.name.startswith(_STEP)
+        )
         operators = []
         for e in batch:
             if e.cat not in _ON_CPU or e.dur is None:
                 continue
-            if e.name.startswith(_STEP):
-                self.host.add_step(int(e.name.removeprefix(_STEP)), (e.pid, e.tid), float(e.ts), float(e.dur))
+            if e.name.startswith(_STEP) and (number := e.name.removeprefix(_STEP)).isdecimal():
+                self.host.add_step(int(number), (e.pid, e.tid), float(e.ts), float(e.dur))
             elif e.name.startswith(_LOADER):
                 self.host.add_input((e.pid, e.tid), float(e.ts), float(e.dur))
             elif e.cat != "user_annotation" or e.name.startswith(_GLOO):
@@ -104,7 +114,9 @@ class _TorchTrace:
             name, category, collective, ranks = key
             return Operation(name, collective, _TRANSFER[category], group=f"{collective} {ranks}".strip())
 
-        return _without_overruns(self.kernels.finish(1e-6, describe, notes=notes), file)
+        return _without_overruns(
+            self.kernels.finish(1e-6, describe, steps=len(self.steps_on_devices), notes=notes), file
+        )
 
     def on_the_cpu(self) -> Timeline:
         """Gloo's collectives, and the operators of the thread that trains while it is not fetching a batch."""
@@ -130,7 +142,7 @@ class _JaxTrace:
             if event.ph == "M" and event.name in ("process_name", "thread_name"):
                 self.names[lane if event.name == "thread_name" else (event.pid, None)] = str(about.name)
             elif event.dur is not None:
-                launch = int(about.correlation_id)
+                launch = int(about.correlation_id or 0)
                 kind = event.name, about.hlo_category or about.hlo_op
                 events.append((kind, lane, event.ts, event.dur, launch))
                 if about.step_num is not None:
