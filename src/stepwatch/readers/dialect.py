@@ -92,6 +92,8 @@ class Dialect:
     unsettled: int = 1
     fallback: bool = False
     """Other trainers print such lines too, so beside those they count only with a loss or an end."""
+    whole_file: bool = False
+    """It times every step, so a bar that is drawn before or after its lines is of the same training."""
     last_resort: bool = False
     """Its lines stand inside other trainers' logs, so they count only where no other trainer has steps."""
     prepare: Callable[[Rows], Rows] | None = None

@@ -17,7 +17,7 @@ _NOT_FINITE = re.compile(r'(?<=":)\s*(-?)(nan|inf)(?=\s*[,}])')
 
 def announcements(text: str) -> list[Observation]:
     """The facts and suspects of a line. They hold whichever trainer prints the steps."""
-    return [found for found in _read(text) if isinstance(found, tuple) and found[0] != "profile"]
+    return [found for found in _read(text) if isinstance(found, tuple) and found[0] in ("fact", "suspect")]
 
 
 def _read(text: str) -> Iterator[Sample | Observation]:
@@ -53,4 +53,6 @@ def _announcement(record: dict[str, Any]) -> Iterator[Observation]:
     yield "suspect", {key: str(value) for key, value in suspects.items()}
 
 
-DIALECT = Dialect(name="stepwatch", origin=None, averaged=False, lines=(LineFormat("stepwatch:", _read),))
+DIALECT = Dialect(
+    name="stepwatch", origin=None, averaged=False, whole_file=True, lines=(LineFormat("stepwatch:", _read),)
+)

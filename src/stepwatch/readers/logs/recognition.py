@@ -20,7 +20,7 @@ def recognised(transcript: Transcript) -> list[tuple[Dialect, Rows]]:
     for dialect in transcript.dialects.values():
         if not (rows := _steps_of(dialect, transcript)):
             continue
-        beside = next((i for i, (_, other) in enumerate(chosen) if _overlap(rows, other)), None)
+        beside = next((i for i, earlier in enumerate(chosen) if _same_training(rows, *earlier)), None)
         if beside is not None:
             chosen[beside] = _one_of_two(chosen[beside], (dialect, rows))
         elif dialect.last_resort:
@@ -57,7 +57,9 @@ def _steps_of(dialect: Dialect, transcript: Transcript) -> Rows:
     return rows if valid.all() else select(rows, valid)
 
 
-def _overlap(rows: Rows, other: Rows) -> bool:
+def _same_training(rows: Rows, dialect: Dialect, other: Rows) -> bool:
+    if dialect.whole_file and "seconds" in other and "seconds" not in rows:
+        return True
     return bool(rows["_line"][0] <= other["_line"][-1] and other["_line"][0] <= rows["_line"][-1])
 
 
