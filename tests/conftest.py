@@ -24,6 +24,18 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def suites_never_stop(request, monkeypatch):
+    """Most histories of the tests are of a fixed, past year. A test that is about their age asks for `real_ages`."""
+    if "real_ages" not in request.fixturenames:
+        monkeypatch.setattr("stepwatch.flows.judge.check.stopped_at", lambda subjects, now: None)
+
+
+@pytest.fixture
+def real_ages():
+    """A suite whose last run is long ago fails, as it does for users."""
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of third-party logs and series, which is no part of this repository."""

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-
 from stepwatch.analysis.changes.follow import follow
+
 from stepwatch.analysis.changes.panel import Trace
 
 NIGHTS, CASES, HIT, BEGIN, REVERT = 50, 8, 5, 34, 43

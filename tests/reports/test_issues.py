@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from stepwatch import rundir
-from stepwatch.flows.judge.check import check
+from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.issues import keep_issues
 from tests.reports.fleet import nasty, slowed
@@ -98,7 +98,7 @@ def test_whatever_fails_there_is_one_issue_in_the_end(server, cli, fault, status
 
 def test_of_several_jobs_at_once_one_opens_it(server):
     slowed()
-    checked = check(workspace=Workspace())
+    checked = recorded(Workspace())
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(keep_issues, [checked] * 4, [Workspace()] * 4)) == len(server.issues) == 1
 

@@ -74,7 +74,7 @@ def test_runs_are_set_aside_and_cases_muted_and_both_are_undone(cli, monkeypatch
     two_incidents()
     ids = shown(cli, "id")
     assert len(stepwatch.invalidate("llama*", "since=2026-01-13", reason="disturbed")) == 12
-    assert (shown(cli, "kind"), len(Workspace().find())) == (["silence"], 54)
+    assert (shown(cli, "state"), len(Workspace().find())) == (["withdrawn"] * 2, 54)
     assert len(stepwatch.invalidate("*", undo=True)) == 12
     assert shown(cli, "id") == ids
     assert sorted(stepwatch.mute("llama*", until="14d", reason="flaky")) == ["llama_a", "llama_b"]

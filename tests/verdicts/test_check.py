@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from stepwatch import rundir
-from stepwatch.analysis.changes.detection import detect
 from stepwatch.analysis.gate.curves import levels_of
+from stepwatch.analysis.gate.detection import detect
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context, Diagnosis
@@ -83,8 +83,11 @@ def test_a_regression_stays_open_until_it_is_fixed(gate):
     assert gate(*nights([0.995] * 4, noise=0.003, first=350))["verdict"] == "improved"
 
 
-def test_a_fix_passes_on_its_first_night(gate):
-    assert gate(*nights(QUIET + [1.1] * 5), run_with(1.0, 35))["verdict"] == "improved"
+@pytest.mark.parametrize("second", [{"night": 36}, {"night": 35.1}, {"night": 35.1, "trial": "confirm"}])
+def test_a_fix_passes_once_a_second_run_bears_it_out(gate, second):
+    verdict = gate(*nights(QUIET + [1.1] * 5), run_with(1.0, 35))
+    assert (verdict["verdict"], "newest-apart" in verdict["codes"]) == ("regressed", True)
+    assert gate(run_with(1.001, **second))["verdict"] == "improved"
 
 
 def test_an_accepted_level_is_the_new_reference(gate, cli):
@@ -257,7 +260,7 @@ def test_cases_that_moved_together_are_one_incident(cli):
 
 @pytest.mark.parametrize(
     ("tonight", "blamed"),
-    [({"hosts": "n7"}, True), ({"hosts": "n9"}, True), ({}, False)],
+    [({"hosts": "n7"}, True), ({"hosts": "n9"}, False), ({}, False)],
 )
 def test_a_slow_host(gate, tonight, blamed):
     usual = {"hosts": "n1", "jax": "1"}
@@ -265,7 +268,8 @@ def test_a_slow_host(gate, tonight, blamed):
     store(
         replace(run, suspects=usual | {"hosts": "n7"}) if i in (8, 17) else run for i, run in enumerate(runs)
     )
-    assert ("slow-host" in gate(*nights([1.1] * 3, first=30, suspects=usual | tonight))["codes"]) == blamed
+    verdict = gate(*nights([1.1] * 3, first=30, suspects=usual | tonight))
+    assert ("slow-host" in verdict["codes"], verdict["failed"]) == (blamed, [] if blamed else ["speed"])
 
 
 def test_a_rank_that_newly_lags(gate):
@@ -331,7 +335,7 @@ def test_a_job_is_never_judged_by_another_pull_request(gate, cli, monkeypatch):
     assert gate(args=["branch=main"])["verdict"] == "unchanged"
     monkeypatch.setenv("GITHUB_HEAD_REF", "docs")
     monkeypatch.setenv("GITHUB_BASE_REF", "main")
-    assert "this pull request has no stored run" in cli("check").stderr
+    assert "has no run of this pull request" in cli("check", status=2).stderr
 
 
 def test_a_pull_request_that_changes_the_workload_is_incomparable(gate):

@@ -1,6 +1,5 @@
 """Everyday work neither turns the gate green nor hides a cause."""
 
-import shlex
 from dataclasses import replace
 
 import pytest
@@ -29,82 +28,48 @@ def test_a_run_with_another_workload_closes_no_regression(cli, facts):
     assert regressed(cli)["change"] == pytest.approx(0.2, abs=0.02)
 
 
-def with_set(*keys):
-    return Control(overridden=keys)
-
-
 def states(cli):
     return [(each["id"], each["state"]) for each in cli.json("incidents", "--all")["incidents"]]
-
-
-def test_a_faster_run_by_hand_closes_no_regression(cli):
-    store(nights([1] * 20 + [1.2] * 3, control=with_set("image")))
-    [(name, _)] = before = states(cli)
-    store([run_with(0.9, 22.5, control=with_set("image", "batch"))])
-    verdict = regressed(cli)
-    assert (verdict["change"], "hand-run" in verdict["codes"]) == (pytest.approx(0.2, abs=0.02), True)
-    [cell] = cli.json("table", "--metric", "step_time")["table"]["rows"][0]["cells"].values()
-    assert (len(cell["runs"]), cell["value"]) == (3, pytest.approx(1.2, abs=0.02))
-    store(nights([1.2] * 2, first=23, control=with_set("image")))
-    assert states(cli) == before
-    store([run_with(1, 25, control=with_set("image"))])
-    assert states(cli) == [(name, "fixed")]
-
-
-def test_a_key_that_is_set_for_more_than_a_week_is_the_fix(cli):
-    store([*nights([1] * 20 + [1.2] * 3), *nights([1] * 9, first=23, control=with_set("remat_policy"))])
-    [incident] = cli.json("incidents", "--all")["incidents"]
-    assert (incident["state"], incident["closed"][:10]) == ("fixed", "2026-01-31")
 
 
 SMALLER = FACTS | {"global_batch_size": 4}
 
 
-@pytest.mark.parametrize(
-    ("failing", "tried"), [(FACTS, FACTS), (FACTS, SMALLER), (LARGER, FACTS), (LARGER, SMALLER)]
-)
-def test_a_good_run_by_hand_closes_no_failure(cli, failing, tried):
-    store([*nights([1] * 10), *nights([1] * 2, first=10, facts=failing, outcome="oom")])
-    [(name, _)] = states(cli)
-    store([run_with(1, 11.5, facts=tried, control=with_set("batch"))])
-    assert states(cli) == [(name, "open")]
-    assert any("hand-run" in each["codes"] for each in cli.json("check", status=1)["verdicts"])
-    assert "oom" in cli("table", "--metric", "step_time", "--rows", "global_batch_size").stdout
-    store([run_with(1, 12, facts=failing, outcome="oom")])
-    assert states(cli) == [(name, "open")]
-    store([run_with(1, 13, facts=tried)])
+def test_a_faster_run_by_hand_closes_no_regression(cli):
+    write_suite({"command": steps().replace("0.5", "${{ settings.seconds }}"), "settings": {"seconds": 1}})
+    cli("run", "--repeat", 4)
+    cli("run", "--set", "seconds=2", "--record", "--repeat", 2)
+    [(name, _)] = before = states(cli)
+    assert "--record would let it count" in cli("run", "--set", "seconds=0.5", "--repeat", 2).stderr
+    assert states(cli) == before == [(name, "open")]
+    cli("run", "--repeat", 2)
     assert states(cli) == [(name, "fixed")]
 
 
-def test_several_tries_close_no_failure_until_one_has_lasted(cli):
-    store([*nights([1] * 10), run_with(1, 10, outcome="oom")])
-    store([run_with(1, 10.3, facts=SMALLER, control=with_set("batch"))])
-    store([run_with(1, 10.6, facts=FACTS | {"precision": "fp8"}, control=with_set("dtype"))])
-    [(name, state)] = states(cli)
-    assert state == "open"
-    store(nights([1] * 8, first=11, facts=SMALLER, control=with_set("batch")))
+@pytest.mark.parametrize(
+    ("failing", "mended"), [(FACTS, FACTS), (FACTS, SMALLER), (LARGER, FACTS), (LARGER, SMALLER)]
+)
+def test_a_failure_ends_with_a_good_run_of_any_workload_and_with_no_trial(cli, failing, mended):
+    store([*nights([1] * 10), *nights([1] * 2, first=10, facts=failing, outcome="oom")])
+    [(name, _)] = states(cli)
+    store([run_with(1, 11.5, facts=mended, trial="manual")])
+    assert states(cli) == [(name, "open")]
+    store([run_with(1, 13, facts=mended)])
     assert states(cli) == [(name, "fixed")]
 
 
 def test_a_workload_that_was_once_tried_can_become_the_usual_one(cli):
-    store([*nights([1] * 20), run_with(2, 15.5, facts=LARGER, control=with_set("batch"))])
+    store([*nights([1] * 20), run_with(2, 15.5, facts=LARGER)])
     store(nights([2] * 10, first=20, facts=LARGER))
     assert len(cli.json("check")["verdicts"]) == 1
     assert states(cli) == []
 
 
-def test_a_good_run_by_hand_mends_no_limit(cli):
-    write_suite({"name": "llama", "command": "true"}, name="nightly", checks={"limits": ["step_time <= 1.1"]})
-    store([*nights([1.2] * 3), run_with(1, 2.5, control=with_set("remat_policy"))])
-    assert regressed(cli)["failed"] == ["limits"]
-    store([run_with(1, 3)])
-    assert [state for _, state in states(cli)] == ["fixed"]
-
-
 def test_a_launched_run_records_what_was_set(cli):
     write_suite({"command": steps(), "matrix": {"size": [1, 2]}})
     [run] = cli.json("run", "--set", "env.A=1", "--set", "size=2")["runs"]
-    assert run["control"]["overridden"] == ["env.A"]
+    assert (run["control"]["overridden"], run["trial"]) == (["env.A"], "manual")
+    assert cli.json("run", "--set", "size=2")["runs"][0]["trial"] is None
 
 
 def test_accepting_on_a_branch_leaves_the_incident_open_where_it_was_raised(cli):
@@ -142,25 +107,6 @@ def test_a_version_that_lands_again_is_named_again(cli):
     assert keys(regressed(cli)) == ["jax"]
 
 
-def test_faster_runs_by_hand_are_named_with_the_command_that_sets_them_aside(cli):
-    usual, by_hand = ({"setting.remat_policy": policy} for policy in ("full", "minimal"))
-    store(nights([1] * 15, 0.003, suspects=usual))
-    store(nights([0.86] * 8, 0.003, 15, suspects=by_hand))
-    store(nights([1] * 2, 0.003, 23, suspects=usual))
-    verdict = regressed(cli)
-    assert keys(verdict) == ["setting.remat_policy"]
-    advice = verdict["reasons"][verdict["codes"].index("hand-runs")]
-    cli(*shlex.split(advice.partition("stepwatch ")[2]))
-    assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"
-
-
-def test_one_afternoon_of_faster_runs_is_no_level_to_keep(cli):
-    store(nights([1] * 15, 0.003))
-    store(run_with(0.86 + turn / 2000, 14.4 + turn / 48) for turn in range(7))
-    store(nights([1] * 2, 0.003, 15))
-    cli("check")
-
-
 def test_a_slowdown_and_a_later_crash_each_keep_their_suspect(cli):
     store(nights([1] * 15, 0.003, suspects=OLD_JAX | {"setting.remat_policy": "full"}))
     store(nights([1.06] * 5, 0.003, 15, suspects=NEW_JAX | {"setting.remat_policy": "full"}))
@@ -172,9 +118,13 @@ def test_a_slowdown_and_a_later_crash_each_keep_their_suspect(cli):
 def test_a_healthy_branch_does_not_hide_that_main_is_slow(cli):
     store(nights([1] * 20 + [1.2] * 3, context=Context(branch="main")))
     store([run_with(1, 22.1, context=Context(branch="release"))])
-    shown = cli("check", status=None).output
-    assert "branch release" in shown
-    assert "branch=main" in shown
+    assert regressed(cli)["branch"] == "main"
+    cli(
+        "check", "branch=release", status=1
+    )  # it was cut during the regression, and one run does not end that
+    store([run_with(1, 22.2, context=Context(branch="release"))])
+    cli("check", "branch=release")
+    assert regressed(cli)["branch"] == "main"
 
 
 def test_nights_of_preemption_are_silence(cli):
@@ -241,7 +191,7 @@ def test_repeats_do_not_make_a_weekly_case_overdue(cli):
 def test_a_busier_branch_does_not_hide_that_main_is_slow(cli):
     store(nights([1] * 10 + [1.2] * 3, first=3, context=Context(branch="main")))
     store(run_with(1, night + 0.1, context=Context(branch="release")) for night in range(16))
-    assert "branch=main" in cli("check").stderr
+    assert regressed(cli)["branch"] == "main"
 
 
 def test_a_new_name_selects_its_history_before_its_first_run(cli):

@@ -22,7 +22,7 @@ def test_an_acceptance_of_runs_that_were_all_set_aside_covers_no_later_regressio
     cli("check", "--accept", "larger vocabulary")
     cli("invalidate", "since=2026-01-11", "--reason", "a bad node after all")
     store(nights([1.5] * 2, first=12))
-    assert states(cli) == [("open", None)]
+    assert states(cli) == [("withdrawn", None), ("open", None)]
 
 
 def test_a_decision_holds_when_an_older_history_shows_its_regression_sooner(cli):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepwatch.analysis.changes.detection import detect
+from stepwatch.analysis.gate.detection import detect
 
 
 def noisy(rows=100, sd=0.01, seed=0):
@@ -50,8 +50,12 @@ def test_a_reverted_regression_is_two_changes_and_one_alarm():
     assert ([c.index for c in found.changes], found.alarms) == ([50, 54], (51,))
 
 
-def test_the_end_of_a_short_dip_is_no_regression():
-    assert one(stepped(noisy(), (50, -0.08), (54, 1 / 0.92 - 1))).alarms == ()
+def test_a_gain_that_runs_bore_out_counts_at_once():
+    assert one(stepped(noisy(), (50, -0.08), (54, 1 / 0.92 - 1))).alarms == (55,)
+
+
+def test_the_end_of_a_slight_dip_is_no_regression():
+    assert one(stepped(noisy(sd=0.003), (50, -0.015), (55, 1 / 0.985 - 1))).alarms == ()
 
 
 @pytest.mark.parametrize("rows", [3, 5, 10, 20, 60])

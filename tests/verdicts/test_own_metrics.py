@@ -81,7 +81,7 @@ def test_a_stated_performance_is_exported_and_judged(cli):
     cli("export", "perf-csv", "--output", "perf.csv")
     assert "4100" in Path("perf.csv").read_text()
     assert "FAILURE" not in Path("perf.csv").read_text()
-    cli("run", "--set", "rate=2050")
+    cli("run", "--set", "rate=2050", "--record")
     assert cli.json("check", status=1)["verdicts"][0]["figure"] == "samples_per_second"
 
 
@@ -139,7 +139,7 @@ def test_one_entry_in_the_table_reaches_every_output():
     }
     write_suite(benchmark, checks={"limits": ["cache_misses <= 500"], "ignore": ["compilation"]})
     before = json.loads(stepwatch("run", "--repeat", "5", "--json"))["runs"]
-    [after] = json.loads(stepwatch("run", "--set", "misses=777", "--json"))["runs"]
+    [after] = json.loads(stepwatch("run", "--set", "misses=777", "--record", "--json"))["runs"]
     assert after["metrics"]["cache_misses"] == 777
     for command in (
         ["show", after["id"]],

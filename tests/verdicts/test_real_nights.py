@@ -48,18 +48,16 @@ def test_three_runs_a_day_are_one_night(cli):
     assert len(incidents(cli)) <= 1
 
 
-def test_a_move_to_a_slow_host_has_its_true_size(cli):
+def test_a_move_to_a_slow_host_for_good_fails_with_its_true_size(cli):
     rng = np.random.default_rng(0)
     store(
         make_run(level * rng.normal(1, 0.005), night, name=case, suspects={"hosts": host})
         for night, (host, level) in enumerate([("h1", 1)] * 30 + [("h2", 1.15)] * 20)
         for case in "abcd"
     )
-    [incident] = incidents(cli, kind="machine")
-    assert incident["change"] == pytest.approx(0.15, abs=0.01)
-    assert [each["before"]["value"] for each in cli.json("check")["verdicts"]] == pytest.approx(
-        [1] * 4, abs=0.01
-    )
+    [incident] = incidents(cli)
+    assert (incident["change"], incident["suspects"][0]["key"]) == (pytest.approx(0.15, abs=0.01), "hosts")
+    assert [each["failed"] for each in cli.json("check", status=1)["verdicts"]] == [["speed"]] * 4
 
 
 def test_a_large_change_between_two_pushes_fails_that_day(cli):
@@ -118,7 +116,7 @@ def test_a_revert_after_two_nights_is_a_regression_and_a_fix(cli):
     assert (incident["state"], night_of(incident["opened"]), night_of(incident["closed"])) == (
         "fixed",
         20,
-        22,
+        23,
     )
 
 
@@ -173,7 +171,7 @@ def test_real_nights_of_an_mi355x(cli, shared, tmp_path):
     (tmp_path / "found.json").write_text(cli("incidents", "--all", "--json").stdout)
     scorer = [sys.executable, "-B", shared / "fleet" / "score.py", shared / "fleet" / "real" / "truth.json"]
     score = json.loads(subprocess.check_output([*scorer, tmp_path / "found.json"]))
-    assert score["caught_in_3"] >= 7
+    assert score["caught_in_3"] >= 8
     assert score["incidents"] <= 14
 
 

@@ -77,7 +77,7 @@ def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
     cap_gpus_at(700)
     history(cli)
     cap_gpus_at(500)
-    cli("run", "--set", "speed=1.3")
+    cli("run", "--set", "speed=1.3", "--record")
     [verdict] = cli.json("check", "--confirm", "--profile", "jax", status=1)["verdicts"]
     assert [suspect["key"] for suspect in verdict["suspects"]] == ["setting.speed", "gpu.power_cap"]
     assert verdict["after"]["runs"] == 2
@@ -90,9 +90,9 @@ def test_confirm_repeats_the_suspect_state_and_profiles_both_sides(cli):
 def test_a_rerun_of_something_else_clears_nothing(cli):
     suite("$(cat speed) ${{ settings.size }}", benchmark={"settings": {"size": 1}})
     Path("speed").write_text("1")
-    history(cli, "--set", "size=2")
+    history(cli, "--set", "size=2", "--record")
     Path("speed").write_text("1.3")
-    cli("run", "--set", "size=2")
+    cli("run", "--set", "size=2", "--record")
     Path("speed").write_text("1")
     assert "differs from the suspect run in setting.size" in cli("check", "--confirm", status=1).stderr
     cli("check", "--confirm", "--set", "size=2")

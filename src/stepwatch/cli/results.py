@@ -96,6 +96,8 @@ def finish_verdicts(
     publish_verdicts(verdicts, sides, incidents, checked.warnings if checked else ())
     if any(verdict.verdict == "regressed" for verdict in verdicts):
         sys.exit(Exit.REGRESSION)
+    if checked and checked.has_stopped:
+        sys.exit(Exit.RUN_FAILED)
 
 
 def finish_comparison(verdicts: Sequence[Verdict], as_json: bool, interrupted: bool = False) -> None:

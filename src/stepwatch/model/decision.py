@@ -24,7 +24,7 @@ _REMOVALS = ("remove", "supersede")
 
 @dataclass(frozen=True)
 class Mark:
-    """One check of one series, as it stood at a decision. It finds an incident again whose id has changed."""
+    """One check of one series, as the author of a decision saw it. The decision covers no more than that."""
 
     series: str
     check: str
@@ -33,9 +33,11 @@ class Mark:
     time: float
     """That run's, in Unix seconds."""
     opened: float | None = None
-    """When the regression that is meant was noticed. None means all that had begun."""
     began: float | None = None
-    """The time of that regression's first bad run."""
+    """When the regression was noticed, and when its first bad run began."""
+    change: float | None = None
+    cause: str | None = None
+    """Of a failure."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +49,7 @@ class Decision:
     text: str = ""
     """The reason, the note, the owner or the ticket."""
     incident: str | None = None
-    """Set where it is about a whole incident, and so about cases that join it later too."""
+    """None where it is about a pull request, a branch that inherited the incident, or a case that is retired."""
     marks: tuple[Mark, ...] = ()
     runs: tuple[str, ...] = ()
     """Those that are set aside, removed or restored."""

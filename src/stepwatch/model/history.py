@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,13 @@ class History:
     key: str
     identity: Identity
     columns: Mapping[str, NDArray[Any]]
-    """`TEXT_COLUMNS` and `NUMBER_COLUMNS`."""
+    """`TEXT_COLUMNS`, `NUMBER_COLUMNS`, and under `series` the key that each run is stored with."""
     metrics: Mapping[str, Floats]
     """By name. One that no run has may be absent."""
     other_keys: tuple[str, ...] = ()
     """Of the stored series that were joined to it."""
+    earlier_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By stored series: the labels that it had, where others have replaced them."""
 
     @classmethod
     def of(cls, runs: Sequence[RunInfo]) -> "History":
@@ -38,6 +40,7 @@ class History:
             name: np.array([row[name] or "" for row in cells], object) for name in TEXT_COLUMNS
         }
         columns |= {name: np.array([row[name] for row in cells], np.float64) for name in NUMBER_COLUMNS}
+        columns["series"] = np.array([series_key(run) for run in runs], object)
         names = {*METRICS, *(name for run in runs for name in run.summary.metrics)}
         metrics = {name: np.array([run.summary.value_of(name) for run in runs], np.float64) for name in names}
         return cls(series_key(runs[-1]), identity(runs[-1]), columns, metrics)
@@ -72,6 +75,15 @@ class History:
     def without(self, ids: Collection[str]) -> "History":
         return self.take(np.array([each not in ids for each in self["id"]], bool)) if ids else self
 
+    def by_labels(self) -> list["History"]:
+        """Its runs under each of the labels that it has had, the present ones last."""
+        parts = [
+            replace(self.take(self["series"] == key), key=key, identity={**self.identity, "labels": labels})
+            for key, labels in self.earlier_labels.items()
+        ]
+        present = self.take(~np.isin(self["series"], list(self.earlier_labels))) if parts else self
+        return list(filter(len, (*parts, present)))
+
     def good(self) -> "History":
         return self.take(self.columns["outcome"] == "ok")
 
@@ -84,9 +96,9 @@ def merged(parts: Sequence[History], shared: Identity) -> History:
     names = {name for part in parts for name in part.metrics}
     metrics = {name: np.concatenate([part.values(name) for part in parts]) for name in names}
     others = tuple(key for part in parts for key in part.keys)[1:]
-    return History(parts[0].key, shared, columns, metrics, others).take(
-        np.argsort(columns["time"], kind="stable")
-    )
+    labels = {key: own for part in parts for key, own in part.earlier_labels.items()}
+    whole = History(parts[0].key, shared, columns, metrics, others, labels)
+    return whole.take(np.argsort(columns["time"], kind="stable"))
 
 
 def columns_of(run: RunInfo) -> dict[str, Any]:

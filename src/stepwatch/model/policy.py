@@ -15,6 +15,8 @@ SPEED = "speed"
 OPTIONAL_CHECKS = ("stalls", "compilation", "memory", "loss", "silence")
 CHECKS = (SPEED, "outcome", "limits", *OPTIONAL_CHECKS)
 """Each of a user's own metrics is a further check."""
+LEARNING = 7
+"""Runs that a series needs before it can be called unchanged."""
 
 _FIGURE = re.compile(
     r"\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(?P<unit>\S*)\s*", re.IGNORECASE

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from stepwatch.analysis.gate.standing import LEARNING
 from stepwatch.model.incident import Incident
+from stepwatch.model.policy import LEARNING
 from stepwatch.model.run import Note
 from stepwatch.model.verdict import Finding, Stale, Suspect, Verdict
 from stepwatch.reports.incidents import duration, predicate, subject_of, went_wrong, what_happened

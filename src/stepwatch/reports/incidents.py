@@ -1,12 +1,13 @@
 """The words in which every report tells of an incident."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.incident import KINDS, Hit, Incident
 from stepwatch.model.policy import SPEED
 from stepwatch.model.profile import Difference
 from stepwatch.model.ranks import Slowdown
+from stepwatch.model.times import moment
 from stepwatch.model.verdict import Finding, Verdict
 from stepwatch.reports.ranks import why_line
 from stepwatch.text import count, percent
@@ -32,9 +33,10 @@ def predicate(incident: Incident) -> str:
     if incident.host:
         return f"is a slow host: runs on it take {percent(incident.change or 0).lstrip('+')} longer"
     others = incident.case_count - 1
-    verb = {"failure": "failed", "silence": "stopped"}.get(incident.kind, "regressed")
-    more = f", and {count(others, 'more case')} {verb} with it" if others else ""
-    return what_happened(incident.hits[0].finding) + more
+    more = f", and {count(others, 'more case')} {KINDS[incident.kind].verb} with it" if others else ""
+    first = incident.hits[0]
+    now = "" if first.left is None or first.state == "fixed" else f" ({percent(first.left).lstrip('+')} now)"
+    return what_happened(first.finding) + now + more
 
 
 def headline(incident: Incident) -> str:
@@ -51,14 +53,43 @@ def what_happened(finding: Finding) -> str:
 
 def how_it_ended(incident: Incident) -> str:
     """`fixed on 2026-03-04`, or `accepted by NAME on 2026-03-04: larger vocabulary`."""
-    closing = [each for each in incident.decisions if each.action in ("accept", "invalid")]
     if incident.closed is None:
         return f"muted until {incident.muted_until:%Y-%m-%d}" if incident.muted_until else "open"
-    if incident.state == "fixed" or not closing:
-        return f"{incident.state} on {incident.closed:%Y-%m-%d}"
+    when, last = f"on {incident.closed:%Y-%m-%d}", incident.events[-1]
+    closing = [each for each in incident.decisions if each.action in ("accept", "invalid")]
+    if incident.state == "fixed":
+        return f"fixed {when}"
+    if incident.state == "withdrawn" or last.by_settings or not closing:
+        return f"{'withdrawn' if incident.state == 'withdrawn' else 'closed'} {when}: {last.reason}"
     verb = "accepted" if incident.state == "accepted" else "called invalid"
     who = f" by {closing[-1].who}" if closing[-1].who else ""
-    return f"{verb}{who} on {incident.closed:%Y-%m-%d}: {closing[-1].text}"
+    return f"{verb}{who} {when}: {closing[-1].text}"
+
+
+def regressions_in(verdicts: Sequence[Verdict]) -> list[Incident]:
+    """The regressions of a comparison or a pull request, which have no record: one for each set of suspects."""
+    groups: dict[object, list[Hit]] = {}
+    for position, verdict in enumerate(verdicts):
+        for finding in verdict.findings:
+            if finding.kind == "regressed" and not verdict.incidents:
+                hit = Hit(
+                    case=verdict.name,
+                    series=verdict.series or "",
+                    finding=finding,
+                    since=moment(0),
+                    began=moment(0),
+                    opened=moment(0),
+                    suspects=verdict.suspects,
+                    last_good=verdict.last_good,
+                    first_bad=verdict.first_bad,
+                    profile=verdict.profile,
+                    slowdown=verdict.slowdown,
+                )
+                groups.setdefault(verdict.suspects or position, []).append(hit)
+    return [
+        Incident(id="", suite=None, branch=None, kind="regression", hits=tuple(hits))
+        for hits in groups.values()
+    ]
 
 
 def reasons_of(hit: Hit) -> str:
@@ -94,7 +125,7 @@ def commands_for(incident: Incident) -> Iterator[tuple[str, str]]:
     if incident.state == "open":
         yield "accept it", f'{start} --accept "REASON"'
         yield "call it a false alarm", f'{start} --invalid "REASON"'
-    elif incident.state != "fixed":
+    elif incident.state in ("accepted", "invalid"):
         yield "reopen it", f"{start} --reopen"
 
 

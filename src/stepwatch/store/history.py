@@ -23,15 +23,19 @@ _SERIES_AT_ONCE = 10
 """Few, so that rows are turned into arrays before the garbage collector has walked them many times."""
 
 
-def read_histories(store: Store, series: Mapping[str, Identity], until: float | None = None) -> list[History]:
-    """Every run of some series, up to a Unix time. A series without any is left out."""
-    in_time = sa.true() if until is None else _RUNS.time <= until
+def read_histories(
+    store: Store,
+    series: Mapping[str, Identity],
+    until: float | None = None,
+    since: Mapping[str, float] | None = None,
+) -> list[History]:
+    """The runs of some series up to a Unix time, and from each one's own. A series without any is left out."""
     reader, found = _ColumnReader(store), []
     for keys in batches(series, _SERIES_AT_ONCE):
-        columns = reader.read(in_time & _RUNS.series.in_(keys))
+        columns = reader.read(_in_time(keys, since) & (sa.true() if until is None else _RUNS.time <= until))
         if not columns:
             continue
-        owners = columns.pop("series")
+        owners = columns["series"]
         metrics = {name: columns.pop(own) for name, own in schema.METRIC_COLUMNS.items() if own in columns}
         metrics = {name: values for name, values in metrics.items() if not np.isnan(values).all()}
         columns = {name: np.full(len(owners), "", object) for name in TEXT_COLUMNS} | columns
@@ -45,8 +49,36 @@ def read_histories(store: Store, series: Mapping[str, Identity], until: float | 
     if not store.query(sa.select(schema.metrics.c.run).limit(1)):
         return found
     return [
-        history for batch in batches(found, _SERIES_AT_ONCE) for history in _with_other_metrics(store, batch)
+        each for some in batches(found, _SERIES_AT_ONCE) for each in _with_other_metrics(store, some, since)
     ]
+
+
+def _in_time(keys: Sequence[str], since: Mapping[str, float] | None) -> sa.ColumnElement[bool]:
+    if since is None:
+        return _RUNS.series.in_(keys)
+    return sa.or_(*((_RUNS.series == key) & (_RUNS.time >= since[key]) for key in keys))
+
+
+def time_of_last(store: Store, keys: Collection[str], runs: int, since: float) -> dict[str, float]:
+    """For each series with fewer than so many ordinary runs since some time: when its last so many began."""
+    ordinary = _RUNS.trial.is_(None) & _RUNS.base_branch.is_(None)
+    counted = (
+        sa.select(_RUNS.series, sa.func.count()).where(ordinary, _RUNS.time >= since).group_by(_RUNS.series)
+    )
+    counts, found = dict(store.query(counted)), {}
+    for key in (key for key in keys if counts.get(key, 0) < runs):
+        newest = sa.select(_RUNS.time).where(ordinary, _RUNS.series == key).order_by(_RUNS.time.desc())
+        found[key] = min((row.time for row in store.query(newest.limit(runs))), default=since)
+    return {key: min(time, since) for key, time in found.items()}
+
+
+def has_runs_of(store: Store, commit: str | None, ci_run: str | None) -> bool:
+    """Whether a commit or a CI job has a stored run."""
+    facts = schema.run_facts.c
+    named = [
+        column == value for column, value in ((facts.commit_sha, commit), (facts.ci_run, ci_run)) if value
+    ]
+    return bool(store.query(sa.select(facts.run).where(sa.or_(*named)).limit(1)))
 
 
 class _ColumnReader:
@@ -82,14 +114,14 @@ class _ColumnReader:
         }
 
 
-def _with_other_metrics(store: Store, histories: Sequence[History]) -> Iterator[History]:
+def _with_other_metrics(
+    store: Store, histories: Sequence[History], since: Mapping[str, float] | None
+) -> Iterator[History]:
     """With the metrics that have no column."""
     table = schema.metrics.c
     wanted = sa.select(_RUNS.series, table.name, table.run, table.value).where(table.run == _RUNS.id)
     values: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for key, name, run, value in store.query(
-        wanted.where(_RUNS.series.in_([each.key for each in histories]))
-    ):
+    for key, name, run, value in store.query(wanted.where(_in_time([each.key for each in histories], since))):
         values[key][name][run] = value
     for history in histories:
         ids = history["id"]

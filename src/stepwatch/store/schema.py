@@ -7,8 +7,8 @@ from sqlalchemy.dialects import mysql
 
 from stepwatch.model.metrics import METRICS
 
-FORMAT = 2
-"""The revision of the newest migration. History: 1 is the first; 2 adds metrics, decisions and views."""
+FORMAT = 3
+"""The revision of the newest migration. History: 1 is the first; 2 adds metrics, decisions and views; 3 events."""
 
 VERSION_TABLE = "stepwatch_version"
 _FORMAT_1_METRICS = (
@@ -138,6 +138,22 @@ validity = sa.Table(
     sa.Column("valid", sa.Integer, nullable=False),
     sa.Column("who", PlainText),
     sa.Column("reason", PlainText, nullable=False),
+)
+
+events = sa.Table(
+    "stepwatch_events",
+    metadata,
+    _key("id"),
+    sa.Column("place", sa.BigInteger, nullable=False, unique=True),  # counts from 0, in the order of adding
+    sa.Column("data", _LONG_TEXT, nullable=False),  # `model.incident.Event` as JSON
+)
+
+# `model.record.Checkpoint`
+checkpoints = sa.Table(
+    "stepwatch_checkpoints",
+    metadata,
+    sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("runs", sa.BigInteger, primary_key=True, autoincrement=False),
 )
 
 # For the views: the incidents as they were last worked out. stepwatch itself never reads them.

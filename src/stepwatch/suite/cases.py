@@ -53,6 +53,8 @@ class Case:
     notes: tuple[Note, ...] = ()
     overridden: tuple[str, ...] = ()
     """The keys of `--set` that changed it. One of the matrix only chooses a case, or begins a series of its own."""
+    is_by_hand: bool = False
+    """Whether `--set` changed a setting or a variable, and did not only choose the case, its sources or its image."""
 
     @property
     def title(self) -> str:
@@ -278,7 +280,9 @@ def _with_layers(case: Case, target: Target, selection: CaseFilter, on_several: 
     given = {key: value for key, value in limits.items() if value is not None}
     choosing = {key for key in case.labels if key not in benchmark.settings}
     keys = tuple(key for key in selection.overrides if not key.startswith("matrix.") and key not in choosing)
-    case = replace(case, benchmark=benchmark, target=changed_target, overridden=keys)
+    case = replace(
+        case, benchmark=benchmark, target=changed_target, overridden=keys, is_by_hand=changes.alter(benchmark)
+    )
     return case.changed(**changes.benchmark, **given)
 
 

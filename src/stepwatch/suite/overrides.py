@@ -23,6 +23,13 @@ class Changes:
     benchmark: dict[str, Any]
     target: dict[str, Any]
 
+    def alter(self, benchmark: Benchmark) -> bool:
+        """Whether a setting, a variable or the configuration file is now another than the suite's."""
+        pairs = ((self.benchmark["settings"], benchmark.settings), (self.benchmark["env"], benchmark.env))
+        return "config" in self.benchmark or any(
+            own.get(key) != new[key] for new, own in pairs for key in new
+        )
+
 
 def changes(benchmark: Benchmark, target: Target, overrides: Mapping[str, str]) -> Changes:
     """A key is a setting, unless it has a prefix, is in the matrix, or is one of the launch that no setting has."""

@@ -1,157 +1,157 @@
-"""Each host's offset, learned from all the cases that ran on it, and the odds that it has changed."""
+"""What hosts add to a cost. A host is to blame only where other hosts show it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
 
-from stepwatch.analysis.changes.evidence import Odds, likelihood_ratios
-from stepwatch.analysis.changes.panel import Panel
-from stepwatch.analysis.changes.spread import SpreadFilter
+from stepwatch.analysis.changes.plain import OF_A_HOST
+from stepwatch.analysis.changes.traces import Spell
 from stepwatch.model.history import host_names
 from stepwatch.model.steps import Floats, Ints, Mask
 
-ASSUMED_SPREAD = 0.02
-"""By how much a new host differs from those before it, until a suite has met some."""
-_WANDER = 1e-4
-"""By how much a host's offset may move in a night."""
+ODD, ODD_SDS = 0.03, 4.0
+SPREAD = 0.015
+"""How far a run must lie from its level to count against its hosts."""
+STREAK, RECOVERY = 3, 2
+"""The odd runs in a row that begin a host's spell, and the usual ones that end it."""
+
+
+def offsets_of(residuals: Floats, hosts: Ints) -> tuple[Floats, Mask]:
+    """The usual, small differences between hosts: what each adds to every case, and then what it adds to each.
+
+    Both tables have a row for each night and a column for each case. A night's offset comes from the host's other
+    nights, so a name that never returns explains nothing.
+    """
+    known = np.isfinite(residuals)
+    nights, cases = np.nonzero(known)
+    values = np.clip(residuals[known], -OF_A_HOST, OF_A_HOST)
+    _, host = np.unique(hosts[known], return_inverse=True)
+    visits, visit = np.unique(host * len(residuals) + nights, return_inverse=True)
+    runs = np.bincount(visit)
+    of_all = _from_the_others(np.bincount(visit, values) / runs, visits // len(residuals), SPREAD)[visit]
+    _, pair = np.unique(host * residuals.shape[1] + cases, return_inverse=True)
+    offsets = np.zeros(residuals.shape)
+    offsets[known] = of_all + _from_the_others(values - of_all, pair, 1e-6)
+    is_new = np.zeros(residuals.shape, bool)
+    is_new[known] = np.bincount(visits // len(residuals))[host] == 1
+    return offsets, is_new & (2 * is_new.sum() < known.sum())
+
+
+def _from_the_others(values: Floats, keys: Ints, least_spread: float) -> Floats:
+    """Each value as the others of its key predict it: their mean, shrunk by how well values of one key agree."""
+    others, their_sum = np.bincount(keys)[keys] - 1, np.bincount(keys, values)[keys] - values
+    repeated = others > 0
+    if not repeated.any():
+        return np.zeros(len(values))
+    between = float(np.mean((values * their_sum)[repeated] / others[repeated]))
+    within = max(float(np.mean(values[repeated] ** 2)) - between, 1e-12)
+    return np.asarray(their_sum / (others + within / max(between, least_spread**2)))
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where the runs of one round ran: a pair of a column and a host for each node of each run."""
+class Visit:
+    """One run, as evidence about its hosts."""
 
-    columns: Ints
-    hosts: Ints
+    run: int
+    series: int
+    time: float
+    hosts: str
+    residual: float
+    is_odd: bool
+    has_moved: bool
+    """Whether its case was on other hosts the time before."""
 
 
-class Hosts:
-    """A run's offset is the sum of its hosts'. Suites learn their hosts apart."""
+class Spells:
+    """Follows the hosts that are far from the others, run by run."""
 
-    def __init__(self, panel: Panel) -> None:
-        self.groups = panel.groups
-        hosts: dict[tuple[int, str], int] = {}
-        lists: dict[tuple[int, str], int] = {}
-        self.members: list[Ints] = [np.empty(0, np.int64)]
-        """The hosts in each list of hosts. List 0 is that of a run that names none."""
-        self.lists = np.zeros(panel.runs.shape, np.int64)
-        """By row and column."""
-        for column, trace in enumerate(panel.traces):
-            group = int(self.groups.of_column[column])
-            for text in dict.fromkeys(trace.hosts):
-                if text and (group, text) not in lists:
-                    lists[group, text] = len(self.members)
-                    numbers = [hosts.setdefault((group, name), len(hosts)) for name in host_names(text)]
-                    self.members.append(np.array(sorted(numbers), np.int64))
-            if any(trace.hosts):
-                self.lists[panel.rows[column], column] = [lists.get((group, text), 0) for text in trace.hosts]
-        self.names = [name for _, name in hosts]
-        self.group_of = np.array([group for group, _ in hosts], np.int64)
-        self.offset = np.zeros(len(hosts))
-        """Replaced and never changed in place, so that those of earlier rows can be kept."""
-        self.since = np.zeros(len(hosts), np.int64)
-        """The first row of each host's present offset."""
-        self._doubt = np.full(len(hosts), np.nan)
-        self._runs, self._suite_runs = np.zeros(len(hosts)), np.zeros(len(self.groups))
-        self._sizes = np.array([len(members) for members in self.members])
-        self._firsts, self._flat = np.cumsum(self._sizes) - self._sizes, np.concatenate(self.members)
-        self._spread = SpreadFilter(np.full(len(self.groups), ASSUMED_SPREAD))
-        self._odds = Odds(len(hosts))
-        self._tonight: list[tuple[Ints, Floats, Floats, Floats, Floats]] = []
+    def __init__(self) -> None:
+        self.spells: list[Spell] = []
+        self._open: dict[str, int] = {}
+        """By host, the place of its present spell."""
+        self._streaks: dict[str, list[Visit]] = {}
+        """By host: its odd runs since its last usual one. In a spell, its usual runs since its last odd one."""
+        self._usual: dict[int, Visit] = {}
+        """By series, its newest usual run."""
 
-    def placement(self, lists: Ints) -> Placement:
-        sizes = self._sizes[lists]
-        columns = np.repeat(np.arange(len(lists)), sizes)
-        within = np.arange(len(columns)) - (np.cumsum(sizes) - sizes)[columns]
-        return Placement(columns, self._flat[self._firsts[lists][columns] + within])
+    @property
+    def is_watching(self) -> bool:
+        return bool(self._open or self._streaks)
 
-    def offsets(self, placed: Placement) -> Floats:
-        return self._by_column(placed, self.offset[placed.hosts])
-
-    def doubts(self, placed: Placement) -> tuple[Floats, Floats]:
-        """The variance of each run's offset: the part that is its own, and the part that its suite's runs share."""
-        hosts, which, runs = np.unique(placed.hosts, return_inverse=True, return_counts=True)
-        groups = self.group_of[placed.hosts]
-        nodes = np.bincount(placed.columns)[placed.columns]
-        in_round = np.bincount(groups, 1 / nodes, len(self.groups))[groups]
-        doubt = self._doubt[placed.hosts]
-        doubt = np.where(np.isnan(doubt), self._spread.estimate()[0][groups] ** 2 / nodes, doubt)
-        # The offset of a host that has had all of a suite's runs is part of the levels.
-        usual = (self._runs[hosts] + runs)[which] / (self._suite_runs[groups] + in_round)
-        doubt *= (1 - usual) ** 2
-        together = (runs[which] - 1) / np.maximum(in_round - 1, 1)
-        return self._by_column(placed, doubt * (1 - together)), self._by_column(placed, doubt * together)
-
-    def weigh(self, placed: Placement, scores: Floats, stray_rate: Floats) -> tuple[Ints, Floats]:
-        """Add a round's scores to the odds that its hosts have changed. Returns them, and those odds by direction."""
-        hosts, which = np.unique(placed.hosts, return_inverse=True)
-        order = np.argsort(which, kind="stable")
-        columns = placed.columns[order]
-        logs = np.log(likelihood_ratios(scores[columns], stray_rate[columns]))
-        totals = np.add.reduceat(logs, np.searchsorted(which[order], np.arange(len(hosts))), axis=-1)
-        ratios = np.exp(np.minimum(totals, 60))
-        by_size = self._odds.after(ratios, hosts)
-        self._odds.keep(by_size, hosts)
-        return hosts, Odds.total(by_size)
-
-    def note(self, placed: Placement, errors: Floats, weights: Floats, variance: Floats) -> None:
-        """Keep a round's errors for the end of the night. `variance` is theirs, the hosts aside."""
-        nodes = np.bincount(placed.columns)[placed.columns]
-        columns = placed.columns
-        self._tonight.append(
-            (
-                placed.hosts,
-                nodes.astype(float),
-                np.nan_to_num(errors[columns]),
-                weights[columns],
-                variance[columns],
-            )
+    def size_on(self, hosts: str) -> float:
+        """What the present spells add on some hosts, which wait for their slowest."""
+        return max(
+            (self.spells[self._open[name]].size for name in host_names(hosts) if name in self._open),
+            default=0.0,
         )
 
-    def learn(self, sharing: Floats) -> None:
-        """At the end of a night, move each offset towards the mean error of its runs (a Kalman filter)."""
-        if not self._tonight:
-            return
-        every, nodes, errors, weights, variance = (
-            np.concatenate(part) for part in zip(*self._tonight, strict=True)
-        )
-        self._tonight = []
-        hosts, which, runs = np.unique(every, return_inverse=True, return_counts=True)
-        groups = self.group_of[hosts]
-        self._runs[hosts] += runs
-        self._suite_runs += np.bincount(self.group_of[every], 1 / nodes, len(self.groups))
-        nodes, variance = (np.bincount(which, part) / runs for part in (nodes, variance))
-        weight = np.maximum(np.bincount(which, weights), 1e-9)
-        error = np.bincount(which, weights * errors) / weight
-        variance *= sharing[groups] + (1 - sharing[groups]) / weight
-        unusual = 1 - self._runs[hosts] / self._suite_runs[groups]
-        new = np.isnan(self._doubt[hosts])
-        doubt = (
-            np.where(new, self._spread.estimate()[0][groups] ** 2 / nodes, self._doubt[hosts]) + _WANDER**2
-        )
-        gain = doubt * unusual**2 / (nodes * doubt * unusual**2 + variance)
-        self.offset = self.offset + np.bincount(hosts, gain * error, len(self.offset))
-        self._doubt[hosts] = np.minimum(doubt * (1 - gain), np.where(unusual > 0, np.inf, variance))
-        first_errors, known = np.full(len(self.groups), np.nan), np.zeros(len(self.groups))
-        met = new & (weight > 0.5) & (unusual > 0.5)
-        first_errors[groups[met]], known[groups[met]] = error[met], variance[met]
-        self._spread.learn(first_errors, known)
+    def blamed(self, visits: Sequence[Visit]) -> dict[int, float]:
+        """Take in a night's runs. Returns, by run, what a spell accounts for: of these runs, and of earlier ones."""
+        found: dict[int, float] = {}
+        for visit in visits:
+            if size := self.size_on(visit.hosts):
+                found |= self._in_spell(visit, size)
+            else:
+                self._outside_spells(visit)
+        for name in list(self._streaks):
+            streak = self._streaks.get(name, [])
+            if name not in self._open and len(streak) >= STREAK and self._others_show_it(name, visits):
+                size = median(visit.residual for visit in streak)
+                hosts = [each for each, own in self._streaks.items() if own == streak]
+                self.begin(hosts, size, streak[0].time, visits[-1].time, [visit.series for visit in streak])
+                found |= {visit.run: size for visit in streak}
+        return found
 
-    def begin_offset(self, host: int, row: int, offset: float, doubt: float) -> None:
-        self.offset = self.offset.copy()
-        self.offset[host] = offset
-        self._doubt[host] = doubt
-        self.forget(np.array([host]), row)
+    def begin(
+        self, hosts: Sequence[str], size: float, began: float, now: float, series: Sequence[int]
+    ) -> None:
+        if self._open.keys().isdisjoint(hosts):
+            self._open |= dict.fromkeys(hosts, len(self.spells))
+            showed = tuple(sorted(set(series)))
+            self.spells.append(Spell(hosts=tuple(hosts), size=size, began=began, noticed=now, series=showed))
+            for name in hosts:
+                self._streaks.pop(name, None)
 
-    def forget(self, hosts: Ints, row: int) -> None:
-        """Drop the evidence up to a row, and tonight's errors."""
-        self._odds.forget(hosts)
-        self.since[hosts] = row + 1
-        for every, _, _, weights, _ in self._tonight:
-            weights[np.isin(every, hosts)] = 0
+    def forget(self, series: int) -> None:
+        """A series has another level, which accounts for its odd runs."""
+        streaks = {
+            name: [each for each in own if each.series != series] for name, own in self._streaks.items()
+        }
+        self._streaks = {name: own for name, own in streaks.items() if own}
 
-    def includes(self, lists: Ints, host: int) -> Mask:
-        known = np.unique(lists)
-        return np.isin(lists, [each for each in known.tolist() if host in self.members[each]])
+    def _outside_spells(self, visit: Visit) -> None:
+        if not visit.is_odd:
+            self._usual[visit.series] = visit
+        for name in host_names(visit.hosts):
+            streak = self._streaks.pop(name, [])
+            if visit.is_odd:
+                agrees = streak and streak[-1].residual * visit.residual > 0
+                self._streaks[name] = [*streak[-2 * STREAK :], visit] if agrees else [visit]
 
-    def _by_column(self, placed: Placement, values: Floats) -> Floats:
-        return np.asarray(np.bincount(placed.columns, values, len(self.groups.of_column)), np.float64)
+    def _in_spell(self, visit: Visit, size: float) -> dict[int, float]:
+        is_back = visit.residual / size < 0.5
+        for place in {self._open[name] for name in host_names(visit.hosts) if name in self._open}:
+            spell = self.spells[place]
+            usual = self._streaks.pop(spell.hosts[0], [])
+            if is_back and len(usual) + 1 >= RECOVERY:
+                self.spells[place] = replace(spell, ended=visit.time)
+                self._open = {name: own for name, own in self._open.items() if own != place}
+            elif is_back:
+                self._streaks[spell.hosts[0]] = [*usual, visit]
+        return {} if is_back else {visit.run: size}
+
+    def _others_show_it(self, name: str, tonight: Sequence[Visit]) -> bool:
+        """Its cases have been well elsewhere since; or several came to it from elsewhere, where all is well tonight."""
+        streak = self._streaks[name]
+        elsewhere = [visit for visit in tonight if name not in host_names(visit.hosts)]
+        if 2 * sum(visit.is_odd for visit in elsewhere) > len(elsewhere):
+            return False
+        well_since = [visit for visit in streak if self._was_well_after(visit, name)]
+        came = {visit.series for visit in streak if visit.has_moved}
+        return 2 * len(well_since) >= len(streak) or (len(came) >= STREAK and len(elsewhere) >= len(came))
+
+    def _was_well_after(self, visit: Visit, name: str) -> bool:
+        usual = self._usual.get(visit.series)
+        return usual is not None and usual.time > visit.time and name not in host_names(usual.hosts)

@@ -1,31 +1,32 @@
 """One check's figure along the good runs of a series, as costs that the detector can follow."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 
 import numpy as np
 
-from stepwatch.analysis.changes.panel import Trace
-from stepwatch.analysis.changes.placing import robust_mean
-from stepwatch.analysis.changes.shifts import Followed
-from stepwatch.analysis.changes.tracker import NIGHT_PRIOR
+from stepwatch.analysis.changes.find import ASSUMED_SHARE, find_each
+from stepwatch.analysis.changes.traces import Levels, Trace
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.stats.estimates import last_digit
+from stepwatch.analysis.stats.levels import level_of
+from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.scales import Scale, spread_of_moves
 from stepwatch.analysis.verdicts.checks import Check, other_checks, speed_checks
 from stepwatch.model.history import History
 from stepwatch.model.metrics import STEP_TIME, metrics_with
 from stepwatch.model.steps import Floats, Ints, Mask
-from stepwatch.model.verdict import Finding
 
 _SEAM_RUNS = 10
 _FIRST_RUNS = 7
 _STEADY_RUNS = 3
+_SD_OF_DIGIT, _SD_OF_COUNT = 0.2, 0.6
+"""The least noise of a figure, as a share of its last digit; and that of a count that can be zero."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Curve:
     subject: Subject
     check: Check
@@ -39,23 +40,34 @@ class Curve:
     """The runs at which the measuring rule changed."""
     reruns: Ints
     """How many reruns each run has had."""
-    followed: Followed | None = None
-    """None where it is too flat to need the detector."""
-
-    def is_of(self, finding: Finding) -> bool:
-        return (finding.check, finding.figure) == (self.check.name, self.check.metric.name)
+    levels: Levels
+    """One level, until the detector has looked at it."""
 
     @property
     def is_flat(self) -> bool:
-        """Whether no level that it can have had lies far enough above an earlier one to matter."""
-        costs = self.trace.costs
-        lowest = np.minimum.accumulate((costs[1:] + costs[:-1]) / 2)
-        return len(costs) < 3 or bool((costs[2:] - lowest[:-1]).max() < self.trace.least)
+        """Whether no two levels that it can have had lie far enough apart to matter."""
+        return bool(np.ptp(self.trace.costs) < self.trace.least)
+
+    def level_began(self, before: int | None = None) -> int:
+        """The first run of the present level, or of the one that held before some run."""
+        begins = (shift.begin for shift in self.levels.shifts)
+        return max((begin for begin in begins if before is None or begin < before), default=0)
+
+    def level(self, begin: int, end: int | None = None) -> float:
+        """Of some of its runs, as a cost."""
+        return level_of(self.levels.costs[begin:end], self.levels.sd)
 
 
-def curves_of(subject: Subject, without: Collection[str] = ()) -> Iterator[Curve]:
+def each_by_itself(curves: Sequence[Curve]) -> dict[Curve, Curve]:
+    """Those that may have changed, each with the levels that its own runs show."""
+    curves = [curve for curve in curves if not curve.is_flat]
+    found = find_each([curve.trace for curve in curves])
+    return {curve: replace(curve, levels=levels) for curve, levels in zip(curves, found, strict=True)}
+
+
+def curves_of(subject: Subject) -> Iterator[Curve]:
     """Speed first. A check that no good run has a figure for has no curve."""
-    good, policy = subject.history.good().without(without), subject.policy
+    good, policy = subject.history.good(), subject.policy
     metrics = metrics_with(policy.metrics, good.metrics)
     speed = _curve(subject, speed_checks(metrics, policy, good), good)
     if speed:
@@ -90,18 +102,22 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
     first = slice(_FIRST_RUNS)
     typical = median(values[first].tolist())
     least = scale.least(median(costs[first].tolist()), check.min_change)
+    digit = last_digit(values[first]) if check.metric.name == STEP_TIME and not len(seams) else 0.0
+    is_count = scale.unit is not None and bool((values == values.round()).all())
     trace = Trace(
         times=runs["time"],
         costs=costs,
         least=max(least, float(np.log1p(check.watch.least_rise / typical)) if check.watch.least_rise else 0),
-        noise=max(check.noise, spread_of_moves(costs[:first_runs]) / NIGHT_PRIOR),
+        noise=max(check.noise, spread_of_moves(costs[:first_runs]) / ASSUMED_SHARE),
         first_runs=first_runs,
-        resolution=last_digit(values[first]) if check.metric.name == STEP_TIME and not len(seams) else 0.0,
+        least_noise=_SD_OF_COUNT / scale.unit if is_count and scale.unit else _SD_OF_DIGIT * digit,
         hosts=runs["hosts"].tolist() if check.is_main else (),
         confirmed=reruns > 0,
         fails_at_once=check.watch.least_runs == 1,
     )
-    return Curve(subject, check, scale, runs, trace, tuple(seams.tolist()), reruns)
+    sd = max(spread_of_moves(costs), trace.least_noise, 1e-4)
+    one_level = Levels((), (), costs, nights_of([trace.times])[0], sd, max(len(costs) - 1, 1), 0.0)
+    return Curve(subject, check, scale, runs, trace, tuple(seams.tolist()), reruns, one_level)
 
 
 def _runs_to_learn(values: Floats, noise: float) -> int:
@@ -149,13 +165,12 @@ def _spliced(costs: Floats, rules: list[str]) -> Floats:
 
 def levels_of(curve: Curve) -> list[tuple[int, int, float]]:
     """Each stretch between two shifts or seams: its first run, the one after its last, and its typical value."""
-    if curve.followed is None:
-        return []
     values, levels = curve.check.values(curve.runs), []
-    edges = sorted({0, *curve.seams, *(shift.begin for shift in curve.followed.shifts), len(curve.runs)})
+    edges = sorted({0, *curve.seams, *(shift.begin for shift in curve.levels.shifts), len(curve.runs)})
     for begin, end in pairwise(edges):
         # An earlier stretch may have been measured by another metric.
-        if not np.isnan(values[begin:end]).all():
-            cost, _ = robust_mean(curve.scale.costs(values[begin:end]), curve.followed.standing.sd)
-            levels.append((begin, end, curve.scale.value(cost)))
+        if len(known := values[begin:end][~np.isnan(values[begin:end])]):
+            levels.append(
+                (begin, end, curve.scale.value(level_of(curve.scale.costs(known), curve.levels.sd)))
+            )
     return levels

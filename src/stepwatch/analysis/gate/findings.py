@@ -3,76 +3,77 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepwatch.analysis.changes.ledger import HOLD
-from stepwatch.analysis.gate.causes import causes_of
 from stepwatch.analysis.gate.curves import Curve
+from stepwatch.analysis.gate.describe import suspects_at
 from stepwatch.analysis.gate.draft import Draft, Explanation, excused_failure, unjudged
-from stepwatch.analysis.gate.standing import LEARNING, level_began, newest_apart, standing_of, tonight
+from stepwatch.analysis.gate.rises import HOLD
+from stepwatch.analysis.gate.standing import between, present_level, recent_gain, standing_of, tonight
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject
 from stepwatch.analysis.gate.succession import against_predecessor
+from stepwatch.analysis.gate.suites import CaseHit, JudgedSuite
 from stepwatch.analysis.verdicts.checks import BY_TOTAL_TIME, MEAN_STEP_TIME, only_median_fell
+from stepwatch.model.history import History
 from stepwatch.model.incident import Hit
-from stepwatch.model.policy import SPEED
+from stepwatch.model.policy import LEARNING, SPEED
 from stepwatch.model.run import Note
-from stepwatch.model.verdict import Finding
-from stepwatch.text import shortened
+from stepwatch.text import percent, shortened
 
 _NAMED_SUSPECTS, _LONGEST_VALUE = 3, 60
 
 
-def on_its_branch(subject: Subject, curves: Sequence[Curve], hits: Sequence[Hit], archive: Archive) -> Draft:
-    """`hits` are its open ones, oldest first. A failure is told before all else."""
-    draft, ran_well = Draft(), subject.newest.outcome == "ok"
-    by_check: dict[str, list[Hit]] = {}
-    for hit in hits:
-        by_check.setdefault(hit.finding.check, []).append(hit)
-    failures = by_check.pop("outcome", [])
-    if hits:
-        first = (failures or hits)[0]
-        draft.explanations.append(Explanation(first.suspects, first.last_good, first.first_bad))
-    if failures:
-        draft.findings.append(failures[-1].finding)
-    elif not ran_well:
+def on_its_branch(
+    subject: Subject, suite: JudgedSuite, still_open: Sequence[CaseHit], archive: Archive
+) -> Draft:
+    """`still_open` is oldest first. A failure is told before all else."""
+    draft, ran_well, curves = Draft(), subject.newest.outcome == "ok", suite.curves[subject]
+    still_open = sorted(still_open, key=lambda each: each.hit.finding.check != "outcome")
+    for first in still_open[:1]:
+        suspects = first.incident.culprit.causes if first.incident.culprit else first.hit.suspects
+        draft.explanations.append(Explanation(suspects, first.hit.last_good, first.hit.first_bad))
+    hits = [each.today for each in still_open]
+    if not ran_well and all(hit.finding.check != "outcome" for hit in hits):
         draft.findings.append(excused_failure(subject))
+    draft.findings += [hit.finding for hit in hits if hit.finding.before is None]
     for curve in curves:
-        of_check = by_check.get(curve.check.name, [])
-        if of_curve := [hit for hit in of_check if curve.is_of(hit.finding)]:
+        of_check = [hit for hit in hits if hit.finding.check == curve.check.name]
+        if of_curve := [hit for hit in of_check if hit.finding.figure == curve.check.metric.name]:
             _add_open_regression(draft, curve, of_curve)
-        # After a failed run, the figures of an earlier one would pass for its own.
-        elif ran_well and curve.followed and not of_check:
-            _add_standing(draft, curve, archive)
-    with_curves = {curve.check.name for curve in curves}
-    draft.findings += [found[-1].finding for check, found in by_check.items() if check not in with_curves]
+        elif of_check or not ran_well:
+            continue
+        elif curve.runs["id"][-1] == subject.newest.id:
+            _add_standing(draft, curve, suite, archive)
+        elif curve.check.is_main:  # the figures of an earlier run would pass for its own
+            draft.findings.append(
+                unjudged(curve.check.name, "not-told", f"the newest run tells no {curve.check.title}")
+            )
     if ran_well and not any(curve.check.is_main for curve in curves):
         draft.findings.append(unjudged(SPEED, "no-timing", "no run of it tells a step time or a rate"))
     return draft
 
 
+def last_level(subject: Subject, suite: JudgedSuite) -> History:
+    """The runs since the last change in a series' speed."""
+    speed = [curve for curve in suite.curves[subject] if curve.check.name == SPEED]
+    return speed[0].runs.take(slice(speed[0].level_began(), None)) if speed else subject.history
+
+
 def _add_open_regression(draft: Draft, curve: Curve, hits: Sequence[Hit]) -> None:
-    finding = hits[0].finding if len(hits) == 1 else _added_up(curve, hits)
-    notes = [*finding.reasons]
-    if apart := newest_apart(curve):
-        share = abs(curve.scale.change(standing_of(curve).level, apart) or 0)
-        direction = "worse" if apart > 0 else "better"
-        notes.append(Note("newest-apart", f"the newest run alone is {share:.1%} {direction} than that"))
-    assert finding.after
-    rests_on_one_run = finding.after.runs == 1 or apart > 0
-    draft.first_sign |= rests_on_one_run and not curve.reruns[-1]
-    draft.findings.append(replace(finding, reasons=(*notes, *_how_timed(curve))))
-
-
-def _added_up(curve: Curve, hits: Sequence[Hit]) -> Finding:
-    """Regressions on top of each other, from the level before the first to the level after the last."""
-    first, last = hits[0].finding, hits[-1].finding
-    assert first.before and last.after
-    start, end = (float(curve.scale.costs(side.value)) for side in (first.before, last.after))
-    change = curve.scale.change(start, end - start)
-    earlier = (change or 0) - (last.change or 0)
-    interval = last.interval and (last.interval[0] + earlier, last.interval[1] + earlier)
-    moved = curve.check.moved(first.before.value, last.after.value)
-    total = Note(curve.check.name, f"{moved} since {hits[0].began:%Y-%m-%d}")
-    reasons = (total, *first.reasons[1:], *map(_rose_again, hits[1:]))
-    return replace(first, change=change, interval=interval, after=last.after, reasons=reasons)
+    """Its figures are from the level before the first of its open rises to the level now."""
+    now, first = standing_of(curve), hits[0]
+    assert first.finding.before
+    before = float(curve.scale.costs(first.finding.before.value))
+    begin = int(curve.runs["time"].searchsorted(first.began.timestamp() - 1e-3))
+    finding = between(curve, "regressed", before, present_level(curve), slice(begin, None))
+    notes = [*first.finding.reasons, *map(_rose_again, hits[1:])]
+    if now.apart:
+        share = abs(curve.scale.change(now.level, now.apart) or 0)
+        direction = (
+            "worse than that" if now.apart > 0 else "better than that; another such run would bear it out"
+        )
+        notes.append(Note("newest-apart", f"the newest run alone is {share:.1%} {direction}"))
+    rests_on_one_run = len(curve.runs) - curve.level_began() == 1 or now.apart
+    draft.first_sign |= bool(rests_on_one_run and not curve.reruns[-1])
+    draft.findings.append(replace(finding, before=first.finding.before, reasons=(*notes, *_how_timed(curve))))
 
 
 def _rose_again(hit: Hit) -> Note:
@@ -80,16 +81,18 @@ def _rose_again(hit: Hit) -> Note:
     for suspect in hit.suspects[:_NAMED_SUSPECTS]:
         before, after = (shortened(str(value), _LONGEST_VALUE) for value in (suspect.before, suspect.after))
         named.append(f"{suspect.key}: {before} → {after}")
-    size = "" if hit.finding.change is None else f", by {hit.finding.change:.1%}"
+    size = "" if hit.finding.change is None else f", by {percent(hit.finding.change).lstrip('+')}"
     then = f"; what changed then: {', '.join(named)}" if named else ""
     return Note("rose-again", f"it got worse again on {hit.began:%Y-%m-%d}{size}{then}")
 
 
-def _add_standing(draft: Draft, curve: Curve, archive: Archive) -> None:
+def _add_standing(draft: Draft, curve: Curve, suite: JudgedSuite, archive: Archive) -> None:
     """Of a curve that has no open regression. Stalls, memory and compilation are told only at a first sign."""
-    subject, nights, runs = curve.subject, standing_of(curve).nights, len(curve.runs)
+    subject, nights, runs = curve.subject, len(set(curve.levels.nights)), len(curve.runs)
     if subject.predecessor and curve.check.name == SPEED and nights <= HOLD:
-        across, suspects = against_predecessor(subject.history, subject.predecessor.history, subject, archive)
+        across, suspects = against_predecessor(
+            subject.history, last_level(subject.predecessor, suite), subject, archive
+        )
         if nights == 1 and runs < LEARNING:
             draft.explanations.append(Explanation(suspects))
             draft.findings.append(across)
@@ -100,33 +103,21 @@ def _add_standing(draft: Draft, curve: Curve, archive: Archive) -> None:
             why = "its first good run: there is nothing to judge it against yet"
             draft.findings.append(unjudged(curve.check.name, "short-history", why))
         return
+    if not curve.check.is_main and (runs < LEARNING or curve.is_flat):
+        return
     finding, first_sign = tonight(curve)
-    if curve.check.is_main or (first_sign and runs >= LEARNING and _got_worse(curve)):
+    if curve.check.is_main or (first_sign and _got_worse(curve)):
         draft.first_sign |= first_sign
         draft.findings.append(replace(finding, reasons=(*finding.reasons, *_how_timed(curve))))
-        _add_what_changed(draft, curve, finding.kind == "improved", first_sign, archive)
-
-
-def _add_what_changed(draft: Draft, curve: Curve, improved: bool, first_sign: bool, archive: Archive) -> None:
-    """At a gain, at tonight's return from one, or at a first sign."""
-    assert curve.followed
-    ids, shifts = curve.runs["id"], curve.followed.shifts
-    returned_tonight = bool(shifts) and shifts[-1].is_return and shifts[-1].noticed == len(ids) - 1
-    if improved or returned_tonight:
-        shift = shifts[-1]
-        suspects, notes = causes_of(curve, shift, archive)
-        draft.notes += notes
-        if improved or notes:
-            draft.explanations.append(Explanation(suspects, ids[shift.begin - 1], ids[shift.begin]))
-    elif first_sign:
-        standing = standing_of(curve)
-        suspect_runs = max(standing.newest_runs, 1) if standing.nights > 1 else 1
-        first = len(ids) - suspect_runs
-        draft.explain_between(curve.runs.take(slice(max(first - GOOD_RUNS, 0), first)), ids[first], archive)
+        if (gain := recent_gain(curve)) or first_sign:
+            begin, ids = gain.begin if gain else standing_of(curve).rows.start, curve.runs["id"]
+            draft.explanations.append(
+                Explanation(suspects_at(curve, begin, archive), ids[begin - 1], ids[begin])
+            )
 
 
 def _got_worse(curve: Curve) -> bool:
-    earlier, newest = curve.runs.take(slice(level_began(curve), -1)), curve.runs.take(slice(-1, None))
+    earlier, newest = curve.runs.take(slice(-GOOD_RUNS, -1)), curve.runs.take(slice(-1, None))
     return not only_median_fell(curve.check, earlier, newest)
 
 

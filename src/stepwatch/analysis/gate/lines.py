@@ -1,14 +1,17 @@
 """Which runs make up the line that a verdict looks along."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stepwatch.model.history import History, merged
 from stepwatch.model.series import case_of, differences
-from stepwatch.model.steps import Mask
+from stepwatch.model.steps import Floats, Mask
+
+SET_ASIDE = "set aside"
+"""In a history, such a run is a trial of this kind."""
 
 Renames = Mapping[tuple[str | None, str], str]
 """By suite and earlier name, a benchmark's name now."""
@@ -22,6 +25,8 @@ class Line:
     """For a pull request: those of its base branch."""
     reruns: History
     """Those that `check --confirm` made of them."""
+    set_aside: Floats
+    """The times of those that were set aside: they count for nothing, but the case did run."""
     proposed: History | None = None
     """Those of the pull request, with their reruns."""
 
@@ -38,6 +43,13 @@ def joined(histories: Sequence[History], renames: Renames) -> list[History]:
         renamed = replace(history, identity={**history.identity, "name": name}) if name else history
         cases.setdefault(case_of(renamed.identity), []).append((name is not None, renamed))
     return [history for case in cases.values() for history in _join(case)]
+
+
+def with_set_aside(history: History, ids: Collection[str]) -> History:
+    if not ids:
+        return history
+    trials = np.where([each in ids for each in history["id"]], SET_ASIDE, history["trial"])
+    return replace(history, columns={**history.columns, "trial": trials.astype(object)})
 
 
 def trunk_of(histories: Sequence[History]) -> str:
@@ -68,7 +80,8 @@ def line_of(history: History, branch: str, base_branch: str = "") -> Line | None
     target = base_branch or branch
     own = (history["base_branch"] == "") & ((branches == target) | (branches == ""))
     is_rerun = history["trial"] == "confirm"
-    line = Line(history.take(_lineage(history, mainline, target)), history.take(own & is_rerun))
+    aside = history["time"][own & (history["trial"] == SET_ASIDE)]
+    line = Line(history.take(_lineage(history, mainline, target)), history.take(own & is_rerun), aside)
     if not base_branch:
         return line if (mainline & own).any() else None
     proposed = (branches == branch) & (history["base_branch"] == base_branch)

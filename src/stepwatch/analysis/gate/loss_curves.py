@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from stepwatch.analysis.gate.outcomes import occurrence
-from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Occurrence, Subject
+from stepwatch.analysis.gate.decided import Decided
+from stepwatch.analysis.gate.episodes import Episode, episode_of
+from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject
 from stepwatch.analysis.stats.scales import spread_of_moves
 from stepwatch.analysis.verdicts import losses
 from stepwatch.model.history import History
@@ -19,19 +20,41 @@ from stepwatch.model.verdict import Finding
 _BASELINE_RUNS = 10
 _STANDS_OUT, _SCREEN = 6.0, 4.0
 """Standard deviations of the final loss by which a run, and two curves, must differ for more to be read."""
+_SERIES_AT_ONCE = 100
+"""Whose loss curves are in memory together."""
 
 
-def comparable_runs(history: History, like: History) -> History:
-    """The good runs with a loss that are as long as the newest of some: learning rates are scheduled by the length."""
+def loss_departures(subjects: Sequence[Subject], archive: Archive, decided: Decided) -> Iterator[Episode]:
+    """Runs of each length are judged apart, since learning rates are scheduled by the length."""
+    checked = [subject for subject in subjects if "loss" not in subject.policy.ignore]
+    for begin in range(0, len(checked), _SERIES_AT_ONCE):
+        some = [
+            (each, runs)
+            for each in checked[begin : begin + _SERIES_AT_ONCE]
+            for runs in _by_length(each.history)
+        ]
+        loaded = {run.id: run for run in archive.runs(end for _, runs in some for end in _ends_of(runs))}
+        for subject, runs in some:
+            own = {each: loaded[each] for each in _ends_of(runs) if each in loaded}
+            yield from LossHistory(subject, runs, archive, own).departures(
+                decided.accepted_times(subject, "loss")
+            )
+
+
+def _with_loss(history: History) -> History:
     good = history.good()
-    return good.take(
-        np.isfinite(good.values("final_loss")) & np.isin(good["last_step"], like.good()["last_step"][-1:])
-    )
+    return good.take(np.isfinite(good.values("final_loss") + good["last_step"]))
 
 
-def ends_of(runs: History) -> list[str]:
+def _by_length(history: History) -> Iterator[History]:
+    runs = _with_loss(history)
+    lengths, counts = np.unique(runs["last_step"], return_counts=True)
+    return (runs.take(runs["last_step"] == length) for length in lengths[counts > losses.CURVES_FOR_SPREAD])
+
+
+def _ends_of(runs: History) -> list[str]:
     """The two runs that are always read, so that many series' can be fetched together."""
-    return [runs["id"][0], runs["id"][-1]] if len(runs) > losses.CURVES_FOR_SPREAD else []
+    return [runs["id"][0], runs["id"][-1]]
 
 
 class LossHistory:
@@ -41,7 +64,7 @@ class LossHistory:
         self._subject, self._runs, self._archive, self._loaded = subject, runs, archive, dict(loaded)
         self._finals = runs.values("final_loss")
 
-    def departures(self, accepted: Sequence[float]) -> Iterator[Occurrence]:
+    def departures(self, accepted: Sequence[float]) -> Iterator[Episode]:
         """`accepted` are the times of the runs whose curves were accepted."""
         begin, row, times = 0, losses.CURVES_FOR_SPREAD, self._runs["time"]
         while (found := self._next_departure(begin, row)) is not None:
@@ -53,8 +76,8 @@ class LossHistory:
             end = self._end(baseline, row)
             good = self._runs.take(slice(max(row - GOOD_RUNS, begin), row))
             finding = Finding(check="loss", kind="regressed", reasons=(note,))
-            closed = float(times[end]) if end < len(times) else None
-            yield occurrence(
+            closed = float(times[end]) if end < len(times) else self._back_at_another_length(baseline)
+            yield episode_of(
                 self._subject,
                 "regression",
                 finding,
@@ -112,7 +135,7 @@ class LossHistory:
             if not self._departure(baseline.start, later, baseline.stop):
                 return int(later)
         last = len(self._finals) - 1
-        if self._alike(baseline.start, last) and self._departure(baseline.start, last, baseline.stop):
+        if not self._alike(baseline.start, last) or self._departure(baseline.start, last, baseline.stop):
             return last + 1
         return bisect_left(
             range(last),
@@ -120,6 +143,23 @@ class LossHistory:
             row + 1,
             key=lambda each: not self._departure(baseline.start, each, baseline.stop),
         )
+
+    def _back_at_another_length(self, baseline: range) -> float | None:
+        """The time of the first longer or shorter run since that follows the baseline for the steps that they share."""
+        later = _with_loss(self._subject.history)
+        later, curves = later.take(later["time"] > self._runs["time"][-1]), self._load(baseline)
+
+        def is_back(row: int) -> bool:
+            runs = self._archive.runs([later["id"][row]])
+            return any(
+                losses.same_seed_and_data(curves[0], run)
+                and not losses.departure(curves, run, any_length=True)
+                for run in runs
+            )
+
+        if not (curves and len(later) and is_back(len(later) - 1)):
+            return None
+        return float(later["time"][bisect_left(range(len(later) - 1), True, key=is_back)])
 
     def _first_unlike(self, begin: int, low: int, high: int) -> int:
         return bisect_left(
@@ -147,7 +187,8 @@ class LossHistory:
 
 def of_proposal(base: History, proposed: History, archive: Archive) -> Finding | None:
     """A pull request's newest curve against the newest of its base."""
-    baseline = comparable_runs(base, proposed)["id"][-_BASELINE_RUNS:]
+    base = _with_loss(base)
+    baseline = base["id"][np.isin(base["last_step"], proposed.good()["last_step"][-1:])][-_BASELINE_RUNS:]
     for run in archive.runs(proposed.good()["id"][-1:]) if len(baseline) >= losses.CURVES_FOR_SPREAD else ():
         alike = [other for other in archive.runs(baseline) if losses.same_seed_and_data(other, run)]
         if len(alike) >= losses.CURVES_FOR_SPREAD and (note := losses.departure(alike, run)):

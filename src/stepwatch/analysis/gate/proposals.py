@@ -1,30 +1,31 @@
 """A pull request is judged against the present level of its base branch, so it answers for its own change only."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from stepwatch.analysis.changes.hosts import ASSUMED_SPREAD
+from stepwatch.analysis.changes.plain import OF_A_HOST
 from stepwatch.analysis.gate import loss_curves
 from stepwatch.analysis.gate.curves import Curve
+from stepwatch.analysis.gate.decided import Decided
 from stepwatch.analysis.gate.draft import Draft, Explanation, excused_failure, unjudged
-from stepwatch.analysis.gate.incidents import accepted_times
+from stepwatch.analysis.gate.findings import last_level
 from stepwatch.analysis.gate.outcomes import ending, good_before
-from stepwatch.analysis.gate.standing import LEARNING, level_began, noise_of, present_level, standing_of
-from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject, day
+from stepwatch.analysis.gate.standing import noise_of, present_level
+from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject
 from stepwatch.analysis.gate.succession import against_predecessor
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.stats.estimates import Estimate, Noise, estimate
 from stepwatch.analysis.stats.student import critical
 from stepwatch.analysis.verdicts.checks import only_median_fell
 from stepwatch.analysis.verdicts.comparison import noise_note
-from stepwatch.model.decision import Decision
-from stepwatch.model.history import History, host_names
-from stepwatch.model.policy import SPEED
+from stepwatch.model.history import History
+from stepwatch.model.policy import LEARNING, SPEED
 from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
+from stepwatch.model.times import day
 from stepwatch.model.verdict import Finding, Side
 from stepwatch.text import count
 
@@ -37,38 +38,52 @@ _RECENT = 90
 
 
 def as_proposed(
-    subject: Subject, suite: JudgedSuite, decisions: Sequence[Decision], archive: Archive, level: float
+    subject: Subject, suite: JudgedSuite, decided: Decided, archive: Archive, level: float
 ) -> Draft:
     """The findings of one series of a pull request. `level` is its share of `LEVEL`."""
     if subject.newest.outcome != "ok":
-        return _of_failure(subject, decisions, archive)
+        return _of_failure(subject, decided, archive)
     draft, good, has_base = Draft(), subject.line.judged.good(), False
     for curve in suite.curves[subject]:
         if found := _against_base(curve, good, suite.offsets, level):
             finding, first_sign = found
             draft.findings.append(finding)
-            draft.first_sign |= first_sign and not _is_accepted(subject, finding.check, decisions)
+            draft.first_sign |= first_sign and not decided.at_newest_run(subject, finding.check)
             has_base |= curve.check.is_main
     if "loss" not in subject.policy.ignore and (
         loss := loss_curves.of_proposal(subject.history, good, archive)
     ):
         draft.findings.append(loss)
     if not has_base:
-        _add_without_base(draft, subject, archive)
+        _add_without_base(draft, subject, suite, archive)
     elif any(finding.kind != "unchanged" for finding in draft.findings):
         draft.explain_between(good_before(subject, np.inf), good["id"][0], archive)
     draft.findings = [
-        replace(finding, kind="unchanged") if _is_accepted(subject, finding.check, decisions) else finding
+        replace(finding, kind="unchanged") if decided.at_newest_run(subject, finding.check) else finding
         for finding in draft.findings
     ]
     return draft
 
 
-def _of_failure(subject: Subject, decisions: Sequence[Decision], archive: Archive) -> Draft:
+def as_a_push(draft: Draft, subject: Subject, suite: JudgedSuite, decided: Decided, level: float) -> None:
+    """A new branch may never get another run, so a first sign there is held to what a pull request is."""
+    runs = subject.history
+    if (runs["branch"] == runs["branch"][-1]).sum() >= LEARNING or not draft.first_sign:
+        return
+    curves = {curve.check.metric.name: curve for curve in suite.curves[subject]}
+    for place, finding in enumerate(draft.findings):
+        if finding.kind == "inconclusive" and finding.before and finding.figure in curves:
+            found = _against_base(curves[finding.figure], runs.take(slice(-1, None)), suite.offsets, level)
+            if found and found[0].kind == "regressed":
+                is_accepted = decided.at_newest_run(subject, finding.check)
+                draft.findings[place] = replace(found[0], kind="unchanged") if is_accepted else found[0]
+
+
+def _of_failure(subject: Subject, decided: Decided, archive: Archive) -> Draft:
     newest, base, good = subject.newest, subject.history, good_before(subject, np.inf)
     if len(base) and base["outcome"][-1] not in ("ok", *NOT_ITS_FAULT):
         return Draft([excused_failure(subject, "the base branch fails too")])
-    if newest.outcome in NOT_ITS_FAULT or not len(good) or _is_accepted(subject, "outcome", decisions):
+    if newest.outcome in NOT_ITS_FAULT or not len(good) or decided.at_newest_run(subject, "outcome"):
         return Draft([excused_failure(subject)])
     message = f"the newest run {ending(newest)}; the last good run was on {day(good['time'][-1])}"
     draft = Draft([Finding(check="outcome", kind="regressed", reasons=(Note("outcome", message),))])
@@ -76,22 +91,16 @@ def _of_failure(subject: Subject, decisions: Sequence[Decision], archive: Archiv
     return draft
 
 
-def _add_without_base(draft: Draft, subject: Subject, archive: Archive) -> None:
+def _add_without_base(draft: Draft, subject: Subject, suite: JudgedSuite, archive: Archive) -> None:
     """A pull request that changes the workload is told against the one that its base runs."""
     if subject.predecessor and not len(subject.history):
-        own, earlier = subject.line.judged, subject.predecessor.history
+        own, earlier = subject.line.judged, last_level(subject.predecessor, suite)
         across, suspects = against_predecessor(own, earlier, subject, archive)
         draft.findings.append(across)
         draft.explanations.append(Explanation(suspects))
     else:
         why = "the base branch has no good run of it that was measured in the same way"
         draft.findings.append(unjudged(SPEED, "no-baseline", why))
-
-
-def _is_accepted(subject: Subject, check: str, decisions: Sequence[Decision]) -> bool:
-    """An acceptance covers the commit that it was made at."""
-    runs = subject.line.judged
-    return any(time in runs["time"] for time in accepted_times(decisions, runs.keys, check))
 
 
 def _against_base(
@@ -113,7 +122,7 @@ def _against_base(
     elif kind == "inconclusive" and found.noise.source == "history" and size < max(2 * error, min_change):
         kind = "unchanged"
     spread = found.noise.sd if found.noise.source == "history" and scale.unit is None else None
-    before = Side(scale.value(base), len(curve.runs) - level_began(curve), spread)
+    before = Side(scale.value(base), len(curve.runs) - curve.level_began(), spread)
     after = Side(scale.value(base + found.difference), len(costs))
     rests_on_one_run = kind == "regressed" and len(costs) == 1
     looks_worse = kind == "inconclusive" and found.difference > 2 * error
@@ -126,12 +135,10 @@ def _against_base(
     return replace(finding, reasons=tuple(_reasons(curve, finding, found.noise, sign))), sign
 
 
-def _host_offsets(lists: Sequence[str] | np.ndarray, offsets: Mapping[str, float]) -> tuple[Floats, float]:
-    """Each run's, and the doubt that a host adds which a suite with several has never run on."""
-    names = list(map(host_names, lists))
-    unseen = len(offsets) > 1 and all(hosts and not offsets.keys() & hosts for hosts in names)
-    known = np.array([sum(offsets.get(name, 0.0) for name in hosts) for hosts in names])
-    return known, ASSUMED_SPREAD if unseen else 0.0
+def _host_offsets(lists: np.ndarray, offsets: Mapping[str, float]) -> tuple[Floats, float]:
+    """Each run's, and the doubt that a host adds which a suite that keeps to a few has never run on."""
+    is_unseen = any(offsets.values()) and all(hosts and hosts not in offsets for hosts in lists)
+    return np.array([offsets.get(hosts, 0.0) for hosts in lists]), OF_A_HOST / 2 if is_unseen else 0.0
 
 
 def _estimate(curve: Curve, costs: Floats, doubt: float, level: float) -> tuple[Estimate, float]:
@@ -140,7 +147,8 @@ def _estimate(curve: Curve, costs: Floats, doubt: float, level: float) -> tuple[
     if noise.source != "history":
         found = estimate(curve.trace.costs, costs, Noise(curve.check.noise, math.inf, "assumed"), level)
         return found, found.radius / critical(level, found.noise.dof)
-    error = math.hypot(noise.sd * math.sqrt(1 + 1 / (standing_of(curve).weight + 1)), doubt)
+    nights = len(set(curve.levels.nights[curve.level_began() :]))
+    error = math.hypot(noise.sd * math.sqrt(1 + 1 / nights), doubt)
     difference = float(np.median(costs)) - present_level(curve)
     return Estimate(difference, critical(level, max(round(noise.dof), LEARNING - 1)) * error, noise), error
 

@@ -1,128 +1,137 @@
-"""The regressions of a curve, from the detector's episodes, and the slow machines of a suite."""
+"""From the levels of one case to its rises: what each is measured from, how far it went, and which fall ended it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from stepwatch.analysis.changes.shifts import Episode, HostShift, Shift
-from stepwatch.analysis.gate.causes import causes_of, changed_basis
-from stepwatch.analysis.gate.curves import Curve
-from stepwatch.analysis.gate.standing import between, present_level
-from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Occurrence, day, moment
-from stepwatch.analysis.verdicts.checks import only_median_fell
-from stepwatch.model.incident import Hit
-from stepwatch.model.policy import SPEED
-from stepwatch.model.run import Note
-from stepwatch.model.verdict import Finding, Suspect
-from stepwatch.text import count
+from stepwatch.analysis.changes.traces import Levels, Shift
+from stepwatch.analysis.stats.levels import level_of
+
+SMALL, STAIRS = 0.025, 14
+"""A rise below this, within so many nights of the one before, is one more step of the same staircase."""
+DIP = 0.025
+LEAST_SDS = 1.2
+"""Standard deviations that a rise must have. Noise that lingers can hold a smaller one."""
+DIP_SDS, HOLD = 3.0, 7
+"""A fall of fewer standard deviations must hold for so many nights before its end is a regression."""
+SAME_LEVEL = 2.5
+"""Standard errors within which two levels cannot be told apart."""
 
 
-def rises(curve: Curve, accepted: Sequence[float], archive: Archive) -> Iterator[Occurrence]:
-    """`accepted` are the times of the runs at which this check was accepted."""
-    for whole in curve.followed.episodes if curve.followed else ():
-        for episode in _split(whole, curve, accepted):
-            begin = episode.rise.begin
-            good, bad = curve.runs.take(slice(max(begin - GOOD_RUNS, 0), begin)), _bad_runs(curve, episode)
-            if not (
-                only_median_fell(curve.check, good, curve.runs.take(bad))
-                or changed_basis(curve, episode.rise, archive)
-            ):
-                yield _occurrence(curve, episode, whole, archive)
+@dataclass
+class Rise:
+    """Levels are costs, and runs are counted from 0."""
+
+    shift: Shift
+    reference: float
+    """The level that it must come back to. That falls where an earlier rise is undone beneath it."""
+    before: float
+    size: float = 0.0
+    """At its worst level."""
+    left: float = 0.0
+    further: list[Shift] = field(default_factory=list)
+    """Later steps of the same staircase."""
+    end: int | None = None
+    closed: int | None = None
+    """The first run that was back, and the run that showed it."""
 
 
-def slow_machines(curves: Sequence[Curve], shifts: Sequence[HostShift]) -> Iterator[Occurrence]:
-    """A host is slow from a rise of its offset until half of that is undone."""
-    for i, rise in enumerate(shifts):
-        if rise.size <= max(curves[series].trace.least for series in rise.series):
-            continue
-        later = [shift for shift in shifts[i + 1 :] if shift.host == rise.host]
-        left = rise.size + np.cumsum([shift.size for shift in later])
-        end = next(
-            (shift.noticed for shift, size in zip(later, left, strict=True) if size < rise.size / 2), None
-        )
-        change = math.expm1(min(rise.size, 100))
-        note = Note("slow-host", f"runs on {rise.host} are {change:.1%} slower since {day(rise.began)}")
-        for curve in (curves[series] for series in rise.series):
-            hit = Hit(
-                case=curve.runs.title,
-                series=curve.runs.key,
-                finding=Finding(check=SPEED, kind="inconclusive", change=change, reasons=(note,)),
-                began=moment(rise.began),
-                opened=moment(rise.noticed),
-                closed=None if end is None else moment(end),
-                state="open" if end is None else "fixed",
-                suspects=(Suspect("hosts", None, rise.host),),
-            )
-            name, window = f"{rise.host} {rise.noticed}", (rise.began, rise.began)
-            yield Occurrence(
-                subject=curve.subject,
-                kind="machine",
-                hit=hit,
-                raised_by=name,
-                window=window,
-                event=(name, 0),
-                host=rise.host,
-            )
+@dataclass(frozen=True)
+class Causes:
+    """What the versions and settings of a case's runs say of its shifts."""
+
+    came_with_one: Callable[[Shift], bool] = lambda shift: False
+    """Whether a version or a setting changed at a shift."""
+    undoes: Callable[[Shift, Shift], bool] = lambda fall, rise: False
+    """Whether a fall sets back a version or a setting that a rise came with."""
 
 
-def _split(episode: Episode, curve: Curve, accepted: Sequence[float]) -> Iterator[Episode]:
-    """A drift that goes on after it was accepted is a new regression."""
-    times, part = curve.runs["time"], replace(episode, further=[])
-    for rise in episode.further:
-        if any(times[part.rise.begin] <= time < times[rise.noticed] for time in accepted):
-            yield replace(part, level=rise.before)
-            part = Episode(rise, rise.before, episode.level, [], episode.fall)
+def rises_in(
+    levels: Levels, least: float, causes: Causes = Causes(), told: Sequence[Shift] = ()
+) -> list[Rise]:
+    """Oldest first. `told` are those of the shifts that the record has as regressions."""
+    shifts, rises = levels.shifts, list[Rise]()
+    standing: list[Rise] = []
+    owed = 0.0  # how far the present level lies above the one that the next rise is measured from
+    for place, shift in enumerate(shifts):
+        end = shifts[place + 1].begin if place + 1 < len(shifts) else len(levels.costs)
+        if shift.size > 0:
+            owed = owed if owed > 0 or _nights(levels, shifts[place - 1], shift) < HOLD else 0.0
+            owed += shift.size
+            if shift in told or owed > max(least, LEAST_SDS * shift.sd):
+                if standing and shift not in told and _is_more_of(standing[-1], shift, levels, causes):
+                    standing[-1].further.append(shift)
+                else:
+                    before = shift.before if shift in told else shift.after - owed
+                    standing.append(Rise(shift, before, before))
+                    rises.append(standing[-1])
+                owed = 0.0
         else:
-            part.further.append(rise)
-    yield part
+            is_dip = not standing and -shift.size < max(DIP, DIP_SDS * shift.sd)
+            owed = owed + shift.size if is_dip else 0.0
+            _undo_beneath(standing, shift, causes)
+        _measure(standing, levels, shift, end, least)
+        standing = [rise for rise in standing if rise.end is None]
+    return sorted([*rises, *_spikes(levels, rises, least)], key=lambda rise: rise.shift.begin)
 
 
-def _bad_runs(curve: Curve, episode: Episode) -> slice:
-    return slice(episode.rise.begin, episode.fall.begin if episode.fall else len(curve.runs))
+def _nights(levels: Levels, first: Shift, second: Shift) -> int:
+    return int(levels.nights[second.begin] - levels.nights[first.begin])
 
 
-def _occurrence(curve: Curve, episode: Episode, whole: Episode, archive: Archive) -> Occurrence:
-    assert curve.followed
-    rise, fall, runs = episode.rise, episode.fall, curve.runs
-    times, ids, bad = runs["time"], runs["id"], _bad_runs(curve, episode)
-    still_open = [each for each in curve.followed.episodes if not each.fall]
-    reaches_tonight = bool(still_open) and still_open[-1] == whole and episode.level == whole.level
-    level = present_level(curve) if reaches_tonight else episode.level
-    finding = between(curve, "regressed", rise, episode.reference, level, bad.stop - bad.start)
-    assert finding.before and finding.after
-    moved = curve.check.moved(finding.before.value, finding.after.value)
-    said = Note(
-        curve.check.name, f"{moved} since {day(times[rise.begin])} ({count(finding.after.runs, 'run')})"
-    )
-    suspects, notes = causes_of(curve, rise, archive)
-    hit = Hit(
-        case=runs.title,
-        series=runs.key,
-        finding=replace(finding, reasons=(said, *_drift(curve, episode.further), *notes)),
-        began=moment(times[rise.begin]),
-        opened=moment(times[rise.noticed]),
-        closed=moment(times[fall.noticed]) if fall else None,
-        state="fixed" if fall else "open",
-        suspects=suspects,
-        last_good=ids[rise.begin - 1],
-        first_bad=ids[rise.begin],
-        last_bad=ids[bad.stop - 1],
-        steps=1 + len(episode.further),
-    )
-    return Occurrence(
-        subject=curve.subject,
-        kind="regression",
-        hit=hit,
-        raised_by=ids[rise.noticed],
-        window=(float(times[max(rise.earliest - 1, 0)]), float(times[rise.latest])),
-        is_exact=rise.earliest == rise.latest,
-        event=(curve.check.name, rise.event) if curve.check.is_main else None,
-    )
+def _is_more_of(rise: Rise, shift: Shift, levels: Levels, causes: Causes) -> bool:
+    last = rise.further[-1] if rise.further else rise.shift
+    is_small = shift.size < max(SMALL, DIP_SDS * shift.sd)
+    return is_small and _nights(levels, last, shift) <= STAIRS and not causes.came_with_one(shift)
 
 
-def _drift(curve: Curve, further: Sequence[Shift]) -> Iterator[Note]:
-    if further:
-        when = day(curve.runs["time"][further[-1].begin])
-        yield Note("drift", f"it has crept up in {len(further) + 1} small steps, the last on {when}")
+def _undo_beneath(standing: list[Rise], fall: Shift, causes: Causes) -> None:
+    """Of rises on top of each other, a fall ends the one whose cause it undoes, or else the only one of its size."""
+    drop = -fall.size
+    undone = [rise for rise in standing[:-1] if drop > rise.left / 2 and causes.undoes(fall, rise.shift)]
+    alike = [rise for rise in standing if abs(drop - rise.left) < rise.left / 4]
+    if len(standing) < 2 or (not undone and (len(alike) != 1 or causes.undoes(fall, standing[-1].shift))):
+        return
+    if (rise := (undone or alike)[0]) is not standing[-1]:
+        rise.end, rise.closed = fall.begin, fall.noticed
+        for later in standing[standing.index(rise) + 1 :]:
+            later.reference -= min(drop, rise.left)
+        standing.remove(rise)
+
+
+def _measure(standing: Sequence[Rise], levels: Levels, shift: Shift, end: int, least: float) -> None:
+    """Hold each rise against the level that a shift began."""
+    costs = levels.costs[max(shift.begin, 0) : end]
+    level = level_of(costs, shift.sd) if len(costs) > 2 else shift.after
+    for rise in standing:
+        above = level - rise.reference
+        rise.left = above if rise is standing[-1] else min(rise.left, above)
+        rise.size = max(rise.size, rise.left)
+        if shift.size < 0 and (back := _back(rise, costs, shift, least)) is not None:
+            rise.end, rise.closed = shift.begin, back
+        elif shift.size > 0 and above < least / 2 and len(costs) > 2:  # it was not borne out
+            rise.end = rise.closed = shift.begin + len(costs) - 1
+
+
+def _back(rise: Rise, costs: np.ndarray, fall: Shift, least: float) -> int | None:
+    """The first run at which the runs since a fall could not be told from the level before a rise."""
+    for runs in range(fall.noticed + 1 - fall.begin, min(len(costs), 2 * STAIRS) + 1):
+        error = fall.sd * math.sqrt(1 / runs + 1 / HOLD)
+        if level_of(costs[:runs], fall.sd) - rise.reference < min(
+            max(least, SAME_LEVEL * error), rise.size / 2
+        ):
+            return fall.begin + runs - 1
+    return None
+
+
+def _spikes(levels: Levels, rises: Sequence[Rise], least: float) -> list[Rise]:
+    """One that turned out to be the start of a lasting rise is part of that."""
+    lasting = [rise.shift for rise in rises]
+    return [
+        Rise(each.rise, each.rise.before, each.rise.before, each.rise.size, end=each.back, closed=each.back)
+        for each in levels.spikes
+        if each.rise.size > least
+        and not any(shift.begin <= each.rise.begin <= shift.noticed for shift in lasting)
+    ]

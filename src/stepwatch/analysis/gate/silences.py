@@ -1,32 +1,35 @@
 """A case that has stopped reporting. A run that was preempted or cancelled measured nothing, and reports nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stepwatch.analysis.changes.panel import LONGEST_NIGHT, NIGHT_GAP
+from stepwatch.analysis.gate.episodes import Episode
 from stepwatch.analysis.gate.outcomes import is_among
-from stepwatch.analysis.gate.subjects import Occurrence, Subject, day, moment
+from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.stats.nights import LONGEST_NIGHT, NIGHT_GAP, nights_of
 from stepwatch.model.incident import Hit
 from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
+from stepwatch.model.times import day, moment
 from stepwatch.model.verdict import Finding
 
 _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
 _GAPS = 30
-"""How many of its newest days with a run tell a case's rhythm."""
-_LEAST_STALE, _LEAST_DISUSE = 3 * 86400, 7 * 86400
+"""How many of its newest nights tell a case's rhythm."""
+_LEAST_DISUSE = 7 * 86400
+"""The same for a case with no rhythm, and for a whole suite."""
 
 
-def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Occurrence]:
+def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Episode]:
     """Each gap that was too long: by the clock where `silence` is set, or else while the suite went on without it."""
     history, limit = subject.history, subject.policy.silence
     if "silence" in subject.policy.ignore or not len(history):
         return
     told = ~is_among(history["outcome"], NOT_ITS_FAULT)
     told[0] = True
-    times, ids = history["time"][told], history["id"][told]
+    times = np.sort(np.concatenate([history["time"][told], subject.line.set_aside]))
     for row in np.flatnonzero(np.diff(times, append=now) > (limit or _LEAST_SILENCE)).tolist():
         end = float(times[row + 1]) if row + 1 < len(times) else _taken_over(subject, float(times[row]))
         opened = times[row] + limit if limit else _missed(times[: row + 1], suite_times)
@@ -37,18 +40,20 @@ def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Occu
         unmeasured = row + 1 == len(times) and history["time"][-1] > times[-1]
         what = "nothing was measured" if unmeasured else "no run"
         message = f"it has stopped reporting: {what} since {day(times[row])}; if it was retired, accept this"
+        last = history["id"][told][max(np.searchsorted(history["time"][told], times[row], "right") - 1, 0)]
         hit = Hit(
             case=history.title,
             series=history.key,
             finding=Finding(check="silence", kind="regressed", reasons=(Note("silence", message),)),
+            since=moment(times[row]),
             began=moment(times[row]),
             opened=moment(opened),
             closed=None if end is None else moment(end),
             state="open" if end is None else "fixed",
-            last_good=ids[row],
+            last_good=last,
         )
-        window = (float(times[row]), float(min(opened, times[row] + 86400)))
-        yield Occurrence(subject=subject, kind="silence", hit=hit, raised_by=ids[row], window=window)
+        latest = float(min(opened, times[row] + 86400))
+        yield Episode(subject=subject, kind="silence", hit=hit, raised_by=last, latest=latest)
 
 
 def disuse(subject: Subject, store_time: float) -> Finding | None:
@@ -69,11 +74,18 @@ def _longer_gap(times: Floats) -> float | None:
     return float(np.quantile(_gaps(times), 0.9)) if _has_rhythm(times) else None
 
 
-def stale_after(times: Floats) -> float:
-    """For how long a suite with these runs may have none before that is told."""
-    if len(times) < _RHYTHM_RUNS:
-        return _LEAST_DISUSE
-    return min(max(_MISSED * (_longer_gap(times) or 0), _LEAST_STALE), _LEAST_DISUSE)
+def stopped_at(subjects: Sequence[Subject], now: float) -> float | None:
+    """The time of a suite's last run, if it has had none for far longer than is usual."""
+    if all(each.policy.silence or "silence" in each.policy.ignore for each in subjects):
+        return None
+    times = np.unique(
+        np.concatenate([[*each.line.judged["time"], *each.line.set_aside] for each in subjects])
+    )
+    return (
+        float(times[-1])
+        if now - times[-1] > max(_LEAST_DISUSE, _MISSED * (_longer_gap(times) or 0))
+        else None
+    )
 
 
 def _has_rhythm(times: Floats) -> bool:
@@ -81,9 +93,9 @@ def _has_rhythm(times: Floats) -> bool:
 
 
 def _gaps(times: Floats) -> Floats:
-    """From each day's last run to the next's: repeats and pushes tell nothing of how often a case is due."""
-    is_last_of_day = np.diff(times // 86400, append=np.inf) > 0
-    return np.diff(times[is_last_of_day][-_GAPS:])
+    """From each night's first run to the next's: repeats and pushes tell nothing of how often a case is due."""
+    is_first = np.diff(nights_of([times])[0], prepend=-1) > 0
+    return np.diff(times[is_first][-_GAPS:])
 
 
 def _missed(times: Floats, suite_times: Floats) -> float | None:

@@ -1,13 +1,11 @@
-"""What the gate is given, and what its checks hand on."""
+"""What the gate is given."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 from typing import Protocol
 
 from stepwatch.analysis.gate.lines import Line
 from stepwatch.model.history import History
-from stepwatch.model.incident import Hit, IncidentKind
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Run, RunInfo
 
@@ -33,7 +31,7 @@ class Subject:
     newest: RunInfo
     policy: Policy
     predecessor: "Subject | None" = None
-    """The series that its case had before: with another workload or hardware, or with a label that it replaced."""
+    """The series that its case had before, with another workload or hardware."""
     successor: "Subject | None" = None
     """The series that its case has gone on to, or back to."""
     detours: "list[Subject]" = field(default_factory=list)
@@ -42,29 +40,3 @@ class Subject:
     @property
     def history(self) -> History:
         return self.line.history
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Occurrence:
-    """A hit before it is grouped and decided on. Times are Unix seconds."""
-
-    subject: Subject
-    kind: IncidentKind
-    hit: Hit
-    raised_by: str
-    """The id of the run that raised it. An incident is named after its first."""
-    window: tuple[float, float]
-    """The change came after the first of these times, and not after the second."""
-    is_exact: bool = True
-    """Whether its first bad run is beyond doubt."""
-    event: tuple[str, int] | None = None
-    """Shared by those that the detector noticed together."""
-    host: str | None = None
-
-
-def moment(time: float) -> datetime:
-    return datetime.fromtimestamp(time, timezone.utc)
-
-
-def day(time: float) -> str:
-    return f"{moment(time):%Y-%m-%d}"

@@ -1,185 +1,242 @@
-"""Judges whole suites, each on one branch: their cases are evidence about each other."""
+"""Takes the gate's four steps for whole suites, each on one branch: their cases are evidence about each other."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
 
-from stepwatch.analysis.changes.follow import follow
-from stepwatch.analysis.changes.shifts import FollowedSuite, HostShift
-from stepwatch.analysis.gate import loss_curves
-from stepwatch.analysis.gate.causes import Upgrades
-from stepwatch.analysis.gate.curves import Curve, curves_of
-from stepwatch.analysis.gate.hand_runs import seeming_fixes, seeming_repairs
-from stepwatch.analysis.gate.incidents import accepted_times, incidents_of
-from stepwatch.analysis.gate.outcomes import broken_limits, failures
-from stepwatch.analysis.gate.rises import rises, slow_machines
+from stepwatch.analysis.changes.find import find
+from stepwatch.analysis.gate.absences import absence_of
+from stepwatch.analysis.gate.branches import Borrowed, as_on_the_branch, share_out
+from stepwatch.analysis.gate.curves import Curve, curves_of, each_by_itself
+from stepwatch.analysis.gate.decided import Decided, mute_of
+from stepwatch.analysis.gate.describe import regressions_of, slow_machines
+from stepwatch.analysis.gate.episodes import Episode, without_overlaps
+from stepwatch.analysis.gate.group import changes_in
+from stepwatch.analysis.gate.loss_curves import loss_departures
+from stepwatch.analysis.gate.outcomes import broken_limits, failures, missing_metrics
+from stepwatch.analysis.gate.reconcile import matched, reconcile
 from stepwatch.analysis.gate.silences import silences
-from stepwatch.analysis.gate.subjects import Archive, Occurrence, Subject, moment
+from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.succession import link, went_back
-from stepwatch.model.decision import Decision, muted
-from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.decision import Decision, muted, set_aside
+from stepwatch.model.incident import KINDS, Event, Hit, Incident
 from stepwatch.model.policy import SPEED
+from stepwatch.model.record import in_order, with_decisions
+from stepwatch.model.times import moment
 
-_SERIES_AT_ONCE = 100
-"""Whose loss curves are in memory together."""
 
-_SlowHosts = tuple[list[Curve], list[HostShift]]
+@dataclass(frozen=True)
+class Scope:
+    """A suite on one branch, or as one pull request has it."""
+
+    suite: str | None
+    branch: str
+    base_branch: str
+    is_trunk: bool
+    subjects: Sequence[Subject]
+    recorded_until: float = -np.inf
+    """The record already holds all that was noticed up to this time."""
+
+    def holds(self, incident: Incident) -> bool:
+        return not self.base_branch and (
+            incident.branch == self.branch or (self.is_trunk and not incident.branch)
+        )
+
+
+@dataclass(frozen=True)
+class CaseHit:
+    """A hit of one case, with its incident, and as the runs show it today where they do."""
+
+    incident: Incident
+    hit: Hit
+    today: Hit
 
 
 @dataclass(eq=False)
 class JudgedSuite:
-    subjects: Sequence[Subject]
+    scope: Scope
     curves: dict[Subject, list[Curve]]
     """Speed first."""
-    incidents: list[Incident] = field(default_factory=list)
-    """All that there have been, oldest first."""
     offsets: Mapping[str, float] = field(default_factory=dict)
-    """By host: how much longer a step takes there than on the suite's others, as a difference of logarithms."""
-    hits: dict[str, list[tuple[Incident, Hit]]] = field(default_factory=dict)
+    """By list of hosts: how much longer a step takes there than is usual, as a difference of logarithms."""
+    incidents: list[Incident] = field(default_factory=list)
+    """Its own, and those that its branch has inherited. Oldest first."""
+    hits: dict[str, list[CaseHit]] = field(default_factory=dict)
     """By series, oldest first."""
-    hand_runs: set[str] = field(default_factory=set)
-    """The ids of those that are left out where they would pass for a fix."""
+    events: Sequence[Event] = ()
+    """Those that the record lacks."""
 
-    def hits_of(self, subject: Subject) -> list[tuple[Incident, Hit]]:
-        """Those that a series answers for: a slow machine is not its fault, nor is its base a pull request's."""
-        if subject.line.proposed is not None:
-            return []
-        found = self.hits.get(subject.history.key, [])
-        return [(incident, hit) for incident, hit in found if incident.kind != "machine"]
+    @property
+    def subjects(self) -> Sequence[Subject]:
+        return self.scope.subjects
+
+    def hits_of(self, subject: Subject) -> list[CaseHit]:
+        """Those that a series answers for: a slow machine is not its fault."""
+        return [each for each in self.hits.get(subject.history.key, []) if KINDS[each.incident.kind].fails]
 
 
-def judge_suites(
-    suites: Sequence[Sequence[Subject]],
-    archive: Archive,
-    decisions: Sequence[Decision],
-    now: float,
-    every_curve: bool = False,
-) -> list[JudgedSuite]:
-    """With `every_curve`, those too flat to have had a regression are followed too, as for a chart."""
-    judged = [
-        JudgedSuite(suite, {subject: list(curves_of(subject)) for subject in suite}) for suite in suites
-    ]
-    machines: dict[JudgedSuite, _SlowHosts] = {}
-    unsettled = judged
-    while unsettled:
-        machines |= _follow_suites(unsettled, archive, every_curve)
-        unsettled = [suite for suite in unsettled if _leave_out_seeming_fixes(suite, archive)]
-    mutes = muted(decisions, moment(now))
-    for suite in judged:
-        link(suite.subjects)
-        for subject in suite.subjects:
-            suite.hand_runs |= seeming_repairs(subject, archive)
-        occurrences = chain(
-            _occurrences(suite, archive, decisions, now), slow_machines(*machines.get(suite, ((), ())))
+class Gate:
+    """Holds what all suites of one call share. The record grows in memory as they are judged."""
+
+    def __init__(
+        self, record: Mapping[str, Incident], decisions: Sequence[Decision], archive: Archive, now: float
+    ) -> None:
+        self._record, self._decisions, self._archive, self._now = dict(record), decisions, archive, now
+        self.decided = Decided(decisions, archive)
+        self._aside, self._mutes = set_aside(decisions), muted(decisions, moment(now))
+
+    def judge(self, scopes: Sequence[Scope]) -> list[JudgedSuite]:
+        """A branch must come after the one that it was cut from."""
+        suites = [
+            JudgedSuite(scope, {each: list(curves_of(each)) for each in scope.subjects}) for scope in scopes
+        ]
+        for suite, machines in zip(suites, find_levels(suites), strict=True):
+            link(suite.subjects)
+            if not suite.scope.base_branch:
+                self._reconcile(suite, machines)
+        return suites
+
+    def _reconcile(self, suite: JudgedSuite, machines: Sequence[Episode]) -> None:
+        scope = suite.scope
+        subjects = {key: subject for subject in scope.subjects for key in subject.history.keys}
+        of_suite = [
+            each
+            for each in self._record.values()
+            if each.suite == scope.suite or any(hit.series in subjects for hit in each.hits)
+        ]
+        own, others = (
+            [each for each in of_suite if scope.holds(each)],
+            [each for each in of_suite if not scope.holds(each)],
         )
-        suite.incidents = incidents_of(
-            (_unless_given_up(each, suite.hand_runs) for each in occurrences), decisions, mutes
+        episodes = [
+            *map(_unless_given_up, self._episodes(suite, own if scope.is_trunk else of_suite)),
+            *machines,
+        ]
+        if scope.recorded_until > -np.inf:
+            told = matched(of_suite, episodes)
+            episodes = [
+                each
+                for each in episodes
+                if each in told or each.hit.opened.timestamp() > scope.recorded_until
+            ]
+        borrowed: Borrowed = {}
+        if not scope.is_trunk:
+            episodes, borrowed = share_out(episodes, own, others)
+        result = reconcile(
+            own,
+            changes_in(episodes),
+            self.decided,
+            lambda incident, hit: absence_of(
+                incident, hit, subjects.get(hit.series), self._aside, self._archive, moment(self._now)
+            ),
+            self._record,
         )
-        for incident in suite.incidents:
-            for hit in incident.hits:
-                suite.hits.setdefault(hit.series, []).append((incident, hit))
-    return judged
+        self._record |= {each.id: each for each in result.incidents}
+        suite.events = result.events
+        shown = [
+            (
+                each,
+                {hit.key: found for hit in each.hits if (found := result.episodes.get((each.id, hit.key)))},
+            )
+            for each in result.incidents
+        ]
+        for incident, today in sorted(
+            [*shown, *as_on_the_branch(borrowed, self.decided)], key=lambda pair: pair[0].opened
+        ):
+            self._show(suite, incident, today, subjects)
+
+    def _episodes(self, suite: JudgedSuite, recorded: Sequence[Incident]) -> Iterator[Episode]:
+        archive, times = (
+            self._archive,
+            np.sort(np.concatenate([each.history["time"] for each in suite.subjects])),
+        )
+        told: dict[tuple[str, str], list[Hit]] = {}
+        for hit in (hit for each in recorded if each.kind == "regression" for hit in each.hits):
+            told.setdefault(hit.key, []).append(hit)
+        for subject, curves in suite.curves.items():
+            stalls: list[Episode] = []
+            for curve in curves:
+                hits = [hit for key in subject.history.keys for hit in told.get((key, curve.check.name), ())]
+                found = regressions_of(curve, sorted(hits, key=lambda hit: hit.began), archive)
+                if curve.check.watch.over_median:
+                    stalls += found
+                else:
+                    yield from found
+            yield from without_overlaps(stalls)
+            yield from failures(subject, archive)
+            yield from broken_limits(subject, archive)
+            yield from missing_metrics(subject, archive)
+            yield from silences(subject, times, self._now)
+        yield from loss_departures(suite.subjects, archive, self.decided)
+
+    def _show(
+        self,
+        suite: JudgedSuite,
+        incident: Incident,
+        today: Mapping[tuple[str, str], Episode],
+        subjects: Mapping[str, Subject],
+    ) -> None:
+        """Add an incident with what is no part of the record: its owner, its cases' present names, and mutes."""
+        pairs = []
+        for hit in incident.hits:
+            subject, seen = subjects.get(hit.series), today[hit.key].hit if hit.key in today else hit
+            if subject:
+                mute = mute_of(subject, self._mutes) if hit.state == "open" else None
+                runs, last_bad = subject.history, hit.last_bad if hit.state == "fixed" else seen.last_bad
+                hit = replace(
+                    hit,
+                    case=runs.title,
+                    series=runs.key,
+                    last_bad=last_bad,
+                    muted_until=mute.until if mute else None,
+                )
+            pairs.append((hit, seen))
+        owners = (subjects[hit.series].policy.owner for hit in incident.hits if hit.series in subjects)
+        incident = replace(incident, hits=in_order(hit for hit, _ in pairs))
+        incident = with_decisions(incident, self._decisions, next(filter(None, owners), None))
+        suite.incidents.append(incident)
+        for hit, seen in pairs:
+            suite.hits.setdefault(hit.series, []).append(CaseHit(incident, hit, seen))
 
 
-def _follow_suites(
-    suites: Sequence[JudgedSuite], archive: Archive, every_curve: bool
-) -> dict[JudgedSuite, _SlowHosts]:
-    groups = [(suite, group) for suite in suites for group in _pooled(suite)]
-    upgrades = Upgrades([curve for _, group in groups for curve in group], archive)
-    results = _follow([group for _, group in groups], upgrades)
-    machines = {}
-    for (suite, group), followed in zip(groups, results, strict=True):
-        if group[0].check.name == SPEED:
-            suite.offsets, machines[suite] = followed.offsets, (group, followed.host_shifts)
-    _follow([[curve] for suite in suites for curve in _lesser(suite, every_curve)])
+def find_levels(suites: Sequence[JudgedSuite]) -> list[list[Episode]]:
+    """Give every curve its levels, and return each suite's slow machines.
+
+    Speed is pooled over a suite, and so is each of the user's metrics. All else goes series by series.
+    """
+    followed: dict[Curve, Curve] = {}
+    alone: list[Curve] = []
+    machines: list[list[Episode]] = []
+    for suite in suites:
+        machines.append([])
+        by_check: dict[str, list[Curve]] = {}
+        for curve in chain.from_iterable(suite.curves.values()):
+            (by_check.setdefault(curve.check.name, []) if curve.check.is_main else alone).append(curve)
+        for name, curves in by_check.items():
+            if len(curves) == 1 and len(set(curves[0].trace.hosts)) == 1:
+                alone += curves
+                continue
+            found = find([curve.trace for curve in curves])
+            followed |= {
+                curve: replace(curve, levels=own) for curve, own in zip(curves, found.series, strict=True)
+            }
+            if name == SPEED:
+                suite.offsets, machines[-1] = found.offsets, list(slow_machines(curves, found.spells))
+    followed |= each_by_itself(alone)
+    for suite in suites:
+        suite.curves = {
+            subject: [followed.get(each, each) for each in own] for subject, own in suite.curves.items()
+        }
     return machines
 
 
-def _leave_out_seeming_fixes(suite: JudgedSuite, archive: Archive) -> bool:
-    """Returns whether there were any more, so that the suite must be followed again."""
-    known = len(suite.hand_runs)
-    for subject in suite.subjects:
-        if found := seeming_fixes(subject, suite.curves[subject], archive) - suite.hand_runs:
-            suite.hand_runs |= found
-            suite.curves[subject] = list(curves_of(subject, without=suite.hand_runs))
-    return len(suite.hand_runs) > known
-
-
-def _pooled(suite: JudgedSuite) -> Iterable[list[Curve]]:
-    """Speed is pooled over a suite, and so is each of the user's metrics."""
-    by_check: dict[str, list[Curve]] = {}
-    for curve in chain.from_iterable(suite.curves.values()):
-        if curve.check.is_main:
-            by_check.setdefault(curve.check.name, []).append(curve)
-    return by_check.values()
-
-
-def _lesser(suite: JudgedSuite, every_curve: bool) -> Iterator[Curve]:
-    """Stalls, memory and compilation go series by series."""
-    for subject, curves in suite.curves.items():
-        with_flat = every_curve or subject.line.proposed is not None
-        yield from (each for each in curves if not each.check.is_main and (with_flat or not each.is_flat))
-
-
-def _follow(groups: Sequence[Sequence[Curve]], upgrades: Upgrades | None = None) -> list[FollowedSuite]:
-    """Run the detector, and give each curve its result."""
-    found = follow([[curve.trace for curve in group] for group in groups], upgrades)
-    for group, followed in zip(groups, found, strict=True):
-        for curve, series in zip(group, followed.series, strict=True):
-            curve.followed = series
-    return found
-
-
-def _occurrences(
-    suite: JudgedSuite, archive: Archive, decisions: Sequence[Decision], now: float
-) -> Iterator[Occurrence]:
-    histories = [subject.history for subject in suite.subjects]
-    times = np.sort(np.concatenate([each["time"] for each in histories]))
-    for subject, curves in suite.curves.items():
-        keys, stalls = subject.history.keys, list[Hit]()
-        for curve in curves:
-            for found in rises(curve, accepted_times(decisions, keys, curve.check.name), archive):
-                # The three figures for stalls tell one story, so the first to tell it is enough.
-                if curve.check.name != "stalls":
-                    yield found
-                elif not any(_overlap(found.hit, other) for other in stalls):
-                    stalls.append(found.hit)
-                    yield found
-        yield from failures(subject, archive, suite.hand_runs)
-        yield from broken_limits(subject, archive, suite.hand_runs)
-        yield from silences(subject, times, now)
-    yield from _loss_departures(
-        [each for each in suite.subjects if "loss" not in each.policy.ignore], archive, decisions
-    )
-
-
-def _loss_departures(
-    subjects: Sequence[Subject], archive: Archive, decisions: Sequence[Decision]
-) -> Iterator[Occurrence]:
-    for begin in range(0, len(subjects), _SERIES_AT_ONCE):
-        some = {
-            each: loss_curves.comparable_runs(each.history, each.history)
-            for each in subjects[begin : begin + _SERIES_AT_ONCE]
-        }
-        loaded = {
-            run.id: run for run in archive.runs(chain.from_iterable(map(loss_curves.ends_of, some.values())))
-        }
-        for subject, runs in some.items():
-            own = {each: loaded[each] for each in loss_curves.ends_of(runs) if each in loaded}
-            accepted = accepted_times(decisions, subject.history.keys, "loss")
-            yield from loss_curves.LossHistory(subject, runs, archive, own).departures(accepted)
-
-
-def _overlap(a: Hit, b: Hit) -> bool:
-    return (a.closed is None or b.began < a.closed) and (b.closed is None or a.began < b.closed)
-
-
-def _unless_given_up(found: Occurrence, hand_runs: Collection[str]) -> Occurrence:
+def _unless_given_up(episode: Episode) -> Episode:
     """Going back to the workload that a case had before undoes whatever was wrong with the one between."""
-    is_open = found.hit.closed is None and found.kind != "machine"
-    back = went_back(found.subject, hand_runs) if is_open else None
+    back = None if episode.hit.closed else went_back(episode.subject)
     return (
-        found if back is None else replace(found, hit=replace(found.hit, state="fixed", closed=moment(back)))
+        episode
+        if back is None
+        else replace(episode, hit=replace(episode.hit, state="fixed", closed=moment(back)))
     )

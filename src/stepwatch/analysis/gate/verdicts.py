@@ -1,24 +1,31 @@
 """The verdict on one series, put together from its findings and what people have decided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from stepwatch.analysis.gate.draft import Draft, Explanation
+from stepwatch.analysis.gate.decided import Decided, mute_of
+from stepwatch.analysis.gate.draft import Draft, Explanation, unjudged
 from stepwatch.analysis.gate.findings import on_its_branch
-from stepwatch.analysis.gate.incidents import accepted_times, mute_of
-from stepwatch.analysis.gate.proposals import as_proposed
+from stepwatch.analysis.gate.proposals import as_a_push, as_proposed
 from stepwatch.analysis.gate.remarks import remarks
 from stepwatch.analysis.gate.silences import disuse
-from stepwatch.analysis.gate.subjects import Archive, Subject, moment
+from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.succession import was_left
-from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.analysis.gate.suites import CaseHit, JudgedSuite
 from stepwatch.analysis.verdicts.checks import limit_findings, one_a_check
-from stepwatch.model.decision import Decision, muted
-from stepwatch.model.incident import Hit
+from stepwatch.model.decision import Decision
 from stepwatch.model.run import Note
+from stepwatch.model.times import day
 from stepwatch.model.verdict import Verdict, verdict_of
+
+
+@dataclass(frozen=True)
+class CaseVerdict:
+    verdict: Verdict
+    first_sign: bool
+    """Whether running its case again is worth the cost."""
+    is_missing: bool
+    """Whether it has stopped running, and no incident says so."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +33,8 @@ class VerdictMaker:
     """Holds what all verdicts of one call share."""
 
     archive: Archive
-    decisions: Sequence[Decision]
-    now: float
+    decided: Decided
+    mutes: Mapping[str, Decision]
     store_time: float
     """When the newest ordinary run of any suite began."""
     proposal_level: float
@@ -35,56 +42,52 @@ class VerdictMaker:
 
     def is_current(self, subject: Subject, suite: JudgedSuite) -> bool:
         """A series that was retired, or that its case has left, has a verdict only while it has an open incident."""
-        if _open_hits(subject, suite):
-            return True
-        runs = subject.line.judged
-        retired = max(accepted_times(self.decisions, runs.keys, "silence"), default=-np.inf)
-        return retired < runs["time"][-1] and not was_left(subject)
+        is_retired = (
+            max(self.decided.accepted_times(subject, "silence"), default=0) >= subject.line.judged["time"][-1]
+        )
+        return bool(_still_open(subject, suite)) or not (is_retired or was_left(subject))
 
-    def verdict(self, subject: Subject, suite: JudgedSuite) -> tuple[Verdict, bool]:
-        """With whether running its case again is worth the cost."""
-        runs, still_open = subject.line.judged, _open_hits(subject, suite)
+    def verdict(self, subject: Subject, suite: JudgedSuite, stopped: float | None) -> CaseVerdict:
+        """`stopped` is the time of its suite's last run, if that is long ago."""
+        runs, still_open = subject.line.judged, _still_open(subject, suite)
         if subject.line.proposed is None:
-            draft = self._of_branch(subject, suite, [hit for _, hit in still_open])
+            draft = self._of_branch(subject, suite, still_open)
         else:
-            draft = self._of_pull_request(subject, suite)
-        notes = [*draft.notes, *remarks(subject, suite, self.decisions, self.archive)]
+            draft = as_proposed(subject, suite, self.decided, self.archive, self.proposal_level)
+        if subject.newest.outcome == "ok":
+            # On a branch, a broken limit is among the hits already.
+            limits = limit_findings(subject.newest, subject.policy)
+            draft.findings += [each for each in limits if each.kind != "regressed" or suite.scope.base_branch]
+        missing = disuse(subject, self.store_time) if not suite.scope.base_branch else None
+        if stopped:
+            missing = unjudged("silence", "stale", f"its suite has had no run since {day(stopped)}")
+        if any(each.incident.kind == "silence" for each in still_open):
+            missing = None
+        notes = [*draft.notes, *remarks(subject, suite, self.decided, self.archive)]
         explanation = draft.explanations[0] if draft.explanations else Explanation()
         verdict = replace(
-            verdict_of(runs.title, one_a_check(draft.findings), notes),
+            verdict_of(runs.title, one_a_check([*draft.findings, *filter(None, [missing])]), notes),
             series=runs.key,
             run=subject.newest.id,
             branch=subject.newest.context.branch,
-            incidents=tuple(dict.fromkeys(name for name, _ in still_open)),
+            incidents=tuple(dict.fromkeys(each.incident.id for each in still_open)),
             suspects=explanation.suspects,
             last_good=explanation.last_good,
             first_bad=explanation.first_bad,
         )
-        if mute := mute_of(subject, muted(self.decisions, moment(self.now))):
-            return _muted(verdict, mute), False
-        return verdict, draft.first_sign
+        if mute := mute_of(subject, self.mutes):
+            return CaseVerdict(_muted(verdict, mute), first_sign=False, is_missing=False)
+        return CaseVerdict(verdict, draft.first_sign, missing is not None)
 
-    def _of_branch(self, subject: Subject, suite: JudgedSuite, hits: Sequence[Hit]) -> Draft:
-        draft = on_its_branch(subject, suite.curves[subject], hits, self.archive)
-        if subject.newest.outcome == "ok":
-            # A broken limit is among the hits already.
-            limits = limit_findings(subject.newest, subject.policy)
-            draft.findings += [each for each in limits if each.kind != "regressed"]
-        is_silent = any(hit.finding.check == "silence" for hit in hits)
-        if not is_silent and (disused := disuse(subject, self.store_time)):
-            draft.findings.append(disused)
-        return draft
-
-    def _of_pull_request(self, subject: Subject, suite: JudgedSuite) -> Draft:
-        draft = as_proposed(subject, suite, self.decisions, self.archive, self.proposal_level)
-        if subject.newest.outcome == "ok":
-            draft.findings += limit_findings(subject.newest, subject.policy)
+    def _of_branch(self, subject: Subject, suite: JudgedSuite, still_open: Sequence[CaseHit]) -> Draft:
+        draft = on_its_branch(subject, suite, still_open, self.archive)
+        if not suite.scope.is_trunk:
+            as_a_push(draft, subject, suite, self.decided, self.proposal_level)
         return draft
 
 
-def _open_hits(subject: Subject, suite: JudgedSuite) -> list[tuple[str, Hit]]:
-    """Each with the id of its incident."""
-    return [(incident.id, hit) for incident, hit in suite.hits_of(subject) if hit.state == "open"]
+def _still_open(subject: Subject, suite: JudgedSuite) -> list[CaseHit]:
+    return [each for each in suite.hits_of(subject) if each.hit.state == "open"]
 
 
 def _muted(verdict: Verdict, mute: Decision) -> Verdict:

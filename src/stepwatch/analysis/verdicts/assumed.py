@@ -7,12 +7,13 @@ import numpy as np
 
 from stepwatch.analysis.run.summary import settle
 from stepwatch.analysis.stats.estimates import Noise
+from stepwatch.analysis.stats.nights import NIGHT_GAP
 from stepwatch.analysis.verdicts.checks import MEAN_STEP_TIME, Check
 from stepwatch.model.policy import SPEED, Policy
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.steps import Floats
 
-_HOUR, _NIGHT = 3600, 6 * 3600
+_HOUR = 3600
 _STRETCHES, _STRETCH_STEPS = 4, 3
 """Runs are held against each other in so many stretches, each of at least so many steps."""
 _LIKE_LENGTHS = 1.25
@@ -40,11 +41,13 @@ def sat_apart(a: Sequence[RunInfo], b: Sequence[RunInfo]) -> bool:
 
     Their agreement then says nothing of how far two nights or two hosts differ.
     """
-    if max(len(a), len(b)) < 2 or any(_span(side) > _NIGHT or len(_host_lists(side)) > 1 for side in (a, b)):
+    if max(len(a), len(b)) < 2 or any(
+        _span(side) > NIGHT_GAP or len(_host_lists(side)) > 1 for side in (a, b)
+    ):
         return False
     gap = min(abs((old.time - new.time).total_seconds()) for old in (a[0], a[-1]) for new in (b[0], b[-1]))
     old, new = _hosts(a), _hosts(b)
-    return gap > _NIGHT or (old is not None and new is not None and old != new)
+    return gap > NIGHT_GAP or (old is not None and new is not None and old != new)
 
 
 def _host_lists(runs: Sequence[RunInfo]) -> set[str | None]:

@@ -34,9 +34,11 @@ def same_seed_and_data(a: RunInfo, b: RunInfo) -> bool:
     return not any(map(_is_seed_or_data, differing))
 
 
-def departure(baseline: Sequence[Run], run: Run, tolerance: float | None = None) -> Note | None:
+def departure(
+    baseline: Sequence[Run], run: Run, tolerance: float | None = None, *, any_length: bool = False
+) -> Note | None:
     """Where a run's loss curve leaves those of a baseline, in either direction: a leak lowers the loss."""
-    alike = [other for other in baseline if other.summary.last == run.summary.last]  # schedules go by length
+    alike = [other for other in baseline if any_length or other.summary.last == run.summary.last]
     curves = [_curve(other) for other in alike if same_seed_and_data(other, run)]
     curves = [_curve(run), *(curve for curve in curves if len(curve[0]))]
     steps = reduce(partial(np.intersect1d, assume_unique=True), (numbers for numbers, _ in curves))

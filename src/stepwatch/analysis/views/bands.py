@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stepwatch.analysis.gate.curves import Curve, levels_of
-from stepwatch.analysis.gate.standing import LEARNING, noise_of
+from stepwatch.analysis.gate.standing import noise_of
 from stepwatch.analysis.stats.estimates import estimate
+from stepwatch.model.policy import LEARNING
 
 _WIDTH = 2
 """Standard deviations either side of a level."""
@@ -43,7 +44,7 @@ class Change:
 
 def band_of(curve: Curve) -> Band | None:
     """None until the series has shown its noise."""
-    if curve.followed is None or len(curve.runs) < LEARNING:
+    if len(curve.runs) < LEARNING:
         return None
     ids, scale, width, stretches = curve.runs["id"], curve.scale, _WIDTH * noise_of(curve).sd, []
     for begin, end, level in levels_of(curve):
@@ -57,7 +58,7 @@ def changes_of(curve: Curve) -> Iterator[Change]:
     ids, scale, metric = curve.runs["id"], curve.scale, curve.check.metric.name
     levels = levels_of(curve)
     ending, beginning = {end: level for _, end, level in levels}, {begin: level for begin, _, level in levels}
-    for shift in curve.followed.shifts if curve.followed else ():
+    for shift in curve.levels.shifts:
         before, after = shift.before, shift.after
         if shift.begin not in curve.seams and shift.begin in ending and shift.begin in beginning:
             before, after = scale.costs([ending[shift.begin], beginning[shift.begin]]).tolist()
@@ -75,6 +76,6 @@ def changes_of(curve: Curve) -> Iterator[Change]:
 
 def chance_of(curve: Curve) -> float | None:
     """The share by which two of its runs can differ through noise alone, as `compare` reckons it."""
-    if curve.followed is None or curve.scale.unit is not None or len(curve.runs) < LEARNING:
+    if curve.scale.unit is not None or len(curve.runs) < LEARNING:
         return None
     return math.expm1(min(estimate([0], [0], noise_of(curve)).radius, 100))

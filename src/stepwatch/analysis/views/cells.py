@@ -71,9 +71,10 @@ class Source:
         self.keys = {key: "" if value is None else str(value) for key, value in named.items()}
         self._run_keys = {key: values for key, values in run_keys.items() if not self.keys.get(key)}
         self._levels = Levels(runs, suite.curves[subject], self.metrics)
-        self._hits = [pair for pair in suite.hits.get(runs.key, ()) if pair[0].kind == "regression"]
+        self._hits = [
+            each for each in suite.hits.get(subject.history.key, ()) if each.incident.kind == "regression"
+        ]
         self._good, self._telling = runs["outcome"] == "ok", ~is_among(runs["outcome"], NOT_ITS_FAULT)
-        self._by_hand = np.array([each in suite.hand_runs for each in runs["id"]], bool)
         self._on_slow_hosts = list(_on_slow_hosts(runs, suite))
         self._offsets = _host_offsets(runs, suite)
         self._figures: dict[tuple[str, ...], dict[str, Figure]] = {}
@@ -99,8 +100,6 @@ class Source:
                 yield self._cell(alike, self.keys | own, until)
 
     def _cell(self, runs: Mask, keys: Mapping[str, str], until: float) -> Cell:
-        if (usual := runs & ~self._by_hand).any():
-            runs = usual
         newest, times = np.flatnonzero(runs)[-1], self.runs["time"]
         failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
         if not (runs & self._good).any():
@@ -119,7 +118,7 @@ class Source:
             self._figures[ids] = self._with_share(self._for_any_host(self._levels.figures(nights), nights))
         incidents = {
             incident.id: incident
-            for incident, hit in self._hits
+            for incident, hit in ((each.incident, each.hit) for each in self._hits)
             if hit.began.timestamp() <= time
             and hit.opened.timestamp() <= until
             and (hit.closed is None or (hit.state == "fixed" and time < hit.closed.timestamp()))
@@ -154,9 +153,9 @@ class Source:
 
 def _host_offsets(runs: History, suite: JudgedSuite) -> Floats:
     """How much slower than usual each run's hosts are. One that has turned slow is told of apart."""
-    slow = {incident.host for incident in suite.incidents if incident.state != "fixed"}
+    slow = {name for each in suite.incidents if each.state != "fixed" for name in host_names(each.host or "")}
     by_list = {
-        hosts: sum(suite.offsets.get(name, 0.0) for name in host_names(hosts) if name not in slow)
+        hosts: suite.offsets.get(hosts, 0.0) if slow.isdisjoint(host_names(hosts)) else 0.0
         for hosts in set(runs["hosts"])
     }
     return np.array([by_list[hosts] for hosts in runs["hosts"]], np.float64)
@@ -165,8 +164,10 @@ def _host_offsets(runs: History, suite: JudgedSuite) -> Floats:
 def _on_slow_hosts(runs: History, suite: JudgedSuite) -> Iterator[tuple[str, float, Mask]]:
     """Each host that has had an incident, when that opened, and which runs were on it while it was slow."""
     for incident in suite.incidents:
-        if incident.host and incident.state != "invalid":
+        if incident.host and incident.state not in ("invalid", "withdrawn"):
             end = incident.closed.timestamp() if incident.closed and incident.state == "fixed" else np.inf
             lasted = (runs["time"] >= incident.began.timestamp()) & (runs["time"] < end)
-            on_it = np.array([incident.host in host_names(hosts) for hosts in runs["hosts"]], bool)
+            on_it = np.array(
+                [host_names(incident.host)[0] in host_names(hosts) for hosts in runs["hosts"]], bool
+            )
             yield incident.host, incident.opened.timestamp(), lasted & on_it

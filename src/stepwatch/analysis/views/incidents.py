@@ -19,7 +19,9 @@ class Pace:
 
 def pace_of(incidents: Sequence[Incident]) -> Pace:
     """A failure is seen at once and a silence only after a set time, so they tell nothing of detection."""
-    regressions = (each for each in incidents if each.kind == "regression" and each.state != "invalid")
+    regressions = (
+        each for each in incidents if each.kind == "regression" and each.state not in ("invalid", "withdrawn")
+    )
     return Pace(
         _median([each.opened - each.began for each in regressions]),
         _median([each.closed - each.opened for each in incidents if each.closed and each.state == "fixed"]),

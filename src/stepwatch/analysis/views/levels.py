@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from stepwatch.analysis.changes.panel import nights_of
 from stepwatch.analysis.gate.curves import Curve
-from stepwatch.analysis.gate.standing import noise_of, standing_of
+from stepwatch.analysis.gate.standing import noise_of
 from stepwatch.analysis.stats.estimates import LEVEL, Noise
+from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.student import critical
 from stepwatch.model.history import History
 from stepwatch.model.metrics import Metric
@@ -65,9 +65,7 @@ class Levels:
     def __init__(self, runs: History, curves: Sequence[Curve], metrics: Mapping[str, Metric]) -> None:
         self._runs, self._changes = runs, list(_changes(curves))
         self._metrics = [metric for metric in metrics.values() if metric.name in runs.metrics]
-        scatters = {
-            curve.check.name: _scatter(curve) for curve in curves if curve.followed and curve.check.is_main
-        }
+        scatters = {curve.check.name: _scatter(curve) for curve in curves if curve.check.is_main}
         self._scatters = {
             metric.name: scatters.get(SPEED if metric.tells_speed or metric.is_step_time else metric.name)
             for metric in self._metrics
@@ -114,16 +112,16 @@ def _changes(curves: Sequence[Curve]) -> Iterator[tuple[float, float]]:
     for curve in curves:
         times = curve.runs["time"]
         yield from ((times[seam], times[seam]) for seam in curve.seams)
-        for shift in curve.followed.shifts if curve.followed else ():
+        for shift in curve.levels.shifts:
             yield times[shift.begin], times[shift.noticed]
 
 
 def _scatter(curve: Curve) -> _Scatter:
     """One night of repeats does not show how nights differ, so there the assumed noise holds."""
-    now = standing_of(curve)
-    noise = noise_of(curve) if now.nights > 1 else Noise(curve.check.noise, math.inf, "assumed")
+    nights = curve.levels.nights
+    noise = noise_of(curve) if nights[-1] > nights[0] else Noise(curve.check.noise, math.inf, "assumed")
     usual = curve.check.noise if noise.source == "assumed" else noise.sd
-    return _Scatter(noise, _OUTLIER_SDS * usual, curve.scale.unit, now.correlation)
+    return _Scatter(noise, _OUTLIER_SDS * usual, curve.scale.unit, curve.levels.correlation)
 
 
 def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:

@@ -84,7 +84,7 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
 def _residuals(curve: Curve) -> Iterator[tuple[str, float]]:
     """By run id, as differences of logarithms. The level changes where the software did, and not with a host."""
     costs, ids = curve.trace.costs, curve.runs["id"]
-    begins = (shift.begin for shift in curve.followed.shifts) if curve.followed else ()
+    begins = (shift.begin for shift in curve.levels.shifts)
     for begin, end in pairwise(sorted({0, *begins, len(costs)})):
         if end - begin >= _LEAST_RUNS:
             level = np.median(costs[begin:end])
@@ -93,10 +93,14 @@ def _residuals(curve: Curve) -> Iterator[tuple[str, float]]:
 
 def _against_the_others(suite: JudgedSuite) -> dict[str, float]:
     """The gate's offsets have no fixed zero, so each is taken against the median of the rest."""
-    offsets = np.array([*suite.offsets.values()])
+    by_host: dict[str, list[float]] = {}
+    for hosts, offset in suite.offsets.items():
+        for name in host_names(hosts):
+            by_host.setdefault(name, []).append(offset)
+    offsets = np.array([np.mean(own) for own in by_host.values()])
     if len(offsets) < 2:
         return {}
     return {
         name: math.expm1(min(offsets[place] - float(np.median(np.delete(offsets, place))), 100))
-        for place, name in enumerate(suite.offsets)
+        for place, name in enumerate(by_host)
     }

@@ -57,6 +57,7 @@ def command(
     """
     from stepwatch.flows.judge.check import check
     from stepwatch.flows.judge.decide import Triage
+    from stepwatch.flows.judge.record import record_if_allowed
 
     if any((profile, overrides, live_output, budget, dry_run, detach, resume)) and not confirm:
         raise click.UsageError(
@@ -89,6 +90,9 @@ def command(
             return
         found = confirming.confirm(asked, controls)
     else:
-        found = check(words, suite=path, min_change=min_change, workspace=workspace)
+        found = check(
+            words, suite=path, min_change=min_change, workspace=workspace, of_this_commit=reason is None
+        )
+    record_if_allowed(found, workspace)
     warn(found.warnings)
     finish_verdicts(found.verdicts, as_json, ("baseline", "latest"), found)

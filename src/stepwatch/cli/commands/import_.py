@@ -66,6 +66,7 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
       stepwatch import rocm-jax-db --rename gfx942=MI300X
     """
     from stepwatch.exchange.files import Hints
+    from stepwatch.flows.judge.record import record_all
     from stepwatch.flows.read.own_metrics import with_own_metrics
     from stepwatch.flows.transfer.importing import ImportOptions, import_runs
     from stepwatch.model.run import Context, Declared
@@ -86,6 +87,8 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
     )
     imported = import_runs(paths, chosen, workspace, keep_all=as_json)
     _print(imported, as_json)
+    if imported.added:
+        warn(record_all(workspace))
     if imported.problems:
         raise UserError(
             f"{count(len(imported.problems), 'record')} could not be read. Mend and import again."

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stepwatch.cli import experiments, options, suites
-from stepwatch.cli.output import print_json
+from stepwatch.cli.output import print_json, warn
 from stepwatch.cli.results import finish_comparison, finish_runs
 from stepwatch.cli.values import pairs
 
 if TYPE_CHECKING:
+    from stepwatch.flows.execute.run import SuiteResult
     from stepwatch.flows.experiments.ab import AbQuestion
     from stepwatch.flows.experiments.runner import Controls
     from stepwatch.flows.keep.workspace import Workspace
@@ -39,6 +40,11 @@ def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) 
 @options.live_output
 @click.option("--keep-model-dir", is_flag=True, help="Keep each run's work folder.")
 @click.option("--trial", is_flag=True, help="These runs are an experiment, and enter no history.")
+@click.option(
+    "--record",
+    is_flag=True,
+    help="Let these runs count in history although --set changed a setting or a variable.",
+)
 @options.leaving
 @click.option(
     "--ab",
@@ -60,6 +66,7 @@ def command(
     live_output: bool,
     keep_model_dir: bool,
     trial: bool,
+    record: bool,
     dry_run: bool,
     detach: bool,
     resume: bool,
@@ -89,6 +96,10 @@ def command(
     asked = _ab_question(ab, min_change, per_token, profile, resume, chosen)
     if asked and (keep_model_dir or repeat > 1):
         raise click.UsageError("--ab takes --max-pairs, and no --repeat or --keep-model-dir.")
+    if record and (trial or asked):
+        raise click.UsageError(
+            "--record lets runs count in history, which those of --trial and --ab never do."
+        )
     if not asked and (max_pairs or budget or per_token or min_change is not None):
         raise click.UsageError("--max-pairs, --budget, --min-change and --per-token need --ab.")
     if asked:
@@ -102,7 +113,8 @@ def command(
     elif resume and (dry_run or detach):
         raise click.UsageError("--resume waits for jobs that are already planned: no --dry-run or --detach.")
     elif resume:
-        finish_runs(flow.resume(_suite_name(chosen["suite"]), workspace, Display(raw=live_output)), as_json)
+        result = flow.resume(_suite_name(chosen["suite"]), workspace, Display(raw=live_output))
+        _finish(result, chosen["suite"], workspace, as_json)
     else:
         cases = [
             case.changed(profile=profile) if profile else case for case in suites.selected_cases(**chosen)
@@ -112,12 +124,22 @@ def command(
             workspace=workspace,
             keep_work=keep_model_dir,
             trial=flow.MANUAL if trial else None,
+            record=record,
             detach=detach,
         )
         if dry_run:
             experiments.print_dry_run(flow.dry_run(cases, run_options), as_json)
         else:
-            finish_runs(flow.run_cases(cases, run_options, Display(raw=live_output)), as_json)
+            result = flow.run_cases(cases, run_options, Display(raw=live_output))
+            _finish(result, chosen["suite"], workspace, as_json)
+
+
+def _finish(result: "SuiteResult", suite: str | None, workspace: "Workspace", as_json: bool) -> None:
+    if any(run.trial is None for run in result.runs) and not (result.error or result.interrupted):
+        from stepwatch.flows.judge.record import record_all
+
+        warn(record_all(workspace, suites.judged([suite] if suite else [], None)[1]))
+    finish_runs(result, as_json)
 
 
 def _suite_name(suite: str | None) -> str | None:

@@ -35,11 +35,11 @@ def sync(workspace: "Workspace", as_json: bool) -> None:
     Example:
       stepwatch store sync --store mysql://ci@db.example.com/perf
     """
-    from stepwatch.flows.judge import incident_view
+    from stepwatch.flows.judge.record import record_all
     from stepwatch.flows.keep import upkeep
 
     moved = upkeep.sync(workspace)
-    moved.warnings += incident_view.refresh(workspace)
+    moved.warnings += record_all(workspace)
     _report(moved, as_json)
 
 
@@ -56,12 +56,12 @@ def copy(destination: str, selection: tuple[str, ...], workspace: "Workspace", a
       stepwatch store copy postgresql://ci@db.example.com/perf
       stepwatch store copy recent.db since=30d --store mysql://me@db.example.com/perf
     """
-    from stepwatch.flows.judge import incident_view
+    from stepwatch.flows.judge.record import record_all
     from stepwatch.flows.keep import upkeep
     from stepwatch.flows.keep.workspace import Workspace
 
     moved = upkeep.copy(workspace, destination, selection)
-    moved.warnings += incident_view.refresh(Workspace(destination))
+    moved.warnings += record_all(Workspace(destination))
     _report(moved, as_json)
 
 
@@ -104,9 +104,11 @@ def remove(selection: tuple[str, ...], yes: bool, workspace: "Workspace", as_jso
     Example:
       stepwatch store remove gpt3_6b since=7d --yes
     """
+    from stepwatch.flows.judge.record import record_all
     from stepwatch.flows.keep import upkeep
 
     runs = upkeep.remove(workspace, selection, dry_run=not yes)
+    warn(record_all(workspace) if yes else ())
     list_runs(runs, as_json)
     amount = count(len(runs), "run")
     tell(f"Removed {amount}." if yes else f"Nothing was removed. Add --yes to remove {amount}.")

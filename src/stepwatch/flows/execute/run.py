@@ -1,6 +1,5 @@
 """Run cases: plan, launch, read and store."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -38,6 +37,8 @@ class RunOptions:
     workspace: Workspace = field(default_factory=Workspace)
     keep_work: bool = False
     trial: str | None = None
+    record: bool = False
+    """Let the runs count in history although `--set` changed a setting or a variable."""
     detach: bool = False
     """Submit the jobs and return, leaving them to `resume`."""
 
@@ -57,10 +58,16 @@ def launches_of(cases: Sequence[Case], options: RunOptions, builder: Builder) ->
     contexts = {folder: current_context(folder) for folder in {case.folder for case in cases}}
     made = [builder.made_for(case) for case in cases]
     return [
-        launch_of(case, contexts[case.folder], its, trial=options.trial, keep_work=options.keep_work)
+        launch_of(
+            case, contexts[case.folder], its, trial=_trial_of(case, options), keep_work=options.keep_work
+        )
         for _ in range(options.repeat)
         for case, its in zip(cases, made, strict=True)
     ]
+
+
+def _trial_of(case: Case, options: RunOptions) -> str | None:
+    return options.trial or (MANUAL if case.is_by_hand and not options.record else None)
 
 
 @dataclass(frozen=True)
@@ -178,7 +185,7 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
         result.interrupted = bool(interrupt)
     if earlier := set(delivery.added).difference(ids):
         display.say(f"stored {count(len(earlier), 'earlier run')} that had not reached the store")
-    _warn_of_overrides(result.runs, display)
+    _tell_of_trials(result.runs, display)
     if interrupt:
         batch.let_go()
         display.say("interrupted. `stepwatch run --resume` runs the cases that have no result")
@@ -192,15 +199,8 @@ def _carry_out(batch: Batch, workspace: Workspace, display: Display) -> SuiteRes
     return result
 
 
-def _warn_of_overrides(runs: Sequence[Run], display: Display) -> None:
-    """A hand run with other settings would otherwise move a baseline in silence."""
-    by_hand = [run for run in runs if run.trial is None and run.control.overridden]
-    if by_hand:
-        ids = [run.id for run in by_hand]
-        keys = dict.fromkeys(key for run in by_hand for key in run.control.overridden)
-        undo = ["stepwatch", "invalidate", *ids, "--reason", f"hand run with --set {', '.join(keys)}"]
-        these, them = ("this run counts", "it") if len(ids) == 1 else ("these runs count", "them")
-        display.say(
-            f"{these} in the history, though --set changed {', '.join(keys)}; --trial avoids that. "
-            f"To set {them} aside: {shlex.join(undo)}"
-        )
+def _tell_of_trials(runs: Sequence[Run], display: Display) -> None:
+    by_hand = [run for run in runs if run.trial == MANUAL and run.control.overridden]
+    if keys := dict.fromkeys(key for run in by_hand for key in run.control.overridden):
+        these = "this run is a trial, and enters" if len(by_hand) == 1 else "these runs are trials, and enter"
+        display.say(f"--set changed {', '.join(keys)}, so {these} no history; --record would let it count")

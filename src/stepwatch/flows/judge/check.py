@@ -1,15 +1,16 @@
 """The gate: the verdicts and the incidents of the selected series."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from stepwatch import rundir
 from stepwatch.analysis.gate.proposals import LEVEL
+from stepwatch.analysis.gate.silences import stopped_at
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.analysis.gate.suites import JudgedSuite, judge_suites
+from stepwatch.analysis.gate.suites import Gate, JudgedSuite
 from stepwatch.analysis.gate.verdicts import VerdictMaker
 from stepwatch.errors import UserError
 from stepwatch.flows.judge import warnings
@@ -18,12 +19,15 @@ from stepwatch.flows.judge.loading import LoadedSuite, Loader, asked_branch
 from stepwatch.flows.judge.profiles import explained, sides_of
 from stepwatch.flows.keep import decisions as kept
 from stepwatch.flows.keep.workspace import Workspace, why_none
-from stepwatch.model.decision import Decision, set_aside
-from stepwatch.model.incident import Hit, Incident
-from stepwatch.model.run import Note
+from stepwatch.model.decision import Decision, muted, set_aside
+from stepwatch.model.incident import KINDS, Event, Hit, Incident
+from stepwatch.model.record import incidents_in
+from stepwatch.model.run import Context, Note
 from stepwatch.model.series import Identity, differences
+from stepwatch.model.times import moment
 from stepwatch.model.verdict import Verdict, rank
-from stepwatch.store.history import newest_time
+from stepwatch.store.history import has_runs_of, newest_time
+from stepwatch.store.record import newest_checkpoint, read_events
 from stepwatch.store.selection import Selection
 from stepwatch.store.store import Store
 from stepwatch.suite.policies import Policies
@@ -45,25 +49,57 @@ class JudgedSeries:
     verdict: Verdict
     subject: Subject
     suite: JudgedSuite
-    distinctions: Mapping[str, Any]
-    """What tells it from the other series of its name."""
     first_sign: bool
     """Whether its verdict rests on a single run or a first sign."""
+    is_missing: bool
+    """Whether it has stopped running, and no incident says so."""
+    stopped: float | None
+    """The time of its suite's last run, if that is long ago."""
+    distinctions: Mapping[str, Any] = field(default_factory=dict)
+    """What tells it from the other series of its name."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Checked:
     """What the gate found."""
 
-    series: Mapping[str, JudgedSeries]
+    series: Mapping[str, JudgedSeries] = field(default_factory=dict)
     """By `Verdict.series`, worst first."""
-    incidents: Sequence[Incident]
+    incidents: Sequence[Incident] = ()
     """All that the selected series have had on the branches that were judged, oldest first."""
-    warnings: Sequence[Note]
-    suites: Sequence[tuple[LoadedSuite, JudgedSuite]]
-    decisions: Sequence[Decision]
-    as_of: datetime | None
+    warnings: Sequence[Note] = ()
+    suites: Sequence[tuple[LoadedSuite, JudgedSuite]] = ()
+    decisions: Sequence[Decision] = ()
+    as_of: datetime | None = None
     """The time up to which runs and decisions count, if one was selected."""
+    events: Sequence[Event] = ()
+    """Those that the record lacks."""
+    known_events: int = 0
+    """How many it had."""
+    is_usual: bool = True
+    """Whether it was judged as of today, and by the suite's own settings."""
+    suite_name: str | None = None
+    """Of the suite file, if there was one."""
+    store_format: int = 0
+
+    @property
+    def on_record(self) -> list[Incident]:
+        """Its incidents as the branch that raised each has them, without any that has an event yet to be recorded."""
+        wanted = {each.id for each in self.incidents} - {event.about.id for event in self.events}
+        own = (each for _, suite in self.suites for each in suite.incidents if suite.scope.holds(each))
+        return sorted((each for each in own if each.id in wanted), key=lambda each: (each.opened, each.id))
+
+    def home_of(self, incident: Incident) -> JudgedSuite:
+        """The suite on the branch that raised it, if that was judged; or else one that has inherited it."""
+        having = [
+            suite for _, suite in self.suites if any(each.id == incident.id for each in suite.incidents)
+        ]
+        return next((suite for suite in having if suite.scope.holds(incident)), having[0])
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether a whole suite has had no run for so long that its verdicts say nothing of today."""
+        return any(each.stopped and each.is_missing for each in self.series.values())
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -91,51 +127,114 @@ def check(
     workspace: Workspace,
     with_history: bool = False,
     every_branch: bool = False,
+    every_run: bool = False,
+    of_this_commit: bool = False,
+    of_today: bool = False,
 ) -> Checked:
     """Judge the selected series. Nothing is written.
 
-    `with_history` follows every figure, and reads the profiles of closed incidents too, as the dashboard needs.
+    `every_run` reads the older runs too, and `with_history` also the profiles of closed incidents, as the dashboard
+    needs. With `of_today`, a selected date does not count.
     With `every_branch`, the incidents are those of all branches, unless one is selected.
+    With `of_this_commit`, it is an error if this CI job's commit has no run.
     """
     selection, here = workspace.selection(*words), workspace.context
+    selection = replace(selection, until=None) if of_today else selection
     now = min(selection.until or rundir.now(), _LAST_TIME).timestamp()
     every_branch = every_branch and "branch" not in selection.wanted
     with workspace.open_store() as store:
+        # The record is read first, so that the runs and decisions hold all that it rests on.
+        events, checkpoint = read_events(store), None if selection.until else newest_checkpoint(store)
+        record = incidents_in(_up_to(events, selection.until))
         archive, decisions = StoreArchive(store), kept.known(store, workspace)
         policies = Policies.at(suite, min_change)
-        loader = Loader(store, archive, selection, policies, set_aside(decisions))
-        decisions = [each for each in decisions if selection.until is None or each.counts_from <= now]
-        branch, histories = asked_branch(store, selection, here), loader.histories()
-        in_ci = bool(here.run_id or here.base_branch)
-        loaded = list(loader.suites(histories, branch, in_ci=in_ci, every_branch=every_branch))
+        loader = Loader(store, archive, selection, policies, set_aside(decisions), checkpoint)
+        decisions = [
+            each for each in decisions if selection.until is None or each.counts_from <= now or each.runs
+        ]
+        branch = asked_branch(store, selection, here)
+        histories = loader.histories(
+            None if with_history or every_run or "branch" in selection.wanted else record.values()
+        )
+        loaded = list(
+            loader.suites(
+                histories, branch, in_ci=bool(here.run_id or here.base_branch), every_branch=every_branch
+            )
+        )
         has_verdict = any(_is_recent(subject, selection) for each in loaded for subject in each.asked)
         if not (has_verdict or (every_branch and any(each.selected for each in loaded))):
             raise NothingToJudge(_why_nothing(store, selection))
-        judged = judge_suites([each.subjects for each in loaded], archive, decisions, now, with_history)
-        suites = list(zip(loaded, judged, strict=True))
-        cases = sum(len(each.asked) for each in loaded)
+        if of_this_commit and not (selection.until or "branch" in selection.wanted):
+            _require_own_runs(store, here, loaded)
+        gate = Gate(record, decisions, archive, now)
+        suites = list(zip(loaded, gate.judge([each.scope for each in loaded]), strict=True))
+        suites = suites if branch or every_branch else _where_they_fail(suites)
+        level = LEVEL / max(sum(len(each.asked) for each, _ in suites), 1)
         store_time = min(newest_time(store, selection.until), now)
-        maker = VerdictMaker(archive, decisions, now, store_time, proposal_level=LEVEL / max(cases, 1))
-        series = [each for pair in suites for each in _verdicts(*pair, maker, selection)]
-        incidents = _incidents(suites, selection, every_branch)
+        maker = VerdictMaker(archive, gate.decided, muted(decisions, moment(now)), store_time, level)
+        series = [each for pair in suites for each in _verdicts(*pair, maker, selection, now)]
         incidents = [
             _with_profiles(each, store) if with_history or each.state == "open" else each
-            for each in incidents
+            for each in _incidents(suites, selection, every_branch)
         ]
         series = sorted(
             _told_apart(_with_incidents(series, incidents, store)), key=lambda each: rank(each.verdict)
         )
-        notes = warnings.of_check(suites, incidents, branch, now, store, workspace)
-        if policies.suite:
-            notes = [*policies.suite.document.notes, *notes]
+        stopped = {
+            each.suite.scope.suite: each.stopped for each in series if each.stopped and each.is_missing
+        }
+        notes = warnings.of_check(loaded, stopped, branch, now, store, workspace)
     return Checked(
-        {str(each.verdict.series): each for each in series},
-        incidents,
-        notes,
-        suites,
-        decisions,
-        selection.until,
+        series={str(each.verdict.series): each for each in series},
+        incidents=incidents,
+        warnings=[*(policies.suite.document.notes if policies.suite else ()), *notes],
+        suites=suites,
+        decisions=decisions,
+        as_of=selection.until,
+        events=[event for _, judged in suites for event in judged.events],
+        known_events=len(events),
+        is_usual=selection.until is None and min_change is None,
+        suite_name=policies.suite.name if policies.suite else None,
+        store_format=store.format,
     )
+
+
+def _up_to(events: Sequence[Event], until: datetime | None) -> list[Event]:
+    """Of each incident, its events before the first that came later."""
+    later = [event for event in events if until and event.time > until]
+    ends = {event.about.id: event.number for event in sorted(later, key=lambda event: -event.number)}
+    return [event for event in events if event.number < ends.get(event.about.id, len(events))]
+
+
+def _require_own_runs(store: Store, here: Context, loaded: Sequence[LoadedSuite]) -> None:
+    """A store that CI fills must not pass a commit on the runs of the one before it."""
+    is_filled_by_ci = any(subject.newest.context.run_id for each in loaded for subject in each.asked)
+    is_due = here.base_branch and not any(each.scope.base_branch for each in loaded)
+    if is_due or (here.run_id and is_filled_by_ci and not has_runs_of(store, here.commit, here.run_id)):
+        which = "pull request" if here.base_branch else f"commit ({(here.commit or 'unknown')[:12]})"
+        raise NothingToJudge(
+            f"{store.name} has no run of this {which}, so nothing can be said of it. Run or import its benchmarks "
+            "first. To judge the newest stored runs, give branch=NAME."
+        )
+
+
+def _where_they_fail(
+    suites: Sequence[tuple[LoadedSuite, JudgedSuite]],
+) -> list[tuple[LoadedSuite, JudgedSuite]]:
+    """With no branch to go by, a case is judged on an active branch where it fails, the busiest first."""
+    if any(loaded.scope.base_branch for loaded, _ in suites):
+        return list(suites)
+    failing: dict[str, Subject] = {}
+    for loaded, judged in suites:
+        for subject in loaded.selected:
+            if any(each.hit.fails for each in judged.hits_of(subject)):
+                failing.setdefault(subject.history.key, subject)
+
+    def asked(loaded: LoadedSuite) -> list[Subject]:
+        usual = [each for each in loaded.asked if each.history.key not in failing]
+        return [*usual, *(each for each in loaded.selected if failing.get(each.history.key) is each)]
+
+    return [(replace(loaded, asked=asked(loaded)), judged) for loaded, judged in suites]
 
 
 def _why_nothing(store: Store, selection: Selection) -> str:
@@ -152,30 +251,30 @@ def _is_recent(subject: Subject, selection: Selection) -> bool:
 
 
 def _verdicts(
-    loaded: LoadedSuite, suite: JudgedSuite, maker: VerdictMaker, selection: Selection
+    loaded: LoadedSuite, suite: JudgedSuite, maker: VerdictMaker, selection: Selection, now: float
 ) -> Iterator[JudgedSeries]:
+    stopped = stopped_at(suite.subjects, now) if loaded.asked else None
     for subject in loaded.asked:
-        is_base_only = loaded.branch[1] and subject.line.proposed is None
+        is_base_only = suite.scope.base_branch and subject.line.proposed is None
         if _is_recent(subject, selection) and not is_base_only and maker.is_current(subject, suite):
-            verdict, first_sign = maker.verdict(subject, suite)
-            yield JudgedSeries(verdict, subject, suite, {}, first_sign)
+            made = maker.verdict(subject, suite, stopped)
+            yield JudgedSeries(made.verdict, subject, suite, made.first_sign, made.is_missing, stopped)
 
 
 def _incidents(
     suites: Sequence[tuple[LoadedSuite, JudgedSuite]], selection: Selection, every_branch: bool
 ) -> list[Incident]:
-    """A branch inherits the incidents of the one that it began from. Each is listed once, as the first shows it."""
+    """Each is listed once. One that a branch has inherited is shown as it stands there only where that is asked for."""
     found: dict[str, Incident] = {}
     for loaded, judged in suites:
-        if loaded.branch[1]:  # a pull request has no history, and so no incident
-            continue
         keys = {subject.history.key for subject in (loaded.selected if every_branch else loaded.asked)}
+        is_whole = keys and len(keys) == len(judged.subjects)
         for incident in judged.incidents:
             is_recent = (
                 selection.since is None or incident.closed is None or incident.closed >= selection.since
             )
-            is_own = not every_branch or loaded.is_trunk or incident.branch == loaded.branch[0]
-            if is_recent and is_own and any(hit.series in keys for hit in incident.hits):
+            is_selected = is_whole or any(hit.series in keys for hit in incident.hits)
+            if is_recent and is_selected and (not every_branch or judged.scope.holds(incident)):
                 found.setdefault(incident.id, incident)
     return sorted(found.values(), key=lambda incident: (incident.opened, incident.id))
 
@@ -213,7 +312,7 @@ def _with_incidents(
 ) -> Iterator[JudgedSeries]:
     """With the number of its first open incident, and the profiles of its change."""
     still_open = sorted(
-        (each for each in incidents if each.state == "open" and each.kind != "machine"),
+        (each for each in incidents if each.state == "open" and KINDS[each.kind].fails),
         key=lambda each: each.began,
     )
     numbers = {incident.id: number for number, incident in enumerate(still_open, 1)}

@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.analysis.changes.follow import follow
-from stepwatch.analysis.gate.curves import curves_of
+from stepwatch.analysis.gate.curves import curves_of, each_by_itself
 from stepwatch.analysis.gate.lines import joined, line_of, newest_branch
-from stepwatch.analysis.gate.standing import LEARNING, noise_of
+from stepwatch.analysis.gate.standing import noise_of
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.stats.estimates import LEVEL, Noise
 from stepwatch.analysis.verdicts.comparison import compare_runs
@@ -20,6 +19,7 @@ from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
 from stepwatch.flows.read.analyze import analyze
 from stepwatch.model.decision import set_aside
+from stepwatch.model.policy import LEARNING
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Control, Declared, Note, RunInfo
 from stepwatch.model.series import HARDWARE, WORKLOAD, case_of, differences, identity
@@ -207,8 +207,8 @@ def _history_noises(
                 found = curves_of(Subject(line, run, policies.of_log(run)))
                 curves += [(i, curve) for curve in found if len(curve.runs) >= LEARNING]
     noises: list[dict[str, Noise]] = [{} for _ in runs]
-    for (i, curve), suite in zip(curves, follow([[curve.trace] for _, curve in curves]), strict=True):
-        curve.followed = suite.series[0]
+    followed = each_by_itself([curve for _, curve in curves])
+    for i, curve in curves:
         if curve.scale.unit is None and curve.check.name != "stalls":
-            noises[i][curve.check.name] = noise_of(curve)
+            noises[i][curve.check.name] = noise_of(followed.get(curve, curve))
     return noises

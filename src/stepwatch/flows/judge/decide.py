@@ -1,6 +1,6 @@
 """What people say of incidents, runs and cases."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -9,14 +9,15 @@ from typing import Any
 
 from stepwatch import rundir
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.errors import UserError, did_you_mean
-from stepwatch.flows.judge import incident_view
-from stepwatch.flows.judge.check import Checked, check
+from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.errors import ServiceError, UserError, did_you_mean
+from stepwatch.flows.judge.check import Checked, JudgedSeries, check
+from stepwatch.flows.judge.record import record_all, recorded
 from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.decision import Action, Decision, Mark, muted, set_aside
 from stepwatch.model.durations import seconds_in
-from stepwatch.model.incident import Hit, Incident
+from stepwatch.model.incident import KINDS, Hit, Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.verdict import Verdict
 from stepwatch.store.selection import parse
@@ -33,16 +34,13 @@ class Triage:
     suite: Path | None = None
     min_change: float | None = None
 
-    def judged(
-        self, words: Sequence[str] = (), *, every_branch: bool = True, with_history: bool = False
-    ) -> Checked:
+    def judged(self, words: Sequence[str] = (), *, every_branch: bool = True) -> Checked:
         return check(
             words,
             suite=self.suite,
             min_change=self.min_change,
             workspace=self.workspace,
             every_branch=every_branch,
-            with_history=with_history,
         )
 
     def incidents(self, words: Sequence[str], texts: Mapping[Action, str]) -> list[Incident]:
@@ -52,40 +50,29 @@ class Triage:
         checked, chosen = self._chosen(words, closed="reopen" in texts)
         if not texts:
             return chosen
-        subjects = _subjects(checked)
         made = []
         for incident in chosen:
             for action, text in texts.items():
                 _refuse_pointless(incident, action)
-                marks = tuple(_marks(incident, incident.hits, subjects))
-                made.append(self._decision(action, text, incident=incident.id, marks=marks))
-        decisions.record(made, self.workspace)
-        ids, after = {incident.id for incident in chosen}, self.judged()
-        incident_view.update(after, self.workspace)
-        return [incident for incident in after.incidents if incident.id in ids]
+                made.append(self._on(incident, incident.hits, action, text, checked.home_of(incident)))
+        ids = {incident.id for incident in chosen}
+        return [incident for incident in self._keep(made, checked).incidents if incident.id in ids]
 
     def accept(self, words: Sequence[str], reason: str) -> list[Verdict]:
         """Accept all that is open in the selected series, limits aside. Returns their verdicts from before."""
         _require_text("accept", reason)
         checked = self.judged(words, every_branch=False)
-        made, accepted = [], set[str | None]()
-        for incident in checked.open_incidents:
+        made = []
+        for incident in filter(lambda each: KINDS[each.kind].fails, checked.open_incidents):
             hits = [hit for hit in incident.hits if hit.state == "open" and hit.finding.check != "limits"]
-            chosen = [hit for hit in hits if hit.series in checked.series]
-            if chosen and incident.kind != "machine":
-                # A branch inherits incidents. What is accepted on it stays open where it was raised.
-                judged = {(incident.id, hit.series): checked.series[hit.series].subject for hit in chosen}
-                branches = {subject.newest.context.branch for subject in judged.values()}
-                is_own = incident.branch is None or branches <= {None, incident.branch}
-                whole = incident.id if is_own and len(chosen) == len(hits) else None
-                marks = tuple(_marks(incident, chosen, judged))
-                made.append(self._decision("accept", reason, incident=whole, marks=marks))
-                accepted |= {hit.series for hit in chosen}
-        for key, each in checked.series.items():
-            if marks := tuple(_marks_without_incident(each.verdict, each.subject)):
+            if hits := [hit for hit in hits if hit.series in checked.series]:
+                made.append(self._on(incident, hits, "accept", reason, checked.series[hits[0].series].suite))
+        for each in checked.series.values():
+            if marks := tuple(_marks_without_incident(each)):
                 made.append(self._decision("accept", reason, marks=marks))
-                accepted.add(key)
-        self._keep(made)
+        if made:
+            self._keep(made, checked)
+        accepted = {mark.series for decision in made for mark in decision.marks}
         return [verdict for verdict in checked.verdicts if verdict.series in accepted]
 
     def invalidate(self, words: Sequence[str], reason: str, *, undo: bool = False) -> list[RunInfo]:
@@ -96,7 +83,10 @@ class Triage:
             aside = set_aside(decisions.known(store, self.workspace))
         decision = self._decision("restore" if undo else "invalidate", reason)
         changed = [run for run in runs if (run.id in aside) == undo]
-        self._keep([replace(decision, runs=tuple(run.id for run in changed))] if changed else [])
+        if changed:
+            record_all(self.workspace, self.suite)
+            decisions.record([replace(decision, runs=tuple(run.id for run in changed))], self.workspace)
+            record_all(self.workspace, self.suite)
         return changed
 
     def mute(self, words: Sequence[str], until: datetime | None, reason: str) -> list[Verdict]:
@@ -120,7 +110,8 @@ class Triage:
             if until
             else keys & muted(checked.decisions, rundir.now()).keys()
         )
-        self._keep([replace(decision, series=tuple(sorted(keys)))] if keys else [])
+        if keys:
+            self._keep([replace(decision, series=tuple(sorted(keys)))], checked)
         return [each.verdict for each in chosen]
 
     def _chosen(self, words: Sequence[str], closed: bool) -> tuple[Checked, list[Incident]]:
@@ -153,10 +144,27 @@ class Triage:
         _require_text(action, text)
         return decisions.made(action, text, self.workspace, **about)
 
-    def _keep(self, made: Sequence[Decision]) -> None:
-        if made:
-            decisions.record(made, self.workspace)
-            incident_view.refresh(self.workspace, self.suite)
+    def _on(
+        self, incident: Incident, hits: Sequence[Hit], action: Action, text: str, suite: JudgedSuite
+    ) -> Decision:
+        """A decision on some hits, as they stand. What is said on a branch that inherited them holds only there."""
+        subjects = {subject.history.key: subject for subject in suite.subjects}
+        marks = tuple(
+            _mark(each.today, subjects[hit.series])
+            for hit in hits
+            for each in suite.hits.get(hit.series, ())
+            if each.incident.id == incident.id and each.hit.key == hit.key and hit.series in subjects
+        )
+        is_own = suite.scope.holds(incident) or action != "accept"
+        return self._decision(action, text, incident=incident.id if is_own else None, marks=marks)
+
+    def _keep(self, made: Sequence[Decision], seen: Checked) -> Checked:
+        """What its author saw is recorded before a decision, so that its ids are given for good."""
+        ids = {decision.incident for decision in made if decision.incident}
+        with suppress(ServiceError):  # the decision is kept in the home all the same
+            recorded(self.workspace, self.suite, decided_on=ids, judged=seen if seen.is_usual else None)
+        decisions.record(made, self.workspace)
+        return recorded(self.workspace, self.suite, decided_on=ids)
 
 
 def end_of_mute(text: str) -> datetime:
@@ -195,39 +203,34 @@ def said(
     return {action: text for action, text in texts.items() if text is not None}
 
 
-def _subjects(checked: Checked) -> dict[tuple[str, str], Subject]:
-    """By incident id and series."""
-    return {
-        (incident.id, subject.history.key): subject
-        for _, suite in reversed(checked.suites)
-        for subject in suite.subjects
-        for incident, _ in suite.hits.get(subject.history.key, ())
-    }
-
-
-def _marks(
-    incident: Incident, hits: Collection[Hit], subjects: Mapping[tuple[str, str], Subject]
-) -> Iterator[Mark]:
-    for hit in hits:
-        runs = subjects[incident.id, hit.series].history
-        runs = runs if hit.finding.check in ("outcome", "silence") else runs.good()
-        name = incident.host or hit.finding.check
-        opened, began = hit.opened.timestamp(), hit.began.timestamp()
-        yield Mark(hit.series, name, runs["id"][-1], float(runs["time"][-1]), opened, began)
-
-
-def _marks_without_incident(verdict: Verdict, subject: Subject) -> Iterator[Mark]:
-    """What a pull request fails, and a case that is no longer used."""
-    runs = subject.line.judged
-    runs = runs.take(runs["trial"] == "")
-    disused = [
-        finding.check
-        for finding in verdict.findings
-        if any(note.code == "disused" for note in finding.reasons)
-    ]
-    checks = (
-        verdict.failed if subject.line.proposed is not None else [] if "limits" in verdict.failed else disused
+def _mark(hit: Hit, subject: Subject) -> Mark:
+    runs = subject.history if hit.finding.check in ("outcome", "silence") else subject.history.good()
+    return Mark(
+        series=subject.history.key,
+        check=hit.finding.check,
+        run=runs["id"][-1],
+        time=float(runs["time"][-1]),
+        opened=hit.opened.timestamp(),
+        began=hit.began.timestamp(),
+        change=hit.finding.change,
+        cause=hit.cause,
     )
+
+
+def _marks_without_incident(judged: JudgedSeries) -> Iterator[Mark]:
+    """What a pull request or a push to a new branch fails, and a case that is no longer run."""
+    runs = judged.subject.line.judged
+    runs = runs.take(runs["trial"] == "")
+    in_incidents = {
+        each.hit.finding.check for each in judged.suite.hits_of(judged.subject) if each.hit.state == "open"
+    }
+    checks = [check for check in judged.verdict.failed if check not in in_incidents]
+    if (
+        judged.is_missing
+        and "limits" not in judged.verdict.failed
+        and not (judged.stopped and judged.verdict.failed)
+    ):
+        checks.append("silence")
     for name in (each for each in checks if each != "limits" and len(runs)):
         yield Mark(runs.key, name, runs["id"][-1], float(runs["time"][-1]))
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from stepwatch.analysis.changes.detection import Detection, detect
-from stepwatch.analysis.gate.standing import LEARNING
+from stepwatch.analysis.gate.detection import detect
 from stepwatch.errors import UserError
-from stepwatch.model.policy import Policy
+from stepwatch.model.detection import Detection
+from stepwatch.model.policy import LEARNING, Policy
 from stepwatch.model.run import Note
 from stepwatch.readers.documents.spelling import Decimal
 from stepwatch.readers.documents.tables import Table, heading, read_table

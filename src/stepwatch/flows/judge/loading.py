@@ -5,10 +5,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stepwatch.analysis.gate.lines import Line, Renames, branches_of, joined, line_of, newest_branch, trunk_of
+from stepwatch.analysis.gate.labels import continued
+from stepwatch.analysis.gate.lines import (
+    Line,
+    Renames,
+    branches_of,
+    joined,
+    line_of,
+    newest_branch,
+    trunk_of,
+    with_set_aside,
+)
 from stepwatch.analysis.gate.subjects import Archive, Subject
+from stepwatch.analysis.gate.suites import Scope
+from stepwatch.analysis.verdicts.suspects import suspects_of
 from stepwatch.errors import UserError
+from stepwatch.flows.judge.recent import first_times
 from stepwatch.model.history import History
+from stepwatch.model.incident import Incident
+from stepwatch.model.record import Checkpoint
 from stepwatch.model.run import Context
 from stepwatch.model.series import HARDWARE, Identity, case_of
 from stepwatch.store.history import has_runs_on, is_base, read_histories
@@ -30,10 +45,7 @@ _ACTIVE = 3 * 86400
 class LoadedSuite:
     """All of a suite on one branch, since cases that were not selected are evidence too."""
 
-    name: str | None
-    branch: Branch
-    is_trunk: bool
-    subjects: list[Subject]
+    scope: Scope
     selected: list[Subject]
     asked: list[Subject]
     """Those of the selected that get their verdict on this branch."""
@@ -61,9 +73,10 @@ class Loader:
     selection: Selection
     policies: Policies
     set_aside: Collection[str]
+    checkpoint: Checkpoint | None = None
 
-    def histories(self) -> dict[str | None, list[History]]:
-        """By suite: every series of each suite that has a selected one."""
+    def histories(self, record: Collection[Incident] | None) -> dict[str | None, list[History]]:
+        """By suite: every series of each suite that has a selected one. With the record, only the newer runs."""
         series = self.store.series()
         _check_keys(series, self.selection)
         new_names = self._renames_in_suite()
@@ -79,10 +92,16 @@ class Loader:
                 key: identity for key, identity in series.items() if identity["suite"] in (*suites, None)
             }
         until = self.selection.until.timestamp() if self.selection.until else None
-        valid = (each.without(self.set_aside) for each in read_histories(self.store, series, until))
-        histories = list(filter(len, valid))
+        since = (
+            first_times(self.store, series, self.checkpoint, record)
+            if self.checkpoint and record is not None
+            else None
+        )
+        histories = [
+            with_set_aside(each, self.set_aside) for each in read_histories(self.store, series, until, since)
+        ]
         by_suite: dict[str | None, list[History]] = {}
-        for history in joined(histories, self._renames(histories)):
+        for history in continued(joined(histories, self._renames(histories)), self._are_apart):
             by_suite.setdefault(history.identity["suite"], []).append(history)
         return by_suite
 
@@ -94,13 +113,15 @@ class Loader:
         in_ci: bool,
         every_branch: bool,
     ) -> Iterator[LoadedSuite]:
-        """On each branch that is asked for, on its busiest, and on those that a reader may be warned of."""
+        """On its busiest branch, on each that is asked for, and without that on each that is active."""
         identities = self.store.series()
         for name, members in histories.items():
             selected = [
                 each
                 for each in members
-                if any(self._is_selected(key, self._as_known(each, identities[key])) for key in each.keys)
+                if any(
+                    self._is_selected(key, self._as_known(each, key, identities[key])) for key in each.keys
+                )
             ]
             if not selected:
                 continue
@@ -118,7 +139,10 @@ class Loader:
                     subject for subject in chosen if subject.line.judged.key in asked.get(each, ())
                 ]
                 if subjects:
-                    yield LoadedSuite(name, each, each == trunk, subjects, chosen, own_verdict)
+                    recorded_until = self.checkpoint.time if self.checkpoint else -np.inf
+                    yield LoadedSuite(
+                        Scope(name, *each, each == trunk, subjects, recorded_until), chosen, own_verdict
+                    )
 
     def _subjects(self, members: Sequence[History], branch: Branch) -> list[Subject]:
         """A pull request's suite has the series that only its base has run too."""
@@ -150,10 +174,19 @@ class Loader:
         selection = self.selection
         return (not selection.words or selection.names(identity)) and selection.may_hold(key, identity)
 
-    def _as_known(self, history: History, stored: Identity) -> Identity:
-        """A series that was joined to another has that one's identity, and may be asked for by its own name too."""
-        is_named = self.selection.words and not self.selection.names(history.identity)
-        return {**history.identity, "name": stored["name"]} if is_named else history.identity
+    def _as_known(self, history: History, key: str, stored: Identity) -> Identity:
+        """A series that was joined to another has that one's identity, and answers to its own name and labels too."""
+        known = {**history.identity, "labels": history.earlier_labels.get(key, history.identity["labels"])}
+        return (
+            {**known, "name": stored["name"]}
+            if self.selection.words and not self.selection.names(known)
+            else known
+        )
+
+    def _are_apart(self, *ids: str) -> bool:
+        runs = self.archive.infos(ids)
+        commits, jobs = {suspects_of(run).get("commit") for run in runs}, {run.context.run_id for run in runs}
+        return len(commits - {None}) > 1 or len(jobs - {None}) > 1
 
     def _renames(self, histories: Sequence[History]) -> Renames:
         """From the suite file, and from what the newest run of each series was launched with."""

@@ -1,21 +1,17 @@
-"""What a reader of the verdicts must know besides. A warning changes no verdict and no exit status."""
+"""What a reader of the verdicts must know besides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stepwatch import rundir
-from stepwatch.analysis.gate.silences import stale_after
-from stepwatch.analysis.gate.subjects import day, moment
-from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.loading import Branch, LoadedSuite
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.incident import Incident
 from stepwatch.model.run import Note
+from stepwatch.model.times import day, moment
 from stepwatch.model.verdict import Stale
-from stepwatch.reports.incidents import headline
 from stepwatch.store.store import Store
 from stepwatch.text import count, natural_order, some
 
@@ -23,18 +19,20 @@ if TYPE_CHECKING:
     from stepwatch.flows.execute.batches import Batch
 
 _AHEAD = 86400
-_Suites = Sequence[tuple[LoadedSuite, JudgedSuite]]
 
 
 def of_check(
-    suites: _Suites,
-    incidents: Sequence[Incident],
+    suites: Sequence[LoadedSuite],
+    stopped: Mapping[str | None, float],
     branch: Branch | None,
     now: float,
     store: Store,
     workspace: Workspace,
 ) -> list[Note]:
-    notes = [*_of_branches(suites, incidents, branch, workspace), *_of_dates(suites, now)]
+    """`stopped` has the time of the last run of each suite that has had none for long."""
+    notes = [*(() if branch else _of_pull_requests(suites)), *_of_the_future(suites, now)]
+    if stopped:
+        notes.append(_stale(sorted(stopped.items(), key=lambda each: natural_order(each[0] or "")), now))
     if owed := store.missing(outbox.owed(workspace)):
         message = (
             f"the store lacks {count(len(owed), 'run')} of this machine; `stepwatch store sync` delivers them"
@@ -59,69 +57,36 @@ def unfinished_batches() -> "list[Batch]":
     return []
 
 
-def _of_branches(
-    suites: _Suites, incidents: Sequence[Incident], branch: Branch | None, workspace: Workspace
-) -> Iterator[Note]:
-    told = {incident.id for incident in incidents if incident.state == "open"}
-    for loaded, judged in suites:
-        own, base = loaded.branch
-        if base and branch is None and loaded.asked:
-            message = (
-                f"the newest runs are of the pull request from {own}, so that is judged; "
-                f"for its base, give branch={base}"
-            )
-            yield Note("pull-request", message)
-        elsewhere = {subject.history.key for subject in loaded.selected} - {
-            each.history.key for each in loaded.asked
-        }
-        for incident in judged.incidents if own and not base else ():
-            is_own = loaded.is_trunk or incident.branch == own
-            is_hidden = incident.id not in told and any(hit.series in elsewhere for hit in incident.hits)
-            if incident.fails and is_own and is_hidden:
-                told.add(incident.id)
-                message = (
-                    f"the branch {own} is not judged here, and has the open incident {incident.id}: "
-                    f"{headline(incident)}; give branch={own}"
-                )
-                yield Note("other-branch", message)
-    if workspace.context.base_branch and branch is None:
-        yield Note("no-own-runs", "this pull request has no stored run, so the verdicts say nothing about it")
-
-
-def _of_dates(suites: _Suites, now: float) -> Iterator[Note]:
-    """One warning of each kind, however many suites it is about."""
-    ahead, stopped = [], []
-    for loaded, _ in suites:
-        if not loaded.asked:
-            continue
-        times = max((subject.line.judged["time"] for subject in loaded.subjects), key=lambda each: each[-1])
-        if times[-1] - now > _AHEAD:
-            ahead.append(times[-1])
-        if now - times[-1] > stale_after(times):
-            stopped.append((loaded.name, float(times[-1])))
-    if ahead:
+def _of_pull_requests(suites: Sequence[LoadedSuite]) -> Iterator[Note]:
+    for scope in (each.scope for each in suites if each.scope.base_branch and each.asked):
         message = (
-            f"a run is dated {day(max(ahead))}, in the future, and hides those made before then; "
+            f"the newest runs are of the pull request from {scope.branch}, so that is judged; "
+            f"for its base, give branch={scope.base_branch}"
+        )
+        yield Note("pull-request", message)
+
+
+def _of_the_future(suites: Sequence[LoadedSuite], now: float) -> Iterator[Note]:
+    newest = max((subject.line.judged["time"][-1] for each in suites for subject in each.asked), default=now)
+    if newest - now > _AHEAD:
+        message = (
+            f"a run is dated {day(newest)}, in the future, and hides those made before then; "
             "`stepwatch runs` lists it and `stepwatch store remove` removes it"
         )
         yield Note("future", message)
-    if stopped:
-        yield _stale(sorted(stopped, key=lambda each: natural_order(each[0] or "")), now)
 
 
 def _stale(stopped: Sequence[tuple[str | None, float]], now: float) -> Stale:
     """Of suites with the time of their newest run."""
     name, newest = stopped[0]
+    advice = "to judge as of then, give until=DATE; what was retired can be accepted"
     if len(stopped) == 1:
         which = f"of {name} " if name else ""
-        message = (
-            f"the newest run {which}is from {day(newest)}; `silence` in the suite's checks makes that fail"
-        )
+        message = f"the newest run {which}is from {day(newest)}"
     else:
         names = some(suite or "(no suite)" for suite, _ in stopped)
         last = day(max(time for _, time in stopped))
-        message = (
-            f"{count(len(stopped), 'suite')} have had no run since {last} or earlier: {names}; "
-            "`silence` in a suite's checks makes that fail"
-        )
-    return Stale("stale", message, name, moment(newest), moment(now) - moment(newest), len(stopped) - 1)
+        message = f"{count(len(stopped), 'suite')} have had no run since {last} or earlier: {names}"
+    return Stale(
+        "stale", f"{message}; {advice}", name, moment(newest), moment(now) - moment(newest), len(stopped) - 1
+    )

@@ -7,7 +7,6 @@ from stepwatch import rundir
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.keep import decisions, post_files
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.publish.posts import scope_of, vanished
 from stepwatch.model.incident import Incident
 from stepwatch.reports.ci.markdown import incident_markdown
 from stepwatch.reports.incidents import headline
@@ -43,7 +42,7 @@ def keep_issues(checked: Checked, workspace: Workspace) -> int:
                 return existing.get(incident)
             return web.with_retries(lambda: issues.numbered(numbers[incident]))
 
-        for incident in checked.incidents:
+        for incident in checked.on_record:
             if issue := issue_of(incident.id):
                 touched += _update(issues, issue, _wanted(incident))
             elif incident.state == "open" and not incident.muted_until and incident.id not in numbers:
@@ -51,9 +50,6 @@ def keep_issues(checked: Checked, workspace: Workspace) -> int:
                 touched += issue is not None
             if issue and incident.id not in numbers:
                 _record(issue, incident, channel, store, workspace)
-        for post in vanished(posts, checked):
-            if issue := issue_of(post.incident):
-                touched += _update(issues, issue, replace(issue, closed_as=issue.closed_as or "not_planned"))
     return touched
 
 
@@ -108,8 +104,7 @@ def _open(issues: Issues, incident: Incident, right: Post, store: Store) -> Issu
 
 def _record(issue: Issue, incident: Incident, channel: str, store: Store, workspace: Workspace) -> None:
     """The issue becomes the ticket of an incident that has none."""
-    scope = scope_of(incident.suite, incident.branch)
-    opened = Post(channel, incident.id, f"{_OPENED}{issue.number}", scope, headline(incident))
+    opened = Post(channel, incident.id, f"{_OPENED}{issue.number}")
     if claim(store, [opened]) and not incident.ticket:
         link = decisions.made("ticket", issue.address, workspace, incident=incident.id)
         decisions.record([replace(link, who="stepwatch")], workspace)

@@ -1,4 +1,4 @@
-"""Each event of an incident goes once to a Slack-compatible webhook: it opens, worsens, changes its cause, closes.
+"""Each event of the record that is news goes once to a Slack-compatible webhook.
 
 The store decides who posts: an event is claimed there first, and the claim is given back where the post is known
 not to have arrived.
@@ -6,28 +6,25 @@ not to have arrived.
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.analysis.gate.incidents import mute_of
-from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.gate.decided import mute_of
 from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.warnings import unfinished_batches
 from stepwatch.flows.keep import post_files
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.publish.posts import scope_of, vanished
-from stepwatch.model.decision import Decision, muted
-from stepwatch.model.history import History
-from stepwatch.model.incident import Incident
+from stepwatch.model.decision import muted
+from stepwatch.model.incident import Event, Incident
+from stepwatch.model.record import incident_of, with_decisions
 from stepwatch.reports.ci.alerts import chat_message, incident_lines
-from stepwatch.reports.incidents import headline, how_it_ended, subject_of
+from stepwatch.reports.incidents import how_it_ended, subject_of
 from stepwatch.services import web
 from stepwatch.services.github import job_address
-from stepwatch.store.decisions import Post, claim, read_notices, read_posts, release
+from stepwatch.store.decisions import Post, claim, read_posts, release
 from stepwatch.store.store import Store
 from stepwatch.text import count, printable
 
@@ -52,27 +49,19 @@ def webhook() -> str:
 
 
 def notify(checked: Checked, address: str, workspace: Workspace) -> int:
-    """Post what is new, and return the number of posts. Pull requests have no incidents, and are not posted."""
+    """Post the recorded events that the channel has not had, and return the number of posts."""
     channel = rundir.content_id(address)
-    subjects = {subject.history.key: subject for loaded, _ in checked.suites for subject in loaded.subjects}
-    histories = {key: subject.history for key, subject in subjects.items()}
     with workspace.open_store(write=True) as store:
         _outage_marker(address, workspace).unlink(missing_ok=True)
-        posts, notices = [post for post in read_posts(store) if post.channel == channel], read_notices(store)
         told: dict[str, set[str]] = {}
-        for post in posts:
+        for post in (post for post in read_posts(store) if post.channel == channel):
             told.setdefault(post.incident, set()).add(post.event)
         news = list(_of_dead_drivers(channel))
-        for incident in checked.incidents:
-            if incident.id not in told and (
-                _was_told_by_format_1(incident, histories, address, notices)
-                or _passed_while_muted(incident, subjects, checked.decisions)
-            ):
-                claim(store, _posts(incident, channel, _events(incident, set())))
+        for incident in (each for each in checked.on_record if not each.muted_until):
+            if incident.id in told:
+                news += _since_last_told(incident, channel, told[incident.id])
             else:
-                news += _of_incident(incident, channel, told.get(incident.id, set()), histories)
-        for post in vanished(posts, checked):
-            news += _of_vanished(post, told[post.incident])
+                news += _first_news(incident, channel, checked)
         try:
             return _post_each(news, store, address)
         finally:
@@ -97,62 +86,46 @@ def _outage_marker(address: str, workspace: Workspace) -> Path:
     return workspace.home / "outages" / rundir.content_id(address, workspace.store_key)
 
 
-def _events(incident: Incident, told: set[str]) -> dict[str, str]:
-    """All that has happened to it, each with the words that announce it. A case that joins is no news by itself."""
-    reopened = sum(decision.action == "reopen" for decision in incident.decisions) + _times("gone", told)
-    events = {f"open {reopened}": "reopened: " if reopened else ""}
-    for hit in incident.hits:
-        events[f"check {rundir.content_id(hit.finding.check)}"] = "worse: "
-        events |= {f"step {n}": "worse: " for n in range(2, hit.steps + 1)}
-        if hit.cause:
-            events[f"cause {rundir.content_id(hit.cause)}"] = "another cause: "
-    if incident.closed:
-        events[f"closed {reopened}"] = "closed: "
-    return events
+def _post_of(event: Event, channel: str) -> Post:
+    return Post(channel, event.about.id, str(event.number))
 
 
-def _times(kind: str, events: Iterable[str]) -> int:
-    return sum(event.split()[0] == kind for event in events)
-
-
-def _of_vanished(post: Post, told: set[str]) -> Iterator[_News]:
-    """It is no news if the last that was told of it is an end."""
-    turn = max((int(event.split()[1]) for event in told if event.startswith("open ")), default=0)
-    if not {f"closed {turn}", f"gone {turn}"} & told:
-        why = "The runs that raised it were set aside, or a rerun did not bear it out."
-        yield _News([replace(post, event=f"gone {turn}")], [f"closed: {post.title}", why])
-
-
-def _posts(incident: Incident, channel: str, events: Mapping[str, str]) -> list[Post]:
-    return [
-        Post(channel, incident.id, event, scope_of(incident.suite, incident.branch), headline(incident))
-        for event in events
-    ]
-
-
-def _of_incident(
-    incident: Incident, channel: str, told: set[str], histories: Mapping[str, History]
-) -> Iterator[_News]:
-    new = {event: words for event, words in _events(incident, told).items() if event not in told}
-    if not new or incident.muted_until:
-        return
-    lines, link = incident_lines(incident), job_address()
-    owner = f", owned by {incident.owner}" if incident.owner else ""
-    footer = [f"Incident {incident.id}{owner}", *filter(None, [incident.ticket, link])]
+def _first_news(incident: Incident, channel: str, checked: Checked) -> Iterator[_News]:
+    """One post tells all that has happened so far. Of what is over, only a recent failure is worth one."""
+    posts, lines = [_post_of(event, channel) for event in incident.events], _lines(incident)
     if incident.closed is None:
-        first = next(iter(new))
-        yield _News(_posts(incident, channel, new), [new[first] + lines[0], *lines[1:], *footer])
-    elif told and any(event.startswith("closed") for event in new):
-        closing = dict(reversed(new.items()))
-        yield _News(
-            _posts(incident, channel, closing),
-            [f"closed: {lines[0]}", f"It was {how_it_ended(incident)}", *footer],
+        yield _News(posts, lines)
+    elif incident.kind == "failure" and incident.state == "fixed":
+        keys = {hit.series for hit in incident.hits}
+        subjects = [each for each in checked.home_of(incident).subjects if each.history.key in keys]
+        mutes = muted(checked.decisions, incident.closed)
+        heard = [each.newest.time for each in subjects if not mute_of(each, mutes)]
+        if heard and (max(heard) - incident.opened).total_seconds() <= _WORTH_TELLING:
+            yield _News(posts, [f"{subject_of(incident)} failed, and has passed since", *lines[1:]])
+
+
+def _since_last_told(incident: Incident, channel: str, told: Collection[str]) -> Iterator[_News]:
+    for event in (each for each in incident.events if each.is_news and str(each.number) not in told):
+        then = with_decisions(
+            incident_of(incident.events[: event.number + 1]), incident.decisions, incident.owner
         )
-    elif not told and incident.kind == "failure" and incident.state == "fixed":
-        newest = max(histories[hit.series]["time"][-1] for hit in incident.hits)
-        if newest - incident.opened.timestamp() <= _WORTH_TELLING:
-            passed = f"{subject_of(incident)} failed, and has passed since"
-            yield _News(_posts(incident, channel, new), [passed, *lines[1:], *footer])
+        first, *rest = _lines(then)
+        if event.event in ("closed", "withdrawn"):
+            lines = [f"closed: {first}", f"It was {how_it_ended(then)}", *_footer(then)]
+        elif event.event == "explained":
+            lines = [f"{'explained' if event.culprit else 'another cause'}: {first}", *rest]
+        else:
+            lines = [f"{'reopened' if event.event == 'reopened' else 'worse'}: {first}", *rest]
+        yield _News([_post_of(event, channel)], lines)
+
+
+def _lines(incident: Incident) -> list[str]:
+    return [*incident_lines(incident), *_footer(incident)]
+
+
+def _footer(incident: Incident) -> list[str]:
+    owner = f", owned by {incident.owner}" if incident.owner else ""
+    return [f"Incident {incident.id}{owner}", *filter(None, [incident.ticket, job_address()])]
 
 
 def _of_dead_drivers(channel: str) -> Iterator[_News]:
@@ -168,28 +141,6 @@ def _of_dead_drivers(channel: str) -> Iterator[_News]:
                 [Post(channel, rundir.content_id(batch.id), "driver")],
                 [*lines, *filter(None, [job_address()])],
             )
-
-
-def _passed_while_muted(
-    incident: Incident, subjects: Mapping[str, Subject], decisions: Sequence[Decision]
-) -> bool:
-    if incident.kind != "failure" or incident.closed is None:
-        return False
-    mutes = muted(decisions, incident.closed)
-    return all(mute_of(subjects.get(hit.series), mutes) for hit in incident.hits)
-
-
-def _was_told_by_format_1(
-    incident: Incident, histories: Mapping[str, History], address: str, notices: Mapping[str, float]
-) -> bool:
-    """It recorded, for each case and check, the time of the newest run when it posted."""
-    for hit in incident.hits if notices else ():
-        history, check = histories[hit.series], hit.finding.check
-        for key, topic in product(history.keys, (check, f"{check} again")):
-            posted = notices.get(rundir.content_id(address, history["branch"][-1], key, topic))
-            if posted is not None and posted >= hit.began.timestamp():
-                return True
-    return False
 
 
 def _post_each(news: Sequence[_News], store: Store, address: str) -> int:

@@ -3,11 +3,12 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from stepwatch.errors import ServiceError, StepwatchError
-from stepwatch.flows.judge import incident_view
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
+from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.issues import keep_issues
 from stepwatch.flows.publish.notify import notify, notify_of_outage, webhook
@@ -56,7 +57,7 @@ def report(
         raise
     except NothingToJudge as error:
         # Profiled runs and tunings are never judged, and are worth a site all the same.
-        unjudged = Checked({}, [], [Note("nothing-judged", str(error))], [], [], None)
+        unjudged = Checked(warnings=[Note("nothing-judged", str(error))])
         only_site = wanted == Wanted(html=wanted.html, max_size=wanted.max_size)
         if (
             not only_site
@@ -66,6 +67,11 @@ def report(
         say(_published(dashboard, wanted, say))
         return []
     summary = _summary(checked)
+
+    @cache
+    def on_record() -> Checked:
+        return recorded(workspace, suite, words, judged=checked if checked.is_usual else None)
+
     makers: list[tuple[object, Callable[[], str]]] = [
         (wanted.markdown, lambda: _written(str(wanted.markdown), summary)),
         (wanted.junit, lambda: _written(str(wanted.junit), junit(checked.verdicts, checked.open_incidents))),
@@ -74,9 +80,8 @@ def report(
             lambda: _published(Dashboard(checked, workspace.selection(*words), workspace), wanted, say),
         ),
         (wanted.comment, lambda: _commented(summary, words)),
-        (wanted.notify, lambda: f"Posted {count(notify(checked, webhook(), workspace), 'message')}."),
-        (wanted.issues, lambda: f"Opened or updated {count(keep_issues(checked, workspace), 'issue')}."),
-        (wanted.notify or wanted.issues, lambda: _listed(checked, workspace)),
+        (wanted.notify, lambda: f"Posted {count(notify(on_record(), webhook(), workspace), 'message')}."),
+        (wanted.issues, lambda: f"Opened or updated {count(keep_issues(on_record(), workspace), 'issue')}."),
     ]
     failures = []
     for make in (make for asked, make in makers if asked):
@@ -88,12 +93,6 @@ def report(
     if failures:
         raise type(failures[0])("\n".join(map(str, failures)))
     return checked.verdicts
-
-
-def _listed(checked: Checked, workspace: Workspace) -> str:
-    return " ".join(
-        f"warning: {note.message} [{note.code}]" for note in incident_view.update(checked, workspace)
-    )
 
 
 def _summary(checked: Checked) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from stepwatch import rundir
-from stepwatch.analysis.gate.incidents import regressions_in
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.suspects import KINDS
@@ -33,6 +32,7 @@ from stepwatch.model.series import WORKLOAD, title
 from stepwatch.model.tuning import Tuning
 from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.reports.headline import NextStep, headline_of, next_steps, open_incidents
+from stepwatch.reports.incidents import regressions_in
 from stepwatch.reports.site.html import Site, encoded, size_of_pages
 from stepwatch.reports.site.incidents import incident_data, incidents_data
 from stepwatch.reports.site.profiles import difference_data, profile_data
@@ -147,16 +147,19 @@ class Dashboard:
         for series, suite in self._shown:
             if series.subject and suite and series.key in written and len(series.subject.history):
                 own = written[series.key]
-                releases = {key: np.array(values, object) for key, values in own.releases.items()}
-                yield Source(series.subject, suite, series.subject.history, releases, own.reference)
+                whole = series.subject.history
+                for part in whole.by_labels():
+                    rows = np.isin(whole["series"], np.unique(part["series"]))
+                    releases = {key: np.array(values, object)[rows] for key, values in own.releases.items()}
+                    yield Source(series.subject, suite, part, releases, own.reference)
 
     def _machines(self) -> Iterator[dict[str, Any]]:
         seen: set[JudgedSuite | None] = {suite for _, suite in self._shown}
-        for loaded, suite in self._checked.suites:
+        for _, suite in self._checked.suites:
             if suite in seen and (hosts := hosts_of(suite)):
                 yield {
-                    "suite": loaded.name,
-                    "branch": loaded.branch[1] or loaded.branch[0],
+                    "suite": suite.scope.suite,
+                    "branch": suite.scope.base_branch or suite.scope.branch,
                     "hosts": list(map(host_data, hosts)),
                 }
 

@@ -90,7 +90,9 @@ def shown_series(
             verdict=judged.verdict if judged else None,
             subject=subject,
             curves=suite.curves[subject],
-            hits=suite.hits.get(key, []),
+            hits=[
+                (each.incident, each.hit) for each in suite.hits.get(key, []) if each.hit.state != "withdrawn"
+            ],
             others=own,
             set_aside={run.id: aside[run.id] for run in own if run.id in aside},
         )
@@ -144,7 +146,7 @@ def write_series(
 def _former(checked: Checked, selection: Selection) -> Iterator[tuple[Subject, JudgedSuite]]:
     since = selection.since.timestamp() if selection.since else 0.0
     for loaded, suite in checked.suites:
-        for subject in loaded.asked if not loaded.branch[1] else ():
+        for subject in loaded.asked if not suite.scope.base_branch else ():
             if subject.history["time"][-1] >= since:
                 yield subject, suite
     for judged in checked.series.values():

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from stepwatch.analysis.gate.subjects import moment
 from stepwatch.analysis.views.cells import Cell, Source
 from stepwatch.analysis.views.table import Layout, lay_out
 from stepwatch.flows.publish.site_series import RELEASES
+from stepwatch.model.times import moment
 from stepwatch.reports.site.views import tables_data
 
 _MONTHS, _MOST_RELEASES = 12, 8

@@ -118,12 +118,13 @@ class _Reader:
         until = [f"until={selection.until.isoformat()}"] if selection.until else []
         words = (*selection.words, *line, *until)
         if words not in self._checked:
-            self._checked[words] = check(words, suite=self._suite, workspace=self._workspace)
+            self._checked[words] = check(words, suite=self._suite, workspace=self._workspace, every_run=True)
         for loaded, suite in self._checked[words].suites:
             for subject in loaded.asked:
                 runs = subject.line.judged if "base_branch" in selection.wanted else subject.history
-                if len(runs) and selection.may_hold(runs.key, runs.identity):
-                    yield subject, suite, runs
+                for part in runs.by_labels():
+                    if selection.may_hold(part.key, part.identity):
+                        yield subject, suite, part
 
     def _read(
         self, runs: History, chosen: Mask, selection: Selection, keys: Sequence[str]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from stepwatch.analysis.changes.detection import Detection
+from stepwatch.model.detection import Detection
 from stepwatch.text import UNKNOWN, count, table
 
 

@@ -59,6 +59,7 @@ def incident_page(incident: Incident) -> str:
         ],
         "cases": cases,
         "what changed": [["", line] for line in suspect_lines(incident)],
+        "events": [["", f"{each.time:%Y-%m-%d %H:%M}", each.event, each.reason] for each in incident.events],
         "decisions": said,
         "to decide": [["", purpose, command] for purpose, command in commands_for(incident)],
     }
