@@ -22,7 +22,9 @@ def log(line, every=10, count=30, pace=PACE, length=10**6):
         e, i = divmod(n - 1, length)
         eta = timedelta(seconds=round((5000 - n) * pace))
         now = START + timedelta(seconds=t)
-        yield line.format(n=n, e=e + 1, i=i + 1, t=t, now=now, eta=eta, unix=now.timestamp(), samples=64 * n)
+        yield line.format(
+            n=n, e=e + 1, i=i + 1, t=t, now=now, eta=eta, unix=now.timestamp(), samples=64 * n, left=900 - n
+        )
 
 
 TIMED = {
@@ -49,6 +51,9 @@ TIMED = {
     "time of day": "{now:%H:%M:%S.%f} step {n} loss 2.5",
     "unit from the time left": "iter {n}/5000 loss 2.5 time 327 eta {eta}",
     "micro-batches": "{now} iter {samples} step {n} loss 2.5",
+    "caffe": "I{now:%m%d %H:%M:%S.%f} 42 solver.cpp:218] Iteration {n} (3.0581 iter/s, 3.27s/10 iters), loss = 2.5",
+    "loss on the next line": "{now} current step: {n}th\n{now} batch loss:2.5",
+    "running clock beside the data time": "step {n} loss 2.5 total time {t:.2f}s data time 0.01s",
     "axlearn": "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] loss=2.5 aux={{}}\n"
     "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] Average step time: 0.327 seconds",
 }
@@ -90,6 +95,21 @@ def test_a_time_that_nothing_bears_out_is_no_figure(line):
         None,
         ["no-timing"],
     )
+
+
+@pytest.mark.parametrize(
+    "line", ["step {n} loss 2.8 reward time 0.1s", "step {n} loss 2.8 | {eta}", "step {n} loss 2.8 ({left}s)"]
+)
+def test_the_time_of_something_else_is_no_figure(line):
+    assert run_of(log(line, every=1)).summary.step_time is None
+
+
+def test_a_count_in_thousands_is_read_where_it_changes():
+    lines = stamped(
+        (f"step:{n / 1000:.0f}K loss:0.02" for n in range(48_200, 56_000, 200)), [200 * PACE] * 39
+    )
+    run = run_of(lines)
+    assert (run.summary.step_time.min, run.summary.step_time.max) == pytest.approx((PACE, PACE))
 
 
 @given(st.sampled_from([0.02, 0.327, 4.0, 70.0]), st.sampled_from([1, 10, 100]), st.sampled_from(range(5)))
@@ -156,6 +176,15 @@ def test_keras_has_a_line_for_each_epoch(epoch):
     assert (run.outcome, run.summary.last, run.summary.step_time.max) == ("ok", 2000, PACE)
 
 
+def test_keras_draws_each_batch_and_stops_inside_an_epoch():
+    def epoch(upto):
+        return "".join(f"\r{n}/500 [==>..] - ETA: 1:00 - loss: 2.5\b\b" for n in range(1, upto))
+
+    whole = f"{epoch(500)}\r500/500 [=====] - 164s 327ms/step - loss: 2.5"
+    run = run_of([*(line for n in (1, 2, 3) for line in (f"Epoch {n}/9", whole)), "Epoch 4/9", epoch(8)])
+    assert (run.outcome, run.summary.last, run.summary.step_time.median) == ("incomplete", 1507, PACE)
+
+
 def test_ranks_restarts_and_diagnosis_need_no_description():
     lines = list(log("step {n}/300 loss 2.5 acc 0.5"))
     ranks = [f"{rank}: {line}" for line in (*lines[:20], *lines[10:25]) for rank in range(4)]
@@ -188,6 +217,7 @@ def test_a_bar_times_the_lines_beside_it():
     [
         ("{now} Epoch {n}/300 loss 2.5 time 12.1s", "counts epochs"),
         ("Train Epoch: 1 [{samples}/60000 (1%)]\tLoss: 2.5", "may count samples"),
+        ("{now} step {n}00000 loss 2.5", "may count tokens"),
         ("Processed batch {n} in 12ms", "nothing shows that it is training"),
         ("Step {n}/300 : RUN pip install torch", "nothing shows that it is training"),
     ],
@@ -195,7 +225,9 @@ def test_a_bar_times_the_lines_beside_it():
 def test_what_is_no_step_is_refused_with_the_reason_and_no_untried_pattern(line, why):
     with pytest.raises(UserError, match=why) as refusal:
         run_of(log(line))
-    assert "--pattern" not in str(refusal.value)
+    assert (
+        ("--pattern" in str(refusal.value)) == ("this gives steps" in str(refusal.value)) == ("tokens" in why)
+    )
 
 
 def test_an_evaluation_is_no_training():
@@ -209,3 +241,11 @@ def test_a_pattern_is_offered_with_what_it_gives(cli):
     assert refusal in (Path(__file__).parents[2] / "docs/guide/logs.md").read_text()
     pattern = shlex.split(refusal.rpartition("--pattern ")[2])[0]
     assert cli.json("analyze", mine, "--pattern", pattern)["runs"][0]["step_time"]["median"] == 30
+
+
+def test_steps_are_found_behind_much_that_looks_like_them():
+    noise = (
+        f"pass iteration count 7 batch_dims={{{n % 3}}} fusion.{n} = bf16[8,{n}], step 3"
+        for n in range(60_000)
+    )
+    assert run_of([*noise, *log("{now} iter {n} loss 2.5")]).summary.count == 30

@@ -173,3 +173,10 @@ def test_a_table_of_steps(head, row):
 def test_a_table_with_no_step_column_says_so():
     with pytest.raises(UserError, match="no header row with a column such as `step`"):
         analyze([write("history.csv", ["epoch,loss", "1,2.5"])])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_of_steps(indent):
+    records = [{"step": n, "loss": 2.5, "step_time": 0.25} for n in range(900)]
+    [run] = analyze([write("steps.json", [json.dumps(records, indent=indent)])])
+    assert (run.summary.count, run.summary.step_time.median) == (900, 0.25)

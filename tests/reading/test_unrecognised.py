@@ -57,3 +57,16 @@ def test_the_other_stream_confirms_a_bar_and_gives_its_losses():
     [run] = analyze(["job.out", "job.err"])
     assert (run.summary.count, codes(run)) == (50, ["derived-times"])
     assert (run.diagnosis.step, run.diagnosis.file, run.diagnosis.line_number) == (40, "job.out", 4)
+
+
+def test_bars_that_are_rows_of_a_table():
+    screen = Screen()
+    for epoch in (1, 2):
+        screen.fill(40, 3, f"     {epoch}/9      3.2G    0.091    0.032       640")
+        screen.fill(27, 1, "       Class      Images      Labels      mAP@.5  mAP@.5:.95")
+    run = run_of(bytes(screen.say("AttributeError: no attribute 'run'")))
+    assert (run.outcome, run.summary.last, run.summary.step_time.median) == ("failed", 80, 3)
+
+
+def test_a_bare_bar_that_is_full_does_not_excuse_an_error():
+    assert run_of(bytes(Screen().fill(27, 2).say("AttributeError: no attribute 'run'"))).outcome == "failed"

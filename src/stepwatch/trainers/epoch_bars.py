@@ -23,6 +23,8 @@ from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import bars
 
 _LIGHTNING_TITLE = lazy_pattern(r"Epoch \d+(?:/\d+)?$")
+_IN_A_COLUMN = lazy_pattern(r" *(?P<epoch>\d+)/(?P<epochs>\d+) +[\d.]+G ")
+"""Under a row of headings, before the memory in use, as the YOLO family has it."""
 _GLOBAL_STEP = lazy_pattern(r"\bglobal_step=(\d[\d.e+]*)")
 _RICH = lazy_pattern(
     r"Epoch (?P<_epoch>\d+)(?:/(?P<last>\d+)|/-\d)? +[━╸╺ -]*(?P<step>\d+)/(?P<total>\d+) +[\d:]+ • +[\d:-]+ +"
@@ -45,7 +47,7 @@ def across_epochs(rows: Rows, first_epoch: int) -> Rows:
 
 def _bar(text: str) -> Iterator[Sample]:
     for bar in bars.bars(text):
-        epoch = bars.EPOCH.search(bar.heading)
+        epoch = bars.EPOCH.search(bar.heading) or _IN_A_COLUMN.match(bar.heading)
         if epoch and not bars.NOT_TRAINING.search(bar.title + bar.heading[epoch.start() :]):
             values = bar.values | bar.loss | numbers({"_epoch": epoch["epoch"], "_epochs": epoch["epochs"]})
             values["_as_lightning"] = bool(_LIGHTNING_TITLE.search(bar.title))

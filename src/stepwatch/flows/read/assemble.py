@@ -99,7 +99,7 @@ def _diagnose(
         Evidence(
             steps=reading.steps,
             symptoms=[each for each in reading.symptoms if each.cause != CPU_FALLBACK],
-            finished=done or reached is True,
+            finished=done or (reached is True and not reading.unconfirmed),
             has_result="performance" in joined.facts,
             short_of=joined.facts["steps"] if reached is False and not done else None,
             cut_short=reading.unfinished and not done,

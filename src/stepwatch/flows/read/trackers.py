@@ -1,8 +1,10 @@
 """The files at a path, with trackers' stores and tables of steps as the runs that they hold."""
 
 import io
+import json
+import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -24,6 +26,7 @@ _TABLE_OF_STEPS = lazy_pattern(
 _MLFLOW_FILE = lazy_pattern(r"(?:^|/)[0-9a-f]{32}/(?:meta\.yaml$|metrics/|params/)")
 _BOOKKEEPING = lazy_pattern(r"(?:^|/)[0-9a-f]{32}/tags/|run-\d{8}_\d{6}-\w+/(?:logs|tmp)/|wandb/debug[^/]*$")
 _SETTINGS = "hparams.yaml"
+_LARGEST_ARRAY = 32 << 20
 
 
 def inputs(path: str, stack: ExitStack) -> list[InputFile]:
@@ -70,7 +73,7 @@ def _opened(file: InputFile, by_name: Mapping[str, InputFile], stack: ExitStack)
         elif _TABLE.search(file.name):
             yield _as_log(file, by_name.get(str(PurePosixPath(file.name).with_name(_SETTINGS))))
         elif file.named or may_be_log(file.name):
-            yield file
+            yield _with_a_line_a_record(file) if file.name.endswith((".json", ".jsonl")) else file
     except UserError:
         if file.named:
             raise
@@ -81,14 +84,26 @@ def _as_log(table: InputFile, settings: InputFile | None) -> InputFile:
     from stepwatch.readers.trackers.step_table import as_lines
     from stepwatch.readers.trackers.tracked import yaml_scalars
 
-    def content(file: InputFile, most: int) -> bytes:
-        data = bytearray()
-        for block in file.blocks([]):
-            if len(data) > most:
-                break
-            data += block
-        return bytes(data)
-
-    given = yaml_scalars(content(settings, 1 << 20)) if settings else {}
-    lines = as_lines(table.name, text_of(table.name, content(table, MAX_BYTES)).text, given)
+    given = yaml_scalars(_content(settings, 1 << 20)) if settings else {}
+    lines = as_lines(table.name, text_of(table.name, _content(table, MAX_BYTES)).text, given)
     return replace(table, open=partial(io.BytesIO, lines.encode(errors="replace")), path=None)
+
+
+def _with_a_line_a_record(file: InputFile) -> InputFile:
+    """A JSON array of steps, as JSON Lines. Anything else stays as it is."""
+    with suppress(ValueError, RecursionError):
+        if re.match(rb"\W{0,100}?\[\s*\{", _content(file, 0)):
+            records = json.loads(_content(file, _LARGEST_ARRAY))
+            lines = "".join(f"{json.dumps(record)}\n" for record in records)
+            return replace(file, open=partial(io.BytesIO, lines.encode()), path=None)
+    return file
+
+
+def _content(file: InputFile, most: int) -> bytes:
+    """Up to the block that passes so many bytes."""
+    data = bytearray()
+    for block in file.blocks([]):
+        data += block
+        if len(data) > most:
+            break
+    return bytes(data)

@@ -11,6 +11,8 @@ TIME_OF_DAY = "time of day"
 """The key of the timestamp that a line begins with, as seconds since midnight."""
 DURATION = "h:m:s"
 """The unit of a number that was written as `1:02:03` or `2m 3s`, and is given in seconds."""
+THOUSANDS = "k"
+"""The unit of a number that was rounded, as `48K` is. It is given in full."""
 MAX_LINE = 8192
 
 _STAMP = lazy_pattern(
@@ -19,7 +21,8 @@ _STAMP = lazy_pattern(
 )
 _STAMP_REACH = 120
 _SOURCE = lazy_pattern(
-    r"(?:\d+ )?[\w./-]{1,200}\.(?:py|cc|cpp)(?:[: ,]{1,2}(?:line ?:? ?)?\d+)?|\[(?:rank|default) ?\d+\]|^ *\d+: "
+    r"(?<![\w./-])(?:\d+ )?[\w./-]{1,200}\.(?:py|cc|cpp)(?:[: ,]{1,2}(?:line ?:? ?)?\d+)?"
+    r"|\[(?:rank|default) ?\d+\]|^ *\d+: "
     r"|(?:np\.\w+|tensor|Tensor|(?:Device)?Array|array)\(\[?|, (?:device|dtype|grad_fn)=[^,)]*|[\x08\r]"
 )
 """What stands in a line and is neither a name nor a number: where it was printed, and a value's type."""
@@ -40,9 +43,10 @@ _TOKEN = lazy_pattern(
 _NUMBER_FOLLOWS, _WORD_FOLLOWS = lazy_pattern(r" +[-\d]"), lazy_pattern(r" [^\W\d]")
 _ONLY_COUNTED = lazy_pattern(f" {_COUNTED}", re.IGNORECASE)
 _ENDS_A_NAME = lazy_pattern(r"[^\w@.()/ -]|  | - |\.\.")
+_ORDINALS = ("st", "nd", "rd", "th")
 _BETWEEN = " \t:=\"'[(#{"
 _WORDS = lazy_pattern(r"[A-Z]+(?![a-z])[\d@]*|[A-Z]?[^\W_A-Z]+[\d@]*|/")
-_MOST_WORDS, _LONGEST_NAME = 6, 80
+_MOST_WORDS, _LONGEST_NAME, _MOST_NUMBERS = 6, 80, 200
 
 
 class NamedNumber(NamedTuple):
@@ -66,7 +70,7 @@ def numbers_in(line: str) -> dict[str, NamedNumber]:
         line = f"{line[: stamp.start()].rstrip('0123456789-/')} | {line[stamp.end() :]}"
     line = _SOURCE.sub("", line)
     name, unnamed, end = "", 0, 0
-    while token := _TOKEN.search(line, end):
+    while len(found) < _MOST_NUMBERS and (token := _TOKEN.search(line, end)):
         before, end, unit = line[end : token.start()], token.end(), token["unit"] or ""
         counted = not token["total"] and _ONLY_COUNTED.fullmatch(unit)
         if unit[:1] == " " and (
@@ -81,7 +85,9 @@ def numbers_in(line: str) -> dict[str, NamedNumber]:
             number = NamedNumber(key, _seconds(token["clock"]), None, DURATION, before)
         else:
             value, total = (text and float(text.replace(",", "")) for text in token.group("number", "total"))
-            number = NamedNumber(key, float(value), total or None, unit.replace(" ", "").lower(), before)
+            value = float(value) * 1000 if unit in ("k", "K") else value
+            unit = "" if unit in _ORDINALS else unit.replace(" ", "").lower()
+            number = NamedNumber(key, float(value), total or None, unit, before)
         found.setdefault(key, number)
     return found
 

@@ -4,19 +4,26 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import lru_cache
+from itertools import islice, pairwise
 from statistics import median
 from typing import NamedTuple
 
 from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers.general import times, words
-from stepwatch.trainers.general.fields import TIME_OF_DAY, NamedNumber, key_of, numbers_in
+from stepwatch.trainers.general.fields import THOUSANDS, TIME_OF_DAY, NamedNumber, key_of, numbers_in
 from stepwatch.trainers.general.words import Counts
 
 _WORTH_A_LOOK = lazy_pattern(r"(?i)step|\bit\b|iter|itr|batch|update|epoch|loss|\[ *\d+ ?/ *\d+\]")
 IS_BAR = lazy_pattern(r"(?<!\d)(\d{1,15})/(\d{1,15}) \[[\d:]+<")
-_ENOUGH, _KEPT, _MOST_KINDS = 3, 400, 2000
-_WATCHED = 16384
+_KEPT, _MOST_KINDS, _LONGEST_INTERVAL = 400, 200, 100_000
+_DRAWN = ("\b", "━", "[=", "[>", "[.")
+_NEARBY = 4
+"""A loss on a line of its own stands within so many lines of its step."""
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+_OF_ONE_SHAPE, _MOST_PARSED = 2000, 300_000
+"""Lines that differ only in their digits, and numbers in all. So a log with no steps is refused in seconds."""
+_COUNTERS_A_LINE, _WATCHED = 8, 16384
 _WORD = lazy_pattern(r"[^\W\d_]+")
 _USUAL_INTERVALS = (1, 2, 5, 10, 20, 25, 30, 50, 100, 200, 250, 500, 1000)
 """A counter with no name that rises by another number, such as 640, may count samples."""
@@ -29,6 +36,8 @@ class CountingLine(NamedTuple):
     number: int
     text: str
     numbers: Numbers
+    nearby: dict[str, NamedNumber]
+    """The losses on the next few lines."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class StepLayout:
     epoch: str | None
     total: str | None
     loss: str | None
+    loss_below: NamedNumber | None
+    """One of the losses, where they stand on lines of their own."""
     times: Mapping[str, str]
     """With their units."""
     beside_data_time: bool
@@ -62,14 +73,26 @@ class LayoutSearch:
 
     def __init__(self) -> None:
         self._kinds: dict[str, list[CountingLine]] = defaultdict(list)
+        self._shapes: Counter[int] = Counter()
+        self._parsed = 0
 
     def add(self, number: int, text: str) -> bool:
-        """Says whether enough lines with a loss have now been seen."""
+        """Says whether enough lines have now been seen."""
+        shape = hash(text.translate(_NO_DIGITS))
+        self._shapes[shape] += 1
+        if self._shapes[shape] > _OF_ONE_SHAPE:
+            return False
         numbers = _numbers_of(text)
-        for key in (counter.key for counter in _counters(numbers)):
+        counters = _counters(numbers)
+        self._parsed += len(numbers)
+        if not counters and (loss := _loss_of(numbers)) and not is_held_out(numbers, loss):
+            for line in (lines[-1] for lines in self._kinds.values() if number - lines[-1].number <= _NEARBY):
+                line.nearby.setdefault(loss, numbers[loss])
+        for key in (counter.key for counter in counters if not is_early_draw(text, counter)):
             if len(self._kinds[key]) < _KEPT if key in self._kinds else len(self._kinds) < _MOST_KINDS:
-                self._kinds[key].append(CountingLine(number, text, numbers))
-        return bool(_loss_of(numbers)) and any(len(self._kinds.get(key, ())) == _KEPT for key in numbers)
+                self._kinds[key].append(CountingLine(number, text, numbers, {}))
+        full = any(len(self._kinds.get(key, ())) == _KEPT for key in numbers)
+        return (full and bool(_loss_of(numbers))) or self._parsed > _MOST_PARSED
 
     def best(self, of_training: bool = False) -> StepLayout | None:
         """The lines that are most like steps. A log that is known to be `of_training` needs no loss."""
@@ -113,16 +136,17 @@ def _numbers_of(text: str) -> Numbers:
         return {}
 
 
+def is_early_draw(text: str, counter: NamedNumber) -> bool:
+    """Keras draws a line again and again, with means since its epoch began. The last draw tells all."""
+    return bool(counter.total and counter.value < counter.total and any(mark in text for mark in _DRAWN))
+
+
 def _counters(numbers: Numbers) -> list[NamedNumber]:
     """The numbers of a line that may count steps or epochs of a training."""
     loss = _loss_of(numbers)
-    return [
-        each
-        for key, each in numbers.items()
-        if each.value.is_integer()
-        and (_counts(each) is not None or words.EPOCH.search(key))
-        and not is_held_out(numbers, loss or key)
-    ]
+    whole = (each for each in numbers.values() if each.value.is_integer())
+    counters = (each for each in whole if _counts(each) is not None or words.EPOCH.search(each.key))
+    return [each for each in islice(counters, _COUNTERS_A_LINE) if not is_held_out(numbers, loss or each.key)]
 
 
 def _rank(counter: NamedNumber) -> Counts:
@@ -132,11 +156,16 @@ def _rank(counter: NamedNumber) -> Counts:
 def _counts(number: NamedNumber) -> Counts | None:
     if words.EPOCH.search(number.key):
         return None
-    named = words.counts(number.key) if not number.unit else words.counts(number.unit)
+    named = words.counts(number.key if number.unit in ("", THOUSANDS) else number.unit)
     return Counts.UNNAMED if named is None and number.total and not number.unit else named
 
 
 def _loss_of(keys: Iterable[str]) -> str | None:
+    return _loss_among(tuple(keys))
+
+
+@lru_cache(maxsize=256)
+def _loss_among(keys: tuple[str, ...]) -> str | None:
     losses = [key for key in keys if words.LOSS.search(key) and not words.HELD_OUT.search(key)]
     return min(losses, key=lambda key: not words.MAIN_LOSS.search(key), default=None)
 
@@ -150,31 +179,37 @@ def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepL
     }
     loss = _loss_of(usual)
     lines = [line for line in lines if not loss or loss in line.numbers]
-    if not _counts_up([line.numbers[counter] for line in lines]):
+    if not lines or not _counts_up([line.numbers[counter] for line in lines], bool(loss)):
         return None
     clocks = {key: unit for key, unit in units.items() if key != counter and times.is_time(key, unit)}
     counts = _counts(lines[-1].numbers[counter])
+    below = [line.nearby[key] for line in lines if not loss and (key := _loss_of(line.nearby))]
+    loss_below = below[-1] if len(below) > steps / 2 else None
     return StepLayout(
         counter,
         counts or Counts.UNNAMED,
         _epoch_of(counter, usual),
         next((key for key in usual if words.TOTAL.search(key) and key != counter), None),
         loss,
+        loss_below,
         clocks,
         any(map(words.DATA_TIME.search, usual)),
         _needle(lines[-1].numbers, counter, loss),
-        _doubt(counter, counts, lines, usual, clocks, of_training),
+        _doubt(
+            counter, counts, lines, [*usual, *([loss_below.key] if loss_below else [])], clocks, of_training
+        ),
         tuple(lines),
     )
 
 
-def _counts_up(counter: list[NamedNumber]) -> bool:
+def _counts_up(counter: list[NamedNumber], with_loss: bool) -> bool:
     """One that is always at its total has a line for each epoch."""
     if len(counter) > 1 and all(each.value == each.total != 1 for each in counter):
         return True
     changes = [after.value - before.value for before, after in pairwise(counter)]
     rises, falls = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
-    return rises >= _ENOUGH - 1 and rises >= falls
+    needed = 1 if with_loss and _rank(counter[0]) >= Counts.ITERATIONS else 2
+    return rises >= max(needed, falls)
 
 
 def _epoch_of(counter: str, keys: list[str]) -> str | None:
@@ -195,7 +230,11 @@ def _doubt(
     following = lines[-1].numbers.get(f"{counter}#2")
     if counts is None or (following and following.total):
         return _EPOCHS
-    trains = of_training or _loss_of(keys) or any(map(words.OF_TRAINING.search, keys))
+    trains = (
+        (of_training and counts >= Counts.ITERATIONS)
+        or _loss_of(keys)
+        or any(map(words.OF_TRAINING.search, keys))
+    )
     timed = [
         key
         for key in clocks
@@ -203,10 +242,10 @@ def _doubt(
     ]
     if not trains and not (timed and counts >= Counts.ITERATIONS):
         return "nothing shows that it is training"
-    if counts is not Counts.UNNAMED:
-        return None
     values = [line.numbers[counter].value for line in lines]
     interval = median([after - before for before, after in pairwise(values) if after > before] or [1])
+    if counts is not Counts.UNNAMED:
+        return None if interval <= _LONGEST_INTERVAL else "it rises so fast that it may count tokens"
     per_step = any(words.STEP_TIME.search(f"{key} {key_of(clocks[key])}") for key in timed)
     if interval in _USUAL_INTERVALS or per_step or any(map(words.DATA_TIME.search, keys)):
         return None if _loss_of(keys) or timed else "nothing shows that it is training"
@@ -215,8 +254,12 @@ def _doubt(
 
 def _needle(numbers: Numbers, counter: str, loss: str | None) -> str:
     """The counter's own word; or where it has none, that of the loss. The empty text is in every line."""
-    written = (_WORD.findall(numbers[key].before) for key in (counter, loss) if key and "#" not in key)
-    return next((each[-1] for each in written if each), "")
+    return next(filter(None, (word_of(numbers[key]) for key in (counter, loss) if key)), "")
+
+
+def word_of(number: NamedNumber) -> str:
+    """The last word of a number's name, as it is written; empty if it has none."""
+    return "" if "#" in number.key else "".join(_WORD.findall(number.before)[-1:])
 
 
 def _likeness(layout: StepLayout) -> tuple[bool, bool, bool, Counts, int]:

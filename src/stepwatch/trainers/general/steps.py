@@ -21,8 +21,8 @@ from stepwatch.readers.dialect import (
 )
 from stepwatch.trainers import bars
 from stepwatch.trainers.general import times, words
-from stepwatch.trainers.general.fields import numbers_in
-from stepwatch.trainers.general.layout import IS_BAR, StepLayout
+from stepwatch.trainers.general.fields import THOUSANDS, numbers_in
+from stepwatch.trainers.general.layout import IS_BAR, StepLayout, is_early_draw, is_held_out, word_of
 
 NAME = "general"
 _FINISHED = (
@@ -30,12 +30,15 @@ _FINISHED = (
     *("inished training", "inished Training", "Training time"),
 )
 _NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |: (?:true|false|none)))"
-_REDRAWN = ("\b", "━", "[=", "[.")
+
+_SAME_LENGTH = 0.02
 
 
 def dialect(layout: StepLayout) -> Dialect:
     """The trainer that prints such lines. It has no name."""
     headings = () if layout.epoch else (LineFormat("poch", _heading),)
+    below = layout.loss_below
+    losses = [LineFormat(word_of(below), partial(_loss_line, below.key))] if below else []
     return Dialect(
         name=NAME,
         trainer="",
@@ -43,6 +46,7 @@ def dialect(layout: StepLayout) -> Dialect:
         lines=(
             LineFormat(layout.needle, partial(_read, layout)),
             *headings,
+            *losses,
             *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
             *(clue("done", needle, _NO_SETTING) for needle in _FINISHED),
         ),
@@ -58,10 +62,12 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
     counter = numbers.pop(layout.counter)
     if not counter.value.is_integer():
         return
-    # Such a line is drawn again and again, with means since its epoch began. The last draw tells all.
-    if counter.total and counter.value < counter.total and any(mark in text for mark in _REDRAWN):
-        return
     sample = {"step": counter.value} | ({"total": counter.total} if counter.total else {})
+    if is_early_draw(text, counter):
+        yield sample | {"_early": 1}
+        return
+    if counter.unit == THOUSANDS:
+        sample["_rounded"] = 1
     for key, number in numbers.items():
         if key == layout.loss:
             sample["loss"] = number.value if isfinite(number.value) else inf
@@ -74,6 +80,12 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
         elif key and "#" not in key:
             sample[f"tag/{key.replace(' / ', '/').replace(' ', '_')}"] = number.value
     yield sample
+
+
+def _loss_line(key: str, text: str) -> Iterator[Sample]:
+    numbers = numbers_in(text)
+    if key in numbers and not is_held_out(numbers, key):
+        yield {PART: 1, "_loss_below": numbers[key].value if isfinite(numbers[key].value) else inf}
 
 
 def _heading(text: str) -> Iterator[Sample]:
@@ -98,12 +110,48 @@ def _with_total_of_bar(rows: Rows) -> Rows:
     return rows | {"total": np.where(beside, total, np.nan)}
 
 
+def _with_loss_below(rows: Rows) -> Rows:
+    if "_loss_below" not in rows:
+        return rows
+    numbered = np.isfinite(rows["step"])
+    steps, below = (
+        np.flatnonzero(numbered),
+        np.flatnonzero(~np.isnan(rows["_loss_below"]) & (np.cumsum(numbered) > 0)),
+    )
+    loss = np.full(len(numbered), np.nan)
+    loss[steps[np.searchsorted(steps, below) - 1]] = rows["_loss_below"][below]
+    return rows | {"loss": loss}
+
+
+def _are_steps(rows: Rows) -> Mask:
+    """Of early draws only the last counts, as how far the run got. An epoch of another length is an evaluation's."""
+    steps: Mask = np.isfinite(rows["step"])
+    total = column(rows, "total")
+    if np.isfinite((total * rows["_epoch"])[steps]).any():
+        lengths, counts = np.unique(total[steps & np.isfinite(total)], return_counts=True)
+        usual = lengths[np.argmax(lengths * counts)]
+        steps &= ~(np.abs(total - usual) > _SAME_LENGTH * usual)
+    is_last = np.cumsum(steps) == steps.sum()
+    steps &= (column(rows, "_early") != 1) | is_last
+    return steps
+
+
+def _without_rounded_repeats(rows: Rows) -> Rows:
+    """A count such as `48K` is read where it changes. The first two such lines follow an unknown number of steps."""
+    rounded = column(rows, "_rounded") == 1
+    if not rounded.any():
+        return rows
+    changes = ~rounded | (np.diff(rows["step"], prepend=-1) != 0)
+    untimed = rounded & (np.cumsum(rounded & changes) <= 2)
+    return select(rows | {times.UNTIMED: untimed.astype(float)}, changes)
+
+
 def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     """Steps are counted on from epoch to epoch, where the counter begins again in each."""
-    is_step = np.isfinite(rows["step"])
-    epoch, epochs = (carried_forward(column(rows, name))[is_step] for name in ("_epoch", "_epochs"))
-    rows = select(_with_total_of_bar(rows), is_step)
-    count, total = rows["step"], column(rows, "total")
+    rows = _with_loss_below(_with_total_of_bar(rows))
+    rows |= {name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs")}
+    rows = _without_rounded_repeats(select(rows, _are_steps(rows)))
+    count, total, epoch = rows["step"], column(rows, "total"), rows["_epoch"]
     if np.isnan(epoch).all():
         if len(count) < 2 or not (count == total).all():
             return rows
@@ -113,7 +161,7 @@ def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     begins_again = (np.diff(count, prepend=0) <= 0)[begins]
     if not (begins_again.all() if begins.any() else layout.counter.endswith("#2")):
         return rows
-    return _across_epochs(rows, epoch, epochs, begins)
+    return _across_epochs(rows, epoch, rows["_epochs"], begins)
 
 
 def _across_epochs(rows: Rows, epoch: Floats, epochs: Floats, begins: Mask) -> Rows:

@@ -19,6 +19,8 @@ _UNIX = ((1e9, 1.0), (1e12, 1e-3))
 """Where Unix times in seconds and in milliseconds begin."""
 _SURELY_SECONDS = 3
 """A step time with no unit is in seconds if it is under this. No training takes so few milliseconds a step."""
+_SECONDS_BESIDE_DATA = 30
+_USUAL_UNITS = (1.0, 1e-3)
 _ESTIMATE = 0.3
 """The error of a pace that comes from the time left, which is a mean that includes the warm-up."""
 _ENOUGH_RISES = 7
@@ -55,7 +57,7 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     witnesses = [of_clock("lines", step, stamps)]
     for key, unit in units.items():
         if key != TIME_OF_DAY and np.isfinite(values := column(rows, f"_{key}")).mean() > 0.5:
-            witnesses += _readings(key, unit, values, rows, beside_data_time)
+            witnesses += _readings(key, unit, values, step, beside_data_time)
     witnesses = _with_time_left(witnesses, rows, units)
     arrived = arrival_clock(rows)
     seen = [] if arrived is None else [of_clock(ARRIVED, step, arrived, tick=0)]
@@ -67,37 +69,47 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     return agreed_times(witnesses, rows) if DISSENT in found and np.isnan(found["seconds"]).all() else found
 
 
-def _readings(key: str, unit: str, values: Floats, rows: Rows, beside_data_time: bool) -> Iterator[Witness]:
+def _readings(key: str, unit: str, values: Floats, step: Floats, beside_data_time: bool) -> Iterator[Witness]:
     """Each thing that a number can mean: a rate, a step's time, the time since the line before, or a clock."""
-    step, spelt = rows["step"], key_of(unit)
-    name = "" if words.STEP_TIME.search(spelt) or words.STEP_RATE.search(spelt) else key
-    digit = _last_digit(values)
+    spelt = key_of(unit)
+    name = spelt if words.STEP_TIME.search(spelt) or words.STEP_RATE.search(spelt) else key
     usual = float(np.nanmedian(values))
-    error = digit / 2 / usual if usual > 0 else 1.0
+    error = _last_digit(values) / 2 / usual if usual > 0 else 1.0
     if words.TIME_LEFT.search(name):
         return
-    if words.STEP_RATE.search(name or spelt):
+    if words.STEP_RATE.search(name):
         yield Witness(key, np.where(values > 0, 1 / values, np.nan), certain=True, error=error)
         return
-    scale = _scale(key, unit, usual)
-    of_one_step = bool(words.STEP_TIME.search(name or spelt)) or (beside_data_time and key.endswith("time"))
-    scales = [scale] if scale else [1.0, 1e-3]
-    if not of_one_step and _rises(values):
-        named = bool(words.RUNNING_TIME.search(key)) or unit == DURATION
-        from_the_start = _began_with_the_steps(step, values)
-        for each in scales:
-            known = each == scale or (each == 1 and named)
-            certain = known and (named or from_the_start or usual > _UNIX[0][0])
-            yield of_clock(key, step, values * each, digit * each, certain)
-        if named or from_the_start or len(values) > _ENOUGH_RISES:
+    scale, named_so = _scale(key, unit, usual), bool(words.STEP_TIME.search(name))
+    if not named_so and _rises(values):
+        clocks = list(_as_clock(key, unit, values, step, scale))
+        yield from clocks
+        if any(each.certain for each in clocks) or len(values) > _ENOUGH_RISES:
             return
-    counts = np.diff(step, prepend=step[0] - (step[1] - step[0] if len(step) > 1 else 1))
-    every_step = bool(np.median(counts) == 1)
-    for each in scales:
-        known = each == scale or (each == 1 and (usual < _SURELY_SECONDS or beside_data_time))
-        yield Witness(key, values * each, known and (of_one_step or every_step), error=error)
-        if not of_one_step and not every_step:
+    counts = np.diff(step, prepend=np.nan)
+    every_step = len(step) < 2 or np.median(counts[1:]) == 1
+    plain = words.PLAIN_TIME.search(key) and unit != DURATION and not _is_countdown(values)
+    of_one_step = named_so or bool(plain and (every_step or beside_data_time))
+    in_seconds = usual < (_SECONDS_BESIDE_DATA if beside_data_time else _SURELY_SECONDS)
+    for each in [scale] if scale else _USUAL_UNITS:
+        yield Witness(
+            key, values * each, of_one_step and (each == scale or (each == 1 and in_seconds)), error=error
+        )
+        if not named_so and not every_step:
             yield Witness(key, values * each / counts, certain=False, error=error)
+
+
+def _as_clock(key: str, unit: str, values: Floats, step: Floats, scale: float | None) -> Iterator[Witness]:
+    named = bool(words.RUNNING_TIME.search(key)) or unit == DURATION
+    runs = named or _began_with_the_steps(step, values) or np.nanmedian(values) > _UNIX[0][0]
+    for each in [scale] if scale else _USUAL_UNITS:
+        known = each == scale or (each == 1 and named)
+        yield of_clock(key, step, values * each, _last_digit(values) * each, bool(known and runs))
+
+
+def _is_countdown(values: Floats) -> bool:
+    """A step time falls too, but only while it warms up."""
+    return len(values) > _ENOUGH_RISES and _rises(-values) and _rises(-values[len(values) // 2 :])
 
 
 def _scale(key: str, unit: str, usual: float) -> float | None:

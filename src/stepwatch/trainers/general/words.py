@@ -1,6 +1,7 @@
 """What the name of a number says that it is. A key is a name's words, in lower case and with spaces between."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 from stepwatch.readers.patterns import lazy_pattern
 
@@ -19,7 +20,7 @@ EPOCH = lazy_pattern(rf"\b(?:epochs?|ep|epo){_SUFFIX}$")
 TOTAL = lazy_pattern(rf"\b(?:total|max)(?: train(?:ing)?)? {_STEP}$")
 LOSS = lazy_pattern(r"\b(?:loss(?:es)?|nll)\b(?! scale| weight|.*#)")
 MAIN_LOSS = lazy_pattern(r"(?:^|\b(?:train|training|total|info|lm) (?:/ )?)loss$")
-OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$")
+OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$|^train \w")
 
 TIME = lazy_pattern(
     rf"\b(?:time|times|took|takes|elapsed|wall|walltime|runtime|duration|latency|timestamp|cost|dt|ms|{_SECONDS})\b"
@@ -28,6 +29,11 @@ PART_OF_A_STEP = lazy_pattern(
     r"\b(?:data\w*|load\w*|reader|io|forward|fwd|backward|bwd|optim\w*|opt|comm\w*|sync|wait\w*|sav\w+|checkpoint\w*"
     rf"|ckpt|gen|generat\w+|compil\w+|micro\w*|epoch|{_HELD_OUT})\b"
 )
+PLAIN_TIME = lazy_pattern(
+    rf"(?:^|\b(?:train|training|avg|average|mean|total|info) (?:/ )?)(?:time|duration|latency|elapsed|ms|{_SECONDS})"
+    rf"(?: \w{{1,7}})?$|\b(?:took|takes|in)$|#"
+)
+"""A name that does not say of what it is the time, as `reward time` does."""
 DATA_TIME = lazy_pattern(r"data(?: time| t)?$")
 STEP_TIME = lazy_pattern(
     rf"\b(?:{_STEP} (?:/ )?(?:time|duration|latency|cost|t|ms|{_SECONDS})|(?:time|ms|{_SECONDS}){_PER}{_STEP}|dt"
@@ -59,6 +65,7 @@ class Counts(IntEnum):
     UPDATES = 4
 
 
+@lru_cache(maxsize=4096)
 def counts(name: str) -> Counts | None:
     """What a number of this name would count, if its name says so."""
     if _NO_COUNT.search(name):

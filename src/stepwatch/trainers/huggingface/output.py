@@ -29,6 +29,8 @@ from stepwatch.trainers.huggingface.without_bar import steps_of_dictionaries
 _TRAINING = lazy_pattern(r"(?i:train(?:ing)?(?: (?:progress|steps?|loop))?|steps?|iterations?|epoch ?)")
 _UNTITLED = lazy_pattern(r"|[\w.-]*\d[\w.-]*")
 """No title, or only a host name before the bar."""
+_COLUMNS = lazy_pattern(r"\S {2,}\S+ {2,}\S+: +\d+$")
+"""A row of a table, as a title."""
 _GIB = 2**30
 _FIELDS = {
     "loss": ("loss", 1),
@@ -61,7 +63,7 @@ def _bar(text: str) -> Iterator[Sample]:
         if _TRAINING.fullmatch(title) or (loss and not bars.NOT_TRAINING.search(title)):
             if not bars.EPOCH.search(bar.heading):
                 yield bar.values | loss | {"_titled": 1}
-        elif _UNTITLED.fullmatch(title):
+        elif _UNTITLED.fullmatch(title) and not _COLUMNS.search(bar.heading):
             yield dict(bar.values)
     if "<?" in text:
         for title, total in bars.opened(text):
