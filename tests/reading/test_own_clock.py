@@ -10,6 +10,7 @@ import pytest
 
 from tests.launching.helpers import write_suite
 from tests.reading.logs import write
+from tests.reading.test_trackers import OFFLINE
 
 LOOP = """
 import sys, time
@@ -91,6 +92,24 @@ def test_a_real_trainer_with_a_known_sleep(cli, kind):
     [run] = cli.json("run")["runs"]
     steps = np.diff(json.loads(Path("truth.json").read_text()))
     truth = steps.mean() if kind == "lightning" else np.median(steps)  # Rich's bar shows only a mean
-    print(kind, run["step_time"]["median"], truth)
     assert run["steps"]["last"] in (29, 30)
     assert run["step_time"]["median"] == pytest.approx(truth, rel=0.02)
+
+
+TRACKED = {
+    "wandb": "import wandb; log = wandb.init(config={'lr': 0.1}).log",
+    "mlflow": "from mlflow import log_metrics as log, log_param; log_param('lr', 0.1)",
+}
+
+
+@pytest.mark.parametrize("tracker", TRACKED)
+def test_the_trackers_run_that_a_job_wrote(cli, long_tests, tracker):
+    env = {
+        **OFFLINE,
+        "MLFLOW_ALLOW_FILE_STORE": "true",
+        "MLFLOW_TRACKING_URI": "file:mlruns",
+        "HOME": str(Path.cwd()),
+    }
+    run = launched(cli, TRACKED[tracker] + LOOP.format("log({'loss': 2.5}, step=step)"), env=env)
+    assert (run["outcome"], run["steps"]["count"], run["suspects"]["setting.lr"]) == ("ok", 12, "0.1")
+    assert run["step_time"]["median"] == pytest.approx(0.1, rel=0.5)

@@ -36,8 +36,8 @@ def command(
 ) -> None:
     """Read what a training left behind, and show its step times or why it died.
 
-    PATH is a log, a TensorBoard event file, a folder, an archive, a gs:// or s3:// address, or - for standard
-    input. The trainer is recognised from the content.
+    PATH is a log, a TensorBoard event file, a W&B or MLflow store, a CSV file of steps, a folder, an archive,
+    a gs:// or s3:// address, an MLflow server's, or - for standard input. The trainer is recognised from the content.
 
     \b
     Examples:

@@ -37,7 +37,8 @@ _NOT_KEPT = ("step", "seconds", "weight", "total", "attempt", *RATES)
 _NOTABLE_ROUNDING = 0.002
 _CAVEATS = {
     FROM_CLOCK: Note(
-        "derived-times", "The trainer logs no step time: these come from when it logged, or from its progress bar."
+        "derived-times",
+        "The trainer logs no step time: these come from when it logged, or from its progress bar.",
     ),
     ESTIMATED: Note(
         "estimated-times",
