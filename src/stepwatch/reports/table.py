@@ -19,7 +19,7 @@ _UNNAMED = "unknown"
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultsTable:
     layout: Layout
     metric: Metric
     against: str | None = None
@@ -31,7 +31,7 @@ class Table:
         return max(cell.time for row in self.layout.rows for cell in row.cells.values())
 
 
-def table_text(results: Table) -> str:
+def table_text(results: ResultsTable) -> str:
     rows, notes = _cells_and_notes(results)
     keys = len(results.layout.row_keys)
     parts = [
@@ -42,7 +42,7 @@ def table_text(results: Table) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def table_markdown(results: Table) -> str:
+def table_markdown(results: ResultsTable) -> str:
     rows, notes = _cells_and_notes(results)
     keys, caption = len(results.layout.row_keys), _caption(results)
     named = ([*(code(value) if value else "" for value in row[:keys]), *row[keys:]] for row in rows)
@@ -55,7 +55,7 @@ def table_markdown(results: Table) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def table_rows(results: Table) -> Iterator[list[object]]:
+def table_rows(results: ResultsTable) -> Iterator[list[object]]:
     """For CSV: a column of plain numbers for each column's figures, then for their ratios, then for the intervals."""
     layout, kinds = results.layout, ["", " ratio"] if results.against else [""]
     names = [f"{column or _UNNAMED}{kind}" for kind in kinds for column in layout.columns]
@@ -71,7 +71,7 @@ def table_rows(results: Table) -> Iterator[list[object]]:
         yield [*(row.keys.get(key, "") for key in layout.row_keys), *rounded]
 
 
-def table_to_json(results: Table) -> dict[str, Any]:
+def table_to_json(results: ResultsTable) -> dict[str, Any]:
     def figure_json(figure: Figure | None, value: str, interval: str) -> dict[str, object]:
         return {value: figure and figure.value, interval: figure and figure.interval}
 
@@ -102,7 +102,7 @@ def table_to_json(results: Table) -> dict[str, Any]:
     }
 
 
-def table_notes(results: Table) -> Iterator[str]:
+def table_notes(results: ResultsTable) -> Iterator[str]:
     """Each with the name of its cell, for a format that has no room for them."""
     newest = results.newest
     for row in results.layout.rows:
@@ -125,7 +125,7 @@ def caveats(cell: Cell, newest: float) -> Iterator[str]:
         yield f"it {what_happened(hit.finding)} since {hit.began:%Y-%m-%d}: incident {incident.id}"
 
 
-def _notes(results: Table, cell: Cell, newest: float) -> Iterator[str]:
+def _notes(results: ResultsTable, cell: Cell, newest: float) -> Iterator[str]:
     metric, figure = results.metric, cell.figures.get(results.metric.name)
     yield from caveats(cell, newest)
     if figure and figure.apart is not None:
@@ -136,7 +136,7 @@ def _notes(results: Table, cell: Cell, newest: float) -> Iterator[str]:
         yield results.ratios[cell].remark
 
 
-def _caption(results: Table) -> str:
+def _caption(results: ResultsTable) -> str:
     metric = results.metric
     shows_unit = metric.unit in metric.title.split() or metric.unit in ("", "fraction") or "/" in metric.title
     unit = "" if shows_unit else f" in {'GiB' if metric.unit == 'bytes' else metric.unit}"
@@ -151,7 +151,7 @@ def _headings(layout: Layout) -> list[str]:
     return [*layout.row_keys, *(abbreviated(column) or _UNNAMED for column in layout.columns)]
 
 
-def _cells_and_notes(results: Table) -> tuple[list[list[str]], dict[str, int]]:
+def _cells_and_notes(results: ResultsTable) -> tuple[list[list[str]], dict[str, int]]:
     """The marks of a cell's notes stand before it, so that the figures stay in line."""
     layout, newest, rows = results.layout, results.newest, []
     notes: dict[str, int] = {}
@@ -172,7 +172,7 @@ def _is_like_work(cells: Sequence[Cell]) -> bool:
     return len({cell.work for cell in cells if cell.runs}) < 2
 
 
-def _cell_text(results: Table, cell: Cell) -> str:
+def _cell_text(results: ResultsTable, cell: Cell) -> str:
     figure, unit = cell.figures.get(results.metric.name), results.metric.unit
     if figure is None:
         return cell.failure[0] if cell.failure and not cell.runs else UNKNOWN

@@ -32,7 +32,7 @@ _UNTRIED_VALUE = 0.85
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rules:
+class TuningRules:
     """What a tuning is after."""
 
     space: Space
@@ -47,7 +47,7 @@ class Rules:
 class Knowledge:
     """The first of the trials that are `ok` is one of the suite as it is."""
 
-    def __init__(self, rules: Rules, trials: Sequence[Trial]) -> None:
+    def __init__(self, rules: TuningRules, trials: Sequence[Trial]) -> None:
         self.rules, self.space = rules, rules.space
         self.trials = [trial for trial in trials if trial.fate != "lost"]
         self.good = [trial for trial in trials if trial.fate == "ok"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stepwatch.analysis.stats.pacing import spread
-from stepwatch.analysis.tuning.knowledge import Knowledge, Rules
+from stepwatch.analysis.tuning.knowledge import Knowledge, TuningRules
 from stepwatch.analysis.tuning.lab import Lab, Order, Refusal
 from stepwatch.analysis.tuning.space import Point, differing
 from stepwatch.analysis.tuning.standing import described
@@ -26,7 +26,7 @@ _MOST_REFUSALS = 500
 @dataclass
 class Logbook:
     lab: Lab
-    rules: Rules
+    rules: TuningRules
     settled_at: int | None
     """The step at which a trial may stop."""
     stages: list[Stage] = field(default_factory=list)

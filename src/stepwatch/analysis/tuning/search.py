@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwatch.analysis.tuning.answer import answer
 from stepwatch.analysis.tuning.confirmation import FEWEST_PAIRS, confirm, pairs_to_reserve
-from stepwatch.analysis.tuning.knowledge import Rules
+from stepwatch.analysis.tuning.knowledge import TuningRules
 from stepwatch.analysis.tuning.lab import Lab, Order, Refusal
 from stepwatch.analysis.tuning.logbook import Logbook
 from stepwatch.analysis.tuning.objective import Objective
@@ -94,7 +94,7 @@ def _begin(goal: Goal, lab: Lab) -> Logbook:
     settled_at = settled_step(first)
     logged = np.isfinite(first.steps.column("loss")) & (first.steps.number <= (settled_at or -1))
     tolerance = LEAST_GAP if goal.loss_tolerance is None else goal.loss_tolerance
-    rules = Rules(
+    rules = TuningRules(
         space=Space(tuple(dimensions)),
         objective=objective,
         limits=policy.limits,

@@ -19,7 +19,7 @@ _OF_A_SETUP = ("suite", "name", "model", "precision", "accelerator", "devices")
 
 
 @dataclass(frozen=True)
-class Row:
+class CellRow:
     keys: Mapping[str, str]
     """Those that were asked for, then those that tell it from its neighbours."""
     cells: Mapping[str, Cell]
@@ -31,7 +31,7 @@ class Layout:
     row_keys: tuple[str, ...]
     column_key: str
     columns: tuple[str, ...]
-    rows: tuple[Row, ...]
+    rows: tuple[CellRow, ...]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def lay_out(cells: Iterable[Cell], row_keys: Sequence[str], column_key: str) -> 
         split: dict[tuple[str, ...], dict[str, Cell]] = {}
         for cell in sorted(group, key=lambda cell: cell.time):
             split.setdefault(_values(cell, keys), {})[cell.keys.get(column_key, "")] = cell
-        rows += [Row(dict(zip(keys, values, strict=True)), own) for values, own in split.items()]
+        rows += [CellRow(dict(zip(keys, values, strict=True)), own) for values, own in split.items()]
     rows.sort(key=lambda row: [natural_order(row.keys.get(key, "")) for key in every_key])
     columns = sorted({column for row in rows for column in row.cells}, key=natural_order)
     if column_key == "commit" or column_key.startswith("source."):  # their names have no order

@@ -8,7 +8,7 @@ from stepwatch.analysis.stats.pacing import Pace, in_order
 from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.flows.experiments.preview import Preview, preview
 from stepwatch.flows.experiments.questions import Question
-from stepwatch.flows.experiments.runner import Controls, Request, Runner, experiment, pace_of
+from stepwatch.flows.experiments.runner import Controls, Runner, RunRequest, experiment, pace_of
 from stepwatch.flows.judge.profiles import explained
 from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.plan.variants import cases_of, policy_of, selecting, spelled, varied
@@ -171,7 +171,7 @@ def _round(live: Sequence[tuple[_Contest, list[_Comparison]]], pace: Pace, runne
         for pairs in pace.next_pairs(contest.pairs, runner.budget.most_pairs):
             allocations.append(
                 [
-                    Request(case, f"pair {pair + 1}, {label}")
+                    RunRequest(case, f"pair {pair + 1}, {label}")
                     for pair in pairs
                     for case, label in in_order(pair, sides)
                 ]
@@ -199,7 +199,7 @@ def _profile(contests: Sequence[_Contest], profiler: str, runner: Runner) -> Non
     ]
     allocations = [
         [
-            Request(case.changed(profile=profiler), f"profile, {label}")
+            RunRequest(case.changed(profile=profiler), f"profile, {label}")
             for case, label in ((a, "A"), (each.b, each.label))
         ]
         for a, each in changed

@@ -8,7 +8,7 @@ from stepwatch.analysis.tuning.objective import Objective
 from stepwatch.analysis.verdicts.comparison import describe, unlike
 from stepwatch.errors import ServiceError
 from stepwatch.flows.experiments.bisect_points import Point, Space
-from stepwatch.flows.experiments.runner import Request, Runner
+from stepwatch.flows.experiments.runner import Runner, RunRequest
 from stepwatch.flows.plan.variants import varied
 from stepwatch.model.metrics import RATE
 from stepwatch.model.run import NOT_ITS_FAULT, Run
@@ -71,10 +71,10 @@ class Measurer:
         case = self._cases[point]
         return _Wanted(point, case, is_final=True) if isinstance(case, Unusable) else _Wanted(point, 0.0)
 
-    def _request(self, point: Point) -> Request:
+    def _request(self, point: Point) -> RunRequest:
         case = self._cases[point]
         assert isinstance(case, Case)
-        return Request(case, point.label)
+        return RunRequest(case, point.label)
 
     def _figure(self, point: Point, run: Run) -> float | Unusable:
         metric = self._space.metric

@@ -11,7 +11,7 @@ from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.build.commits import COMMIT
 from stepwatch.flows.experiments.preview import Preview, preview
 from stepwatch.flows.experiments.questions import Question
-from stepwatch.flows.experiments.runner import Controls, Detached, Request, Runner, experiment
+from stepwatch.flows.experiments.runner import Controls, Detached, Runner, RunRequest, experiment
 from stepwatch.flows.judge.check import Checked, check
 from stepwatch.flows.judge.profiles import profiled, sides_of
 from stepwatch.flows.keep.workspace import Workspace
@@ -109,7 +109,7 @@ def _carry_out(planned: Iterable[_Rerun | None], runner: Runner, notes: list[Not
             by_target.setdefault((rerun.case.suite.name, rerun.case.target_name), []).append(rerun)
     counted = []
     for reruns in by_target.values():
-        results = runner.run([[Request(rerun.case, rerun.label)] for rerun in reruns])
+        results = runner.run([[RunRequest(rerun.case, rerun.label)] for rerun in reruns])
         for rerun, [run] in zip(reruns, results, strict=True):
             if run is None:
                 notes.append(_could_not_run(rerun.likeness.verdict, "--budget is spent"))

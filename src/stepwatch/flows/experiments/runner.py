@@ -57,7 +57,7 @@ class Controls:
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     """One run."""
 
     case: Case
@@ -160,7 +160,7 @@ class Runner:
                 self._say_once(warning)
             self._checked.add(key)
 
-    def run(self, allocations: Sequence[Sequence[Request]]) -> list[list[Run | None]]:
+    def run(self, allocations: Sequence[Sequence[RunRequest]]) -> list[list[Run | None]]:
         """One round on one target. The runs of an allocation are made in turn, on the same nodes.
 
         None is a run that `--budget` left no time for. Raises KeyboardInterrupt or Detached.
@@ -210,7 +210,7 @@ class Runner:
         finally:
             self._journal.let_go()
 
-    def _place(self, request: Request) -> tuple[str, int]:
+    def _place(self, request: RunRequest) -> tuple[str, int]:
         """Where the journal has the run: under its case and code, and at how often that has been asked for before."""
         case = _key(request.case)
         key = f"{case} {self._code.of(request.case)}"
@@ -236,7 +236,7 @@ class Runner:
         folder = self._folder(place)
         return rundir.read(folder) if folder and self._has_result(place) else None
 
-    def _launch(self, allocations: Sequence[Sequence[tuple[Request, tuple[str, int]]]]) -> None:
+    def _launch(self, allocations: Sequence[Sequence[tuple[RunRequest, tuple[str, int]]]]) -> None:
         requests = [request for each in allocations for request, _ in each]
         for request in requests:
             self.check(request.case)
@@ -258,7 +258,7 @@ class Runner:
             batch.let_go()
         raise KeyboardInterrupt if interrupt else Detached
 
-    def _launch_of(self, request: Request, allocation: str) -> Launch:
+    def _launch_of(self, request: RunRequest, allocation: str) -> Launch:
         case = request.case
         launch = launch_of(
             case, self._context_of(case.folder), self._builder.made_for(case), trial=self._question.trial

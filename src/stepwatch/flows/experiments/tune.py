@@ -13,7 +13,7 @@ from stepwatch.analysis.tuning.space import same_value
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.experiments.preview import Preview, preview
 from stepwatch.flows.experiments.questions import Question, only_case
-from stepwatch.flows.experiments.runner import Controls, Request, Runner, experiment, pace_of
+from stepwatch.flows.experiments.runner import Controls, Runner, RunRequest, experiment, pace_of
 from stepwatch.flows.experiments.tune_space import (
     accelerator_of,
     as_yaml,
@@ -155,10 +155,10 @@ class _Lab:
     def run(self, allocations: Sequence[Sequence[Order]]) -> list[list[Run | Refusal | None]]:
         planned = [[self._request(order) for order in orders] for orders in allocations]
         results = self._runner.run(
-            [[each for each in turns if isinstance(each, Request)] for turns in planned]
+            [[each for each in turns if isinstance(each, RunRequest)] for turns in planned]
         )
         runs = (run for each in results for run in each)
-        return [[next(runs) if isinstance(each, Request) else each for each in turns] for turns in planned]
+        return [[next(runs) if isinstance(each, RunRequest) else each for each in turns] for turns in planned]
 
     def runs_left(self) -> int:
         budget, used, spent = self._runner.budget, len(self._runner.used), self._runner.seconds_spent
@@ -173,12 +173,14 @@ class _Lab:
     def report(self, trial: TuningTrial) -> None:
         self._runner.display.say(self._scoreboard.add(trial))
 
-    def _request(self, order: Order) -> Request | Refusal:
+    def _request(self, order: Order) -> RunRequest | Refusal:
         label = spelled(order.changes) or "as it is"
         if label not in self._cases:
             self._cases[label] = self._varied(order.changes)
         case = self._cases[label]
-        return case if isinstance(case, Refusal) else Request(case, label, order.early_stop, order.patience)
+        return (
+            case if isinstance(case, Refusal) else RunRequest(case, label, order.early_stop, order.patience)
+        )
 
     def _varied(self, changes: Settings) -> Case | Refusal:
         if not changes:

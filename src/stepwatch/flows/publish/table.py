@@ -24,7 +24,7 @@ from stepwatch.model.reference import REFERENCE
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import FRAMEWORKS, VERSION, framework_of
 from stepwatch.model.steps import Mask
-from stepwatch.reports.table import Table
+from stepwatch.reports.table import ResultsTable
 from stepwatch.store.selection import Selection, values_of
 from stepwatch.store.store import Store, batches
 
@@ -42,7 +42,7 @@ class Question:
     suite: Path | None = None
 
 
-def results_table(question: Question, workspace: Workspace) -> Table:
+def results_table(question: Question, workspace: Workspace) -> ResultsTable:
     """It rests on the runs that `check` goes by: no trial, no pull request, and nothing that was set aside."""
     selection = workspace.selection(*question.selection)
     with workspace.open_store() as store:
@@ -60,7 +60,7 @@ def results_table(question: Question, workspace: Workspace) -> Table:
         metric = _metric(question.metric, cells)
         layout = lay_out(cells, rows, column)
         if question.against is None:
-            return Table(layout, metric)
+            return ResultsTable(layout, metric)
         against = workspace.selection(question.against)
         if against == Selection(against.text):
             raise UserError("--against is empty. Give a selection, such as jax=0.8.1 or until=2026-03-31.")
@@ -72,7 +72,7 @@ def results_table(question: Question, workspace: Workspace) -> Table:
         for row in layout.rows
         for cell in row.cells.values()
     }
-    return Table(layout, metric, question.against, ratios)
+    return ResultsTable(layout, metric, question.against, ratios)
 
 
 def source_of(
