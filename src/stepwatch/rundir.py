@@ -28,7 +28,7 @@ FORMAT = 1
 """History: 1 is the first."""
 
 RUN_FILE, STEPS_FILE, LOGS = "run.json", "steps.json.gz", "logs"
-DECISIONS, PACKS = "decisions", "packs"
+DECISIONS, EVENTS, PACKS = "decisions", "events", "packs"
 """The folders among the run directories that are none."""
 _ID_LENGTH = 16
 _CANONICAL = json.JSONEncoder(sort_keys=True, default=str, check_circular=False)
@@ -64,6 +64,10 @@ def batches_folder() -> Path:
 
 def decisions_folder() -> Path:
     return home() / "runs" / DECISIONS
+
+
+def events_folder() -> Path:
+    return home() / "runs" / EVENTS
 
 
 def new_id() -> str:

@@ -1,8 +1,11 @@
-"""A team's store on every database, as `tests/compatibility/write_store.py` had the release of format 1 write it."""
+"""A team's store on every database, as `tests/compatibility/write_store.py` had each release write it."""
 
 import gzip
 import json
+import shutil
 import signal
+from dataclasses import asdict
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -10,98 +13,180 @@ import sqlalchemy as sa
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.store.database import Database, parse_url
+from stepwatch.store.decisions import Post
+from stepwatch.store.schema import FORMAT
 from tests.compatibility.write_store import WEBHOOK
 from tests.store import servers
-from tests.store.helpers import ROOT, load_dump, reader_url, run_writer, select
+from tests.store.helpers import ROOT, execute, load_dump, reader_url, run_writer, select
 
-TEAM = ROOT / "tests/compatibility/format_1/team"
-RUNS = json.loads(gzip.decompress((TEAM / "runs.json.gz").read_bytes()))["runs"]
-STATES = {("llama",): "open", ("gemma",): "accepted", ("mixtral",): "open"}
-RELEASED = ("series", "runs", "documents", "steps", "acceptances", "notices")
+STATES = {"llama": "open", "gemma": "accepted", "mixtral": "open"}
+KEPT = ("series", "runs", "documents", "steps")
+STATEMENTS = {
+    1: (
+        "CREATE TABLE stepwatch_run_facts",
+        "INSERT INTO stepwatch_run_facts",
+        "CREATE TABLE stepwatch_hit_facts",
+    ),
+    2: ("CREATE TABLE stepwatch_hit_facts", "INSERT INTO stepwatch_events", "UPDATE stepwatch_version"),
+}
+"""After which an upgrade from each format is killed."""
 
 
-@pytest.fixture
-def old(url, any_server):
-    kind = next((name for name, kind in servers.SERVERS.items() if type(any_server) is kind), "sqlite")
-    load_dump(url, TEAM / f"{kind}.sql.gz")
-    return url
+def team(version):
+    return ROOT / f"tests/compatibility/format_{version}/team"
+
+
+def runs_of(version):
+    return json.loads(gzip.decompress((team(version) / "runs.json.gz").read_bytes()))["runs"]
+
+
+def load(version, url, server=None):
+    kind = next((name for name, kind in servers.SERVERS.items() if type(server) is kind), "sqlite")
+    load_dump(url, team(version) / f"{kind}.sql.gz")
 
 
 @pytest.fixture
 def posted(monkeypatch):
     messages = []
     monkeypatch.setenv("STEPWATCH_WEBHOOK", WEBHOOK)
+    monkeypatch.setattr("stepwatch.flows.publish.notify._SECONDS_A_POST", 0)
     monkeypatch.setattr(
         "stepwatch.services.web.send", lambda method, address, body: messages.append(body["text"])
     )
     return messages
 
 
-def released_tables(url):
+@pytest.fixture
+def old():
+    """The default store, of format 2."""
+    url = str(rundir.home() / "store.db")
+    load(2, url)
+    return url
+
+
+def kept_tables(url):
     """Their columns and their rows."""
     database = Database(parse_url(url))
     with database.reading() as connection:
         inspector = sa.inspect(connection)
-        columns = [repr(inspector.get_columns(f"stepwatch_{name}")) for name in RELEASED]
+        columns = [repr(inspector.get_columns(f"stepwatch_{name}")) for name in KEPT]
     database.close()
-    return columns, [sorted(map(repr, select(url, f"SELECT * FROM stepwatch_{name}"))) for name in RELEASED]
+    return columns, [sorted(map(repr, select(url, f"SELECT * FROM stepwatch_{name}"))) for name in KEPT]
 
 
-def version(url):
-    return select(url, "SELECT version_num FROM stepwatch_version")[0]["version_num"]
+def format_of(url):
+    return int(select(url, "SELECT version_num FROM stepwatch_version")[0]["version_num"])
 
 
-def assert_whole(cli, url):
-    runs = cli.json("runs", "--store", url)["runs"]
-    assert [{key: run[key] for key in RUNS[0]} for run in runs] == RUNS
-    assert [len(run.steps) for run in Workspace(url).load()] == [run["steps"]["count"] for run in RUNS]
-    incidents = cli.json("incidents", "--all", "--store", url)["incidents"]
-    assert {tuple(each["cases"]): each["state"] for each in incidents} == STATES
-    return incidents
+def old_ids(url):
+    return {row["cases"]: row["id"] for row in select(url, "SELECT id, cases FROM stepwatch_incidents")}
 
 
-def assert_upgraded(url):
-    assert version(url) == "2"
+def incidents(cli, url=""):
+    return cli.json("incidents", "--all", *(("--store", url) if url else ()))["incidents"]
+
+
+def ids(cli, url=""):
+    found = [each for each in incidents(cli, url) if each["suite"] and each["state"] != "withdrawn"]
+    assert sorted((each["cases"][0], each["state"]) for each in found) == sorted(STATES.items())
+    return {each["cases"][0]: each["id"] for each in found}
+
+
+def assert_runs_whole(version, url):
+    assert [(run.id, len(run.steps)) for run in Workspace(url).load()] == [
+        (run["id"], run["steps"]["count"]) for run in runs_of(version)
+    ]
+
+
+def assert_upgraded(version, url):
+    assert format_of(url) == FORMAT
     rows = select(url, "SELECT id, jax, accelerator FROM stepwatch_view_runs")
     assert {row["id"]: (row["jax"], row["accelerator"]) for row in rows} == {
-        run["id"]: (run["suspects"].get("jax"), run["facts"].get("accelerator")) for run in RUNS
+        run["id"]: (run["suspects"].get("jax"), run["facts"].get("accelerator")) for run in runs_of(version)
     }
-    others = select(url, "SELECT metric, value FROM stepwatch_view_metrics")
-    assert others == [{"metric": "throughput_tot", "value": 68.5}]
+    assert select(url, "SELECT metric, value FROM stepwatch_view_metrics") == [
+        {"metric": "throughput_tot", "value": 68.5}
+    ]
+    assert select(url, "SELECT reason FROM stepwatch_acceptances") == [{"reason": "larger vocabulary"}]
 
 
-def test_it_is_read_with_only_select_and_upgraded_with_nothing_changed_or_posted(
-    cli, old, any_server, posted
-):
-    before, reader = released_tables(old), reader_url(old, any_server)
-    incidents = assert_whole(cli, reader)
-    cli("check", "--store", reader, status=1)
+@pytest.mark.parametrize("version", [1, 2])
+def test_it_is_upgraded_with_no_id_changed_and_nothing_posted_again(cli, version, url, any_server, posted):
+    load(version, url, any_server)
+    before, reader = kept_tables(url), reader_url(url, any_server)
+    assert_runs_whole(version, reader)
     cli("export", "csv", "--store", reader)
-    cli("report", "--html", "site", "--markdown", "-", "--store", reader)
-    assert version(old) == "1"
+    if version == 2:
+        known, read_only = old_ids(url), incidents(cli, reader)
+        assert known.items() >= ids(cli, reader).items()
+        cli("check", "--store", reader, status=1)
+    elif any_server:
+        assert "store sync" in cli("check", "--store", reader, status=4).stderr
+    assert format_of(url) == version
 
-    cli("report", "--notify", "--store", old)
-    assert (posted, released_tables(old)) == ([], before)
-    assert_upgraded(reader)
-    assert assert_whole(cli, reader) == incidents
-    assert len(list(rundir.decisions_folder().iterdir())) == 1
+    cli("report", "--notify", "suite=nightly", "--store", url)
+    assert (posted, kept_tables(url)) == ([], before)
+    assert_upgraded(version, reader)
+    shown = select(reader, "SELECT cases, id FROM stepwatch_view_incidents WHERE suite = 'nightly'")
+    assert {row["cases"]: row["id"] for row in shown} == ids(cli, reader)
+    if version == 2:
+        assert incidents(cli, reader) == read_only
 
-    cli("incident", "llama", "--accept", "meant", "--store", old)
-    cli("report", "--notify", "--store", old)
+    cli("incident", "llama", "--accept", "meant", "--store", url)
+    cli("report", "--notify", "suite=nightly", "--store", url)
     assert [text.split()[1:3] for text in posted] == [["closed:", "llama"]]
 
 
-def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, old):
-    before = released_tables(old)
-    for statement in (
-        "CREATE TABLE stepwatch_run_facts",
-        "INSERT INTO stepwatch_run_facts",
-        "CREATE VIEW stepwatch_view_metrics",
-        "UPDATE stepwatch_version",
-    ):
-        assert run_writer("die-after", old, statement).returncode == -signal.SIGKILL
-        assert len(Workspace(old).find()) == len(RUNS)
-        assert (version(old), released_tables(old)) == ("1", before)
-    Workspace(old).open_store(write=True).close()
-    assert_upgraded(old)
-    assert_whole(cli, old)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, version, url, any_server, posted):
+    load(version, url, any_server)
+    before = kept_tables(url)
+    for statement in (*STATEMENTS[version], "DROP TABLE stepwatch_acceptances"):
+        assert run_writer("die-after", url, statement).returncode == -signal.SIGKILL
+        assert (len(Workspace(url).find()), kept_tables(url)) == (len(runs_of(version)), before)
+    cli("report", "--notify", "suite=nightly", "--store", url)
+    assert_upgraded(version, url)
+    assert ids(cli, url) and not posted
+
+
+def test_the_gate_fills_the_figures_in_and_changes_no_state(cli, old):
+    cli("store", "sync")
+    found = {each["cases"][0]: each for each in incidents(cli)}
+    assert [event["event"] for event in found["llama"]["events"]] == ["opened", "explained"]
+    assert [event["event"] for event in found["gemma"]["events"]] == ["opened", "closed", "explained"]
+    assert found["llama"]["hits"][0]["finding"]["before"]["value"] == pytest.approx(2, abs=0.01)
+    assert (found["llama"]["suspects"][0]["after"], found["llama"]["owner"]) == ("0.8.2", "ml-perf")
+    assert found["mixtral"]["hits"][0]["finding"]["reasons"]
+
+
+def test_an_id_that_no_run_would_give_today_stays_and_so_does_the_one_before_it(cli, old, posted):
+    """As after a back-fill, for which format 2 gave an accepted incident a new id, and posted it again."""
+    earlier = old_ids(old)["gemma"]
+    execute(old, "UPDATE stepwatch_incidents SET id = 'abcdef0' WHERE cases = 'gemma'")
+    cli("report", "--notify", "suite=nightly")
+    assert (ids(cli)["gemma"], posted) == ("abcdef0", [])
+    [former] = cli.json("incident", earlier)["incidents"]
+    assert (former["state"], former["events"][-1]["reason"]) == (
+        "withdrawn",
+        "it goes on as incident abcdef0",
+    )
+
+
+@pytest.mark.parametrize("how", ["sync", "import"])
+def test_a_store_that_is_rebuilt_from_a_home_of_format_2_keeps_its_ids_and_posts_nothing(
+    cli, old, posted, how
+):
+    known, posts = old_ids(old), [asdict(Post(**row)) for row in select(old, "SELECT * FROM stepwatch_posts")]
+    Path(old).unlink()
+    home = rundir.home() if how == "sync" else Path("elsewhere")
+    shutil.unpack_archive(team(2) / "home.tar.xz", home)
+    (home / "posts").mkdir()
+    (home / f"posts/{Workspace().store_key}.json").write_text(
+        json.dumps({"posts": posts, "notices": {}, "format": 1})
+    )
+    cli(*(("store", "sync") if how == "sync" else ("import", home)), status=None)
+    cli("report", "--notify", "suite=nightly")
+    assert known.items() >= ids(cli).items() and not posted
+    assert {each["events"][0]["reason"] for each in incidents(cli) if each["suite"]} == {
+        "taken over from an earlier release"
+    }

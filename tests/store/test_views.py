@@ -87,13 +87,29 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
     assert (row["worse_by"], row["suspects"]) == (incident["change"], "jax: 0.8.1 → 0.8.2")
     assert in_utc(row["opened"]).isoformat() == incident["opened"]
 
+    standing = "SELECT fails, muted_until, owner, ticket FROM stepwatch_view_incidents"
+    cli("mute", "llama", "--until", "2099-01-01", "--reason", "flaky")
+    cli("incident", "llama", "--owner", "", "--ticket", "https://tracker.invalid/1")
+    [row] = select(reader, standing)
+    assert (row["fails"], in_utc(row["muted_until"]).year) == (0, 2099)
+    assert (row["owner"], row["ticket"]) == (None, "https://tracker.invalid/1")
+    cli("mute", "llama", "--undo")
+    assert [(row["fails"], row["muted_until"]) for row in select(reader, standing)] == [(1, None)]
+    cli("incident", "llama", "--accept", "meant")
+    accepted = select(reader, "SELECT metric, reason FROM stepwatch_acceptances")
+    assert accepted == [{"metric": "speed", "reason": "meant"}]
+
     store(nights([1] * 3, 0.001, 15, suspects=suspects, **told), url)
     cli("store", "sync")
     assert select(reader, "SELECT state, fails FROM stepwatch_view_incidents") == [
         {"state": "fixed", "fails": 0}
     ]
     cli("invalidate", "jax=0.8.2", "--reason", "disturbed")
-    assert not select(reader, "SELECT id FROM stepwatch_view_incidents")
+    assert select(reader, "SELECT id, state FROM stepwatch_view_incidents") == [
+        {"id": incident["id"], "state": "fixed"}
+    ]
+    events = select(reader, "SELECT event FROM stepwatch_view_events ORDER BY number")
+    assert (events[0], events[-1]) == ({"event": "opened"}, {"event": "closed"})
 
 
 @pytest.mark.parametrize("any_server", ["mariadb", "mysql"], indirect=True)
@@ -103,6 +119,6 @@ def test_a_user_who_may_neither_create_views_nor_delete_stores_runs_all_the_same
     any_server.execute(name, f"GRANT INSERT, UPDATE, CREATE, INDEX ON {name}.* TO {name}@'127.0.0.1'")
     assert Workspace(limited).save([run_with()])
     warnings = cli.json("store", "sync", "--store", limited)["warnings"]
-    assert [note["code"] for note in warnings] == ["no-views", "view-stale"]
+    assert [note["code"] for note in warnings] == ["no-views"]
     assert "CREATE VIEW" not in cli("store", "sync", "--store", url).stderr
     assert len(select(limited, "SELECT id FROM stepwatch_view_runs")) == 1

@@ -16,6 +16,8 @@ IncidentKind = Literal["regression", "failure", "silence", "machine"]
 State = Literal["open", "fixed", "accepted", "invalid", "withdrawn"]
 EventKind = Literal["opened", "joined", "worsened", "explained", "closed", "reopened", "withdrawn"]
 
+ID_LENGTH = 7
+
 
 class KindOfIncident(NamedTuple):
     fails: bool
@@ -59,6 +61,8 @@ class Hit:
     last_bad: str | None = None
     cause: str | None = None
     """Of a failure: the code of its newest diagnosis."""
+    sketched: datetime | None = None
+    """Of one that an earlier release raised, and kept no figures of: up to when that had followed it."""
     muted_until: datetime | None = None
     profile: Difference | None = None
     slowdown: Slowdown | None = None
@@ -113,6 +117,8 @@ class Event:
     hits: tuple[Hit, ...] = ()
     """Those that it added or changed, as they then stood."""
     culprit: Culprit | None = None
+    owner: str | None = None
+    """Who looked after its cases then, by the suite."""
 
     @property
     def id(self) -> str:

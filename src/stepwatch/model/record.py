@@ -61,4 +61,11 @@ def event_from_json(data: object) -> Event:
     """A damaged document raises ValueError."""
     import msgspec
 
-    return msgspec.convert(data, Event)
+    event = msgspec.convert(data, Event)
+    times = [
+        event.time,
+        *(time for hit in event.hits for time in (hit.since, hit.began, hit.opened, hit.closed)),
+    ]
+    if any(time and time.tzinfo is None for time in times):
+        raise ValueError("a time has no zone")
+    return event

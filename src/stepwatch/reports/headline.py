@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from stepwatch.model.headlines import predicate, subject_of, what_happened
 from stepwatch.model.incident import Incident
 from stepwatch.model.policy import LEARNING
 from stepwatch.model.run import Note
 from stepwatch.model.verdict import Finding, Stale, Suspect, Verdict
-from stepwatch.reports.incidents import duration, predicate, subject_of, went_wrong, what_happened
+from stepwatch.reports.incidents import duration, went_wrong
 from stepwatch.reports.terminal.verdicts import abbreviated
 from stepwatch.text import count, shortened
 

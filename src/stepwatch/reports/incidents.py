@@ -3,59 +3,22 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from stepwatch.model.incident import KINDS, Hit, Incident
-from stepwatch.model.policy import SPEED
+from stepwatch.model.headlines import what_happened
+from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.profile import Difference
 from stepwatch.model.ranks import Slowdown
 from stepwatch.model.times import moment
-from stepwatch.model.verdict import Finding, Verdict
+from stepwatch.model.verdict import Verdict
 from stepwatch.reports.ranks import why_line
-from stepwatch.text import count, percent
-
-_WORDS = {
-    "outcome": "fails",
-    "silence": "has stopped reporting",
-    "limits": "breaks a limit",
-    "stalls": "stalls more",
-    "compilation": "takes longer to start",
-    "memory": "needs more memory",
-    "loss": "has another loss curve",
-}
-
-
-def subject_of(incident: Incident) -> str:
-    """Its worst case, or its host."""
-    return incident.host or incident.hits[0].case
-
-
-def predicate(incident: Incident) -> str:
-    """What follows its subject: `is 5.2% slower, and 2 more cases regressed with it`."""
-    if incident.host:
-        return f"is a slow host: runs on it take {percent(incident.change or 0).lstrip('+')} longer"
-    others = incident.case_count - 1
-    more = f", and {count(others, 'more case')} {KINDS[incident.kind].verb} with it" if others else ""
-    first = incident.hits[0]
-    now = "" if first.left is None or first.state == "fixed" else f" ({percent(first.left).lstrip('+')} now)"
-    return what_happened(first.finding) + now + more
-
-
-def headline(incident: Incident) -> str:
-    return f"{subject_of(incident)} {predicate(incident)}"
-
-
-def what_happened(finding: Finding) -> str:
-    """A regression in a few words, to follow its case's name."""
-    size = "" if finding.change is None else f"{percent(finding.change).lstrip('+')} "
-    if finding.check == SPEED:
-        return f"is {size}slower"
-    return _WORDS.get(finding.check, f"is {size}worse in {finding.check}")
+from stepwatch.text import count
 
 
 def how_it_ended(incident: Incident) -> str:
     """`fixed on 2026-03-04`, or `accepted by NAME on 2026-03-04: larger vocabulary`."""
     if incident.closed is None:
         return f"muted until {incident.muted_until:%Y-%m-%d}" if incident.muted_until else "open"
-    when, last = f"on {incident.closed:%Y-%m-%d}", incident.events[-1]
+    when = f"on {incident.closed:%Y-%m-%d}"
+    last = next(each for each in reversed(incident.events) if each.event in ("closed", "withdrawn"))
     closing = [each for each in incident.decisions if each.action in ("accept", "invalid")]
     if incident.state == "fixed":
         return f"fixed {when}"

@@ -7,11 +7,11 @@ from typing import Any
 from stepwatch.analysis.views.cells import OLD, Cell
 from stepwatch.analysis.views.levels import Figure
 from stepwatch.analysis.views.table import Layout, Ratio
+from stepwatch.model.headlines import what_happened
 from stepwatch.model.metrics import Metric
 from stepwatch.model.reference import REFERENCE
 from stepwatch.model.times import day, moment
 from stepwatch.reports.ci.markdown import code, markdown_table, prose
-from stepwatch.reports.incidents import what_happened
 from stepwatch.reports.terminal.verdicts import abbreviated
 from stepwatch.text import UNKNOWN, number, printable, quantity, table
 

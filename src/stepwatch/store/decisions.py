@@ -3,16 +3,15 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from functools import partial
 
 import sqlalchemy as sa
 
-from stepwatch import rundir
-from stepwatch.model.decision import Decision, Mark, decision_from_json, decision_to_json
+from stepwatch.model.decision import Decision, decision_from_json, decision_to_json
 from stepwatch.model.run import Run
 from stepwatch.store import schema
 from stepwatch.store.database import DamagedStore
+from stepwatch.store.facts import add_decision_facts
 from stepwatch.store.store import Store, batches, delete_runs, insert_runs
 
 
@@ -24,13 +23,14 @@ class Post:
     """A hash of its address."""
     incident: str
     event: str
+    """Its number, or a word for what is no event of the record."""
     scope: str = ""
-    """A hash of the incident's suite and branch."""
+    """Only format 2 gave one: a hash of the incident's suite and branch."""
     title: str = ""
 
 
 def read_decisions(store: Store) -> list[Decision]:
-    """Oldest first. Format 1 knew only acceptances, which count as decisions too."""
+    """Oldest first."""
     decisions = []
     for row in store.query(sa.select(schema.decisions)) if store.format > 1 else ():
         try:
@@ -39,23 +39,7 @@ def read_decisions(store: Store) -> list[Decision]:
             raise DamagedStore(
                 f"{store.name}: decision {row.id} is damaged ({error}). {store.repair_advice}"
             ) from None
-    marked = {(mark.series, mark.run, mark.check[:64]) for decision in decisions for mark in decision.marks}
-    table, runs = schema.acceptances.c, schema.runs.c
-    for row in store.query(
-        sa.select(schema.acceptances, runs.time.label("run_time")).where(table.run == runs.id)
-    ):
-        if (row.series, row.run, row.metric) not in marked:
-            decisions.append(
-                Decision(
-                    id=rundir.content_id(row.series, row.run, row.metric),
-                    time=datetime.fromtimestamp(row.time, timezone.utc),
-                    who=row.who,
-                    action="accept",
-                    text=row.reason,
-                    marks=(Mark(row.series, row.metric, row.run, row.run_time),),
-                )
-            )
-    return in_order(decisions)
+    return in_order([*decisions, *map(decision_from_json, store.seeds.decisions)])
 
 
 def in_order(decisions: Iterable[Decision]) -> list[Decision]:
@@ -82,7 +66,8 @@ def replace_runs(store: Store, new: Sequence[Run], old: Sequence[str], decisions
 
 
 def read_posts(store: Store) -> list[Post]:
-    return [Post(**row._asdict()) for row in store.query(sa.select(schema.posts))] if store.format > 1 else []
+    rows = store.query(sa.select(schema.posts)) if store.format == schema.FORMAT else store.seeds.posts
+    return [Post(**row._asdict()) for row in rows]
 
 
 def claim(store: Store, posts: Iterable[Post]) -> list[Post]:
@@ -98,19 +83,6 @@ def release(store: Store, posts: Iterable[Post]) -> None:
             connection.execute(schema.posts.delete().filter_by(**_key(post)))
 
     store.write(forget)
-
-
-def read_notices(store: Store) -> dict[str, float]:
-    """What format 1 recorded of its posts: by a hash of webhook, branch, series and check, the newest run's time."""
-    return {row.id: row.time for row in store.query(sa.select(schema.notices))}
-
-
-def add_notices(store: Store, notices: dict[str, float]) -> None:
-    def insert(connection: sa.Connection) -> None:
-        for key in sorted(notices.keys() - set(connection.scalars(sa.select(schema.notices.c.id)))):
-            connection.execute(schema.notices.insert(), {"id": key, "time": notices[key]})
-
-    store.write(insert)
 
 
 def _key(post: Post) -> dict[str, str]:
@@ -138,7 +110,7 @@ def _insert(decisions: list[Decision], connection: sa.Connection) -> None:
                 table.insert(),
                 {"id": decision.id, "time": time, "data": json.dumps(decision_to_json(decision))},
             )
-            _keep_acceptances(decision, connection)
+            add_decision_facts(connection, [decision])
             _keep_validity(decision, connection)
 
 
@@ -154,13 +126,3 @@ def _keep_validity(decision: Decision, connection: sa.Connection) -> None:
         connection.execute(
             schema.validity.insert(), [said | {"run": run} for run in sorted(set(decision.runs))]
         )
-
-
-def _keep_acceptances(decision: Decision, connection: sa.Connection) -> None:
-    """Dashboards that were built on format 1 read this table."""
-    table = schema.acceptances
-    for mark in decision.marks if decision.action == "accept" else ():
-        key = {"series": mark.series, "run": mark.run, "metric": mark.check[:64]}
-        connection.execute(table.delete().filter_by(**key))
-        said = {"reason": decision.text, "who": decision.who, "time": decision.time.timestamp()}
-        connection.execute(table.insert(), key | said)

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from stepwatch.model.history import NUMBER_COLUMNS, TEXT_COLUMNS, History
-from stepwatch.model.metrics import METRICS
 from stepwatch.model.series import Identity
 from stepwatch.store import schema
 from stepwatch.store.store import Store, batches
@@ -44,8 +43,6 @@ def read_histories(
         for begin, end in pairwise([*begins, len(owners)]):
             key = owners[begin]
             found.append(History(key, series[key], columns, metrics).take(slice(begin, end)))
-    if store.format == 1:
-        return [_with_metrics_of_documents(store, history) for history in found]
     if not store.query(sa.select(schema.metrics.c.run).limit(1)):
         return found
     return [
@@ -130,16 +127,6 @@ def _with_other_metrics(
             for name, by_run in values[history.key].items()
         }
         yield replace(history, metrics={**history.metrics, **others})
-
-
-def _with_metrics_of_documents(store: Store, history: History) -> History:
-    """Format 1 has the metrics without a column only in its documents, which are read if no column tells speed."""
-    if not all(
-        np.isnan(history.values(name)).all() for name, metric in METRICS.items() if metric.tells_speed
-    ):
-        return history
-    runs = store.infos(history["id"])
-    return replace(history, metrics=History.of(runs).metrics) if len(runs) == len(history) else history
 
 
 def runs_of_series(store: Store, series: str, until: datetime | None) -> Sequence[tuple[str, str | None]]:

@@ -42,6 +42,10 @@ def _key(name: str) -> "sa.Column[Any]":
     return sa.Column(name, sa.String(64), primary_key=True)
 
 
+def _number(name: str) -> "sa.Column[Any]":
+    return sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False)
+
+
 series = sa.Table(
     "stepwatch_series",
     metadata,
@@ -149,29 +153,35 @@ events = sa.Table(
 )
 
 # `model.record.Checkpoint`
-checkpoints = sa.Table(
-    "stepwatch_checkpoints",
+checkpoints = sa.Table("stepwatch_checkpoints", metadata, _number("time"), _number("runs"))
+
+# For the views: each event, with its incident as that then stood.
+event_facts = sa.Table(
+    "stepwatch_event_facts",
     metadata,
-    sa.Column("time", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("runs", sa.BigInteger, primary_key=True, autoincrement=False),
+    _key("incident"),
+    _number("number"),
+    *(sa.Column(name, PlainText) for name in ("event", "reason", "suite", "branch", "kind", "host", "state")),
+    *(sa.Column(name, PlainText) for name in ("title", "cases", "suspects", "owner")),
+    *(sa.Column(name, sa.Double) for name in ("time", "began", "opened", "closed", "worse_by", "written")),
 )
 
-# For the views: the incidents as they were last worked out. stepwatch itself never reads them.
-incidents = sa.Table(
-    "stepwatch_incidents",
+# For the views: each hit that an event added or changed. The newest counts.
+hit_facts = sa.Table(
+    "stepwatch_hit_facts",
     metadata,
-    _key("id"),
-    sa.Column("scope", sa.String(64), nullable=False),  # a hash of the suite and the branch that was judged
-    *(
-        sa.Column(name, PlainText)
-        for name in ("suite", "branch", "kind", "state", "title", "cases", "suspects")
-    ),
-    *(sa.Column(name, PlainText) for name in ("host", "owner", "ticket")),
-    *(
-        sa.Column(name, sa.Double)
-        for name in ("began", "opened", "closed", "muted_until", "worse_by", "as_of")
-    ),
-    sa.Column("fails", sa.Integer, nullable=False),
+    *map(_key, ("incident", "series", "metric")),
+    _number("number"),
+    sa.Column("is_open", sa.Integer, nullable=False),
+)
+
+# For the views: what a decision said of an incident or a series, which is its `subject`. The newest counts.
+decision_facts = sa.Table(
+    "stepwatch_decision_facts",
+    metadata,
+    *map(_key, ("action", "subject", "metric", "decision")),
+    *(sa.Column(name, PlainText) for name in ("run", "who", "said")),
+    *(sa.Column(name, sa.Double) for name in ("time", "until_time")),
 )
 
 posts = sa.Table(
@@ -182,23 +192,4 @@ posts = sa.Table(
     _key("event"),
     sa.Column("scope", sa.String(64), nullable=False),
     sa.Column("title", PlainText, nullable=False),
-)
-
-acceptances = sa.Table(
-    "stepwatch_acceptances",
-    metadata,
-    _key("series"),
-    _key("run"),
-    _key("metric"),
-    sa.Column("reason", PlainText, nullable=False),
-    sa.Column("who", PlainText),
-    sa.Column("time", sa.Double, nullable=False),
-)
-
-# What format 1 told a webhook. It is only read, so that an upgrade posts nothing again.
-notices = sa.Table(
-    "stepwatch_notices",
-    metadata,
-    _key("id"),  # a hash of the webhook, branch, series and check
-    sa.Column("time", sa.Double, nullable=False),  # of the series' newest run then
 )

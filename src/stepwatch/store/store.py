@@ -5,7 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -17,8 +17,10 @@ from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of, identity, series_key, title
 from stepwatch.store import rows, schema
 from stepwatch.store.database import DamagedStore, Database, parse_url
+from stepwatch.store.migrations.earlier import Earlier
+from stepwatch.store.migrations.seeds import Seeds, seeds_of
 from stepwatch.store.selection import Selection
-from stepwatch.store.upgrade import stored_format, upgrade
+from stepwatch.store.upgrade import is_upgraded, stored_format, upgrade
 
 T = TypeVar("T")
 
@@ -47,13 +49,23 @@ class Store:
             on_failure.pop_all()
 
     def _prepare(self, write: bool) -> int:
-        found = 0
+        found, is_ready = 0, False
         if self._database.path is None or self._database.path.exists():
             with self._database.reading() as connection:
                 found = stored_format(connection, self.name)
-        if write and found < schema.FORMAT:
+                is_ready = write and is_upgraded(connection, found)
+        if write and not is_ready:
             upgrade(self._database)
         return found
+
+    @cached_property
+    def seeds(self) -> Seeds:
+        """Of a store that is read in an older format: the decisions, events and posts that upgrading it would give."""
+        if self.format in (0, schema.FORMAT):
+            return Seeds()
+        with self._database.reading() as connection:
+            earlier = Earlier(connection, self.format)
+            return seeds_of(earlier, earlier.posts)
 
     def close(self) -> None:
         self._database.close()
@@ -87,7 +99,6 @@ class Store:
         return self._database.write(partial(insert_runs, {run.id: run for run in runs}, documents or {}))
 
     def remove(self, ids: Iterable[str]) -> None:
-        """Delete runs, and the acceptances that start at them."""
         for batch in batches(ids):
             self._database.write(partial(delete_runs, batch))
 
@@ -254,5 +265,5 @@ def insert_runs(runs: dict[str, Run], documents: Mapping[str, bytes], connection
 
 def delete_runs(ids: list[str], connection: sa.Connection) -> None:
     connection.execute(schema.runs.delete().where(schema.runs.c.id.in_(ids)))
-    for table in (schema.metrics, schema.run_facts, schema.documents, schema.steps, schema.acceptances):
+    for table in (schema.metrics, schema.run_facts, schema.documents, schema.steps):
         connection.execute(table.delete().where(table.c.run.in_(ids)))

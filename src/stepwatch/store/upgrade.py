@@ -9,7 +9,9 @@ import sqlalchemy as sa
 
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.store.database import LOCK_SECONDS, Database
+from stepwatch.store.facts import fill_facts
 from stepwatch.store.schema import FORMAT, VERSION_TABLE
+from stepwatch.store.views import LAST_REPLACED, create_views
 
 _POSTGRES_LOCK = int.from_bytes(b"stepwtch", "big")
 _MYSQL_LOCK = "stepwatch_upgrade"
@@ -31,17 +33,29 @@ def stored_format(connection: sa.Connection, name: str) -> int:
     return int(found)
 
 
+def is_upgraded(connection: sa.Connection, found_format: int) -> bool:
+    return found_format == FORMAT and not sa.inspect(connection).has_table(LAST_REPLACED)
+
+
 def upgrade(database: Database) -> None:
-    """Create or migrate the tables. Of several processes that start at once, one does and the others wait."""
+    """Create or migrate the tables, and then the views. Of several processes, one does and the others wait."""
+    with _ALEMBIC, database.writing() as connection, _alone(connection, database.name):
+        found = stored_format(connection, database.name)
+        if not is_upgraded(connection, found):
+            if found < FORMAT:
+                _migrate(connection)
+            fill_facts(connection)
+            create_views(connection)
+
+
+def _migrate(connection: sa.Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with _ALEMBIC, database.writing() as connection, _alone(connection, database.name):
-        if stored_format(connection, database.name) < FORMAT:
-            config = Config(attributes={"connection": connection})
-            folder = Path(__file__).with_name("migrations")
-            config.set_main_option("script_location", str(folder).replace("%", "%%"))
-            command.upgrade(config, "head")
+    config = Config(attributes={"connection": connection})
+    folder = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    command.upgrade(config, "head")
 
 
 @contextmanager

@@ -11,12 +11,11 @@ from stepwatch.analysis.gate.decided import Decided, is_worse, outgrown
 from stepwatch.analysis.gate.episodes import Episode
 from stepwatch.analysis.gate.group import Change
 from stepwatch.analysis.stats.nights import NIGHT_GAP
-from stepwatch.model.incident import KINDS, About, Event, EventKind, Hit, Incident, State
+from stepwatch.model.incident import ID_LENGTH, KINDS, About, Event, EventKind, Hit, Incident, State
 from stepwatch.model.record import incident_of
 from stepwatch.model.verdict import Finding
 from stepwatch.text import some
 
-_ID_LENGTH = 7
 _STATES: dict[str, State] = {"accept": "accepted", "invalid": "invalid"}
 _REMEASURED = 0.1, 0.002
 """A size is recorded anew once it has moved by this share of itself, and by so much."""
@@ -97,16 +96,25 @@ def matched(
             by_series.setdefault(key, []).append(episode)
     found: dict[Episode, tuple[Incident, Hit]] = {}
     pairs = [(incident, hit) for incident in incidents for hit in incident.hits]
-    for incident, hit in sorted(
-        pairs, key=lambda pair: (pair[1].state in ("fixed", "withdrawn"), pair[1].opened)
-    ):
+    pairs.sort(key=lambda pair: (pair[1].state == "withdrawn", pair[1].state == "fixed", pair[1].opened))
+    # An earlier release kept only an incident's start, and a case may have joined it at any time after that.
+    sketches = [
+        (incident, hit, hit.sketched) for incident, hit in pairs if hit.sketched and hit.state != "withdrawn"
+    ]
+    placed: set[tuple[str, tuple[str, str]]] = set()
+    for incident, hit, opened in [*((*pair, pair[1].opened) for pair in pairs), *sketches]:
+        if (incident.id, hit.key) in placed:
+            continue
         alike = (
             each
             for each in by_series.get(hit.series, ())
             if (each.kind, each.host) == (incident.kind, incident.host)
         )
-        fitting = [each for each in alike if each not in found and each.is_told_as(hit)]
+        fitting = [
+            each for each in alike if each not in found and each.is_told_as(replace(hit, opened=opened))
+        ]
         if fitting:
+            placed.add((incident.id, hit.key))
             found[min(fitting, key=lambda each: abs(each.hit.began - hit.began))] = incident, hit
     return found
 
@@ -115,7 +123,7 @@ def _about(first: Episode, taken: Collection[str]) -> About:
     """The id follows from the run that raised it, so that readers and writers agree on it."""
     history = first.subject.history
     names = (f"{first.kind} {first.hit.finding.check} {first.raised_by}{'+' * turn}" for turn in count())
-    ids = (hashlib.sha256(name.encode()).hexdigest()[:_ID_LENGTH] for name in names)
+    ids = (hashlib.sha256(name.encode()).hexdigest()[:ID_LENGTH] for name in names)
     return About(
         id=next(each for each in ids if each not in taken),
         suite=history.identity["suite"],
@@ -133,9 +141,13 @@ def _updates(
     if old is None:
         old = replace(hit, state="open", closed=None)
         yield _Update(hit.opened, "joined", old, _reasons(hit.finding))
-    elif old.state == "fixed" and hit.closed:
+    elif old.state == "fixed" and old.closed and (newest <= old.closed if old.sketched else hit.closed):
         return
-    hit = replace(hit, series=old.series, opened=old.opened)
+    joined_later = old.sketched and hit.since >= old.opened
+    hit = replace(hit, series=old.series, opened=hit.opened if joined_later else old.opened)
+    if old.sketched and hit.closed and old.state in ("fixed", "accepted"):
+        yield _Update(hit.closed, "explained", hit, KINDS[episode.kind].ending)
+        return
     state, closed, why, time = _by_decisions(name, episode, decided)
     if (
         old.state == "fixed"
@@ -176,13 +188,13 @@ def _by_decisions(
 
 def _remeasured(old: Hit, hit: Hit, newest: datetime) -> Iterator[_Update]:
     is_open, why = old.state == "open", _reasons(hit.finding)
-    if (hit.worsened and hit.worsened > (old.worsened or old.opened)) or is_worse(
+    if (hit.worsened and hit.worsened > (old.worsened or old.sketched or old.opened)) or is_worse(
         old.finding.change, hit.finding.change
     ):
         yield _Update(newest, "worsened", hit, why, is_open)
     elif old.cause and hit.cause != old.cause:
         yield _Update(newest, "explained", hit, f"another cause: {why}", is_open)
-    elif _differ(old.finding.change, hit.finding.change) or _differ(old.left, hit.left):
+    elif old.sketched or _differ(old.finding.change, hit.finding.change) or _differ(old.left, hit.left):
         yield _Update(newest, "explained", hit, why)
     elif (old.last_good, old.first_bad) != (hit.last_good, hit.first_bad):
         yield _Update(newest, "explained", hit, f"the runs on either side of it are now others: {why}")
@@ -219,8 +231,17 @@ def _add_events(about: About, events: list[Event], updates: Sequence[_Update]) -
         else:
             batches.append([update])
     for batch in batches:
-        events.append(_event(about, events, batch))
+        event = _event(about, events, batch)
+        events.append(replace(event, is_news=False) if _was_known(event, events) else event)
         yield events[-1]
+
+
+def _was_known(event: Event, earlier: Sequence[Event]) -> bool:
+    """Whether it only fills in what an earlier release had seen."""
+    until = earlier[0].hits[0].sketched if earlier else None
+    if until is None or event.time > until:
+        return False
+    return (incident_of(earlier).state == "open") == (incident_of([*earlier, event]).state == "open")
 
 
 def _event(about: About, earlier: Sequence[Event], updates: Sequence[_Update]) -> Event:

@@ -142,7 +142,7 @@ def check(
     selection = replace(selection, until=None) if of_today else selection
     now = min(selection.until or rundir.now(), _LAST_TIME).timestamp()
     every_branch = every_branch and "branch" not in selection.wanted
-    with workspace.open_store() as store:
+    with workspace.open_store_to_judge() as store:
         # The record is read first, so that the runs and decisions hold all that it rests on.
         events, checkpoint = read_events(store), None if selection.until else newest_checkpoint(store)
         record = incidents_in(_up_to(events, selection.until))

@@ -9,12 +9,13 @@ from stepwatch import rundir
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
+from stepwatch.flows.keep.events import append
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import Event
 from stepwatch.model.run import Note
 from stepwatch.store import schema
 from stepwatch.store.history import newest_time
-from stepwatch.store.record import add_checkpoint, append_events, checkpoint_at, newest_checkpoint
+from stepwatch.store.record import add_checkpoint, checkpoint_at, newest_checkpoint
 
 _TRIES = 50
 _SETTLED = 30 * 86400
@@ -72,7 +73,7 @@ def _keep(checked: Checked, workspace: Workspace, decided_on: Collection[str]) -
     events = [event for _, suite in checked.suites for event in _ours(suite, checked, workspace, decided_on)]
     if events:
         with workspace.open_store(write=True) as store:
-            if not append_events(store, events, checked.known_events):
+            if not append(store, events, checked.known_events, workspace):
                 return None
     ids = {event.id for event in events}
     left = [event for event in checked.events if event.id not in ids]
@@ -89,8 +90,11 @@ def _ours(
         here.base_branch or (here.branch and scope.branch not in ("", here.branch))
     )
     by_settings = {event.about.id for event in suite.events if event.by_settings}
+    owners = {each.history.key: each.policy.owner for each in suite.subjects}
+    hits = {each.id: each.hits for each in suite.incidents}
     for event in suite.events:
         if event.about.id in by_settings and (is_foreign or not has_file):
             continue
         if not is_foreign or event.about.id in decided_on:
-            yield event
+            named = (owners.get(hit.series) for hit in hits[event.about.id])
+            yield replace(event, owner=next(filter(None, named), None))

@@ -7,20 +7,14 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
-from stepwatch.flows.keep import decision_files, upkeep
+from stepwatch.flows.keep import decision_files, event_files, events, upkeep
 from stepwatch.flows.keep.workspace import STORE_FILE, Workspace
 from stepwatch.model.decision import removed
 from stepwatch.model.run import Run
 from stepwatch.store import salvage
 from stepwatch.store.database import parse_url
-from stepwatch.store.decisions import (
-    add_decisions,
-    add_notices,
-    claim,
-    read_decisions,
-    read_notices,
-    read_posts,
-)
+from stepwatch.store.decisions import add_decisions, claim, read_decisions, read_posts
+from stepwatch.store.record import read_events
 from stepwatch.store.store import Store, batches
 
 
@@ -49,13 +43,14 @@ def repair(workspace: Workspace) -> Repaired:
         raise UserError(f"{path}: there is no such store. `stepwatch store sync` makes one from the home.")
     with workspace.open_store(write=True) as store:
         for file in damaged:
-            _salvage_decisions(file, store, workspace)
+            _salvage_record(file, store, workspace)
         synced = upkeep.sync(workspace)
         listings = [salvage.listed_runs(file) for file in damaged]
         gone = removed(read_decisions(store))
         wanted = sorted({run for ids, _ in listings for run in ids if run not in gone})
         saved = sum(len(store.add(_readable(file, store.missing(wanted)))) for file in reversed(damaged))
         lost = store.missing(wanted)
+        events.merge(store, event_files.found_in(rundir.events_folder(), [], workspace.store_key))
     return Repaired(
         synced.store, str(damaged[-1]), synced.added, saved, lost, listings[-1][1], synced.problems
     )
@@ -85,14 +80,14 @@ def _is_moved(file: Path, store: Path) -> bool:
     return file.name.startswith(f"{store.name}.damaged-") and not file.name.endswith("-journal")
 
 
-def _salvage_decisions(file: Path, store: Store, workspace: Workspace) -> None:
+def _salvage_record(file: Path, store: Store, workspace: Workspace) -> None:
     with suppress(StepwatchError), Store(str(file)) as old:
         with suppress(StepwatchError):
             decisions = read_decisions(old)
             decision_files.write(decisions, workspace.store_key)
             add_decisions(store, decisions)
         with suppress(StepwatchError):
-            add_notices(store, read_notices(old))
+            event_files.write(read_events(old), workspace.store_key)
         claim(store, read_posts(old))
 
 

@@ -7,18 +7,22 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import corrections, decisions, outbox, packs, post_files, removals
+from stepwatch.flows.keep import (
+    corrections,
+    decisions,
+    event_files,
+    events,
+    outbox,
+    packs,
+    post_files,
+    removals,
+)
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.decision import removed
+from stepwatch.model.record import incidents_in
 from stepwatch.model.run import Note, Run, RunInfo
-from stepwatch.store.decisions import (
-    add_decisions,
-    add_notices,
-    claim,
-    read_decisions,
-    read_notices,
-    read_posts,
-)
+from stepwatch.store.decisions import add_decisions, claim, read_decisions, read_posts
+from stepwatch.store.record import read_events
 from stepwatch.store.selection import Selection
 from stepwatch.store.store import batches
 from stepwatch.store.views import create_views
@@ -36,12 +40,11 @@ class Moved:
 
 
 def sync(workspace: Workspace) -> Moved:
-    """Give a store all that the home has and it lacks: decisions, finished runs, and the record of posts."""
+    """Give a store all that the home has and it lacks: decisions, finished runs, events and posts."""
     folders = {folder.name: folder for folder in rundir.finished(rundir.home() / "runs")}
     with workspace.open_store(write=True) as store:
         moved = Moved(store.name)
         decisions.exchange(store, workspace, moved.problems)
-        post_files.restore(store, workspace, moved.problems)
         gone = removed(read_decisions(store))
         wanted = [name for name in folders if name not in gone]
         missing = store.missing(wanted)
@@ -53,15 +56,20 @@ def sync(workspace: Workspace) -> Moved:
             moved.added += added
             moved.present += len(runs) - added
         moved.added += len(corrections.settle(store, workspace, of_any_store=True).added)
+        incidents = event_files.found_in(rundir.events_folder(), moved.problems, workspace.store_key)
+        events.take_in(store, incidents, [post_files.path_of(workspace.store_key)], workspace, moved.problems)
         if denied := store.write(create_views):
-            message = f"{store.name} lacks {', '.join(denied)}. Run this once as a user who has the right CREATE VIEW."
+            message = (
+                f"{store.name} lacks some of its views, since it refused {'; '.join(denied)}. "
+                "Run this once as a user who may do that."
+            )
             moved.warnings.append(Note("no-views", message))
     outbox.withdraw(filter(folders.__contains__, outbox.owed(workspace)))
     return moved
 
 
 def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Moved:
-    """Add one store's selected runs, its decisions and its record of posts to another. It may be repeated."""
+    """Add one store's selected runs, and its decisions, events and posts, to another. It may be repeated."""
     selection = workspace.selection(*words)
     with workspace.open_store() as source:
         require(source, selection, limit=1)
@@ -76,7 +84,7 @@ def copy(workspace: Workspace, target_url: str, words: Sequence[str] = ()) -> Mo
                 )
                 copied |= {info.id for info in infos}
             moved.present = len(copied) - moved.added
-            add_notices(target, read_notices(source))
+            events.merge(target, (each.events for each in incidents_in(read_events(source)).values()))
             claim(target, read_posts(source))
     return moved
 

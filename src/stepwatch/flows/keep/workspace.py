@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import StepwatchError, UserError, did_you_mean
-from stepwatch.flows.keep import decision_files, packs
+from stepwatch.errors import ServiceError, StepwatchError, UserError, did_you_mean
+from stepwatch.flows.keep import decision_files, event_files, packs, post_files
 from stepwatch.model.run import Context, Run, RunInfo
 from stepwatch.services.context import current_context
 from stepwatch.store.database import DamagedStore, NotAStore, check_address
 from stepwatch.store.decisions import read_decisions
+from stepwatch.store.record import read_events
 from stepwatch.store.selection import SIGNS, Selection, parse, values_of
 from stepwatch.store.store import Store
 
@@ -56,12 +57,28 @@ class Workspace:
         return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", url), sorted(where))
 
     def open_store(self, *, write: bool = False) -> Store:
-        """When it is upgraded, the home gets the acceptances that format 1 kept nowhere else."""
+        """When it is upgraded, the home gets the decisions, events and posts as they now are."""
         store = Store(self.store_url or str(self.home / STORE_FILE), write=write)
-        if write and store.found_format == 1:
-            with suppress(OSError):  # a home that cannot be written must not stop the store
+        if write and 0 < store.found_format < store.format:
+            with suppress(OSError, DamagedStore):  # neither must keep runs out of the store
                 decision_files.write(read_decisions(store), self.store_key)
+                event_files.write(read_events(store), self.store_key)
+                post_files.save(store, self.store_key)
         return store
+
+    def open_store_to_judge(self) -> Store:
+        """Format 1 lacks tables that the gate reads, so it is upgraded first."""
+        store = self.open_store()
+        if store.format != 1:
+            return store
+        store.close()
+        try:
+            return self.open_store(write=True)
+        except ServiceError as error:
+            raise ServiceError(
+                f"{error} The store has format 1, and must be upgraded before it is judged: "
+                "run `stepwatch store sync` once as a user who may write to it."
+            ) from error
 
     def selection(self, *words: str) -> Selection:
         """What some words select. The name of a stored case stands for that case, whatever signs it holds."""

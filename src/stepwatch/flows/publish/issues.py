@@ -7,9 +7,9 @@ from stepwatch import rundir
 from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.keep import decisions, post_files
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
 from stepwatch.reports.ci.markdown import incident_markdown
-from stepwatch.reports.incidents import headline
 from stepwatch.services import web
 from stepwatch.services.github import Repository
 from stepwatch.services.github_issues import Issue, Issues
@@ -108,4 +108,4 @@ def _record(issue: Issue, incident: Incident, channel: str, store: Store, worksp
     if claim(store, [opened]) and not incident.ticket:
         link = decisions.made("ticket", issue.address, workspace, incident=incident.id)
         decisions.record([replace(link, who="stepwatch")], workspace)
-    post_files.save(store, workspace)
+    post_files.save(store, workspace.store_key)

@@ -6,8 +6,9 @@ not to have arrived.
 
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from stepwatch import rundir
@@ -18,13 +19,15 @@ from stepwatch.flows.judge.warnings import unfinished_batches
 from stepwatch.flows.keep import post_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.decision import muted
+from stepwatch.model.headlines import subject_of
 from stepwatch.model.incident import Event, Incident
 from stepwatch.model.record import incident_of, with_decisions
 from stepwatch.reports.ci.alerts import chat_message, incident_lines
-from stepwatch.reports.incidents import how_it_ended, subject_of
+from stepwatch.reports.incidents import how_it_ended
 from stepwatch.services import web
 from stepwatch.services.github import job_address
 from stepwatch.store.decisions import Post, claim, read_posts, release
+from stepwatch.store.migrations.earlier import NOTICE
 from stepwatch.store.store import Store
 from stepwatch.text import count, printable
 
@@ -54,10 +57,19 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
     with workspace.open_store(write=True) as store:
         _outage_marker(address, workspace).unlink(missing_ok=True)
         told: dict[str, set[str]] = {}
-        for post in (post for post in read_posts(store) if post.channel == channel):
+        posts = read_posts(store)
+        notices = {post.channel: float(post.title) for post in posts if post.event == NOTICE}
+        for post in (post for post in posts if post.channel == channel):
             told.setdefault(post.incident, set()).add(post.event)
         news = list(_of_dead_drivers(channel))
         for incident in (each for each in checked.on_record if not each.muted_until):
+            if (
+                notices
+                and incident.id not in told
+                and (known := _noticed(incident, address, notices, checked))
+            ):
+                claim(store, [_post_of(event, channel) for event in known])
+                told[incident.id] = {str(event.number) for event in known}
             if incident.id in told:
                 news += _since_last_told(incident, channel, told[incident.id])
             else:
@@ -65,7 +77,7 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
         try:
             return _post_each(news, store, address)
         finally:
-            post_files.save(store, workspace)
+            post_files.save(store, workspace.store_key)
 
 
 def notify_of_outage(error: StepwatchError, address: str, workspace: Workspace) -> None:
@@ -88,6 +100,24 @@ def _outage_marker(address: str, workspace: Workspace) -> Path:
 
 def _post_of(event: Event, channel: str) -> Post:
     return Post(channel, event.about.id, str(event.number))
+
+
+def _noticed(incident: Incident, address: str, notices: Mapping[str, float], checked: Checked) -> list[Event]:
+    """The events that format 1 had posted. It kept only a hash with the address in it, which no migration has."""
+    histories = {each.history.key: each.history for each in checked.home_of(incident).subjects}
+    times = []
+    for hit in (hit for hit in incident.hits if hit.series in histories):
+        history, check = histories[hit.series], hit.finding.check
+        for key, topic in product(history.keys, (check, f"{check} again")):
+            time = notices.get(rundir.content_id(address, history["branch"][-1], key, topic), 0)
+            times += [time] if time >= hit.began.timestamp() else []
+    if not times:
+        return []
+    return [
+        each
+        for each in incident.events
+        if incident.closed or not each.number or each.time.timestamp() <= max(times)
+    ]
 
 
 def _first_news(incident: Incident, channel: str, checked: Checked) -> Iterator[_News]:

@@ -82,7 +82,10 @@ def _run_directories(path: Path) -> list[Path]:
         folders = (
             [path]
             if rundir.is_finished(path)
-            else sorted(set(path.iterdir()) - {path / rundir.DECISIONS, path / rundir.PACKS})
+            else sorted(
+                set(path.iterdir())
+                - {path / name for name in (rundir.DECISIONS, rundir.EVENTS, rundir.PACKS)}
+            )
         )
         return folders if all(map(rundir.is_finished, folders)) else []
     except OSError:  # no folder, or an unreadable one: reading it as a log says which

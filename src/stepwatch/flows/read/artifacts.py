@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,9 +13,10 @@ from pathlib import Path, PurePosixPath
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.keep import decision_files, packs
+from stepwatch.flows.keep import decision_files, event_files, packs, post_files
 from stepwatch.masking import Masker
 from stepwatch.model.decision import Decision
+from stepwatch.model.incident import Event
 from stepwatch.model.profile import PROFILES
 from stepwatch.model.run import Run
 from stepwatch.readers.bytes import unpacking
@@ -33,6 +35,9 @@ class Carried:
     packs: list[Path] = field(default_factory=list)
     """Folders of them."""
     decisions: list[Decision] = field(default_factory=list)
+    incidents: list[Sequence[Event]] = field(default_factory=list)
+    posts: list[Path] = field(default_factory=list)
+    """Files of them, which only a whole home has."""
 
     def copy_files(self, run_id: str) -> None:
         """Bring the logs and profiles of a run into the home folder."""
@@ -89,6 +94,9 @@ def _carried_below(root: Path, source: str, problems: list[str]) -> Carried | No
             carried.packs.append(parent / rundir.PACKS)
         if any(map(decision_files.is_decision, (parent / rundir.DECISIONS).glob("*"))):
             carried.decisions += decision_files.found_in(parent / rundir.DECISIONS, problems)
+        carried.incidents += event_files.found_in(parent / rundir.EVENTS, problems)
+        if parent != root and parent.name == "runs":
+            carried.posts += sorted((parent.parent / post_files.FOLDER).glob("*.json"))
     return carried if folders or carried.packs or carried.decisions else None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from stepwatch.errors import UserError
 from stepwatch.exchange import files
 from stepwatch.exchange.results import ParsedResults, StreamedResults
-from stepwatch.flows.keep import packs
+from stepwatch.flows.keep import events, packs
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze_each
@@ -60,18 +60,19 @@ def import_runs(
         intake = Intake(imported, decided, workspace, options.restore, keep_all)
         for each in carried:
             _take_carried(each, intake, imported.problems)
-    converter = Converter(options, imported.notes)
-    for reading in readings:
-        offers = converter.offers(reading)
-        intake.take(
-            offers if isinstance(reading, StreamedResults) else _without_own_uploads(offers, workspace)
-        )
-        imported.problems += reading.problems
-        imported.notes += reading.notes
-    if of_logs:
-        imported.notes += keep_profiles(logs, list(filter(intake.admits, of_logs)))
-        intake.take_logs(of_logs, dated_by_user=options.declared.time is not None)
-    intake.finish()
+        converter = Converter(options, imported.notes)
+        for reading in readings:
+            offers = converter.offers(reading)
+            intake.take(
+                offers if isinstance(reading, StreamedResults) else _without_own_uploads(offers, workspace)
+            )
+            imported.problems += reading.problems
+            imported.notes += reading.notes
+        if of_logs:
+            imported.notes += keep_profiles(logs, list(filter(intake.admits, of_logs)))
+            intake.take_logs(of_logs, dated_by_user=options.declared.time is not None)
+        intake.finish()
+        _take_record(carried, workspace, imported.problems)
     if not (imported.total or imported.problems or imported.notes or decided):
         raise UserError(f"{', '.join(map(_shown, sources))}: there are no results in it.")
     return imported
@@ -106,6 +107,14 @@ def _take_carried(carried: artifacts.Carried, intake: Intake, problems: list[str
     intake.take(
         Offer(run) for folder in carried.packs for pack in packs.each_in(folder, problems) for run in pack
     )
+
+
+def _take_record(carried: Sequence[artifacts.Carried], workspace: Workspace, problems: list[str]) -> None:
+    incidents = [own for each in carried for own in each.incidents]
+    posts = [path for each in carried for path in each.posts]
+    if incidents or posts or any(each.decisions for each in carried):
+        with workspace.delivering() as store:
+            events.take_in(store, incidents, posts, workspace, problems)
 
 
 def _shown(source: str) -> str:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import headline, reasons_of, went_wrong, why
+from stepwatch.reports.incidents import reasons_of, went_wrong, why
 from stepwatch.reports.terminal.runs import diagnosis_lines
 from stepwatch.reports.terminal.verdicts import suspect_line, telling_reasons
 from stepwatch.text import printable, shortened

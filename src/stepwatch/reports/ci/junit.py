@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
+from stepwatch.model.headlines import what_happened
 from stepwatch.model.incident import Incident
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import went_wrong, what_happened
+from stepwatch.reports.incidents import went_wrong
 from stepwatch.reports.terminal.verdicts import telling_reasons, verdicts_table
 from stepwatch.text import printable
 

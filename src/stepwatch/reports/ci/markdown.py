@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
+from stepwatch.model.headlines import predicate, subject_of
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.profile import Difference, TimeChange
@@ -15,15 +16,7 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
-from stepwatch.reports.incidents import (
-    how_it_ended,
-    predicate,
-    profiled,
-    reasons_of,
-    subject_of,
-    went_wrong,
-    why,
-)
+from stepwatch.reports.incidents import how_it_ended, profiled, reasons_of, went_wrong, why
 from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons

@@ -7,16 +7,15 @@ from typing import Any
 
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.views.incidents import pace_of
+from stepwatch.model.headlines import predicate, what_happened
 from stepwatch.model.incident import Hit, Incident
 from stepwatch.reports.incidents import (
     commands_for,
     duration,
     how_it_ended,
-    predicate,
     profiled,
     reasons_of,
     slowdown_in,
-    what_happened,
 )
 from stepwatch.reports.site.profiles import difference_data, slowdown_data
 

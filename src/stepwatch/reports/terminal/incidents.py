@@ -4,16 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
-from stepwatch.reports.incidents import (
-    commands_for,
-    duration,
-    headline,
-    how_it_ended,
-    profiled,
-    reasons_of,
-    why,
-)
+from stepwatch.reports.incidents import commands_for, duration, how_it_ended, profiled, reasons_of, why
 from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.terminal.profiles import difference_text
 from stepwatch.reports.terminal.verdicts import suspect_line, suspect_lines

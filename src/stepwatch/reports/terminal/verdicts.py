@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS, STEP_TIME
 from stepwatch.model.policy import SPEED
 from stepwatch.model.verdict import WORST_FIRST, Finding, Side, Suspect, Verdict
-from stepwatch.reports.incidents import headline
 from stepwatch.reports.ranks import of_runs, why_line
 from stepwatch.reports.terminal.profiles import difference_text
 from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table

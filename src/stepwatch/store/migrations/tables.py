@@ -18,3 +18,15 @@ def create_table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
     for index in table.indexes:
         index.create(op.get_bind(), checkfirst=True)
     return table
+
+
+def keys(*names: str) -> "list[sa.Column[str]]":
+    return [sa.Column(name, sa.String(64), primary_key=True) for name in names]
+
+
+def texts(names: str) -> "list[sa.Column[str]]":
+    return [sa.Column(name, sa.Text) for name in names.split()]
+
+
+def numbers(names: str) -> "list[sa.Column[float]]":
+    return [sa.Column(name, sa.Double) for name in names.split()]

@@ -1,140 +1,150 @@
-"""Any metric, decisions, and views. The tables of format 1 stay as they are.
+"""Any metric, and decisions. The tables of format 1 stay as they are.
 
 MySQL cannot roll a migration back, so every step may be taken again after a kill.
 """
 
+import gzip
 import json
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects import mysql
 
-from stepwatch.model.run import RunInfo
-from stepwatch.store import rows, schema
-from stepwatch.store.migrations.tables import create_table
-from stepwatch.store.store import batches
-from stepwatch.store.views import create_views
+from stepwatch.rundir import DAMAGE
+from stepwatch.store.grants import extend_grants
+from stepwatch.store.migrations.tables import create_table, keys, numbers, texts
 
 revision = "2"
 down_revision = "1"
 
+Row = dict[str, Any]
+
 _PAGE = 500
 _KEY = sa.String(64)
+_SERIES_TEXTS = "trainer model precision accelerator architecture"
+_SERIES_NUMBERS = "global_batch_size sequence_length devices"
+_VERSIONS = "jax jaxlib torch transformer_engine python rocm driver"
+_IN_COLUMNS = """step_time mean_step_time min_step_time q25_step_time q75_step_time max_step_time tokens_per_second
+tokens_per_second_per_device tflops_per_device mfu final_loss peak_memory_bytes time_to_first_step goodput"""
 
 
 def upgrade() -> None:
     connection = op.get_bind()
-    _create_tables_of_runs()
-    _create_tables_of_incidents()
-    _fill(connection)
-    create_views(connection)
-    if connection.dialect.name == "postgresql":
-        _extend_grants(connection)
-
-
-def _keys(*names: str) -> "list[sa.Column[str]]":
-    return [sa.Column(name, _KEY, primary_key=True) for name in names]
-
-
-def _texts(names: str) -> "list[sa.Column[str]]":
-    return [sa.Column(name, sa.Text) for name in names.split()]
-
-
-def _numbers(names: str) -> "list[sa.Column[float]]":
-    return [sa.Column(name, sa.Double) for name in names.split()]
-
-
-def _create_tables_of_runs() -> None:
-    create_table("stepwatch_metrics", *_keys("run", "name"), sa.Column("value", sa.Double, nullable=False))
-    create_table(
-        "stepwatch_series_facts",
-        *_keys("series"),
-        *_texts("trainer model precision accelerator architecture"),
-        *_numbers("global_batch_size sequence_length devices"),
+    metrics = create_table(
+        "stepwatch_metrics", *keys("run", "name"), sa.Column("value", sa.Double, nullable=False)
     )
-    create_table(
-        "stepwatch_run_facts",
-        *_keys("run"),
-        *_texts("commit_sha ci_run image cause jax jaxlib torch transformer_engine python rocm driver"),
+    series_facts = create_table(
+        "stepwatch_series_facts", *keys("series"), *texts(_SERIES_TEXTS), *numbers(_SERIES_NUMBERS)
     )
-    create_table(
-        "stepwatch_validity",
-        *_keys("run", "decision"),
-        sa.Column("time", sa.Double, nullable=False),
-        sa.Column("valid", sa.Integer, nullable=False),
-        sa.Column("who", sa.Text),
-        sa.Column("reason", sa.Text, nullable=False),
+    run_facts = create_table(
+        "stepwatch_run_facts", *keys("run"), *texts(f"commit_sha ci_run image cause {_VERSIONS}")
     )
+    others = _create_tables_of_incidents()
+    series = connection.exec_driver_sql("SELECT id, identity FROM stepwatch_series").all()
+    _insert(connection, series_facts, [_series_facts(key, json.loads(text)) for key, text in series])
+    for metric_rows, fact_rows in _pages_of_rows(connection):
+        _insert(connection, metrics, metric_rows)
+        _insert(connection, run_facts, fact_rows)
+    extend_grants(connection, [table.name for table in (metrics, series_facts, run_facts, *others)])
 
 
-def _create_tables_of_incidents() -> None:
-    create_table(
-        "stepwatch_decisions",
-        *_keys("id"),
-        sa.Column("time", sa.Double, nullable=False),
-        sa.Column("data", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),
-    )
-    create_table(
-        "stepwatch_posts",
-        *_keys("channel", "incident", "event"),
-        sa.Column("scope", _KEY, nullable=False),
-        sa.Column("title", sa.Text, nullable=False),
-    )
-    create_table(
-        "stepwatch_incidents",
-        *_keys("id"),
-        sa.Column("scope", _KEY, nullable=False),
-        *_texts("suite branch kind state title cases suspects host owner ticket"),
-        *_numbers("began opened closed muted_until worse_by as_of"),
-        sa.Column("fails", sa.Integer, nullable=False),
-    )
+def _create_tables_of_incidents() -> list[sa.Table]:
+    return [
+        create_table(
+            "stepwatch_validity",
+            *keys("run", "decision"),
+            sa.Column("time", sa.Double, nullable=False),
+            sa.Column("valid", sa.Integer, nullable=False),
+            sa.Column("who", sa.Text),
+            sa.Column("reason", sa.Text, nullable=False),
+        ),
+        create_table(
+            "stepwatch_decisions",
+            *keys("id"),
+            sa.Column("time", sa.Double, nullable=False),
+            sa.Column("data", sa.Text().with_variant(mysql.LONGTEXT(), "mysql"), nullable=False),
+        ),
+        create_table(
+            "stepwatch_posts",
+            *keys("channel", "incident", "event"),
+            sa.Column("scope", _KEY, nullable=False),
+            sa.Column("title", sa.Text, nullable=False),
+        ),
+        create_table(
+            "stepwatch_incidents",
+            *keys("id"),
+            sa.Column("scope", _KEY, nullable=False),
+            *texts("suite branch kind state title cases suspects host owner ticket"),
+            *numbers("began opened closed muted_until worse_by as_of"),
+            sa.Column("fails", sa.Integer, nullable=False),
+        ),
+    ]
 
 
-def _fill(connection: sa.Connection) -> None:
-    def insert(table: sa.Table, new: list[rows.Row]) -> None:
-        """Without what an interrupted migration left. Deleting that would take a right that writers may lack."""
-        key = table.c[0]
-        for some in batches(new, _PAGE):
-            stored = sa.select(*table.primary_key).where(key.in_([row[key.name] for row in some]))
-            present = set(map(tuple, connection.execute(stored)))
-            absent = [
-                row for row in some if tuple(row[column.name] for column in table.primary_key) not in present
-            ]
-            if absent:
-                rows.insert(connection, table, absent)
-
-    series = connection.execute(sa.select(schema.series.c.id, schema.series.c.identity)).all()
-    insert(schema.series_facts, [rows.series_facts_row(key, json.loads(text)) for key, text in series])
-    for runs in _pages_of_runs(connection):
-        insert(schema.metrics, [row for run in runs for row in rows.metric_rows(run)])
-        insert(schema.run_facts, [row for run in runs for row in rows.fact_rows(run)])
+def _insert(connection: sa.Connection, table: sa.Table, rows: list[Row]) -> None:
+    """Without what an interrupted migration left. Deleting that would take a right that writers may lack."""
+    key = table.c[0]
+    for some in (rows[start : start + _PAGE] for start in range(0, len(rows), _PAGE)):
+        stored = sa.select(*table.primary_key).where(key.in_([row[key.name] for row in some]))
+        present = set(map(tuple, connection.execute(stored)))
+        absent = [
+            row for row in some if tuple(row[column.name] for column in table.primary_key) not in present
+        ]
+        if absent:
+            connection.execute(table.insert(), absent)
 
 
-def _pages_of_runs(connection: sa.Connection) -> Iterator[list[RunInfo]]:
-    """A damaged one is passed over: it must not keep the rest of a store in the old format."""
-    table, last = schema.documents, ""
-    while page := connection.execute(
-        table.select().where(table.c.run > last).order_by(table.c.run).limit(_PAGE)
-    ).all():
-        runs = []
+def _pages_of_rows(connection: sa.Connection) -> Iterator[tuple[list[Row], list[Row]]]:
+    """Of metrics and of facts. A damaged run is passed over: it must not keep the rest in the old format."""
+    query = sa.text(f"SELECT run, data FROM stepwatch_documents WHERE run > :last ORDER BY run LIMIT {_PAGE}")
+    last = ""
+    while page := connection.execute(query, {"last": last}).all():
+        metric_rows, fact_rows = list[Row](), list[Row]()
         for _, data in page:
-            with suppress(zlib.error, ValueError):
-                runs.append(rows.info_from_document(data))
-        yield runs
+            with suppress(*DAMAGE):
+                run = json.loads(gzip.decompress(data))
+                metric_rows += _metrics(run)
+                fact_rows += _run_facts(run)
+        yield metric_rows, fact_rows
         last = page[-1].run
 
 
-def _extend_grants(connection: sa.Connection) -> None:
-    """PostgreSQL grants rights table by table. Whoever has one on the runs gets it on what is new."""
-    grants = sa.text(
-        "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END "
-        "FROM pg_class, aclexplode(relacl) WHERE oid = CAST('stepwatch_runs' AS regclass)"
+def _text(value: object) -> str | None:
+    """As every database takes it: no NUL, no lone surrogate, and within MySQL's 64 kB."""
+    return None if value is None else str(value)[:16_000].replace("\0", "?").encode(errors="replace").decode()
+
+
+def _series_facts(key: str, series: Row) -> Row:
+    row: Row = {name: _text(series[name]) for name in _SERIES_TEXTS.split()}
+    for name in _SERIES_NUMBERS.split():
+        row[name] = series[name] if isinstance(series[name], int | float) else None
+    return {"series": key, **row}
+
+
+def _metrics(run: Row) -> list[Row]:
+    return [
+        {"run": run["id"], "name": name, "value": float(value)}
+        for name, value in run["metrics"].items()
+        if name not in _IN_COLUMNS.split() and value is not None and len(name) <= 64
+    ]
+
+
+def _run_facts(run: Row) -> list[Row]:
+    """A version is as the run showed it, or else as it was labelled."""
+    shown = {
+        key.replace("-", "_"): value for key, value in (*run["labels"].items(), *run["suspects"].items())
+    }
+    facts = {name: shown.get(name) for name in _VERSIONS.split()} | {
+        "commit_sha": run["context"].get("commit") or run["suspects"].get("commit"),
+        "ci_run": run["context"].get("run_id"),
+        "image": run["suspects"].get("image"),
+        "cause": run["diagnosis"] and run["diagnosis"]["cause"],
+    }
+    return (
+        [{"run": run["id"], **{name: _text(value) for name, value in facts.items()}}]
+        if any(facts.values())
+        else []
     )
-    new = """metrics series_facts run_facts validity decisions posts incidents
-    view_runs view_metrics view_incidents"""
-    names = ", ".join(f"stepwatch_{name}" for name in new.split())
-    for right, role in connection.execute(grants).all():
-        connection.exec_driver_sql(f"GRANT {right} ON {names} TO {role}".replace("%", "%%"))
