@@ -1,6 +1,6 @@
 """Adding to the record of incidents, and carrying it from one store or home to another."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from stepwatch.flows.keep import decision_files, event_files, post_files
@@ -51,7 +51,7 @@ def merge(store: Store, incidents: Iterable[Sequence[Event]]) -> set[str]:
             return {each.id for each in offered} - present
 
 
-def _with_runs_in(store: Store, incidents: Sequence[Incident]) -> Collection[str]:
+def _with_runs_in(store: Store, incidents: Sequence[Incident]) -> set[str]:
     """Without its runs, the gate would withdraw an incident that is true."""
     runs = {
         each.id: {hit.first_bad or hit.last_good for event in each.events for hit in event.hits} - {None}

@@ -173,7 +173,7 @@ def _hit(
     ]
     before = [run for run in runs if run.time < (start.opened if check == "silence" else began - 1e-3)]
     after = [run for run in runs[len(before) :] if check != "outcome" or run.outcome != "ok"]
-    hit = bare_hit(title, series, check, until) | {"last_good": before[-1].id if before else None}
+    hit: Json = bare_hit(title, series, check, until) | {"last_good": before[-1].id if before else None}
     if check == "silence" and before:
         times = before[-1].time, before[-1].time, start.opened
     elif check != "silence" and after:
