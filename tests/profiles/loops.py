@@ -68,6 +68,17 @@ def evaluation():
             list(held_out)
 
 
+def fetching_ahead():
+    (model, optimizer, batches), (*_, held_out) = parts(), parts()
+    batches = iter(batches)
+    following = next(batches)
+    for number in range(6):
+        batch, following = following, next(batches, None)
+        train(model, optimizer, [batch])
+        if number == 4:
+            list(held_out)
+
+
 def compiled():
     model, optimizer, batches = parts()
     optimizer.step = torch.compile(optimizer.step, backend="eager")

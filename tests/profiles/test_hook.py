@@ -22,6 +22,7 @@ LOOPS = {
     "subclass": [4] * 6,
     "workers": [4] * 5 + [2],
     "evaluation": [4] * 6,
+    "fetching_ahead": [8, 4, 4, 4, 4, 0],
     "compiled": [4] * 6,
     "compiled_whole": [4] * 6,
     "saved": [4] * 6,

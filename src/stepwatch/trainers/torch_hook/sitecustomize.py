@@ -36,7 +36,7 @@ def sizes_of(batcher: Any) -> tuple[float, float]:
     """The samples in a batch and in an epoch. Not every loader makes batches, or has a length."""
     size = getattr(batcher, "batch_size", None) or UNKNOWN
     try:
-        return size, len(batcher.sampler)
+        return size, len(batcher.sampler) if size > 1 else UNKNOWN
     except (AttributeError, TypeError, NotImplementedError):
         return size, UNKNOWN
 
@@ -140,6 +140,9 @@ class Meter:
             self.fetching.now, began = True, clock()
             try:
                 result = method(owner)
+            except StopIteration:  # a trainer that fetches ahead reads nothing else in an epoch's last step
+                self.safely(lambda: self.batches.add(owner._dataset, 0, 0))
+                raise
             finally:
                 self.fetching.now = False
             # Nobody need be waiting for a thread that only prefetches.

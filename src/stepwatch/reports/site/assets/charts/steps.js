@@ -92,7 +92,10 @@ function curveCards(row, sides) {
 }
 
 function ranksCard(facts) {
-  const ranks = Object.entries(facts.get("rank_seconds") ?? {}).map(([rank, seconds]) => [Number(rank), seconds]);
+  const parts = facts.get("rank_parts"), byOwnTime = Array.isArray(parts?.waiting);
+  const ranks = byOwnTime
+    ? parts.rank.map((rank, at) => [rank, parts.compute[at] + (parts.input?.[at] ?? 0)])
+    : Object.entries(facts.get("rank_seconds") ?? {}).map(([rank, seconds]) => [Number(rank), seconds]);
   if (ranks.length < 2) return null;
   const usual = ranks.map(([, seconds]) => seconds).sort((a, b) => a - b)[Math.floor((ranks.length - 1) / 2)];
   const lag = ranks.map(([, seconds]) => (usual ? seconds / usual - 1 : 0));
@@ -100,5 +103,5 @@ function ranksCard(facts) {
   const range = (plot, low, high) => [Math.min(low * 1.1, -0.005), Math.max(high * 1.1, 0.02)];
   return card("Lag of each rank",
     chart({ title: "Lag of each rank", x: ranks.map(([rank]) => rank), xLabel: "rank", xAxis: { space: 30 }, unit: "fraction", margin: 0.7 / (ranks.length - 1), range, byX: true, lines: [bars("lag", lag)], tip }),
-    note("Median step time against the typical rank's. ", facts.has("lagging_rank") ? `Rank ${facts.get("lagging_rank")} lags.` : "No rank lags."));
+    note(byOwnTime ? "Time outside collectives" : "Median step time", " against the typical rank's. ", facts.has("lagging_rank") ? `Rank ${facts.get("lagging_rank")} lags.` : "No rank lags."));
 }
