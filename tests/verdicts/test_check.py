@@ -274,7 +274,7 @@ def test_a_slow_host(gate, tonight, blamed):
 
 def test_a_rank_that_newly_lags(gate):
     verdict = gate(*nights(QUIET), run_with(1.3, 30, facts=FACTS | {"lagging_rank": 5}))
-    assert verdict["reasons"][-1] == "rank 5 newly lags the others, which points at a slow host"
+    assert verdict["reasons"][-1] == "rank 5 newly lags the others"
 
 
 @pytest.mark.parametrize("kind", ["mariadb", "postgres"])
