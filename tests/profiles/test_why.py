@@ -76,11 +76,12 @@ def test_an_incidents_profiles_are_those_beside_its_own_change(cli):
         return min(hits, key=lambda hit: hit["began"])
 
     assert first_change()["profile"] is None, later.id
-    after = profiled(13.5, job_with(2, (1_000, 2_000, 700_000)))
+    after = profiled(13.5, job_with(2, (1_000, 2_000, 300_000)))
     profiled(20.5, job_with(3, (1_000, 2_000, 300_000)))
     hit = first_change()
     assert (hit["profile"]["runs"], hit["why"]["rank"]) == ([before.id, after.id], 2)
-    assert f"by the profiles of runs {before.id[:8]} and {after.id[:8]}" in cli("check", status=1).stdout
+    told = f"20% slower: rank 2 (node-2) computes 200 ms a step longer, by the profiles of runs {before.id[:8]} and"
+    assert told in cli("incident", cli.json("incidents")["incidents"][0]["id"]).stdout
 
 
 def test_real_ddp_with_a_slow_loader_a_slow_rank_and_nothing(cli, monkeypatch):

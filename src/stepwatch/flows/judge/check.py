@@ -85,9 +85,11 @@ class Checked:
     @property
     def on_record(self) -> list[Incident]:
         """Its incidents as the branch that raised each has them, without any that has an event yet to be recorded."""
-        wanted = {each.id for each in self.incidents} - {event.about.id for event in self.events}
+        unrecorded = {event.about.id for event in self.events}
+        wanted = {each.id: each for each in self.incidents if each.id not in unrecorded}
         own = (each for _, suite in self.suites for each in suite.incidents if suite.scope.holds(each))
-        return sorted((each for each in own if each.id in wanted), key=lambda each: (each.opened, each.id))
+        found = (with_causes_of(each, wanted[each.id]) for each in own if each.id in wanted)
+        return sorted(found, key=lambda each: (each.opened, each.id))
 
     def home_of(self, incident: Incident) -> JudgedSuite:
         """The suite on the branch that raised it, if that was judged; or else one that has inherited it."""
@@ -305,6 +307,14 @@ def _with_profiles(incident: Incident, store: Store) -> Incident:
         has_room = sum(each.profile is not None for each in hits) < _PROFILED_HITS
         hits.append(with_profile(hit, store) if has_room and incident.kind == "regression" else hit)
     return replace(incident, hits=tuple(hits))
+
+
+def with_causes_of(incident: Incident, source: Incident) -> Incident:
+    """With the profiles and slowdowns that another view of it has. The record keeps neither."""
+    known = {(hit.series, hit.first_bad, hit.finding.check): hit for hit in source.hits}
+    pairs = ((hit, known.get((hit.series, hit.first_bad, hit.finding.check), hit)) for hit in incident.hits)
+    hits = tuple(replace(hit, profile=same.profile, slowdown=same.slowdown) for hit, same in pairs)
+    return replace(incident, hits=hits)
 
 
 def _with_incidents(

@@ -66,8 +66,9 @@ def explained(
     if SPEED not in verdict.failed or not medians:
         return verdict
     was, now = medians
-    if verdict.change is not None and verdict.figure in METRICS and METRICS[verdict.figure].is_step_time:
-        was = now / (1 + verdict.change)  # so that both state the same size
+    is_of_step_time = verdict.figure in METRICS and METRICS[verdict.figure].is_step_time
+    if is_of_step_time and verdict.change and abs(now / (1 + verdict.change) - was) <= _NOISE * was:
+        was = now / (1 + verdict.change)  # the same change, so both state the same size
     traced = verdict.profile.slowdown if verdict.profile else None
     return replace(verdict, slowdown=slowdown_of(before, after, (was, now), traced))
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from stepwatch import rundir
 from stepwatch.analysis.gate.decided import mute_of
 from stepwatch.errors import ServiceError, StepwatchError
-from stepwatch.flows.judge.check import Checked
+from stepwatch.flows.judge.check import Checked, with_causes_of
 from stepwatch.flows.judge.warnings import unfinished_batches
 from stepwatch.flows.keep import post_files
 from stepwatch.flows.keep.workspace import Workspace
@@ -139,7 +139,7 @@ def _since_last_told(incident: Incident, channel: str, told: Collection[str]) ->
         then = with_decisions(
             incident_of(incident.events[: event.number + 1]), incident.decisions, incident.owner
         )
-        first, *rest = _lines(then)
+        first, *rest = _lines(with_causes_of(then, incident))
         if event.event in ("closed", "withdrawn"):
             lines = [f"closed: {first}", f"It was {how_it_ended(then)}", *_footer(then)]
         elif event.event == "explained":
