@@ -1,3 +1,5 @@
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -378,3 +380,23 @@ def test_a_launched_run_has_only_the_launchers_time_to_first_step(seen):
     write(Path(rundir.path_of("a1"), "logs/rank0.log"), maxtext())
     run = collect("a1", Declared(name="mine"), Ending(seconds=80, exit_code=0, first_step_seconds=seen))
     assert run.summary.metrics["time_to_first_step"] == seen
+
+
+DIES = """
+import os, time
+for step in range(600):
+    print(f"step {step} loss 2.5", flush=True)
+    time.sleep(0.05)
+    if step == 5 and os.environ["RANK"] == "1":
+        os._exit(7)
+"""
+
+
+def test_real_torchrun_ends_the_other_ranks_and_that_is_no_cancellation():
+    python = os.environ.get("STEPWATCH_TEST_TORCH") or pytest.skip("STEPWATCH_TEST_TORCH is not set")
+    argv = [python, "-m", "torch.distributed.run", "--nproc-per-node=3", "--rdzv-backend=c10d"]
+    argv += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", write("dies.py", [DIES])]
+    log = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False).stdout
+    run = analyze([write("job.log", log)])[-1]
+    assert b"SIGTERM" in log
+    assert (run.outcome, run.diagnosis.cause, run.diagnosis.rank) == ("failed", "exit-status", 1)
