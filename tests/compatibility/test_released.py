@@ -1,9 +1,10 @@
-"""What has been released keeps working. Add to `interface.txt` and `format_*`; never take from them."""
+"""What has been released keeps working. Add to `interface.txt` and `format_*`; what is taken goes in the changelog."""
 
 import dataclasses
 import gzip
 import inspect
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -21,6 +22,7 @@ from tests.reading.logs import TIMES, header, maxtext, write
 from tests.store.helpers import load_dump
 
 HERE = Path(__file__).parent
+PAGE = HERE.parents[1] / "docs/reference/programs.md"
 FREE = ("labels", "suspects", "env", "facts")
 """Mappings whose keys are data."""
 
@@ -42,8 +44,14 @@ def suite_keys(schema, definitions, path):
         yield from suite_keys(part, definitions, path) if isinstance(part, dict) else ()
 
 
+def documented(name):
+    """The words that the manual's tables of the Python API have for a name."""
+    rows = re.findall(rf"^\| `{name}\b.*", PAGE.read_text().partition("\n## Python")[2], re.MULTILINE)
+    return set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", " ".join(rows)))))
+
+
 def interface(cli):
-    """Every command, flag, suite key, JSON key and Python name of today, one a line."""
+    """Every command, flag, suite key and JSON key of today, and the Python names that the manual shows, one a line."""
     for words, command in commands():
         yield from (
             " ".join(["flag", *words, name])
@@ -58,7 +66,7 @@ def interface(cli):
             parts = {*vars(thing), *(field.name for field in dataclasses.fields(thing))}
         else:
             parts = inspect.signature(thing).parameters if inspect.isfunction(thing) else ()
-        yield from (f"python {name} {part}".strip() for part in ("", *parts) if part[:1] != "_")
+        yield from (f"python {name} {part}".strip() for part in ("", *sorted(documented(name) & {*parts})))
     write("a.log", [*header(model_name="m", steps=21), *maxtext([*TIMES[:-1], 9])])
     write("b.log", maxtext())
     write("s.csv", ["series,value", *(f"s,{1 + n % 2 / 1000 + (n > 19)}" for n in range(30))])

@@ -47,7 +47,7 @@ def test_a_source_is_checked_out_at_its_ref_and_its_commit_is_a_suspect(cli, mon
     assert first_lines(runs) == ["two inner", "one inner", "patched inner"]
     assert [each["suspects"]["source.code"] for each in runs] == [two, one, one]
     assert "patch does not apply" in run(ref="main", patches=["fix.patch"], status=3)["diagnosis"]["message"]
-    assert run(ref="nope", status=3)["facts"]["failed_build"] == "code"
+    assert run(ref="nope", status=3)["control"]["failed_build"] == "code"
     assert Path("repo/version").read_text() == "not committed\n"
 
 
@@ -98,7 +98,7 @@ def test_a_failed_build_fails_only_what_needs_it_and_is_not_cached(cli, monkeypa
     runs = cli.json("run", status=3)["runs"]
     assert outcomes(runs) == [("failed", 0), ("ok", 5), ("ok", 5)]
     assert "no compiler for ***" in runs[0]["diagnosis"]["message"]
-    assert runs[0]["facts"]["failed_build"] == "b"
+    assert runs[0]["control"]["failed_build"] == "b"
     cli("run", "--set", "v=bad", "--tags", "b0", "--repeat", "2", status=3)
     assert Path("tries").read_text() == "x\n" * 3
 

@@ -49,7 +49,7 @@ def test_a_run_is_read_recorded_and_stored(cli, monkeypatch):
     assert (run["outcome"], run["step_time"]["median"], run["steps"]["warmup"]) == ("ok", 0.5, [0, 1, 2])
     assert run["context"]["run_id"] == "77"
     assert run["facts"].items() >= {"host": os.uname().nodename, "model": "m", "global_batch_size": 8}.items()
-    assert run["facts"]["checks"] == [{}, {"limits": ["mfu >= 0.4"]}]
+    assert run["control"]["checks"] == [{}, {"limits": ["mfu >= 0.4"]}]
     expected = {"psutil": psutil.__version__, "xla.xla_a": "1", "xla.xla_b": "true", "env.NCCL_ALGO": "Ring"}
     assert run["suspects"].items() >= expected.items()
     assert [stored.id for stored in Workspace().find([])] == [run["id"]]

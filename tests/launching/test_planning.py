@@ -14,7 +14,7 @@ from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
 from stepwatch.trainers import commands
 from stepwatch.trainers.rules import Rules
-from tests.launching.helpers import log_of, outcomes, steps, write_suite
+from tests.launching.helpers import steps, write_suite
 
 INTERRUPTED = Path(__file__).parents[1] / "compatibility/format_1/interrupted"
 
@@ -54,11 +54,10 @@ def test_a_batch_that_the_first_release_left_is_resumed(cli):
     batch.write_text(batch.read_text().replace("/FOLDER", str(Path.cwd())))
     (cancelled,) = rundir.home().glob("runs/*")
     Path("go").touch()
-    runs = cli.json("run", "--resume")["runs"]
-    assert outcomes(runs) == [("ok", 5), ("ok", 5)]
-    new_id = runs[0]["id"]
-    assert new_id != cancelled.name
-    assert log_of(runs[0]).split()[:3] == [new_id, new_id, str(rundir.path_of(new_id) / "work/out")]
+    result = cli("run", "--resume", "--json", status=3)
+    runs = json.loads(result.stdout)["runs"]
+    assert ([run["outcome"] for run in runs], runs[0]["id"]) == (["cancelled", "ok"], cancelled.name)
+    assert "cancelled under an earlier release" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_hidden_profiler_steps_count_but_are_left_out():
     lines = maxtext()
     lines[10] = "completed profiler activation/deactivation step: 10, total_weights: 65536, loss: 8.990"
     run = run_of([*header(profiler="xplane", skip_first_n_steps_for_profiler=10, profiler_steps=2), *lines])
-    assert (run.summary.count, run.summary.profiled, run.in_baseline) == (20, (10, 11, 12, 13), False)
+    assert (run.summary.count, run.summary.profiled, run.trial) == (20, (10, 11, 12, 13), "profile")
 
 
 @pytest.mark.parametrize(("early", "warmup"), [((0.2, 0.2), 3), ((0.325, 0.313), 5)], ids=["quiet", "busy"])

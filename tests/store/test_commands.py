@@ -51,8 +51,8 @@ def test_a_log_imported_in_a_pull_request_stays_out_of_baselines_however_old(cli
     Path("old.log").write_text(maxtext_log([9, 1, 1, 1]))
     cli("import", "new.log")
     cli("import", "old.log", "--time", "2025-01-01")
-    found = {run.name: (run.in_baseline, run.context.run_id) for run in Workspace().find([])}
-    assert found == {"new": (False, "1"), "old": (False, None)}
+    found = {run.name: (bool(run.context.base_branch), run.context.run_id) for run in Workspace().find([])}
+    assert found == {"new": (True, "1"), "old": (True, None)}
 
 
 def test_runs_lists_the_newest_and_says_so(cli):

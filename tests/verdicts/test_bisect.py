@@ -16,6 +16,7 @@ from stepwatch.flows.plan.variants import one_by_one, varied
 from stepwatch.suite.cases import CaseFilter, plan
 from stepwatch.suite.load import load_suite
 from tests.launching.helpers import wait_for
+from tests.store.helpers import select
 from tests.verdicts.trainer import git, launched, repository, suite
 
 
@@ -79,6 +80,31 @@ def test_a_stored_regression_gives_the_ends_and_a_broken_build_leaves_a_range(cl
         in shown
     )
     assert "change 1: it does not build" in shown
+
+
+def test_the_incident_names_the_culprit_everywhere_and_it_is_posted_once(cli, monkeypatch):
+    posted = []
+    monkeypatch.setenv("STEPWATCH_WEBHOOK", "https://chat.invalid/hook")
+    monkeypatch.setattr(
+        "stepwatch.services.web.send", lambda method, address, body: posted.append(body["text"])
+    )
+    commits = repository("lib", [1, 1, 1.3, 1.3])
+    suite("$(cat ${{ sources.lib }}/speed)", sources={"lib": {"git": "lib"}})
+    history(cli, "--set", f"source.lib={commits[0]}")
+    cli("run")
+    cli("report", "--notify")
+    for ends in ([], ["--over", "source.lib", "--good", commits[1], "--bad", commits[2]]):
+        assert "now names this as its cause" in cli("bisect", *ends).stdout
+        cli("report", "--notify")
+    [incident] = cli.json("incidents")["incidents"]
+    [verdict] = cli.json("check", status=1)["verdicts"]
+    assert [commit["id"] for commit in incident["culprit"]["commits"]] == [commits[2]]
+    assert [event["event"] for event in incident["events"]] == ["opened", "explained"]
+    for suspects in (incident["suspects"], verdict["suspects"]):
+        assert [(each["before"], each["after"]) for each in suspects] == [(commits[1], commits[2])]
+    assert len(posted) == 2 and "explained" in posted[1] and commits[2][:12] in posted[1]
+    [row] = select(str(rundir.home() / "store.db"), "SELECT suspects FROM stepwatch_view_incidents")
+    assert row["suspects"].endswith(commits[2])
 
 
 def test_of_several_suspects_a_commit_is_searched_further(cli):

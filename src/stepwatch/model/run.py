@@ -169,11 +169,6 @@ class RunInfo:
         """What each of its numbers is."""
         return metrics_with(self.control.metrics, self.summary.metrics)
 
-    @property
-    def in_baseline(self) -> bool:
-        """Whether later runs of its branch may be judged against this one."""
-        return self.outcome == "ok" and self.trial is None and self.context.base_branch is None
-
 
 @dataclass(frozen=True, kw_only=True)
 class Run(RunInfo):

@@ -17,9 +17,7 @@ FRAMEWORKS = ("jax", "torch")
 
 Identity = Mapping[str, Any]
 
-_KEYS: dict[str, str] = {}
-"""Those worked out so far: a long table has the same few series on every page."""
-_REMEMBERED = 10_000
+_SORTED = json.JSONEncoder(sort_keys=True)
 
 
 def identity(run: RunInfo) -> Identity:
@@ -30,15 +28,7 @@ def identity(run: RunInfo) -> Identity:
 
 def series_key(run: RunInfo) -> str:
     """A short, stable name for the run's identity."""
-    spelling = repr((run.suite, run.name, run.labels, run.trainer, [*map(run.facts.get, IDENTIFYING)]))
-    key = _KEYS.get(spelling)
-    if key is None:
-        if len(_KEYS) > _REMEMBERED:
-            _KEYS.clear()
-        key = _KEYS[spelling] = hashlib.sha256(
-            json.dumps(identity(run), sort_keys=True).encode()
-        ).hexdigest()[:20]
-    return key
+    return hashlib.sha256(_SORTED.encode(identity(run)).encode()).hexdigest()[:20]
 
 
 def differences(a: Identity, b: Identity) -> dict[str, tuple[Any, Any]]:

@@ -99,7 +99,7 @@ _SHARED = (
 """The fields that a run and its document have alike."""
 _NO_CONTROL = Control()
 _CONTROL_IN_FACTS = ("checks", "secrets", "failed_build")
-"""Released programs find these among the facts, and format 1 has them nowhere else."""
+"""Format 1 kept these among the facts, and format 2 a copy."""
 
 
 def run_to_json(run: RunInfo) -> dict[str, Any]:
@@ -123,7 +123,6 @@ def run_to_bytes(run: RunInfo) -> bytes:
 
 def _document(run: RunInfo) -> _RunDocument:
     summary = run.summary
-    control = {name: _plain(value) for name in _CONTROL_IN_FACTS if (value := getattr(run.control, name))}
     return _RunDocument(
         id=run.id,
         name=run.name,
@@ -144,7 +143,7 @@ def _document(run: RunInfo) -> _RunDocument:
         outliers=summary.outliers,
         step_time=summary.step_time,
         metrics=dict(summary.metrics),
-        facts={**run.facts, **control},
+        facts=dict(run.facts),
         diagnosis=run.diagnosis,
         warnings=run.warnings,
         context=run.context,

@@ -19,7 +19,12 @@ def reopened(batch: Batch, display: Display) -> Batch:
     """A claimed batch, ready to go on. A case that stepwatch cancelled has no result, so it runs again."""
     for launch in batch.launches:
         if rundir.is_finished(launch.job.folder) and was_interrupted(launch.job.folder):
-            batch = batch.again(launch)
+            if launch.template:
+                batch = batch.again(launch)
+            else:
+                display.say(
+                    f"{launch.declared.name} was cancelled under an earlier release. Run it again by hand."
+                )
     new = [launch for launch in batch.unfinished if not _submitted(launch)]
     for warning in preflight(new) if new else ():
         display.say(warning)

@@ -25,6 +25,7 @@ from stepwatch.flows.experiments.bisect_points import (
     space_of,
 )
 from stepwatch.flows.experiments.bisect_runs import Measurer, OutOfTime, RunFailed
+from stepwatch.flows.experiments.explaining import explain
 from stepwatch.flows.experiments.preview import Preview, preview
 from stepwatch.flows.experiments.runner import Controls, Runner, experiment, pace_of
 from stepwatch.flows.plan.jobs import check_case
@@ -78,7 +79,8 @@ def bisect(asked: BisectQuestion, controls: Controls) -> Bisection:
             raise BrokenEndError(message) from None
         if found.result != "inconclusive":
             runner.finish()
-    return replace(found, runs=tuple(runner.used))
+    notes = (*found.notes, *explain(found, space, controls.workspace))
+    return replace(found, runs=tuple(runner.used), notes=notes)
 
 
 def _ends(space: Space) -> list[Case]:

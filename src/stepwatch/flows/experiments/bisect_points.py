@@ -24,7 +24,7 @@ from stepwatch.flows.plan.variants import (
 from stepwatch.model.bisection import Commit
 from stepwatch.model.metrics import STEP_TIME, Metric
 from stepwatch.model.policy import CHECKS, SPEED, Policy
-from stepwatch.model.verdict import Verdict
+from stepwatch.model.verdict import Finding, Verdict
 from stepwatch.suite import catalogue
 from stepwatch.suite.cases import Case, CaseFilter
 from stepwatch.suite.schema import Suite
@@ -128,6 +128,11 @@ def cumulative(base: Variant, changes: Variant, first: str = "with no change") -
     items = list(changes.items())
     later = (Point(spelled(dict([item])), {**base, **dict(items[: n + 1])}) for n, item in enumerate(items))
     return [Point(first, base), *later]
+
+
+def figure_of(finding: Finding) -> str:
+    """What shows the failure of one check."""
+    return finding.figure if finding.before and finding.figure else _FIGURES.get(finding.check, finding.check)
 
 
 def _figure_of(verdict: Verdict) -> str | None:

@@ -119,7 +119,8 @@ def sides_of(
 def _is_level_with(run: RunInfo | None, side: RunInfo, other_side: RunInfo) -> bool:
     """Whether a run's steps take as long as those on one side of a change, as far as that is known."""
     own, level, other = (each and each.summary.value_of(STEP_TIME) for each in (run, side, other_side))
-    if not (run and run.in_baseline and own and level and other):
+    is_ordinary = run and run.outcome == "ok" and not run.trial and not run.context.base_branch
+    if not (is_ordinary and own and level and other):
         return True
     return abs(own - level) <= max(abs(other - level) / 2, _NOISE * level)
 

@@ -11,11 +11,12 @@ from stepwatch.errors import ServiceError, StepwatchError
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
 from stepwatch.flows.keep.events import append
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.model.incident import Event
+from stepwatch.model.incident import Culprit, Event
+from stepwatch.model.record import incidents_in
 from stepwatch.model.run import Note
 from stepwatch.store import schema
 from stepwatch.store.history import newest_time
-from stepwatch.store.record import add_checkpoint, checkpoint_at, newest_checkpoint
+from stepwatch.store.record import add_checkpoint, checkpoint_at, newest_checkpoint, read_events
 
 _TRIES = 50
 _SETTLED = 30 * 86400
@@ -65,6 +66,27 @@ def record_if_allowed(checked: Checked, workspace: Workspace) -> None:
     if checked.events and checked.is_usual and checked.store_format == schema.FORMAT:
         with suppress(StepwatchError):
             _keep(checked, workspace, ())
+
+
+def record_culprit(incident: str, culprit: Culprit, workspace: Workspace) -> None:
+    """A search that is repeated adds nothing."""
+    named = [f"{each.key}={each.after}" if each.after else f"no {each.key}" for each in culprit.causes]
+    named = [f"{each.id[:12]} {each.subject}, by {each.author}" for each in culprit.commits] or named
+    with workspace.open_store(write=True) as store:
+        while True:
+            events = read_events(store)
+            told = incidents_in(events)[incident]
+            event = Event(
+                about=told.events[0].about,
+                number=len(told.events),
+                time=rundir.now(),
+                event="explained",
+                reason=f"a bisection found {', '.join(named)}",
+                culprit=culprit,
+                owner=told.events[-1].owner,
+            )
+            if told.culprit == culprit or append(store, [event], len(events), workspace):
+                return
 
 
 def _keep(checked: Checked, workspace: Workspace, decided_on: Collection[str]) -> Checked | None:

@@ -8,7 +8,7 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.build.builds import Builder, Made
-from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of, without_template
+from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of
 from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import Job
 from stepwatch.model.masked import run_masker
@@ -44,15 +44,15 @@ class Launch:
     configured: bool = False
     """Whether the trainer is given a configuration file."""
     template: JobTemplate | None = None
+    """The batches of the first release have none."""
     allocation: str | None = None
     """Launches that have the same one run in turn, on the same nodes where the launcher can keep those."""
     early_stop: EarlyStop | None = None
 
     def again(self) -> "Launch":
         """The same launch for a new run, with an id and a run directory of its own."""
-        run_id = rundir.new_id()
-        job = self.template.instance(run_id).job if self.template else without_template(self.job, run_id)
-        return replace(self, job=job)
+        assert self.template
+        return replace(self, job=self.template.instance(rundir.new_id()).job)
 
 
 def check_case(case: Case) -> None:

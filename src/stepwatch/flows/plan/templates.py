@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from stepwatch.flows.build.builds import Made
 from stepwatch.flows.build.placement import placed
 from stepwatch.model.credentials import with_credentials
 from stepwatch.model.job import WORK, Job
-from stepwatch.model.masked import each_text, run_masker
+from stepwatch.model.masked import run_masker
 from stepwatch.model.target import Target
 from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.suite.cases import Case, secrets_of
@@ -119,25 +119,4 @@ def _request(benchmark: Benchmark, target: Target, run_id: str) -> Request:
         nodes=nodes * target.kubernetes.slices,
         devices_per_node=devices,
         here=target.inherits_env,
-    )
-
-
-def without_template(job: Job, run_id: str) -> Job:
-    """A job of stepwatch 0.1.0's batches under a new id. They keep no template, only the values that it gave."""
-
-    def renamed(text: str, _: str = "") -> str:
-        return text.replace(job.id, run_id)
-
-    return replace(
-        job,
-        id=run_id,
-        folder=job.folder.with_name(run_id),
-        argv=tuple(map(renamed, job.argv)),
-        workdir=job.workdir and renamed(job.workdir),
-        env={name: renamed(value) for name, value in job.env.items()},
-        mounts=tuple(
-            replace(mount, source=renamed(mount.source), destination=renamed(mount.destination))
-            for mount in job.mounts
-        ),
-        target=Target.model_validate(each_text(plain(job.target), renamed)),
     )
