@@ -97,8 +97,8 @@ def interface(cli):
 
 def test_nothing_is_taken_from_the_interface(cli):
     today, released = set(interface(cli)), set((HERE / "interface.txt").read_text().splitlines())
-    assert not released - today
     write("interface.txt", sorted(today))
+    assert not released - today
     assert not today - released, f"New, and from now on kept: copy {Path('interface.txt').absolute()} here"
 
 

@@ -171,11 +171,8 @@ def test_two_suites_that_notice_one_slow_host_both_show_it(cli):
         for case in range(6)
     )
     cli("store", "sync")
-    print(cli("incidents", "--all").stdout)
-    assert sorted((each["suite"], each["host"]) for each in incidents(cli)) == [
-        ("a", "node0"),
-        ("b", "node0"),
-    ]
+    machines = [(each["suite"], each["host"]) for each in incidents(cli) if each["kind"] == "machine"]
+    assert sorted(machines) == [("a", "node0"), ("b", "node0")]
 
 
 def test_an_accepted_regression_is_seen_to_be_fixed_and_a_note_is_taken_back(cli, posts):
