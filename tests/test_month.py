@@ -28,7 +28,20 @@ awk -v night="$(cat night)" -v pace=$PACE -v loss=$LOSS 'BEGIN {
 while [ -e hold ]; do sleep 0.1; done
 exit $STATUS
 """
-MISHAPS = ("slow", None, "fixed", "nan", None, "crash", None, "nan in an outage", None, "killed", None)
+MISHAPS = (
+    "slow",
+    None,
+    "fixed",
+    "borne out",
+    "nan",
+    None,
+    "crash",
+    None,
+    "nan in an outage",
+    None,
+    "killed",
+    None,
+)
 NIGHTS = int(os.environ.get("STEPWATCH_TEST_NIGHTS", len(MISHAPS) + 2))
 
 
@@ -90,7 +103,9 @@ def test_a_month_in_short(cli, server, chat):
         head = commit(pace, "nan" if "nan" in str(mishap) else "2.5", 7 * (mishap == "crash"))
         slow = head if mishap == "slow" else slow
         run_the_night(cli, server, mishap)
-        expected = ["speed"] if pace > 2 else ["outcome"] if mishap in ("nan", "crash") else []
+        expected = (
+            ["speed"] if pace > 2 or mishap == "fixed" else ["outcome"] if mishap in ("nan", "crash") else []
+        )
         (verdict,) = cli.json("check", status=int(bool(expected)))["verdicts"]
         cli("report", "--notify")
         posted += [(mishap, message["text"].splitlines()[0]) for message in chat.messages[len(posted) :]]
@@ -104,7 +119,7 @@ def test_a_month_in_short(cli, server, chat):
     )
     assert [(mishap, re.sub(r"[\d.]+% ", "", text)) for mishap, text in posted] == [
         ("slow", "stepwatch: llama is slower"),
-        ("fixed", "stepwatch: closed: llama is slower"),
+        ("borne out", "stepwatch: closed: llama is slower"),
         ("nan", "stepwatch: llama fails"),
         (None, "stepwatch: closed: llama fails"),
         ("crash", "stepwatch: llama fails"),
@@ -147,7 +162,7 @@ def runs_of_night(night, rng):
 
 
 def runs_by_hand(night):
-    """A faster setting that someone forgets to call a trial, and a slower one that is called so."""
+    """A faster setting that someone records by mistake, and a slower one that is a trial."""
     for turn in range(3):
         suspects = {"hosts": "node1", "jax": "0.8.2", "setting.remat_policy": "minimal"}
         yield run_with(2.6 + turn / 500, night + 0.4 + turn / 50, name="mixtral", suspects=suspects)
@@ -188,14 +203,16 @@ def test_a_month_of_everyday_work_posts_each_event_once(cli, server, chat, monke
     assert [re.sub(r"[\d.]+% ", "", text.removeprefix("stepwatch: ")) for _, text in posted] == [
         "llama is slower",
         "closed: llama2 is slower",
+        "mixtral is slower",
+        "closed: mixtral is slower",
         "node2 is a slow host: runs on it take longer",
         "flaky fails",
         "closed: node2 is a slow host: runs on it take longer",
     ]
     nights = [night for night, _ in posted]
-    assert (nights[0], nights[1], nights[3]) == (SLOW_JAX, REVERTED, UNMUTED)
-    assert BAD_NODE <= nights[2] < NODE_MENDED <= nights[4]
-    assert red == [*range(SLOW_JAX, REVERTED), *range(UNMUTED, 30)]
+    assert [*nights[:4], nights[5]] == [SLOW_JAX, REVERTED + 1, BY_HAND + 1, SET_ASIDE, UNMUTED]
+    assert BAD_NODE <= nights[4] < NODE_MENDED <= nights[6]
+    assert red == [*range(SLOW_JAX, REVERTED + 1), BY_HAND + 1, *range(UNMUTED, 30)]
     still_open = select(
         workspace.store_url, "SELECT cases FROM stepwatch_view_incidents WHERE state = 'open'"
     )

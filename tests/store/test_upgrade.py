@@ -4,7 +4,9 @@ import gzip
 import json
 import shutil
 import signal
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.store.database import Database, parse_url
 from stepwatch.store.decisions import Post
 from stepwatch.store.schema import FORMAT
+from stepwatch.store.store import insert_runs
 from tests.compatibility.write_store import WEBHOOK
 from tests.store import servers
 from tests.store.helpers import ROOT, execute, load_dump, reader_url, run_writer, select
@@ -190,3 +193,14 @@ def test_a_store_that_is_rebuilt_from_a_home_of_format_2_keeps_its_ids_and_posts
     assert {each["events"][0]["reason"] for each in incidents(cli) if each["suite"]} == {
         "taken over from an earlier release"
     }
+
+
+def test_an_incident_that_format_2_closed_on_one_good_run_is_not_reopened(cli, old, posted):
+    [good] = Workspace().load(["llama,until=2026-01-12,latest"])
+    with Workspace().open_store() as store:
+        store.write(partial(insert_runs, {"f": replace(good, id="f", time=good.time + timedelta(4))}, {}))
+    closed = (good.time + timedelta(4)).timestamp()
+    execute(old, f"UPDATE stepwatch_incidents SET state = 'fixed', closed = {closed} WHERE cases = 'llama'")
+    cli("report", "--notify", "llama")
+    assert [text.split()[1:3] for text in posted] == [["closed:", "llama"]]
+    assert [each["state"] for each in incidents(cli) if each["cases"] == ["llama"]] == ["fixed"]

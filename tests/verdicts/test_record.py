@@ -224,3 +224,16 @@ def test_a_damaged_file_of_events_is_named(cli, posts):
     [path] = rundir.events_folder().iterdir()
     path.write_text('{"events": [{"about": 7}]}')
     assert f"{path.name}: a damaged incident" in cli("store", "sync", status=2).stderr
+
+
+def test_a_decision_that_arrives_late_closes_what_has_been_measured_anew(cli, monkeypatch):
+    runs = store(nights([1] * 10 + [1.3], 0.001))
+    cli("check", status=1)
+    shutil.copytree(rundir.home(), "laptop")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("STEPWATCH_HOME", "laptop")
+        elsewhere.setattr(rundir, "now", lambda: runs[-1].time)
+        cli("check", "--accept", "meant")
+    store(nights([1.25] * 4, 0.001, 11))
+    shutil.copytree("laptop/runs/decisions", rundir.decisions_folder())
+    assert states(cli) == ["accepted"]

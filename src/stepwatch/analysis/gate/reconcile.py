@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import count
+from itertools import count, pairwise
 from typing import NamedTuple
 
 from stepwatch.analysis.gate.decided import Decided, is_worse, outgrown
@@ -74,7 +74,7 @@ def reconcile(
                 about = _about(episode, {*abouts, *taken})
                 home, abouts[about.id], events[about.id], updates[about.id] = about.id, about, [], []
             name = incident.id if incident else str(home)
-            updates[name] += _updates(name, episode, old, events[name], decided)
+            updates[name] += _in_turn(list(_updates(name, episode, old, events[name], decided)))
             episodes[name, (old or episode.hit).key] = episode
     for incident in recorded:
         for hit in incident.hits:
@@ -141,8 +141,10 @@ def _updates(
     if old is None:
         old = replace(hit, state="open", closed=None)
         yield _Update(hit.opened, "joined", old, _reasons(hit.finding))
-    elif old.state == "fixed" and old.closed and (newest <= old.closed if old.sketched else hit.closed):
+    elif old.state == "fixed" and hit.closed and not old.sketched:
         return
+    elif old.state == "fixed" and not hit.closed and old.sketched and newest <= old.sketched:
+        return  # an earlier release took fewer runs for a fix, and none has come since
     joined_later = old.sketched and hit.since >= old.opened
     hit = replace(hit, series=old.series, opened=hit.opened if joined_later else old.opened)
     if old.sketched and hit.closed and old.state in ("fixed", "accepted"):
@@ -166,6 +168,11 @@ def _updates(
         yield _Update(closed or newest, "explained", replace(hit, state=state, closed=closed), why)
     if hit.closed and state != "invalid":
         yield _Update(max(hit.closed, closed or hit.closed), "explained", hit, KINDS[episode.kind].ending)
+
+
+def _in_turn(updates: Sequence[_Update]) -> list[_Update]:
+    """None of a hit's updates is dated after the next, or sorting by time would undo a decision that arrives late."""
+    return [replace(each, time=min(later.time for later in updates[n:])) for n, each in enumerate(updates)]
 
 
 def _by_decisions(
@@ -220,7 +227,7 @@ def _reasons(finding: Finding) -> str:
     return "; ".join(note.message for note in finding.reasons)
 
 
-def _add_events(about: About, events: list[Event], updates: Sequence[_Update]) -> Iterator[Event]:
+def _add_events(about: About, events: list[Event], updates: Sequence[_Update]) -> list[Event]:
     """Updates of one kind and one night are one event."""
     batches: list[list[_Update]] = []
     for update in sorted(updates, key=lambda update: update.time):
@@ -230,18 +237,23 @@ def _add_events(about: About, events: list[Event], updates: Sequence[_Update]) -
             batches[-1].append(update)
         else:
             batches.append([update])
+    known = len(events)
     for batch in batches:
-        event = _event(about, events, batch)
-        events.append(replace(event, is_news=False) if _was_known(event, events) else event)
-        yield events[-1]
+        events.append(_event(about, events, batch))
+    events[known:] = _without_old_news(events, known)
+    return events[known:]
 
 
-def _was_known(event: Event, earlier: Sequence[Event]) -> bool:
-    """Whether it only fills in what an earlier release had seen."""
-    until = earlier[0].hits[0].sketched if earlier else None
-    if until is None or event.time > until:
-        return False
-    return (incident_of(earlier).state == "open") == (incident_of([*earlier, event]).state == "open")
+def _without_old_news(events: Sequence[Event], known: int) -> list[Event]:
+    """The events from some number on. What an earlier release had seen is news only if it now ends otherwise."""
+    until = events[0].hits[0].sketched if known else None
+    seen = [each for each in events[known:] if until and each.time <= until]
+    is_open = [
+        incident_of(events[:end]).state == "open" for end in range(known, known + len(seen) + 1) if seen
+    ]
+    turns = [each for each, (was, now) in zip(seen, pairwise(is_open), strict=True) if was != now]
+    news = turns[-1] if len(turns) % 2 else None
+    return [*(replace(each, is_news=each is news) for each in seen), *events[known + len(seen) :]]
 
 
 def _event(about: About, earlier: Sequence[Event], updates: Sequence[_Update]) -> Event:

@@ -61,7 +61,8 @@ def seeds_of(store: Earlier, posts: Sequence[PostRow], without: Collection[str] 
     for name, sketch in sketches.items():
         told = set(_last_told(posts_of.get(name, ())).values())
         if sketch.hits or name in store.incidents or "gone" in told or store.incidents:
-            seeds.decisions += _for_later_cases(sketch, decided, store)
+            if _is_over(name, told, store):
+                seeds.decisions += _for_later_cases(sketch, decided, store)
             record[name] = list(_events(sketch, decided, told, heirs.get(name), store))
             seeds.events += record[name]
     for name, own in posts_of.items():
@@ -97,6 +98,11 @@ def sow(seeds: Seeds, connection: sa.Connection) -> None:
 def _judged_until(name: str, store: Earlier) -> float:
     row = store.incidents.get(name)
     return min(row.as_of, store.newest_time) if row else store.newest_time
+
+
+def _is_over(name: str, told: Collection[str], store: Earlier) -> bool:
+    row = store.incidents.get(name)
+    return bool(row.state != "open") if row else "closed" in told
 
 
 def _key(hit: Json) -> tuple[str, str]:
@@ -145,8 +151,7 @@ def _closing(sketch: Sketch, decided: Sequence[Json]) -> Json | None:
 
 def _for_later_cases(sketch: Sketch, decided: list[Json], store: Earlier) -> Iterator[Json]:
     """In format 2, a decision also closed cases that it did not name. They stay closed, as large as they are now."""
-    closing, row = _closing(sketch, decided), store.incidents.get(sketch.about["id"])
-    if closing is None or (row and row.state == "open"):
+    if (closing := _closing(sketch, decided)) is None:
         return
     unnamed = [hit for hit in sketch.hits if sketch.about["host"] or not _last_word(sketch, hit, decided)]
     marks = [
@@ -167,13 +172,15 @@ def _events(
         bare_hit(sketch.headline.subject, "", sketch.headline.check, row.opened if row else until)
     ]
     is_gone = heir or not sketch.hits or (not row and "gone" in told)
-    is_over = row.state != "open" if row else "closed" in told
+    is_over = _is_over(sketch.about["id"], told, store)
     ended = []
     for hit in hits:
         word = _last_word(sketch, hit, decided) if hit["finding"]["check"] != "limits" else None
         if is_gone:
             ended.append(_ended(hit, "withdrawn", until))
-        elif word and word["action"] != "reopen":
+        elif (
+            word and word["action"] != "reopen" and (row or is_over)
+        ):  # else it may have cases that are unknown
             ended.append(_ended(hit, _STATES[word["action"]], seconds(word["time"])))
         elif is_over:
             ended.append(_ended(hit, "fixed", row.closed if row else until))
