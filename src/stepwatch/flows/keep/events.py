@@ -36,8 +36,6 @@ def take_in(
     adopt_earlier(store, post_files.restore(store, posts, problems), waiting)
     decision_files.write(read_decisions(store), workspace.store_key)
     event_files.write(read_events(store), workspace.store_key)
-    if not problems:  # a damaged file is for its owner to mend
-        post_files.save(store, workspace.store_key)
 
 
 def merge(store: Store, incidents: Iterable[Sequence[Event]]) -> set[str]:

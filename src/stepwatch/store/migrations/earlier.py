@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -63,21 +64,22 @@ class Earlier:
     def decisions(self) -> list[Json]:
         """Oldest first."""
         query = "SELECT data FROM stepwatch_decisions ORDER BY time, id"
-        return self._documents(query) if self._version > 1 else []
+        return (
+            self._documents(query, "id", "time", "action", "incident", "marks") if self._version > 1 else []
+        )
 
     @cached_property
     def events(self) -> list[Json]:
         query = "SELECT data FROM stepwatch_events ORDER BY place"
-        return self._documents(query) if self._version > 2 else []
+        return self._documents(query, "about", "hits") if self._version > 2 else []
 
-    def _documents(self, query: str) -> list[Json]:
+    def _documents(self, query: str, *keys: str) -> list[Json]:
         """A damaged one must not keep a store in the old format. Reading it afterwards names it."""
         found = []
         for (text,) in self._select(query):
-            try:
-                found.append(json.loads(text))
-            except ValueError:
-                continue
+            with suppress(ValueError, TypeError):
+                document = json.loads(text)
+                found += [document] if all(key in document for key in keys) else []
         return found
 
     @cached_property
