@@ -195,13 +195,13 @@ def _by_decisions(
 
 def _remeasured(old: Hit, hit: Hit, newest: datetime) -> Iterator[_Update]:
     is_open, why = old.state == "open", _reasons(hit.finding)
-    if (hit.worsened and hit.worsened > (old.worsened or old.sketched or old.opened)) or is_worse(
-        old.finding.change, hit.finding.change
-    ):
+    has_crept = hit.worsened and hit.worsened > (old.worsened or old.sketched or old.opened)
+    is_resized = _differ(old.finding.change, hit.finding.change)
+    if (has_crept and is_resized) or is_worse(old.finding.change, hit.finding.change):
         yield _Update(newest, "worsened", hit, why, is_open)
     elif old.cause and hit.cause != old.cause:
         yield _Update(newest, "explained", hit, f"another cause: {why}", is_open)
-    elif old.sketched or _differ(old.finding.change, hit.finding.change) or _differ(old.left, hit.left):
+    elif old.sketched or is_resized or _differ(old.left, hit.left):
         yield _Update(newest, "explained", hit, why)
     elif (old.last_good, old.first_bad) != (hit.last_good, hit.first_bad):
         yield _Update(newest, "explained", hit, f"the runs on either side of it are now others: {why}")
