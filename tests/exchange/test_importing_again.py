@@ -319,3 +319,22 @@ def test_a_damaged_pack_is_named_and_the_others_are_delivered(cli, streamed):
     os.truncate(damaged := packs.found_in(packs.own_folder())[0], 200)
     assert f"{damaged}: damaged pack" in cli("store", "sync", status=2).stderr
     assert len(stored()) == 120
+
+
+def test_columns_of_settings_keep_their_keys_and_join_rows_that_were_stored_without_the_dot(cli):
+    def rows(headings, value):
+        return write("old.csv", [f"date,name,value,{headings}", f"2025-01-01,llama,{value},full,-x,0.8"])
+
+    cli("import", rows("setting_remat,env_xla_flags,jax_version", 1))
+    dotted = "Setting.remat,env.XLA_FLAGS,jax.version"
+    assert cli.json("import", rows(dotted, 1))["added"] == []
+    cli("import", rows(dotted, 2))
+    [run] = stored()
+    assert run.suspects == {"setting.remat": "full", "env.XLA_FLAGS": "-x", "jax_version": "0.8"}
+
+
+def test_a_suite_is_given_by_its_name_or_its_file(cli):
+    write("perf.yaml", ["{name: nightly, benchmarks: [{name: llama, command: x}]}"])
+    cli("import", table([1]), "--suite", "perf.yaml")
+    assert cli.json("import", table([1]), "--suite", "nightly")["added"] == []
+    assert "other.yaml" in cli("import", table([1]), "--suite", "other.yaml", status=2).stderr

@@ -47,3 +47,14 @@ def judged(selection: Sequence[str], suite: str | None) -> tuple[list[str], Path
     files = [word for word in selection if word.endswith((".yaml", ".yml")) and Path(word).is_file()]
     words = [word for word in selection if word not in files]
     return words, Path(suite or files[0]) if suite or files else None
+
+
+def name_and_file(suite: str | None) -> tuple[str | None, Path | None]:
+    """Of a suite that may be given by either."""
+    if not (suite and suite.lower().endswith((".yaml", ".yml"))):
+        return suite, None
+    from pathlib import Path
+
+    from stepwatch.suite.load import load_suite
+
+    return load_suite(Path(suite)).name, Path(suite)

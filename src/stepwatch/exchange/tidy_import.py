@@ -43,6 +43,7 @@ PLAIN_RULE = "csv"
 """The rule of a figure whose table names none."""
 _WORK = ("tokens", "flops", "device_tokens", "device_flops")
 _KNOWN_TO_ANALYSIS = ("loss", "time", "memory_bytes", *_WORK)
+_KINDS_OF_SUSPECT = ("setting", "env", "xla", "source")
 _SECONDS = {"": 1, "s": 1, "sec": 1, "seconds": 1, "ms": 1000, "milliseconds": 1000}
 
 
@@ -109,7 +110,12 @@ class _RunReader:
             "status",
         )
         used = {table.header.columns.get(key) for key in known}
-        self.suspects = [key for key, index in table.header.columns.items() if index not in used]
+        cells = table.header.row.cells
+        self.suspects = {
+            _suspect_key(cells[index]): column
+            for column, index in table.header.columns.items()
+            if index not in used
+        }
         self.statistics = {key: name for key, name in STATISTICS.items() if table.has(key)}
         self.describer = Describer(table)
 
@@ -135,7 +141,9 @@ class _RunReader:
             step_time=StepTime(table.integer(row, "steps_counted"), **times) if times["median"] else None,
             metrics=metrics,
         )
-        suspects = {key: text for key in self.suspects if (text := table.optional(row, key))}
+        suspects = {
+            key: text for key, column in self.suspects.items() if (text := table.optional(row, column))
+        }
         result = self.describer.result(row, summary, suspects)
         return with_own_metrics(result, self.own) if self.own else result
 
@@ -162,6 +170,12 @@ class _RunReader:
                 row, "unit", "is not s or ms. If the value is no step time, say so with --metric"
             )
         return _SECONDS[unit]
+
+
+def _suspect_key(cell: str) -> str:
+    """`setting.remat` and `env.XLA_FLAGS` are spelled as a launched run spells them."""
+    kind, dot, name = cell.strip().partition(".")
+    return f"{kind.lower()}.{name}" if dot and name and kind.lower() in _KINDS_OF_SUSPECT else heading(cell)
 
 
 def _unknown_metric(known: Iterable[str]) -> str:

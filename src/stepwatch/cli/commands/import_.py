@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stepwatch.cli import options
+from stepwatch.cli import options, suites
 from stepwatch.cli.output import notes_to_json, print_json, tell, warn
 from stepwatch.cli.results import list_runs, print_runs
 from stepwatch.errors import Exit, UserError
@@ -32,7 +32,9 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
 @click.option("--name", metavar="NAME", help="The benchmark's name, in place of the file's.")
 @click.option("--time", metavar="TIME", callback=_time, help="When the runs began, such as 2026-03-31T22:00.")
 @options.key_values("--label", "labels", help="Label the runs. Repeatable.")
-@click.option("--suite", metavar="NAME", help="The suite that the runs belong to.")
+@options.file(
+    "--suite", metavar="NAME|FILE", help="The suite that the runs belong to: its name, or its file."
+)
 @click.option("--branch", metavar="NAME", help="The branch that the runs measured.")
 @options.accelerator
 @options.warmup
@@ -71,12 +73,14 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
     from stepwatch.flows.transfer.importing import ImportOptions, import_runs
     from stepwatch.model.run import Context, Declared
 
+    suite_name, suite_file = suites.name_and_file(given["suite"])
     declared = Declared(
-        **{key: given[key] for key in ("name", "time", "labels", "suite", "warmup", "pattern")},
+        **{key: given[key] for key in ("name", "time", "labels", "warmup", "pattern")},
+        suite=suite_name,
         facts={"accelerator": given["accelerator"]} if given["accelerator"] else {},
         context=Context(branch=given["branch"]),
     )
-    declared = with_own_metrics(declared, warn=warn)
+    declared = with_own_metrics(declared, suite_file, warn)
     hints = Hints(given["decimal"], given["dates"], given["metric"], declared.control.metrics)
     chosen = ImportOptions(
         declared=declared,
@@ -88,7 +92,7 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
     imported = import_runs(paths, chosen, workspace, keep_all=as_json)
     _print(imported, as_json)
     if imported.added:
-        warn(record_all(workspace))
+        warn(record_all(workspace, suite_file))
     if imported.problems:
         raise UserError(
             f"{count(len(imported.problems), 'record')} could not be read. Mend and import again."

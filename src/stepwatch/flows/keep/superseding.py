@@ -13,6 +13,7 @@ from stepwatch.flows.keep.removals import Removals
 from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of, differences, identity, series_key
+from stepwatch.readers.documents.tables import heading
 from stepwatch.store.history import nearest_runs, runs_at
 from stepwatch.store.store import Store
 
@@ -68,7 +69,13 @@ def _may_be_one_job(stored: RunInfo, run: RunInfo, dated_by_user: bool) -> bool:
 
 def _same_suspects(a: RunInfo, b: RunInfo) -> bool:
     """In those that both tell."""
-    return all(a.suspects[key] == b.suspects[key] for key in a.suspects.keys() & b.suspects.keys())
+    ours, theirs = _by_heading(a), _by_heading(b)
+    return all(ours[key] == theirs[key] for key in ours.keys() & theirs.keys())
+
+
+def _by_heading(run: RunInfo) -> dict[str, str]:
+    """Its suspects. Rows that 0.2.0 stored have `setting_remat` for the column `setting.remat`."""
+    return {heading(key): value for key, value in run.suspects.items()}
 
 
 def _continues(fuller: Run, cut: Run) -> bool:
@@ -170,7 +177,8 @@ def _with_the_same_figures(run: RunInfo, candidates: Sequence[RunInfo]) -> list[
 
 def _with_other_figures(run: RunInfo, candidates: Sequence[RunInfo]) -> list[RunInfo]:
     """There may be several, where each of its metrics was stored as a run by itself."""
-    alike = [old for old in candidates if series_key(old) == series_key(run) and old.suspects == run.suspects]
+    same_series = [old for old in candidates if series_key(old) == series_key(run)]
+    alike = [old for old in same_series if _by_heading(old) == _by_heading(run)]
     unclaimed, corrected = set(_figures(run)), []
     for old in alike:
         if unclaimed & _figures(old).keys():

@@ -72,7 +72,7 @@ def check_options(readings: Sequence[ParsedResults], options: ImportOptions) -> 
     if given.facts.get("accelerator") and len(hardware) > 1:
         raise UserError(f"--accelerator would merge {' and '.join(sorted(hardware))}. Use --rename OLD=NEW.")
     for key in options.label_from if names else ():
-        if key not in keys:
+        if heading(key) not in map(heading, keys):
             hint = did_you_mean(key, sorted(keys)) or f" They have: {', '.join(sorted(keys)) or 'none'}."
             raise UserError(f"--label-from {key}: the results have no such value.{hint}")
 
@@ -133,10 +133,10 @@ class Converter:
         if self._adds_nothing and not isinstance(result.measured, Steps):
             return own
         given, facts = options.declared, dict(own.facts)
-        values = {**own.facts, **own.suspects}
+        values = {heading(key): value for key, value in {**own.facts, **own.suspects}.items()}
         if "accelerator" in facts:
             facts["accelerator"] = options.rename.get(facts["accelerator"], facts["accelerator"])
-        labels = {key: str(values[key]) for key in options.label_from if key in values}
+        labels = {key: str(values[heading(key)]) for key in options.label_from if heading(key) in values}
         return replace(
             own,
             name=given.name or options.rename.get(str(own.name), own.name),
