@@ -1,5 +1,6 @@
 """What a row of tidy CSV says of its run, besides its figures."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple, cast, get_args
@@ -41,6 +42,14 @@ class _Case(NamedTuple):
     cells: dict[str, str]
 
 
+@dataclass(frozen=True, slots=True)
+class _CaseCells:
+    """Equal for all rows that say the same of their case."""
+
+    cells: tuple[str, ...]
+    row: Row = field(compare=False)
+
+
 class Describer:
     """Reads all of a row but its figures."""
 
@@ -51,7 +60,7 @@ class Describer:
         self.places = [
             columns[key] for key in (*self.shared, "status", *self.labels.values()) if key in columns
         ]
-        self.cases: dict[tuple[str, ...], _Case] = {}
+        self._case_like = lru_cache(_REMEMBERED)(self._read_case)
 
     def result(self, row: Row, measured: Steps | Summary, suspects: dict[str, str]) -> ForeignResult:
         table = self.table
@@ -82,14 +91,10 @@ class Describer:
 
     def _case(self, row: Row) -> _Case:
         key = tuple(row.cells[place] if place < len(row.cells) else "" for place in self.places)
-        if key not in self.cases:
-            if len(self.cases) > _REMEMBERED:
-                self.cases.clear()
-            self.cases[key] = self._read_case(row)
-        return self.cases[key]
+        return self._case_like(_CaseCells(key, row))
 
-    def _read_case(self, row: Row) -> _Case:
-        table = self.table
+    def _read_case(self, example: _CaseCells) -> _Case:
+        table, row = self.table, example.row
         name, cells = table.required(row, "name"), texts(table, row, **{key: key for key in self.shared})
         named_by_model = table.header.columns.get("model") == table.header.columns["name"]
         facts = known(

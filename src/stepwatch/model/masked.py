@@ -38,7 +38,7 @@ class RunMasker:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._masker = Masker(variables)
         self.text = lru_cache(_REMEMBERED)(self._masker.text)
-        self._harmless: set[tuple[str, str]] = set()
+        self._suspect = lru_cache(_REMEMBERED)(self._masked_suspect)
 
     def __call__(self, run: R) -> R:
         masked: dict[str, Any] = {"suspects": self.suspects(run.suspects)}
@@ -61,22 +61,12 @@ class RunMasker:
         return data and each_text(data, self.text)
 
     def suspects(self, suspects: Mapping[str, str]) -> Mapping[str, str]:
+        masked = zip(suspects, map(self._suspect, suspects, suspects.values()), strict=True)
+        return {key: value for key, value in masked if value is not None}
+
+    def _masked_suspect(self, key: str, value: str) -> str | None:
         """One that is nothing but a credential explains no change, and is left out."""
-        if self._harmless.issuperset(suspects.items()):
-            return suspects
-        if len(self._harmless) > _REMEMBERED:
-            self._harmless.clear()
-        new = [item for item in suspects.items() if item not in self._harmless]
-        has_any = bool(self._masker.found_in("\n".join(value for _, value in new)))
-        kept = dict(suspects)
-        for key, value in new:
-            if _NEVER_A_SUSPECT.search(key) or is_credential(key, value):
-                del kept[key]
-            elif has_any and self.text(value) != value:
-                kept[key] = self.text(value)
-            else:
-                self._harmless.add((key, value))
-        return kept
+        return None if _NEVER_A_SUSPECT.search(key) or is_credential(key, value) else self.text(value)
 
     def _diagnosis(self, found: Diagnosis) -> Diagnosis:
         return replace(

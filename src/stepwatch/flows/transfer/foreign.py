@@ -1,11 +1,13 @@
 """Other tools' results as runs, with what the user says about them."""
 
 import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,7 +94,7 @@ class Converter:
         self._options, self._notes = options, notes
         self._spellings: dict[str, str] = {}
         self._names: set[str] = set()
-        self._examples: dict[tuple[object, ...], Run] = {}
+        self._example = lru_cache(_REMEMBERED)(_example)
         self._adds_nothing = options.declared == Declared(control=options.declared.control) and not (
             options.rename or options.label_from
         )
@@ -158,13 +160,15 @@ class Converter:
             return replace(
                 run, outcome=outcome, sources=(result.place,), warnings=(*run.warnings, *result.warnings)
             )
-        example = self._example(declared, result.trainer)
+        example = self._example(
+            declared.name, declared.trial, result.trainer, json.dumps(dict(declared.facts))
+        )
         return Run(
             id=run_id,
             name=example.name,
             suite=declared.suite,
             labels=declared.labels,
-            time=declared.time or example.time,
+            time=declared.time or rundir.now(),
             trainer=result.trainer,
             outcome=result.outcome,
             steps=NO_STEPS,
@@ -179,15 +183,6 @@ class Converter:
             control=result.declared.control,
         )
 
-    def _example(self, declared: Declared, trainer: str | None) -> Run:
-        """What follows from a result's facts. That takes a millisecond, and most rows repeat the facts of others."""
-        key = (declared.name, declared.trial, trainer, repr(declared.facts))
-        if key not in self._examples:
-            if len(self._examples) > _REMEMBERED:
-                self._examples.clear()
-            self._examples[key] = assemble("", NO_STEPS, replace(declared, suspects={}), trainer)
-        return self._examples[key]
-
     def _note_lookalike(self, name: str) -> None:
         if name in self._names:
             return
@@ -198,6 +193,11 @@ class Converter:
                 "If they are one, give it the other name under `was:` in the suite."
             )
             self._notes.append(Note("names-alike", message))
+
+
+def _example(name: str | None, trial: str | None, trainer: str | None, facts: str) -> Run:
+    """What follows from a result's facts, given as JSON. That takes a millisecond, and most rows repeat them."""
+    return assemble("", NO_STEPS, Declared(name=name, trial=trial, facts=json.loads(facts)), trainer)
 
 
 class _Ids:

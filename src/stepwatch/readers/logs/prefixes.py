@@ -62,23 +62,24 @@ class TimestampReader:
         self._hour: float | None = None
         self._seconds = slice(0, 0)
         """Where the seconds stood in the last timestamp."""
-        self._minutes: dict[tuple[str, str], tuple[int | None, float]] = {}
-        """By what stands before and after its seconds: the rank of a prefix, and the start of its minute."""
+        self._minute = lru_cache(_MOST_PREFIXES)(self._read_minute)
 
     def rank_and_time(self, prefix: str) -> tuple[int | None, float | None]:
         """Most prefixes differ from an earlier one only in their seconds, and then only those are read."""
-        place = self._seconds
-        known = self._minutes.get((prefix[: place.start], prefix[place.stop :]))
-        if known and _SECONDS.fullmatch(prefix, place.start, place.stop):
-            return known[0], known[1] + float(prefix[place].replace(",", "."))
-        rank, time = rank_of(prefix), self.read(prefix)
-        if time is not None:
-            if self._seconds != place or len(self._minutes) > _MOST_PREFIXES:
-                self._minutes.clear()
-            place = self._seconds
-            minute = round(time - float(prefix[place].replace(",", ".")))
-            self._minutes[prefix[: place.start], prefix[place.stop :]] = rank, minute
-        return rank, time
+        start, stop = self._seconds.start, self._seconds.stop
+        if _SECONDS.fullmatch(prefix, start, stop) and (
+            known := self._minute(prefix[:start], stop - start, prefix[stop:])
+        ):
+            return known[0], known[1] + float(prefix[start:stop].replace(",", "."))
+        return rank_of(prefix), self.read(prefix)
+
+    def _read_minute(self, before: str, width: int, after: str) -> tuple[int | None, float] | None:
+        """The rank of a prefix and the start of its minute, if its seconds do stand between these texts."""
+        prefix = before + "00.".ljust(width, "0")[:width] + after
+        start = self.read(prefix)
+        if start is None or self._seconds != slice(len(before), len(before) + width):
+            return None
+        return rank_of(prefix), start
 
     def first_in(self, text: str) -> float | None:
         """The time of the first line that has one."""
