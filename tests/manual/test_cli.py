@@ -1,6 +1,7 @@
 """The commands are one program: the same options, the same help, and completion in a real shell."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -10,7 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
-from stepwatch.cli import options
+from stepwatch.cli import main, options
 from tests.launching.helpers import write_suite
 from tests.manual.pages import DOCS, ROOT, blocks, commands, help_examples
 from tests.profiles.test_bundle import regression
@@ -25,21 +26,28 @@ def test_a_command_explains_itself(name, cli):
     assert any(line.startswith(f"stepwatch {name}") for steps in help_examples(command) for line, _ in steps)
     assert any(f"`{name}" in page.read_text() or f"stepwatch {name}" in page.read_text() for page in DOCS)
     assert " TEXT " not in shown, "an option has no metavar"
-    assert "...\n" not in shown.partition("Commands:")[2], "a summary is cut short"
+    assert not re.search(r"(?m)^  \w+  .*\.\.\.$", shown), "a summary is cut short"
     names = {param.name for param in command.params}
     assert isinstance(command, click.Group) or "as_json" in names
     assert "selection" not in names or options.SELECTION in command.epilog
 
 
+def test_the_help_has_every_command_once_and_the_everyday_ones_first(cli):
+    listed = re.findall(r"(?m)^  ([a-z]+)  ", cli("--help").stdout.partition("Every day:")[2])
+    files = (ROOT / "src/stepwatch/cli/commands").glob("[a-z]*.py")
+    assert sorted(listed) == sorted(file.stem.rstrip("_") for file in files)
+    assert listed == main.list_commands(None)
+    assert {"run", "check", "import"} < set(listed[:8])
+
+
 OF_THEIR_OWN = {
-    ("import", "suite"),
     ("tune", "over"),
     ("tune", "metric"),
     ("table", "metric"),
     ("table", "columns"),
     ("export bigquery", "owner"),
 }
-"""`import --suite` is a name, not a file. `tune` takes a key with its values, and the metric to go by.
+"""`tune` takes a key with its values, and the metric to go by.
 `table` takes the metric to show, and the key that makes its columns. An export's owner is a column.
 """
 
@@ -78,6 +86,22 @@ def test_report_takes_a_suite_among_its_arguments_as_check_does(cli):
     write_suite({"command": "true"}, path="other.yaml", checks={"limits": ["step_time <= 1"]})
     reported = cli.json("report", "other.yaml", "--junit", "a.xml")["verdicts"]
     assert reported == cli.json("check", "other.yaml", status=1)["verdicts"]
+
+
+def test_a_suite_is_given_by_its_name_or_its_file(cli):
+    suite = ["name: nightly", "benchmarks: [{name: b0, command: x}]", "checks: {limits: [step_time <= 1]}"]
+    write("perf.yml", suite)
+    write("workflow.yaml", ["name: nightly", "jobs: {}"])
+    write("broken.yaml", ["name: [nightly"])
+    write("nightly/b0.log", maxtext())
+    assert cli.json("import", "nightly/b0.log", "--suite", "nightly")["runs"][0]["suite"] == "nightly"
+    by_file = cli.json("check", "--suite", "perf.yml", status=1)
+    assert cli.json("check", "--suite", "nightly", status=1) == by_file
+    assert "suite=weekly" in cli("check", "--suite", "weekly", status=2).stderr
+    write("copy.yaml", suite)
+    assert "copy.yaml and perf.yml" in cli("incidents", "--suite", "nightly", status=2).stderr
+    write("suite.yaml", suite[:2])
+    cli("check", "--suite", "nightly")
 
 
 def test_bisect_limits_and_shows_its_runs_as_run_does(cli):

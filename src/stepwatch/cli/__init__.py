@@ -4,7 +4,6 @@
 """
 
 import errno
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -25,13 +24,38 @@ _ADVICE: dict[int | None, str] = {
     errno.EROFS: ". Name another place; $STEPWATCH_HOME sets where runs are kept.",
 }
 
+TASKS = {
+    "Every day": ("analyze", "import", "run", "check", "incidents", "incident", "report", "compare"),
+    "Set up": ("demo", "init", "list", "doctor"),
+    "Find the cause, and make it faster": ("bisect", "profile", "bundle", "tune"),
+    "Look at results": ("runs", "show", "table", "detect", "export"),
+    "Look after the history": ("invalidate", "mute", "store"),
+}
+"""Every command, in the order of the help."""
+
+
+def _command(name: str) -> click.Command:
+    module = "import_" if name == "import" else name
+    command: click.Command = import_module(f"{commands.__name__}.{module}").command
+    return command
+
 
 class _Commands(click.Group):
     """Finds its commands in `cli/commands`, and turns expected failures into a line and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        files = os.listdir(commands.__path__[0])  # noqa: PTH208 - importing pathlib slows every start
-        return sorted(name[:-3].rstrip("_") for name in files if name.endswith(".py") and name[0] != "_")
+        return [name for names in TASKS.values() for name in names]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), _command(name).get_short_help_str(formatter.width))
+                        for name in names
+                    ]
+                )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
@@ -39,9 +63,7 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, names)}")
-        module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = import_module(f"{commands.__name__}.{module}").command
-        return command
+        return _command(cmd_name)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         process.prepare()

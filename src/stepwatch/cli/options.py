@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from stepwatch.cli.completion import files
-from stepwatch.cli.values import duration, pairs, share, workspace
+from stepwatch.cli.values import duration, pairs, share, suite_file, workspace
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -83,7 +83,12 @@ decimal = click.option(
 )
 
 # Judging.
-checks = file("--suite", help="The suite whose checks apply. By default suite.yaml here, if there is one.")
+checks = file(
+    "--suite",
+    metavar="NAME|FILE",
+    callback=suite_file,
+    help="The suite, by its name or its file. Its checks and metrics apply. By default suite.yaml here.",
+)
 min_change = click.option(
     "--min-change",
     metavar="SHARE",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stepwatch.cli.output import tell_notes
+from stepwatch.cli.values import SUITE_ENDINGS
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -44,14 +45,14 @@ def judged(selection: Sequence[str], suite: str | None) -> tuple[list[str], Path
     """The series to judge and the suite of their checks, which may stand among them as it does for `run`."""
     from pathlib import Path
 
-    files = [word for word in selection if word.endswith((".yaml", ".yml")) and Path(word).is_file()]
+    files = [word for word in selection if word.endswith(SUITE_ENDINGS) and Path(word).is_file()]
     words = [word for word in selection if word not in files]
     return words, Path(suite or files[0]) if suite or files else None
 
 
 def name_and_file(suite: str | None) -> tuple[str | None, Path | None]:
     """Of a suite that may be given by either."""
-    if not (suite and suite.lower().endswith((".yaml", ".yml"))):
+    if not (suite and suite.lower().endswith(SUITE_ENDINGS)):
         return suite, None
     from pathlib import Path
 

@@ -9,6 +9,8 @@ import click
 if TYPE_CHECKING:
     from stepwatch.flows.keep.workspace import Workspace
 
+SUITE_ENDINGS = (".yaml", ".yml")
+
 
 def pairs(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
     """The callback of a repeatable KEY=VALUE option."""
@@ -54,6 +56,29 @@ def size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | 
     if not match or (value := int(float(match[1]) * units[f"{match[2]}b"])) <= 0:
         raise click.BadParameter(f"{text!r} is not a size; write one with its unit, such as 50MB or 2GB")
     return value
+
+
+def suite_file_or_name(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    """The callback of a `--suite` that may have no file. A name becomes the file here that has it."""
+    if text is None or ctx.resilient_parsing or text.lower().endswith(SUITE_ENDINGS):
+        return text
+    from stepwatch.suite.by_name import suite_named
+
+    return str(suite_named(text) or text)
+
+
+def suite_file(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    """The callback of a `--suite` whose file is needed."""
+    found = suite_file_or_name(ctx, param, text)
+    if found is None or ctx.resilient_parsing or found.lower().endswith(SUITE_ENDINGS):
+        return found
+    from pathlib import Path
+
+    if not Path(found).exists():
+        raise click.BadParameter(
+            f"no suite in this folder is named {text!r}. Give its file, or select its runs with suite={text}"
+        )
+    return found
 
 
 def workspace(ctx: click.Context, param: click.Parameter, url: str | None) -> "Workspace | None":

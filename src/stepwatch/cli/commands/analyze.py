@@ -16,9 +16,7 @@ from stepwatch.cli.results import exit_unless_ok, print_runs
 @click.option(
     "--exclude-tag", metavar="REGEX", multiple=True, help="Leave these TensorBoard scalars out. Repeatable."
 )
-@options.file(
-    "--suite", help="The suite whose checks apply. Its own metrics are read. By default suite.yaml here."
-)
+@options.checks
 @options.per_step
 @options.file("--summary-json", help="Also write the ROCm JAX workflow's summary.json.")
 @options.as_json

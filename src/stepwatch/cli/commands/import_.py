@@ -6,6 +6,7 @@ import click
 from stepwatch.cli import options, suites
 from stepwatch.cli.output import notes_to_json, print_json, tell, warn
 from stepwatch.cli.results import list_runs, print_runs
+from stepwatch.cli.values import suite_file_or_name
 from stepwatch.errors import Exit, UserError
 from stepwatch.text import count
 
@@ -33,7 +34,10 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
 @click.option("--time", metavar="TIME", callback=_time, help="When the runs began, such as 2026-03-31T22:00.")
 @options.key_values("--label", "labels", help="Label the runs. Repeatable.")
 @options.file(
-    "--suite", metavar="NAME|FILE", help="The suite that the runs belong to: its name, or its file."
+    "--suite",
+    metavar="NAME|FILE",
+    callback=suite_file_or_name,
+    help="The suite, by its name or its file. The runs belong to it, and it need not have a file.",
 )
 @click.option("--branch", metavar="NAME", help="The branch that the runs measured.")
 @options.accelerator
