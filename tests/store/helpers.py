@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from stepwatch.model.wire import run_to_json, steps_to_bytes
 from stepwatch.store.database import Database, parse_url
+from stepwatch.store.git.address import is_git, parse_address
+from stepwatch.store.git.database import GitDatabase
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,7 +32,8 @@ def execute(url, statement):
 
 
 def select(url, query):
-    database = Database(parse_url(url))
+    database = GitDatabase(parse_address(url)) if is_git(url) else Database(parse_url(url))
+    database.open()
     with database.reading() as connection:
         rows = [dict(row) for row in connection.execute(sa.text(query)).mappings()]
     database.close()

@@ -189,10 +189,12 @@ def test_a_kill_in_a_decision_leaves_the_store_without_it_and_the_home_with_it(c
 
 
 @pytest.mark.parametrize("any_server", ["postgres"], indirect=True)
-def test_a_decision_that_the_store_refuses_is_delivered_later(cli, url, any_server):
-    two_incidents(url)
-    refused = cli("incident", "llama*", "--accept", "meant", "--store", reader_url(url, any_server), status=4)
+def test_a_decision_that_the_store_refuses_is_delivered_later(cli, sql_url, any_server):
+    two_incidents(sql_url)
+    refused = cli(
+        "incident", "llama*", "--accept", "meant", "--store", reader_url(sql_url, any_server), status=4
+    )
     assert "stepwatch store sync" in refused.stderr
-    cli("store", "sync", "--store", url)
+    cli("store", "sync", "--store", sql_url)
     shutil.rmtree(rundir.home())
-    cli("check", "--store", url)
+    cli("check", "--store", sql_url)

@@ -1,4 +1,4 @@
-"""The same tests on SQLite, MariaDB, MySQL and PostgreSQL."""
+"""The same tests on SQLite, MariaDB, MySQL, PostgreSQL and a git branch, as a folder and over HTTP."""
 
 import shutil
 import signal
@@ -42,6 +42,7 @@ def test_runs_come_back_whole_and_are_stored_once(url):
     ]
     assert Workspace(url).save([*runs, runs[0]]) == sorted(run.id for run in runs)
     assert Workspace(url).save(runs) == []
+    shutil.rmtree(rundir.home())
     assert whole(Workspace(url).load([])) == whole(runs)
     with Workspace(url).open_store() as store:
         row = store.query(sa.select(schema.runs).where(schema.runs.c.id == runs[0].id))[0]
@@ -52,6 +53,7 @@ def test_steps_may_be_larger_than_a_statement(url):
     seconds = np.random.default_rng(0).random(150_000)
     run = replace(make_run(), steps=Steps.of(range(len(seconds)), seconds))
     Workspace(url).save([run])
+    shutil.rmtree(rundir.home())
     assert np.array_equal(Workspace(url).load([])[0].steps.seconds, seconds)
 
 
@@ -69,9 +71,9 @@ def test_selections_mind_case(url):
         assert [run.id for run in Workspace(url).find([words])] == [runs[n].id for n in expected]
 
 
-def test_the_migrations_make_the_schema(url):
-    Workspace(url).open_store(write=True).close()
-    database = Database(parse_url(url))
+def test_the_migrations_make_the_schema(sql_url):
+    Workspace(sql_url).open_store(write=True).close()
+    database = Database(parse_url(sql_url))
     with database.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
         assert compare_metadata(context, schema.metadata) == []
@@ -79,27 +81,30 @@ def test_the_migrations_make_the_schema(url):
     database.close()
 
 
-def test_a_newer_format_is_left_untouched(url):
-    Workspace(url).save([make_run()])
-    execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT + 1}'")
-    for attempt in (lambda: Workspace(url).find([]), lambda: Workspace(url).save([make_run(night=1)])):
+def test_a_newer_format_is_left_untouched(sql_url):
+    Workspace(sql_url).save([make_run()])
+    execute(sql_url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT + 1}'")
+    for attempt in (
+        lambda: Workspace(sql_url).find([]),
+        lambda: Workspace(sql_url).save([make_run(night=1)]),
+    ):
         with pytest.raises(UserError, match="Upgrade stepwatch"):
             attempt()
-    execute(url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT}'")
-    assert len(Workspace(url).find([])) == 1
+    execute(sql_url, f"UPDATE stepwatch_version SET version_num = '{schema.FORMAT}'")
+    assert len(Workspace(sql_url).find([])) == 1
 
 
-def test_reading_writes_nothing_and_needs_only_read_rights(url, any_server):
-    assert Workspace(url).find([]) == []
-    assert any_server or not Path(url).parent.exists()
-    Workspace(url).save([make_run()])
+def test_reading_writes_nothing_and_needs_only_read_rights(sql_url, any_server):
+    assert Workspace(sql_url).find([]) == []
+    assert any_server or not Path(sql_url).parent.exists()
+    Workspace(sql_url).save([make_run()])
     if any_server:
-        url = any_server.reader_url(url.rpartition("/")[2])
+        sql_url = any_server.reader_url(sql_url.rpartition("/")[2])
         with pytest.raises(ServiceError, match="denied"):
-            Workspace(url).save([make_run(night=1)])
-    before = any_server or Path(url).read_bytes()
-    assert whole(Workspace(url).load([])) == whole([make_run()])
-    assert any_server or Path(url).read_bytes() == before
+            Workspace(sql_url).save([make_run(night=1)])
+    before = any_server or Path(sql_url).read_bytes()
+    assert whole(Workspace(sql_url).load([])) == whole([make_run()])
+    assert any_server or Path(sql_url).read_bytes() == before
 
 
 def test_copying_carries_runs_and_decisions_there_and_back(url, cli):
@@ -117,7 +122,9 @@ def test_copying_carries_runs_and_decisions_there_and_back(url, cli):
         assert read_decisions(store) == [accepted]
 
 
-def test_sixteen_writers_lose_and_duplicate_nothing(url):
+def test_sixteen_writers_lose_and_duplicate_nothing(url, request):
+    if url.startswith("git+"):
+        request.getfixturevalue("long_tests")
     done = run_writer("race", url)
     assert done.returncode == 0, done.stderr
     expected = [*writer.COMMON, *(run for n in range(writer.WRITERS) for run in writer.own(n))]

@@ -114,42 +114,44 @@ def assert_upgraded(version, url):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_it_is_upgraded_with_no_id_changed_and_nothing_posted_again(cli, version, url, any_server, posted):
-    load(version, url, any_server)
-    before, reader = kept_tables(url), reader_url(url, any_server)
+def test_it_is_upgraded_with_no_id_changed_and_nothing_posted_again(
+    cli, version, sql_url, any_server, posted
+):
+    load(version, sql_url, any_server)
+    before, reader = kept_tables(sql_url), reader_url(sql_url, any_server)
     assert_runs_whole(version, reader)
     cli("export", "csv", "--store", reader)
     if version == 2:
-        known, read_only = old_ids(url), incidents(cli, reader)
+        known, read_only = old_ids(sql_url), incidents(cli, reader)
         assert known.items() >= ids(cli, reader).items()
         cli("check", "--store", reader, status=1)
     elif any_server:
         assert "store sync" in cli("check", "--store", reader, status=4).stderr
-    assert format_of(url) == version
+    assert format_of(sql_url) == version
 
-    cli("report", "--notify", "suite=nightly", "--store", url)
-    assert (posted, kept_tables(url)) == ([], before)
+    cli("report", "--notify", "suite=nightly", "--store", sql_url)
+    assert (posted, kept_tables(sql_url)) == ([], before)
     assert_upgraded(version, reader)
     shown = select(reader, "SELECT cases, id FROM stepwatch_view_incidents WHERE suite = 'nightly'")
     assert {row["cases"]: row["id"] for row in shown} == ids(cli, reader)
     if version == 2:
         assert incidents(cli, reader) == read_only
 
-    cli("incident", "llama", "--accept", "meant", "--store", url)
-    cli("report", "--notify", "suite=nightly", "--store", url)
+    cli("incident", "llama", "--accept", "meant", "--store", sql_url)
+    cli("report", "--notify", "suite=nightly", "--store", sql_url)
     assert [text.split()[1:3] for text in posted] == [["closed:", "llama"]]
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, version, url, any_server, posted):
-    load(version, url, any_server)
-    before = kept_tables(url)
+def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, version, sql_url, any_server, posted):
+    load(version, sql_url, any_server)
+    before = kept_tables(sql_url)
     for statement in (*STATEMENTS[version], "DROP TABLE stepwatch_acceptances"):
-        assert run_writer("die-after", url, statement).returncode == -signal.SIGKILL
-        assert (len(Workspace(url).find()), kept_tables(url)) == (len(runs_of(version)), before)
-    cli("report", "--notify", "suite=nightly", "--store", url)
-    assert_upgraded(version, url)
-    assert ids(cli, url) and not posted
+        assert run_writer("die-after", sql_url, statement).returncode == -signal.SIGKILL
+        assert (len(Workspace(sql_url).find()), kept_tables(sql_url)) == (len(runs_of(version)), before)
+    cli("report", "--notify", "suite=nightly", "--store", sql_url)
+    assert_upgraded(version, sql_url)
+    assert ids(cli, sql_url) and not posted
 
 
 def test_the_gate_fills_the_figures_in_and_changes_no_state(cli, old):

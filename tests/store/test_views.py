@@ -19,8 +19,8 @@ def in_utc(value):
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
 
 
-def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_server, monkeypatch):
-    monkeypatch.setenv("STEPWATCH_STORE", url)
+def test_the_documented_columns_and_queries_work_with_only_select(cli, sql_url, any_server, monkeypatch):
+    monkeypatch.setenv("STEPWATCH_STORE", sql_url)
     told = {
         "facts": FACTS | {"accelerator": "MI300X"},
         "labels": {"torch": "2.9"},
@@ -28,15 +28,15 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
         "metrics": {"lddt": -0.5, "samples_per_second": 40.0},
     }
     suspects = {"jax": "0.8.1", "transformer-engine": "2.1", "image": "rocm/jax@sha256:1", "hosts": "n1,n2"}
-    good = store(nights([1] * 12, 0.001, suspects=suspects, **told), url)
-    store(nights([1.2] * 3, 0.001, 12, suspects=suspects | {"jax": "0.8.2"}, **told), url)
-    store([run_with(1, 3.5, outcome="oom", name="gemma"), run_with(1, 4.5, trial="manual")], url)
+    good = store(nights([1] * 12, 0.001, suspects=suspects, **told), sql_url)
+    store(nights([1.2] * 3, 0.001, 12, suspects=suspects | {"jax": "0.8.2"}, **told), sql_url)
+    store([run_with(1, 3.5, outcome="oom", name="gemma"), run_with(1, 4.5, trial="manual")], sql_url)
     for arguments in (["--reason", "first"], ["--undo"], ["--reason", "100% busy"]):
         cli("invalidate", good[1].id, *arguments)
     cli("invalidate", good[2].id, "--reason", "by mistake")
     cli("invalidate", good[2].id, "--undo")
     [incident] = cli.json("incident", "llama", "--owner", "ml-perf")["incidents"]
-    reader = reader_url(url, any_server)
+    reader = reader_url(sql_url, any_server)
 
     for view, section in re.findall(
         r"^### (stepwatch_view_\w+)\n(.*?)(?=^### )", PAGE, re.MULTILINE | re.DOTALL
@@ -99,7 +99,7 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
     accepted = select(reader, "SELECT metric, reason FROM stepwatch_acceptances")
     assert accepted == [{"metric": "speed", "reason": "meant"}]
 
-    store(nights([1] * 3, 0.001, 15, suspects=suspects, **told), url)
+    store(nights([1] * 3, 0.001, 15, suspects=suspects, **told), sql_url)
     cli("store", "sync")
     assert select(reader, "SELECT state, fails FROM stepwatch_view_incidents") == [
         {"state": "fixed", "fails": 0}
@@ -113,12 +113,12 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, url, any_
 
 
 @pytest.mark.parametrize("any_server", ["mariadb", "mysql"], indirect=True)
-def test_a_user_who_may_neither_create_views_nor_delete_stores_runs_all_the_same(cli, url, any_server):
-    name = url.rpartition("/")[2]
+def test_a_user_who_may_neither_create_views_nor_delete_stores_runs_all_the_same(cli, sql_url, any_server):
+    name = sql_url.rpartition("/")[2]
     limited = any_server.reader_url(name)
     any_server.execute(name, f"GRANT INSERT, UPDATE, CREATE, INDEX ON {name}.* TO {name}@'127.0.0.1'")
     assert Workspace(limited).save([run_with()])
     warnings = cli.json("store", "sync", "--store", limited)["warnings"]
     assert [note["code"] for note in warnings] == ["no-views"]
-    assert "CREATE VIEW" not in cli("store", "sync", "--store", url).stderr
+    assert "CREATE VIEW" not in cli("store", "sync", "--store", sql_url).stderr
     assert len(select(limited, "SELECT id FROM stepwatch_view_runs")) == 1

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from itertools import count
 from multiprocessing import get_context
 
 import sqlalchemy as sa
@@ -10,6 +11,8 @@ import sqlalchemy as sa
 from stepwatch import rundir
 from stepwatch.cli import main
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.store.decisions import Post, claim
+from stepwatch.store.git import branch
 from tests.builders import make_run
 
 WRITERS = 16
@@ -20,21 +23,17 @@ def own(writer):
     return [make_run(1 + writer / 100, night, name=f"case{night}") for night in range(4)]
 
 
-def race(url):
-    """All start at once on a store that does not exist yet. Each prints the ids that it added."""
-    Workspace(str(rundir.home() / "warm.db")).open_store(
-        write=True
-    ).close()  # import Alembic once, not in each writer
+def at_once(work):
+    """Each writer has a home of its own, and prints the words that its work returns."""
+    # Alembic is imported once, and not in each writer.
+    Workspace(str(rundir.home() / "warm.db")).open_store(write=True).close()
     forks = get_context("fork")
     start = forks.Barrier(WRITERS)
 
     def write(writer):
+        os.environ["STEPWATCH_HOME"] += str(writer)
         start.wait()
-        with Workspace(url).open_store(write=True) as store:
-            added = store.add([*own(writer), *COMMON][:: 1 if writer % 2 else -1][:7])
-            for run in (*COMMON, *own(writer)):
-                added += store.add([run])
-        os.write(1, f"{' '.join(added)}\n".encode())
+        os.write(1, f"{' '.join(work(writer))}\n".encode())
 
     writers = [forks.Process(target=write, args=(writer,)) for writer in range(WRITERS)]
     for process in writers:
@@ -42,6 +41,51 @@ def race(url):
     for process in writers:
         process.join()
     sys.exit(any(process.exitcode for process in writers))
+
+
+def race(url):
+    """All start on a store that does not exist yet. Each prints the ids that it added."""
+
+    def add(writer):
+        with Workspace(url).open_store(write=True) as store:
+            added = store.add([*own(writer), *COMMON][:: 1 if writer % 2 else -1][:7])
+            for run in (*COMMON, *own(writer)):
+                added += store.add([run])
+        return added
+
+    at_once(add)
+
+
+def claims(url):
+    """Each prints the events whose posts it got."""
+
+    def claim_each(_):
+        with Workspace(url).open_store(write=True) as store:
+            return [event for event in "012" if claim(store, [Post("chat", "a", event)])]
+
+    at_once(claim_each)
+
+
+def die_at_git(url, moment):
+    """Be killed at one of the moments before and after each call of git, while saving runs one by one."""
+    moments, call = count(), branch.call
+
+    def pass_a_moment():
+        if next(moments) == int(moment):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def mortal(*arguments, **options):
+        pass_a_moment()
+        printed = call(*arguments, **options)
+        pass_a_moment()
+        return printed
+
+    branch.call = mortal
+    with Workspace(url).open_store() as store:
+        missing = store.missing(run.id for run in COMMON)
+    for run in COMMON:
+        if run.id in missing:
+            Workspace(url).save([run])
 
 
 def die_after(url, statement, *command):
@@ -58,4 +102,5 @@ def die_after(url, statement, *command):
 
 
 if __name__ == "__main__":
-    {"race": race, "die-after": die_after}[sys.argv[1]](*sys.argv[2:])
+    modes = {"race": race, "claims": claims, "die-after": die_after, "die-at-git": die_at_git}
+    modes[sys.argv[1]](*sys.argv[2:])

@@ -60,7 +60,8 @@ store = file(
     metavar="URL",
     envvar="STEPWATCH_STORE",
     show_envvar=True,
-    help="A database or SQLite file to use in place of the one in $STEPWATCH_HOME.",
+    help="Where the history is: git+URL[#BRANCH], a database or an SQLite file. "
+    "By default the suite's `store`, or else a file in $STEPWATCH_HOME.",
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Print what would be done, and do nothing.")
 per_step = click.option("--per-step", is_flag=True, help="Include every step.")
@@ -73,6 +74,9 @@ warmup = click.option(
     help="Leave out exactly the first N steps, in place of finding the warm-up.",
 )
 accelerator = click.option("--accelerator", metavar="NAME", help="The GPU or TPU, such as MI300X or v5p.")
+suspects = key_values(
+    "--suspect", "suspects", help="State a version, image or commit that the log does not show. Repeatable."
+)
 pattern = click.option(
     "--pattern",
     metavar="REGEX",

@@ -85,6 +85,9 @@ def workspace(ctx: click.Context, param: click.Parameter, url: str | None) -> "W
     """The callback of `--store`. Tab completion needs no workspace, and must not wait for its imports."""
     if ctx.resilient_parsing:
         return None
+    from stepwatch.cli.suites import judged
     from stepwatch.flows.keep.workspace import Workspace
 
-    return Workspace(url)
+    # Without --store on the command line this is called after all that is there, the suite among it.
+    _, suite = judged(ctx.params.get("selection") or (), ctx.params.get("suite"))
+    return Workspace.named(url, suite if suite and suite.exists() else None)

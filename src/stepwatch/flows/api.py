@@ -47,7 +47,9 @@ def compare(
 ) -> list[Verdict]:
     """Judge `b` against `a`, worst first. Each is a path, a run id or a selection of stored runs."""
     policies = Policies.at(Path(suite) if suite else None, min_change)
-    return _compare(os.fspath(a), os.fspath(b), policies, per_token=per_token, workspace=_workspace(store))
+    return _compare(
+        os.fspath(a), os.fspath(b), policies, per_token=per_token, workspace=_workspace(store, suite)
+    )
 
 
 def check(
@@ -55,7 +57,10 @@ def check(
 ) -> list[Verdict]:
     """Judge the newest runs of the selected series against their history, worst first."""
     found = _check(
-        selection, suite=Path(suite) if suite else None, min_change=min_change, workspace=_workspace(store)
+        selection,
+        suite=Path(suite) if suite else None,
+        min_change=min_change,
+        workspace=_workspace(store, suite),
     )
     return list(found.verdicts)
 
@@ -138,8 +143,9 @@ class Results:
 
 
 def _triage(suite: Place | None, store: Place | None) -> Triage:
-    return Triage(_workspace(store), Path(suite) if suite else None)
+    return Triage(_workspace(store, suite), Path(suite) if suite else None)
 
 
-def _workspace(url: Place | None) -> Workspace:
-    return Workspace(os.fspath(url) if url else os.environ.get("STEPWATCH_STORE"))
+def _workspace(url: Place | None, suite: Place | None = None) -> Workspace:
+    given = os.fspath(url) if url else os.environ.get("STEPWATCH_STORE")
+    return Workspace.named(given, Path(suite) if suite else None)

@@ -6,16 +6,20 @@ from pathlib import Path
 from stepwatch.errors import ServiceError
 from stepwatch.services.programs import call
 
-_FETCH_SECONDS, _LOCAL_SECONDS = 3600, 30
+FETCH_SECONDS, _LOCAL_SECONDS = 3600, 30
+_SET_BY_HOOKS = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+"""These would point every command at the user's own repository."""
 
 
-def git(folder: Path, *words: str, timeout: float = _FETCH_SECONDS) -> str:
+def git(folder: Path, *words: str, timeout: float = FETCH_SECONDS) -> str:
     """What git prints, less its last line end. Raises ServiceError."""
-    # In a git hook these would point every command at the user's own repository.
-    theirs = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if name not in theirs}
-    argv = ["git", "-C", str(folder), *words]
-    return call(argv, env=env | {"GIT_TERMINAL_PROMPT": "0"}, timeout=timeout).strip("\n")
+    return call(["git", "-C", str(folder), *words], env=environment(), timeout=timeout).strip("\n")
+
+
+def environment() -> dict[str, str]:
+    """In which git asks nothing at the terminal, and works only on the repository that it is given."""
+    kept = {name: value for name, value in os.environ.items() if name not in _SET_BY_HOOKS}
+    return kept | {"GIT_TERMINAL_PROMPT": "0"}
 
 
 def ask(folder: Path, *words: str) -> str | None:

@@ -74,7 +74,9 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
         ) from None
     scheme = url.drivername.partition("+")[0].lower()
     if scheme not in _DRIVERS:
-        raise UserError(f"{scheme}:// is no database that stepwatch knows. Use sqlite, mysql or postgresql.")
+        raise UserError(
+            f"{scheme}:// is no database that stepwatch knows. Use sqlite, mysql or postgresql, or git+URL."
+        )
     if not url.database:
         raise UserError(f"The {scheme} URL names no database. Add /NAME to it.")
     if scheme == "sqlite":
@@ -105,6 +107,9 @@ class Database:
             else "Restore the database, or fill a new one with `stepwatch store sync`."
         )
         self._engine = _sqlite(self.path, create) if self.path else _server(url)
+
+    def open(self) -> None:
+        """Do what must come before the first query. A connection is made when it is needed."""
 
     def close(self) -> None:
         self._engine.dispose()

@@ -17,6 +17,8 @@ from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of, identity, series_key, title
 from stepwatch.store import rows, schema
 from stepwatch.store.database import DamagedStore, Database, parse_url
+from stepwatch.store.git.address import is_git, parse_address
+from stepwatch.store.git.database import GitDatabase
 from stepwatch.store.migrations.earlier import Earlier
 from stepwatch.store.migrations.seeds import Seeds, seeds_of
 from stepwatch.store.selection import Selection
@@ -37,12 +39,15 @@ class Store:
     """
 
     def __init__(self, url: str, *, write: bool = False) -> None:
-        self._database = Database(parse_url(url), create=write)
+        self._database = (
+            GitDatabase(parse_address(url)) if is_git(url) else Database(parse_url(url), create=write)
+        )
         self.name = self._database.name
         """Its address without a password."""
         self.repair_advice = self._database.repair_advice
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
+            self._database.open()
             self.found_format = self._prepare(write)
             """What it had before it was opened. 0 where there was no store yet."""
             self.format = schema.FORMAT if write else self.found_format
@@ -91,12 +96,21 @@ class Store:
         """Store runs, each whole or not at all, and return the ids of those that were not there yet."""
         added: list[str] = []
         for batch in batches(runs):
-            added += self._database.write(partial(insert_runs, {run.id: run for run in reversed(batch)}, {}))
+            added += self.add_together(batch[::-1])
         return added
 
     def add_together(self, runs: Sequence[Run], documents: Mapping[str, bytes] | None = None) -> list[str]:
         """As `add`, in one transaction, for many small runs. `documents` has their `run_to_bytes` by id."""
-        return self._database.write(partial(insert_runs, {run.id: run for run in runs}, documents or {}))
+        insert = partial(insert_runs, {run.id: run for run in runs}, documents or {})
+        if isinstance(self._database, GitDatabase) and all(run.context.base_branch for run in runs):
+            # A pull request's runs enter no baseline, so whoever may only read can judge them from a copy.
+            return self._database.write(insert, or_only_here=True)
+        return self._database.write(insert)
+
+    @property
+    def has_runs_only_here(self) -> bool:
+        """Whether its copy on this machine has runs of a pull request that the branch has refused."""
+        return isinstance(self._database, GitDatabase) and self._database.has_unpushed
 
     def remove(self, ids: Iterable[str]) -> None:
         for batch in batches(ids):

@@ -105,6 +105,8 @@ class Suite(Strict):
     """Results are kept under this name."""
     owner: Name | None = None
     """Who looks after the incidents of benchmarks that name no owner."""
+    store: Text | None = None
+    """Where the history is kept, unless --store names another: git+URL[#BRANCH], a database or an SQLite file."""
     defaults: Defaults = Defaults()
     """Keys for every benchmark. A benchmark's own outrank them."""
     benchmarks: list[Benchmark] = Field(min_length=1)

@@ -19,6 +19,7 @@ from stepwatch.store.history import newest_time
 from stepwatch.store.record import add_checkpoint, checkpoint_at, newest_checkpoint, read_events
 
 _TRIES = 50
+_ONLY_HERE = "The pull request's runs are judged from this machine's copy, and are not kept on the branch."
 _SETTLED = 30 * 86400
 """A checkpoint lies so far behind the newest run, and so far after the checkpoint before it."""
 
@@ -47,6 +48,8 @@ def record_all(workspace: Workspace, suite: Path | None = None) -> list[Note]:
     """After runs have come or gone. That has worked, so a failure here is only a warning."""
     try:
         with workspace.open_store() as store:
+            if store.has_runs_only_here:
+                return [Note("only-here", f"{store.name} takes no write from this job. {_ONLY_HERE}")]
             settled = min(newest_time(store, None), rundir.now().timestamp()) - _SETTLED
             # Counted first: a run that arrives meanwhile must not pass for judged.
             last, due = newest_checkpoint(store), checkpoint_at(store, int(settled)) if store.format else None

@@ -14,6 +14,7 @@ from stepwatch.model.run import Run
 from stepwatch.store import salvage
 from stepwatch.store.database import parse_url
 from stepwatch.store.decisions import add_decisions, claim, read_decisions, read_posts
+from stepwatch.store.git.address import is_git
 from stepwatch.store.record import read_events
 from stepwatch.store.store import Store, batches
 
@@ -57,6 +58,11 @@ def repair(workspace: Workspace) -> Repaired:
 
 
 def _path(workspace: Workspace) -> Path:
+    if is_git(workspace.store_url or ""):
+        raise UserError(
+            "`store repair` is for an SQLite file. To fetch a branch anew, "
+            f"delete this machine's copy of it in {workspace.home / 'branches'}."
+        )
     url = parse_url(workspace.store_url or str(workspace.home / STORE_FILE))
     if url.drivername != "sqlite":
         raise UserError(

@@ -15,9 +15,11 @@ from stepwatch.model.run import Context, Run, RunInfo
 from stepwatch.services.context import current_context
 from stepwatch.store.database import DamagedStore, NotAStore, check_address
 from stepwatch.store.decisions import read_decisions
+from stepwatch.store.git.address import is_git, parse_address
 from stepwatch.store.record import read_events
 from stepwatch.store.selection import SIGNS, Selection, parse, values_of
 from stepwatch.store.store import Store
+from stepwatch.suite.named_store import store_of
 
 STORE_FILE = "store.db"
 _ADDRESS = re.compile(r"[\w+]+://")
@@ -31,7 +33,12 @@ class Workspace:
     """Nothing is contacted until it is needed, so that a store which is down stops no training."""
 
     store_url: str | None = None
-    """A database URL or an SQLite file. None is the SQLite store in the home folder."""
+    """A database URL, git+URL or an SQLite file. None is the SQLite store in the home folder."""
+
+    @classmethod
+    def named(cls, url: str | None, suite: Path | None = None) -> "Workspace":
+        """With the store that was given, or else that of the suite at a path, or of the one here."""
+        return cls(url or store_of(suite or Path()))
 
     @property
     def home(self) -> Path:
@@ -44,13 +51,17 @@ class Workspace:
 
     def check_store_address(self) -> None:
         """Refuse an address that can never work, before any time is spent on training."""
-        if self.store_url:
+        if self.store_url and is_git(self.store_url):
+            parse_address(self.store_url)
+        elif self.store_url:
             check_address(self.store_url)
 
     @cached_property
     def store_key(self) -> str:
         """A hash of the store's address without the user, the password and most options, which may be wrong."""
         url = self.store_url or ""
+        if is_git(url):
+            return rundir.content_id(parse_address(url).name)
         if url and "://" not in url:
             url = str(Path(url).expanduser().resolve())
         where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", url)

@@ -1,0 +1,133 @@
+"""What a transaction did to the tables, as lines of JSON. It knows no table by name.
+
+A file's first line is `{"format": N}`. Each other is `{"table": NAME, "put": ROW}` or `{"table": NAME, "delete": KEY}`.
+Bytes are `{"gzip": TEXT}` where they are packed text, so that git stores only what differs from run to run, and else
+`{"base64": TEXT}`.
+"""
+
+import base64
+import gzip
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+import sqlalchemy as sa
+from zlib_ng import zlib_ng
+
+from stepwatch.store import schema
+
+UNPUSHED = "stepwatch_unpushed"
+"""The table with the key of each row that was written here, and that the branch does not have yet."""
+_FILE_BYTES = 8 << 20
+"""Far below the 100 MB at which GitHub refuses a file."""
+_TRIGGERS = (("INSERT", "new"), ("UPDATE", "new"), ("UPDATE", "old"), ("DELETE", "old"))
+_GZIP = 16 + zlib.MAX_WBITS
+
+
+class NewerFormat(Exception):
+    """Its argument is the format's number."""
+
+
+def prepare(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"CREATE TABLE IF NOT EXISTS {UNPUSHED} (name TEXT, key TEXT)")
+
+
+@contextmanager
+def noting(connection: sa.Connection) -> Iterator[None]:
+    """Note each row that is written meanwhile. The triggers go with the transaction, if that fails."""
+    names = []
+    for table in schema.metadata.tables.values():
+        for action, row in _TRIGGERS:
+            key = ", ".join(f'{row}."{column.name}"' for column in table.primary_key)
+            names.append(f"{table.name}_{action}_{row}")
+            connection.exec_driver_sql(
+                f"CREATE TEMP TRIGGER {names[-1]} AFTER {action} ON {table.name} "
+                f"BEGIN INSERT INTO {UNPUSHED} VALUES ('{table.name}', json_array({key})); END"
+            )
+    yield
+    for name in names:
+        connection.exec_driver_sql(f"DROP TRIGGER {name}")
+
+
+def count_unpushed(connection: sa.Connection) -> int:
+    return int(connection.exec_driver_sql(f"SELECT count(*) FROM {UNPUSHED}").scalar_one())
+
+
+def forget_unpushed(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"DELETE FROM {UNPUSHED}")
+
+
+def unpushed_files(connection: sa.Connection) -> list[str]:
+    """The noted rows as they now are."""
+    header = json.dumps({"format": schema.FORMAT})
+    files, size = [[header]], 0
+    for table in schema.metadata.tables.values():
+        for line in map(json.dumps, _changes_to(table, connection)):
+            if size > _FILE_BYTES:
+                files.append([header])
+                size = 0
+            files[-1].append(line)
+            size += len(line)
+    return ["\n".join(lines) + "\n" for lines in files]
+
+
+def _changes_to(table: sa.Table, connection: sa.Connection) -> Iterator[dict[str, Any]]:
+    keys = [column.name for column in table.primary_key]
+    same = " AND ".join(f"t.\"{name}\" = json_extract(noted.key, '$[{n}]')" for n, name in enumerate(keys))
+    rows = connection.exec_driver_sql(
+        f"SELECT noted.key AS noted_key, t.* FROM (SELECT DISTINCT key FROM {UNPUSHED} WHERE name = ?) AS noted "
+        f"LEFT JOIN {table.name} AS t ON {same}",
+        (table.name,),
+    )
+    for row in rows.mappings():
+        cells = {name: _encoded(value) for name, value in row.items() if value is not None}
+        key = dict(zip(keys, json.loads(cells.pop("noted_key")), strict=True))
+        yield {"table": table.name, "put": cells} if cells else {"table": table.name, "delete": key}
+
+
+def apply(file: bytes, connection: sa.Connection) -> None:
+    """A damaged file raises one of `rundir.DAMAGE`. Its text reaches SQL only as values."""
+    header, *lines = file.splitlines()
+    if (found := json.loads(header)["format"]) > schema.FORMAT:
+        raise NewerFormat(found)
+    changes = map(json.loads, lines)
+    for (name, is_put), alike in groupby(changes, lambda change: (change["table"], "put" in change)):
+        table = schema.metadata.tables[name]
+        if is_put:
+            _put(table, (change["put"] for change in alike), connection)
+        else:
+            _delete(table, (change["delete"] for change in alike), connection)
+
+
+def _put(table: sa.Table, rows: Iterable[dict[str, Any]], connection: sa.Connection) -> None:
+    names = table.columns.keys()
+    columns, places = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
+    values = [tuple(_decoded(row.get(name)) for name in names) for row in rows]
+    connection.exec_driver_sql(f"INSERT OR REPLACE INTO {table.name} ({columns}) VALUES ({places})", values)
+
+
+def _delete(table: sa.Table, keys: Iterable[dict[str, Any]], connection: sa.Connection) -> None:
+    names = [column.name for column in table.primary_key]
+    same = " AND ".join(f'"{name}" = ?' for name in names)
+    values = [tuple(key[name] for name in names) for key in keys]
+    connection.exec_driver_sql(f"DELETE FROM {table.name} WHERE {same}", values)
+
+
+def _encoded(value: Any) -> Any:
+    if not isinstance(value, bytes):
+        return value
+    try:
+        return {"gzip": gzip.decompress(value).decode()}
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError):  # a part of a long run's steps
+        return {"base64": base64.b64encode(value).decode()}
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "gzip" in value:
+        return zlib_ng.compress(value["gzip"].encode(), 1, _GZIP)
+    return base64.b64decode(value["base64"], validate=True)
