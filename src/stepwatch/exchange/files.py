@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch.errors import UserError
-from stepwatch.exchange import bigquery_rows, perf_csv, rocm_jax_rows, summary_json, tidy_import
+from stepwatch.exchange import (
+    benchmark_action,
+    bigquery_rows,
+    perf_csv,
+    rocm_jax_rows,
+    summary_json,
+    tidy_import,
+)
 from stepwatch.exchange.results import ParsedResults
 from stepwatch.model.metrics import DeclaredMetric
 from stepwatch.readers.bytes import saved
@@ -82,7 +89,11 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
     start = whole_characters(start) if len(start) == _HEAD_BYTES else start
     head = saved.unfenced(decode(str(path), start).text)
     is_summary = path.suffix.lower() == ".json" and (not head.strip() or "median_step_time" in head)
-    if is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
+    reading: ParsedResults | None
+    if benchmark_action.recognises(head):
+        text, notes = saved.read_text(path)
+        reading = benchmark_action.read(str(path), text)
+    elif is_summary or (_RESULTS_IN_JSON.match(head) and "\0" not in head):
         text, notes = saved.read_text(path)
         reading = _read_json(str(path), text, hints)
     elif kind := next((kind for kind in _kinds(hints) if find_header(head, kind[0])), None):
