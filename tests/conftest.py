@@ -18,7 +18,9 @@ settings.load_profile("seeded")
 def isolated(tmp_path, monkeypatch):
     """Run in an empty folder, with nothing of the caller's stepwatch or CI settings."""
     for name in list(os.environ):
-        if name in ("CI", "STEPWATCH_STORE", "STEPWATCH_ACCELERATORS") or name.startswith("GITHUB_"):
+        if name in ("CI", "JENKINS_URL", "STEPWATCH_STORE", "STEPWATCH_ACCELERATORS") or name.startswith(
+            ("GITHUB_", "RUNNER_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STEPWATCH_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

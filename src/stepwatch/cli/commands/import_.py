@@ -40,6 +40,7 @@ def _time(ctx: click.Context, param: click.Parameter, text: str | None) -> "date
     help="The suite, by its name or its file. The runs belong to it, and it need not have a file.",
 )
 @click.option("--branch", metavar="NAME", help="The branch that the runs measured.")
+@options.suspects
 @options.accelerator
 @options.warmup
 @options.pattern
@@ -63,7 +64,7 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
     """Store the runs in logs, run directories or other tools' results. Importing twice adds nothing.
 
     A PATH is what `analyze` reads; a folder or archive of run directories; a summary.json, a perf.csv or a CSV
-    of date, name and value; rocm-jax-db or a mysql:// URL; or bigquery://PROJECT/DATASET.
+    of date, name and value; github-action-benchmark's data.js; rocm-jax-db or a mysql:// URL; or bigquery://PROJECT/DATASET.
 
     \b
     Examples:
@@ -79,7 +80,7 @@ def command(paths: tuple[str, ...], workspace: "Workspace", as_json: bool, **giv
 
     suite_name, suite_file = suites.name_and_file(given["suite"])
     declared = Declared(
-        **{key: given[key] for key in ("name", "time", "labels", "warmup", "pattern")},
+        **{key: given[key] for key in ("name", "time", "labels", "suspects", "warmup", "pattern")},
         suite=suite_name,
         facts={"accelerator": given["accelerator"]} if given["accelerator"] else {},
         context=Context(branch=given["branch"]),

@@ -45,6 +45,7 @@ def _variants(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) 
     is_flag=True,
     help="Let these runs count in history although --set changed a setting or a variable.",
 )
+@options.suspects
 @options.leaving
 @click.option(
     "--ab",
@@ -67,6 +68,7 @@ def command(
     keep_model_dir: bool,
     trial: bool,
     record: bool,
+    suspects: dict[str, str],
     dry_run: bool,
     detach: bool,
     resume: bool,
@@ -96,6 +98,8 @@ def command(
     asked = _ab_question(ab, min_change, per_token, profile, resume, chosen)
     if asked and (keep_model_dir or repeat > 1):
         raise click.UsageError("--ab takes --max-pairs, and no --repeat or --keep-model-dir.")
+    if suspects and (asked or resume):
+        raise click.UsageError("--suspect is for new runs of the history: no --ab or --resume.")
     if record and (trial or asked):
         raise click.UsageError(
             "--record lets runs count in history, which those of --trial and --ab never do."
@@ -125,6 +129,7 @@ def command(
             keep_work=keep_model_dir,
             trial=flow.MANUAL if trial else None,
             record=record,
+            suspects=suspects,
             detach=detach,
         )
         if dry_run:

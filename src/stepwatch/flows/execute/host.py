@@ -29,12 +29,12 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         facts["queue_seconds"] = round(max(started - submitted, 0), 3)
     env = {**first.get("env", {}), **job.env}
     suspects = {
-        **_versions(first.get("versions", {}), declared, job),
         **_tuning({name: value for name, value in env.items() if job.id not in value}),
         "commit": declared.context.commit,
         "image": first.get("image") or (first and job.target.container and job.target.container.image),
         "hosts": ",".join(sorted(set(hosts))),
     }
+    versions = _versions(first.get("versions", {}), declared, job)
     mask = run_masker(job.credentials)
     return replace(
         declared,
@@ -44,6 +44,7 @@ def observed(declared: Declared, job: Job, records: list[Record], submitted: flo
         suspects={
             **mask.suspects({key: str(value) for key, value in suspects.items() if value}),
             **declared.suspects,
+            **mask.suspects({key: str(value) for key, value in versions.items() if value}),
         },
     )
 

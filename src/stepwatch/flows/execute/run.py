@@ -1,7 +1,7 @@
 """Run cases: plan, launch, read and store."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
@@ -18,6 +18,7 @@ from stepwatch.flows.plan.jobs import Launch, launch_of
 from stepwatch.flows.plan.preflight import preflight, review
 from stepwatch.flows.transfer.suite_exports import after_run
 from stepwatch.launchers.registry import launcher_of
+from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Run
 from stepwatch.reports.terminal.progress import Display
 from stepwatch.services.context import current_context
@@ -39,6 +40,8 @@ class RunOptions:
     trial: str | None = None
     record: bool = False
     """Let the runs count in history although `--set` changed a setting or a variable."""
+    suspects: Mapping[str, str] = field(default_factory=dict)
+    """What the user states of every run. What a run shows outranks it."""
     detach: bool = False
     """Submit the jobs and return, leaving them to `resume`."""
 
@@ -57,12 +60,17 @@ def launches_of(cases: Sequence[Case], options: RunOptions, builder: Builder) ->
     """A launch for each run. Repeats go round the cases, so that a drift of the machine touches all alike."""
     contexts = {folder: current_context(folder) for folder in {case.folder for case in cases}}
     made = [builder.made_for(case) for case in cases]
-    return [
+    launches = [
         launch_of(
             case, contexts[case.folder], its, trial=_trial_of(case, options), keep_work=options.keep_work
         )
         for _ in range(options.repeat)
         for case, its in zip(cases, made, strict=True)
+    ]
+    stated = run_masker().suspects(options.suspects)
+    return [
+        replace(each, declared=replace(each.declared, suspects={**stated, **each.declared.suspects}))
+        for each in launches
     ]
 
 

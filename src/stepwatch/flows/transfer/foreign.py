@@ -21,7 +21,7 @@ from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.series import IDENTIFYING
 from stepwatch.model.steps import NO_STEPS, Steps
 from stepwatch.readers.documents.tables import heading
-from stepwatch.services.context import current_context
+from stepwatch.services.context import current_context, runner_name
 
 _LONGEST_JOB = timedelta(days=1)
 _REMEMBERED = 20_000
@@ -47,12 +47,19 @@ def context_of(declared: Declared, grows: bool = False) -> Context:
 
     What may be older than the job gets only its pull request, so that this never reaches a baseline.
     """
-    in_ci = os.environ.get("CI") or os.environ.get("GITHUB_RUN_ID")
+    in_ci = any(map(os.environ.get, ("CI", "GITHUB_RUN_ID", "JENKINS_URL")))
     job = current_context(Path.cwd()) if in_ci else Context()
     if grows or (declared.time and rundir.now() - declared.time > _LONGEST_JOB):
         job = Context(branch=job.branch, base_branch=job.base_branch) if job.base_branch else Context()
     branch = declared.context.branch or job.branch
     return replace(job, branch=branch, base_branch=None if branch == job.base_branch else job.base_branch)
+
+
+def of_this_job(declared: Declared) -> Declared:
+    """With the job's context, and with its runner as the host of the logs that name none."""
+    context = context_of(declared)
+    host = {"hosts": name} if context.run_id and (name := runner_name()) else {}
+    return replace(declared, context=context, suspects={**host, **declared.suspects})
 
 
 def check_options(readings: Sequence[ParsedResults], options: ImportOptions) -> None:
@@ -145,6 +152,7 @@ class Converter:
             suite=given.suite or own.suite,
             labels={**own.labels, **labels, **given.labels},
             facts=facts | dict(given.facts),
+            suspects={**given.suspects, **own.suspects},
             context=replace(own.context, branch=given.context.branch)
             if given.context.branch
             else own.context,

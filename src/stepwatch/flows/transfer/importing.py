@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.read import artifacts
 from stepwatch.flows.read.analyze import analyze_each
 from stepwatch.flows.read.files import TagFilter
-from stepwatch.flows.transfer.foreign import Converter, Offer, check_options, context_of
+from stepwatch.flows.transfer.foreign import Converter, Offer, check_options, of_this_job
 from stepwatch.flows.transfer.foreign import ImportOptions as ImportOptions
 from stepwatch.flows.transfer.intake import Imported, Intake
 from stepwatch.flows.transfer.profiles import keep_profiles
@@ -48,10 +47,7 @@ def import_runs(
                 readings += results
             else:
                 logs.append(source)
-        declared = (
-            replace(options.declared, context=context_of(options.declared)) if logs else options.declared
-        )
-        of_logs, unread = _read_logs(logs, declared) if logs else ([], [])
+        of_logs, unread = _read_logs(logs, of_this_job(options.declared)) if logs else ([], [])
         refusals += unread
         if refusals and not (of_logs or readings or carried):
             raise UserError("\n".join(refusals))
