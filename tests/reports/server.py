@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -32,6 +33,7 @@ class Server(ThreadingHTTPServer):
         self.address, self.user = f"http://127.0.0.1:{self.server_port}", BOT
         self.comments, self.messages, self.requests, self.faults, self.pauses = [], [], [], [], []
         self.issues, self.lock = [], threading.Lock()
+        self.hours = 0
         self.may_label = True
         """Without push access, the labels of a new issue are dropped in silence."""
 
@@ -46,9 +48,21 @@ class Server(ThreadingHTTPServer):
         number = len(self.issues) + 1
         address = f"https://github.example/ml/training/issues/{number}"
         fields = {"number": number, "html_url": address, "title": title, "body": body, "user": user}
-        state = {"state": "open", "state_reason": None, "labels": [{"name": name} for name in labels]}
-        self.issues.append(fields | state | more)
+        state = {"state": "open", "state_reason": None, "closed_at": None, "closed_by": None, "assignees": []}
+        self.issues.append(
+            fields | state | {"labels": [{"name": name} for name in labels], "said": []} | more
+        )
         return self.issues[-1]
+
+    def now(self):
+        self.hours += 1
+        return f"{datetime(2030, 1, 1, tzinfo=timezone.utc) + timedelta(hours=self.hours):%Y-%m-%dT%H:%M:%SZ}"
+
+    def say(self, issue, user, text):
+        issue["said"].append({"user": user, "body": text, "created_at": self.now()})
+
+    def close(self, issue, user, reason):
+        issue.update(state="closed", state_reason=reason, closed_by=user, closed_at=self.now())
 
     def page(self, url, items):
         query = {key: values[0] for key, values in parse_qs(url.query).items()}
@@ -82,9 +96,10 @@ class Server(ThreadingHTTPServer):
         if issue.get("deleted"):
             return 410, {"message": "This issue was deleted"}
         if body.get("state", issue["state"]) != issue["state"]:  # else the reason is ignored
-            issue["state_reason"] = (
-                "reopened" if body["state"] == "open" else body.get("state_reason", "completed")
-            )
+            if body["state"] == "open":
+                issue.update(state_reason="reopened", closed_at=None)
+            else:
+                self.close(issue, self.user, body.get("state_reason", "completed"))
         issue.update({key: body[key] for key in ("title", "body", "state") if key in body})
         return 200, issue
 
@@ -97,6 +112,8 @@ class Server(ThreadingHTTPServer):
             )
         if method == "GET" and url.path == COMMENTS:
             return self.page(url, self.comments)
+        if method == "GET" and url.path.startswith(ISSUES) and url.path.endswith("/comments"):
+            return self.page(url, self.issues[int(url.path.split("/")[-2]) - 1]["said"])
         if len(body.get("body", "")) > 65536:
             return 422, {"message": "Validation Failed"}
         if url.path.startswith(ISSUES) and "/comments" not in url.path:

@@ -29,7 +29,7 @@ def test_an_issue_follows_its_incident(server, cli):
     [issue], [incident] = server.issues, cli.json("incidents")["incidents"]
     assert (incident["ticket"], issue["title"][:19]) == (issue["html_url"], "stepwatch: llama is")
     cli("incident", "llama", "--owner", "kernels", "--note", "bisecting")
-    issue["state"] = "closed"
+    server.close(issue, PERSON, "completed")
     assert states(server, cli) == [("open", "reopened")]
     assert all(text in issue["body"] for text in ("kernels", "bisecting", "jax"))
     for decision, undo in (
@@ -98,9 +98,9 @@ def test_whatever_fails_there_is_one_issue_in_the_end(server, cli, fault, status
 
 def test_of_several_jobs_at_once_one_opens_it(server):
     slowed()
-    checked = recorded(Workspace())
+    recorded(Workspace())
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(keep_issues, [checked] * 4, [Workspace()] * 4)) == len(server.issues) == 1
+        assert sum(pool.map(keep_issues, [Workspace()] * 4)) == len(server.issues) == 1
 
 
 def test_the_claim_of_a_job_that_was_killed_runs_out(server, cli, monkeypatch):
@@ -121,3 +121,71 @@ def test_users_text_mentions_nobody_in_a_title(server, cli):
     nasty()
     assert states(server, cli)
     assert not any("@octocat" in issue["title"] for issue in server.issues)
+
+
+def the_incident(cli):
+    return cli.json("incidents", "--all")["incidents"][0]
+
+
+def test_closing_an_issue_as_not_planned_accepts_its_incident_once(server, cli):
+    slowed()
+    cli("report", "--issues")
+    [issue] = server.issues
+    for user, reason in ((BOT, "not_planned"), (PERSON, "duplicate")):
+        server.close(issue, user, reason)
+        assert states(server, cli) == [("open", "reopened")]
+    for n in range(120):
+        server.say(issue, PERSON, f"thought {n}")
+    server.say(issue, PERSON, "a larger vocabulary")
+    server.say(issue, {"login": "other", "type": "User"}, "are you sure?")
+    server.close(issue, PERSON, "not_planned")
+    server.say(issue, PERSON, "an afterthought")
+    assert "regressed" not in cli("report", "--issues", "--markdown", "-").stdout
+    cli("check")
+    said = the_incident(cli)["decisions"][-1]
+    assert (said["action"], said["who"], "a larger vocabulary" in said.values()) == ("accept", "reader", True)
+    assert states(server, cli) == [("closed", "not_planned")]
+    cli("incident", "llama", "--reopen")
+    assert states(server, cli) == [("open", "reopened")]
+
+
+def test_an_issue_that_was_closed_with_a_persons_token_is_no_decision_of_theirs(server, cli):
+    server.user = PERSON
+    slowed()
+    for decision, state in (("--note=seen", "open"), ("--accept=meant", "closed"), ("--reopen", "open")):
+        cli("incident", "llama", decision)
+        assert states(server, cli)[0][0] == state
+
+
+def test_a_closed_issue_covers_only_what_it_showed(server, cli):
+    slowed()
+    cli("report", "--issues")
+    server.close(server.issues[0], PERSON, "not_planned")
+    store(nights([2.0] * 3, first=15))
+    cli("report", "--issues")
+    assert "accept" in [each["action"] for each in the_incident(cli)["decisions"]]
+    cli("check", status=1)
+    assert "open" in [state for state, _ in states(server, cli)]
+
+
+def test_the_assignee_owns_the_incident_until_another_is_named(server, cli):
+    def owner(*assignees):
+        server.issues[0]["assignees"] = [{"login": name} for name in assignees]
+        cli("report", "--issues")
+        return the_incident(cli)["owner"]
+
+    slowed()
+    cli("report", "--issues")
+    assert [owner("ada"), owner("bo"), owner("ada"), owner()] == ["ada", "bo", "ada", None]
+    owner("ada")
+    cli("incident", "llama", "--owner", "kernels")
+    assert [owner("ada"), owner()] == ["kernels", "kernels"]
+
+
+def test_posts_comments_and_issues_link_to_the_published_incident(server, cli, monkeypatch):
+    monkeypatch.setenv("STEPWATCH_DASHBOARD", "https://ml.github.example/training")
+    slowed()
+    cli("report", "--issues", "--notify", "--comment")
+    page = f"https://ml.github.example/training/#/incident/{the_incident(cli)['id']}"
+    texts = server.issues[0]["body"], server.comments[0]["body"], server.messages[0]["text"]
+    assert [page in text for text in texts] == [True] * 3

@@ -101,3 +101,11 @@ def duration(span: timedelta) -> str:
 def went_wrong(verdict: Verdict) -> bool:
     """Whether the run that was to be judged failed."""
     return any(note.code in ("outcome", "no-good-run") for note in verdict.reasons)
+
+
+def page_of(incident: Incident, dashboard: str | None) -> str | None:
+    """Its address on a published dashboard. What a pull request has found is no incident yet, and has none."""
+    if not (dashboard and incident.id):
+        return None
+    index = dashboard if dashboard.endswith(("/", ".html")) else f"{dashboard}/"
+    return f"{index}#/incident/{incident.id}"

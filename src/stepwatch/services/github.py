@@ -23,6 +23,12 @@ def job_address() -> str | None:
     return "{}/{}/actions/runs/{}".format(*parts) if all(parts) else os.environ.get("CI_JOB_URL")
 
 
+def dashboard_address() -> str | None:
+    """Where the dashboard is published, if it is."""
+    address = os.environ.get("STEPWATCH_DASHBOARD")
+    return web.web_address("STEPWATCH_DASHBOARD", address) if address else None
+
+
 @dataclass(frozen=True)
 class Repository:
     """The repository that this job runs for, through GitHub's REST interface."""

@@ -75,6 +75,14 @@ class Triage:
         accepted = {mark.series for decision in made for mark in decision.marks}
         return [verdict for verdict in checked.verdicts if verdict.series in accepted]
 
+    def acceptance_as_of(self, incident: Incident, seen: datetime | None, reason: str) -> Decision | None:
+        """One that covers an incident as it stood at some time, and is not recorded yet. None for a broken limit."""
+        checked = self.judged([f"until={seen.isoformat()}"] if seen else [])
+        for then in (each for each in checked.incidents if each.id == incident.id):
+            if any(hit.finding.check != "limits" for hit in then.hits):
+                return self._on(then, then.hits, "accept", reason, checked.home_of(then))
+        return None
+
     def invalidate(self, words: Sequence[str], reason: str, *, undo: bool = False) -> list[RunInfo]:
         """Set the selected runs aside, or bring them back. Returns those for which that changed anything."""
         _require_selection(words)

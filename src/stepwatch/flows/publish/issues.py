@@ -1,73 +1,109 @@
 """One GitHub issue for each incident, kept up to date and closed with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from math import ceil
+from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.flows.judge.check import Checked
+from stepwatch.flows.judge.decide import Triage
+from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep import decisions, post_files
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.flows.publish.issue_decisions import decided_on
+from stepwatch.model.decision import Decision
 from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
+from stepwatch.model.times import moment
 from stepwatch.reports.ci.markdown import incident_markdown
 from stepwatch.services import web
-from stepwatch.services.github import Repository
+from stepwatch.services.github import Repository, dashboard_address
 from stepwatch.services.github_issues import Issue, Issues
 from stepwatch.store.decisions import Post, claim, read_posts, release
+from stepwatch.store.git.address import is_git
 from stepwatch.store.store import Store
 from stepwatch.text import printable, shortened
 
 _LONGEST_TITLE = 200
-_CLAIMED, _OPENED = "opening ", "issue "
-"""How the events of its posts begin. A number follows."""
+_CLAIMED, _OPENED, _SHOWN = "opening ", "issue ", "shown "
+"""How the events of its posts begin. A number follows: a turn, the issue's, or the time up to which its text goes."""
 _CLAIM_SECONDS = 900
 """Longer than all tries to open an issue take."""
 
 
-def keep_issues(checked: Checked, workspace: Workspace) -> int:
-    """Open, rewrite or close issues until they match the incidents. Returns how many were touched."""
-    repository = Repository.current("--issues")
+def keep_issues(workspace: Workspace, suite: Path | None = None, words: Sequence[str] = ()) -> int:
+    """Take what people decided on the issues, and then open, rewrite or close them until they match the incidents.
+
+    Returns how many were touched.
+    """
+    repository, checked = Repository.current("--issues"), recorded(workspace, suite, words)
     issues, channel, touched = Issues(repository), rundir.content_id(repository.api, repository.name), 0
     with workspace.open_store(write=True) as store, repository.failures("No issue in", "issues: write"):
         # In this order: what another job opens in between is then listed, or else still claimed.
         posts = [post for post in read_posts(store) if post.channel == channel]
-        existing = web.with_retries(issues.by_incident)
-        numbers = {
-            post.incident: int(post.event.split()[1]) for post in posts if post.event.startswith(_OPENED)
-        }
-
-        def issue_of(incident: str) -> Issue | None:
-            """Its label may have been taken off. One that was deleted is not opened again."""
-            if incident in existing or incident not in numbers:
-                return existing.get(incident)
-            return web.with_retries(lambda: issues.numbered(numbers[incident]))
-
+        numbers, shown = _numbers_after(_OPENED, posts), _numbers_after(_SHOWN, posts)
+        existing = _issues_of(checked.on_record, numbers, issues)
+        triage, decided = Triage(workspace, suite), list[Decision]()
+        for incident in (each for each in checked.on_record if each.id in existing):
+            until = moment(shown[incident.id]) if incident.id in shown else None
+            decided += decided_on(existing[incident.id], incident, until, issues, checked, triage)
+        if decided:
+            decisions.record(decided, workspace)
+            checked = recorded(workspace, suite, words, decided_on={str(each.incident) for each in decided})
         for incident in checked.on_record:
-            if issue := issue_of(incident.id):
-                touched += _update(issues, issue, _wanted(incident))
+            issue, wanted, is_written = existing.get(incident.id), _wanted(incident, store), False
+            if issue:
+                is_written = _update(issues, issue, wanted)
             elif incident.state == "open" and not incident.muted_until and incident.id not in numbers:
-                issue = _open(issues, incident, _claim_of(incident, channel, posts), store)
-                touched += issue is not None
+                issue = _open(issues, wanted, _claim_of(incident, channel, posts), store)
+                is_written = issue is not None
+            if is_written:
+                claim(store, [Post(channel, incident.id, f"{_SHOWN}{_known_until(incident, checked)}")])
+                touched += 1
             if issue and incident.id not in numbers:
                 _record(issue, incident, channel, store, workspace)
     return touched
 
 
-def _wanted(incident: Incident) -> Issue:
+def _numbers_after(beginning: str, posts: Sequence[Post]) -> dict[str, int]:
+    """By incident, the highest among its posts of one kind."""
+    alike = (post for post in posts if post.event.startswith(beginning))
+    return dict(sorted((post.incident, int(post.event.removeprefix(beginning))) for post in alike))
+
+
+def _issues_of(incidents: Sequence[Incident], numbers: Mapping[str, int], issues: Issues) -> dict[str, Issue]:
+    """An issue whose label was taken off is found by its number."""
+    found = web.with_retries(issues.by_incident)
+    for name in (each.id for each in incidents if each.id in numbers and each.id not in found):
+        if issue := web.with_retries(partial(issues.numbered, numbers[name])):
+            found[name] = issue
+    return found
+
+
+def _known_until(incident: Incident, checked: Checked) -> int:
+    """The Unix time of its newest event or run."""
+    keys = {hit.series for hit in incident.hits}
+    runs = [each.newest for each in checked.home_of(incident).subjects if each.history.key in keys]
+    return ceil(max([*(run.time for run in runs), *(event.time for event in incident.events)]).timestamp())
+
+
+def _wanted(incident: Incident, store: Store) -> Issue:
     """The job's link is left out, or every night would rewrite it. A title mentions nobody."""
     title = printable(shortened(f"stepwatch: {headline(incident)}", _LONGEST_TITLE)).replace("@", "@\u200b")
     closed_as = {"open": None, "fixed": "completed"}.get(incident.state, "not_planned")
-    return Issue(incident.id, title, incident_markdown(incident), closed_as)
+    body = incident_markdown(incident, dashboard_address(), store.name if is_git(store.name) else None)
+    return Issue(incident.id, title, body, closed_as, is_over=bool(closed_as))
 
 
 def _update(issues: Issues, issue: Issue, wanted: Issue) -> bool:
-    if (issue.title, issue.body, bool(issue.closed_as)) == (
-        wanted.title,
-        wanted.body,
-        bool(wanted.closed_as),
-    ):
+    def shows(each: Issue) -> object:
+        return each.title, each.body, each.is_over, bool(each.closed_as)
+
+    if shows(issue) == shows(wanted):
         return False
-    web.with_retries(lambda: issues.update(issue.number, wanted))
+    web.with_retries(lambda: issues.update(issue, wanted))
     return True
 
 
@@ -82,7 +118,7 @@ def _claim_of(incident: Incident, channel: str, posts: Sequence[Post]) -> Post:
     return Post(channel, incident.id, f"{_CLAIMED}{turn}", title=str(now))
 
 
-def _open(issues: Issues, incident: Incident, right: Post, store: Store) -> Issue | None:
+def _open(issues: Issues, wanted: Issue, right: Post, store: Store) -> Issue | None:
     """Of several jobs at once, the one that claims it opens it."""
     if not claim(store, [right]):
         return None
@@ -92,8 +128,8 @@ def _open(issues: Issues, incident: Incident, right: Post, store: Store) -> Issu
         nonlocal tries
         tries += 1
         # A try that failed may have left its issue all the same.
-        left = issues.by_incident().get(incident.id) if tries > 1 else None
-        return left or issues.create(_wanted(incident))
+        left = issues.by_incident().get(wanted.incident) if tries > 1 else None
+        return left or issues.create(wanted)
 
     try:
         return web.with_retries(attempt)

@@ -23,9 +23,9 @@ from stepwatch.model.headlines import subject_of
 from stepwatch.model.incident import Event, Incident
 from stepwatch.model.record import incident_of, with_decisions
 from stepwatch.reports.ci.alerts import chat_message, incident_lines
-from stepwatch.reports.incidents import how_it_ended
+from stepwatch.reports.incidents import how_it_ended, page_of
 from stepwatch.services import web
-from stepwatch.services.github import job_address
+from stepwatch.services.github import dashboard_address, job_address
 from stepwatch.store.decisions import Post, claim, read_posts, release
 from stepwatch.store.migrations.earlier import NOTICE
 from stepwatch.store.store import Store
@@ -155,7 +155,10 @@ def _lines(incident: Incident) -> list[str]:
 
 def _footer(incident: Incident) -> list[str]:
     owner = f", owned by {incident.owner}" if incident.owner else ""
-    return [f"Incident {incident.id}{owner}", *filter(None, [incident.ticket, job_address()])]
+    return [
+        f"Incident {incident.id}{owner}",
+        *filter(None, [page_of(incident, dashboard_address()), incident.ticket, job_address()]),
+    ]
 
 
 def _of_dead_drivers(channel: str) -> Iterator[_News]:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from stepwatch.errors import ServiceError, StepwatchError
@@ -46,7 +45,13 @@ def report(
     min_change: float | None = None,
     workspace: Workspace,
 ) -> Sequence[Verdict]:
-    """Judge once, and make every report. Files come first, and a service that fails does not stop the other."""
+    """Make every report. The issues come first, for what people decided there. No failure stops another report."""
+    failures: list[StepwatchError] = []
+    if wanted.issues:
+        try:
+            say(f"Opened or updated {count(keep_issues(workspace, suite, words), 'issue')}.")
+        except StepwatchError as error:
+            failures.append(error)
     try:
         checked = check(
             words, suite=suite, min_change=min_change, workspace=workspace, with_history=bool(wanted.html)
@@ -68,7 +73,6 @@ def report(
         return []
     summary = _summary(checked)
 
-    @cache
     def on_record() -> Checked:
         return recorded(workspace, suite, words, judged=checked if checked.is_usual else None)
 
@@ -81,9 +85,7 @@ def report(
         ),
         (wanted.comment, lambda: _commented(summary, words)),
         (wanted.notify, lambda: f"Posted {count(notify(on_record(), webhook(), workspace), 'message')}."),
-        (wanted.issues, lambda: f"Opened or updated {count(keep_issues(on_record(), workspace), 'issue')}."),
     ]
-    failures = []
     for make in (make for asked, make in makers if asked):
         try:
             if line := make():
@@ -108,6 +110,7 @@ def _summary(checked: Checked) -> str:
         link=github.job_address(),
         newest=newest,
         steps=steps_to_take(checked),
+        dashboard=github.dashboard_address(),
     )
 
 

@@ -5,6 +5,7 @@ escapes, so nothing else keeps `@name` from notifying someone.
 """
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
@@ -16,7 +17,7 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
-from stepwatch.reports.incidents import how_it_ended, profiled, reasons_of, went_wrong, why
+from stepwatch.reports.incidents import how_it_ended, page_of, profiled, reasons_of, went_wrong, why
 from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
@@ -44,6 +45,7 @@ def verdicts_markdown(
     link: str | None = None,
     newest: Mapping[str, RunInfo] | None = None,
     steps: Sequence[NextStep] = (),
+    dashboard: str | None = None,
 ) -> str:
     """The verdicts come worst first, and the least important are left out where they would not fit.
 
@@ -67,19 +69,23 @@ def verdicts_markdown(
             )
             yield from _why(incident)
             yield _folded(heading, *_incident(incident, most))
+            yield _link(f"Incident {incident.id} on the dashboard", page_of(incident, dashboard))
         others = [v for v in shown if v.verdict != "regressed"]
         yield _folded("Notes on the other cases", _reasons(others))
         yield _folded(
             tally(shown[in_view:]).capitalize(), _verdicts_table(shown[in_view:], sides, newest or {})
         )
         yield _left_out(len(verdicts) - len(shown), "case")
-        yield _link("Logs and the full report", link)
+        yield " · ".join(
+            filter(None, [_link("Logs and the full report", link), _link("Dashboard", dashboard)])
+        )
 
     return _fitted(blocks, len(verdicts))
 
 
-def incident_markdown(incident: Incident) -> str:
-    """The body of its GitHub issue."""
+def incident_markdown(incident: Incident, dashboard: str | None = None, store: str | None = None) -> str:
+    """The body of its GitHub issue. `store` is named in the command, for those who have not set it."""
+    command = shlex.join(["stepwatch", "incident", incident.id, *(["--store", store] if store else [])])
 
     def blocks(most: int) -> Iterator[str]:
         yield f"{code(subject_of(incident))} {prose(predicate(incident))}."
@@ -94,7 +100,11 @@ def incident_markdown(incident: Incident) -> str:
         yield "\n".join(
             f"- Note by {code(note.who or 'unknown')}: {prose(note.text)}" for note in incident.notes[-most:]
         )
-        yield f"This issue closes with the incident. To decide on it, see `stepwatch incident {incident.id}`."
+        yield _link("See it on the dashboard", page_of(incident, dashboard))
+        yield (
+            "This issue closes when the incident is fixed. To accept the change instead, say why in a comment and "
+            f"close the issue as not planned. Its assignee owns the incident. For more: {code(command)}"
+        )
 
     return _fitted(blocks, max(len(incident.hits), len(incident.notes)))
 
@@ -274,7 +284,7 @@ def _folded(summary: str, *blocks: str) -> str:
 def _link(text: str, address: str | None) -> str:
     if not address or not re.match("https?://", address):
         return ""
-    return f"[{text}]({quote(address, safe=':/?=%', errors='replace')})"
+    return f"[{text}]({quote(address, safe=':/?=%#', errors='replace')})"
 
 
 def _left_out(n: int, noun: str) -> str:
