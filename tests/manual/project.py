@@ -14,6 +14,7 @@ from stepwatch.model.run import Context
 from stepwatch.services import outputs
 from tests.builders import FIRST_NIGHT
 from tests.exchange.samples import VECTOR
+from tests.exchange.test_benchmark_action import data_js, entry
 from tests.manual.pages import ROOT
 from tests.profiles.traces import torch_trace
 from tests.reading.logs import TIMES, header, maxtext, stamped, write
@@ -128,6 +129,7 @@ def _other_tools():
     values = {"llama": nights([5] * 15 + [5.3] * 10, 0.005), "gemma": nights([1] * 25, 0.005)}
     rows = (f"{name},{run.summary.step_time.median}" for name, runs in values.items() for run in runs)
     write("nightly.csv", ["series,value", *rows])
+    data_js({"Benchmark": [entry(0, "customSmallerIsBetter", llama2_7b=(2.4, "s"))]})
     model = "jax_maxtext_train_llama-2-7b_Llama-2-7B"
     write("perf.csv", ["model,performance,metric,status", f"{model},15000,tok_per_s_per_gpu,SUCCESS"])
 

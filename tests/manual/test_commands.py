@@ -31,7 +31,7 @@ from tests.manual.pages import (
     help_examples,
     steps_of,
 )
-from tests.store import servers
+from tests.store import git_server, servers
 from tests.verdicts.trainer import SCRIPT
 
 __all__ = ["cluster", "emulator", "engine", "podman", "slurm"]
@@ -57,7 +57,7 @@ REGRESSES = {
     "stepwatch run --tags llama --ab remat_policy=full --budget 2h",
 }
 """These find what is slow in the project, and end with 1. All else ends with 0."""
-SERVER = re.compile(r"(mysql|postgresql)://\w+@db\.example\.com/perf")
+SERVER = re.compile(r"(mysql|postgresql|git)(?:://\w+@db\.example\.com/perf|\+https://git\.example\.com/\S+)")
 ELSEWHERE = re.compile(r"(?<!bigquery)://(?!(\S*@)?127\.0\.0\.1\b|tracker\.example\.com)")
 
 
@@ -123,6 +123,10 @@ def databases(request, cli, monkeypatch):
             cli("export", "rocm-jax-db", "logs_llama2_7b.log", "--gfx-version", "gfx942")
         urls = {}
         for scheme in set(SERVER.findall(text)):
+            if scheme == "git":
+                urls[scheme] = f"git+{git_server.bare_repository(Path('training.git').absolute())}"
+                cli("store", "copy", urls[scheme], "llama2_7b")
+                continue
             server = need(scheme)
             urls[scheme] = server.url(server.new_database())
             shutil.copy(server.certificate, "ca.pem")

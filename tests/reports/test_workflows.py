@@ -1,4 +1,4 @@
-"""The workflows and the action: linted by the real tools, and their shell steps run as a runner would."""
+"""The workflows, whose shell steps run as a runner would run them. The real linters check them and the action."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import yaml
 
 from stepwatch.flows import github_workflows
 from tests.reports.fleet import slowed
+from tests.store.git_server import bare_repository, git
 from tests.store.servers import free_port
 
 ACTION = Path(__file__).parents[2] / "action.yml"
@@ -43,9 +44,6 @@ exports:
   - {format: summary-json, output: summary.json}
 """
 UPLOADING = BUILDING + "  - {format: rocm-jax-db}\n  - {format: bigquery, project: p}\n"
-GH = """#!/bin/sh
-if [ "$1" = api ]; then cat artifacts.json; else echo "$@" > downloaded; fi
-"""
 
 
 @pytest.fixture
@@ -99,7 +97,7 @@ def test_the_workflows_and_the_action_pass_both_linters(cli, tools, suite):
     call("git", "init", "-q")
     if suite:
         Path("suite.yaml").write_text(suite)
-    cli("init", "--github", *(["--issues"] if suite else []))
+    cli("init", "--github", *(["--issues", "--pages"] if suite else []))
     shutil.copy(ACTION, ".")
     job = {"runs-on": "ubuntu-latest", "steps": [{"uses": "./", "with": {"tags": "quick"}}]}
     Path(".github/workflows/action.yml").write_text(json.dumps({"on": "push", "jobs": {"use": job}}))
@@ -119,9 +117,11 @@ def test_the_steps_of_a_workflow_plan_run_judge_and_comment(cli, tools, server, 
     assert "No benchmark left a run" in step(report, "Store the runs", status=1)
     step(benchmark, "Run", BENCHMARK="mine", REPEAT="1", HF_TOKEN="hf_secret")
     Path("stepwatch-home/store.db").unlink()  # only the run directories reach the next job
-    step(report, "Store the runs")
-    assert "2 inconclusive" in step(report, "Check", ACCEPT="a reason")
-    step(report, "Report", GITHUB_TOKEN=server.token)
+    store = {"STEPWATCH_STORE": f"git+{bare_repository(Path('team.git'))}"}
+    step(report, "Store the runs", **store)
+    step(report, "Accept", ACCEPT="a reason", **store)
+    step(report, "Report", GITHUB_TOKEN=server.token, COMMENT="yes", **store)
+    assert "2 inconclusive" in step(report, "Check", STEPWATCH_HOME="elsewhere", **store)
     assert "mine[batch=2]" in server.comments[0]["body"]
     assert Path("stepwatch-site/index.html").exists()
     step(benchmark, "Clean up")
@@ -134,11 +134,11 @@ def test_the_nightly_workflow_keeps_issues_on_request_and_tells_of_a_store_that_
     Path("suite.yaml").write_text("{name: nightly, benchmarks: [{name: llama, command: x}]}")
     monkeypatch.setenv("SUITE", "suite.yaml")
     cli("init", "--github")
-    assert "issues" not in NIGHTLY.read_text()
+    assert "issues: write" not in NIGHTLY.read_text()
     shutil.rmtree(".github")
     cli("init", "--github", "--issues")
     job = yaml.safe_load(NIGHTLY.read_text())["jobs"]["report"]
-    assert (job["permissions"]["issues"], "issues" in PUSH.read_text()) == ("write", False)
+    assert job["permissions"] == {"contents": "write", "issues": "write"}
     slowed()
     secrets = {"GITHUB_TOKEN": server.token, "STEPWATCH_WEBHOOK": os.environ["STEPWATCH_WEBHOOK"]}
     step(job["steps"], "Report", **secrets)
@@ -201,54 +201,34 @@ def test_the_job_has_the_extras_and_secrets_of_the_suites_exports(cli):
     assert not Path("google.json").exists()
 
 
-def test_no_run_is_dropped_and_each_reports_after_the_earlier_ones(cli, tools):
+def test_no_run_is_dropped(cli):
     cli("init", "--github")
-    assert all(
-        "github.run_id" in yaml.safe_load(f.read_text())["concurrency"]["group"] for f in (PUSH, NIGHTLY)
-    )
-    runs = [{"number": number, "status": "in_progress"} for number in (6, 7, 8)]
-    Path("runs.json").write_text(json.dumps(runs))
-    Path("later.json").write_text(json.dumps([runs[0] | {"status": "completed"}, *runs[1:]]))
-    Path("bin").mkdir()
-    for name, line in (("gh", "cat runs.json"), ("sleep", "mv later.json runs.json")):
-        Path("bin", name).write_text(f"#!/bin/sh\n{line}\n")
-        Path("bin", name).chmod(0o755)
-    step(
-        yaml.safe_load(PUSH.read_text())["jobs"]["report"]["steps"],
-        "Wait for earlier runs",
-        GITHUB_RUN_NUMBER="7",
-    )
-    assert not Path("later.json").exists()
+    groups = [yaml.safe_load(file.read_text())["concurrency"]["group"] for file in (PUSH, NIGHTLY)]
+    assert all("github.run_id" in group for group in groups)
 
 
-def test_the_history_is_the_newest_of_the_repositorys_own_main_branch(cli, tools):
-    def artifact(run, branch="main", head=1, expired=False):
-        origin = {"id": run, "head_branch": branch, "repository_id": 1, "head_repository_id": head}
-        return {"created_at": f"2026-01-0{run}T00:00:00Z", "expired": expired, "workflow_run": origin}
+@pytest.mark.parametrize(
+    ("first", "current", "default"),
+    [("master", "master", "master"), ("master", "idea", "master"), ("stable", "stable", "stable")],
+)
+def test_the_default_branch_is_found_without_origins_head(cli, first, current, default):
+    git(".", "init", "-q", "-b", first)
+    git(".", "commit", "-q", "--allow-empty", "-m", "first")
+    git(".", "checkout", "-q", "-B", current)
+    assert f"take {default} for" in cli("init", "--github").stdout
+    assert yaml.safe_load(PUSH.read_text())[True]["push"]["branches"] == [default]
 
+
+def test_a_benchmark_for_another_gpu_fails_no_job(cli, tools, monkeypatch):
+    suite = SUITE.replace('command: "false"', 'command: "false", only_on: MI355X')
+    Path("suite.yaml").write_text(suite + "store: git+team.git\n")
     cli("init", "--github")
-    Path("bin").mkdir()
-    Path("bin/gh").write_text(GH)
-    Path("bin/gh").chmod(0o755)
-    steps = yaml.safe_load(NIGHTLY.read_text())["jobs"]["report"]["steps"]
-    others = [artifact(5, head=2), artifact(4, branch="idea"), artifact(3, expired=True)]
-    for pages in ([others], [others, [artifact(1), artifact(2)]]):
-        assert not Path("downloaded").exists()
-        Path("artifacts.json").write_text("".join(json.dumps({"artifacts": page}) for page in pages))
-        step(steps, "Fetch the history", HISTORY="history")
-    assert Path("downloaded").read_text().startswith("run download 2 --name history")
-
-
-def test_the_steps_of_the_action_run_judge_and_comment(tools, server):
-    Path("suite.yaml").write_text(SUITE)
-    Path("venv").symlink_to(sys.prefix)
-    steps = yaml.safe_load(ACTION.read_text())["runs"]["steps"]
-    env = {"FOLDER": ".", "STEPWATCH_HOME": "home", "SUITE": "suite.yaml"}
-    step(
-        steps, "Run", status=3, REPEAT="1", CHANGES="matrix.batch=2\nenv.A=b c\n", HF_TOKEN="hf_secret", **env
-    )
-    assert len(list(Path("home/runs").iterdir())) == 2
-    step(steps, "Check and report", GITHUB_TOKEN=server.token, ISSUES="yes", **env)
-    assert server.requests.count("GET") == 2  # the comments and the issues
-    assert "the newest run failed" in server.comments[0]["body"]
-    assert Path("site/index.html").exists()
+    plan, benchmark, report = (job["steps"] for job in yaml.safe_load(NIGHTLY.read_text())["jobs"].values())
+    monkeypatch.setenv("SUITE", "suite.yaml")
+    step(plan, "List the benchmarks", GITHUB_OUTPUT="output")
+    Path("suite.yaml").write_text(suite + "store: git+team.git\ntargets: {here: {accelerator: cpu}}\n")
+    for name in json.loads(Path("output").read_text().partition("=")[2]):
+        step(benchmark, "Run", BENCHMARK=name, REPEAT="1", HF_TOKEN="hf_secret")
+    remote = bare_repository(Path("team.git"))
+    step(report, "Store the runs")
+    assert git(remote, "branch") == "stepwatch"

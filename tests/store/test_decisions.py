@@ -177,7 +177,7 @@ def test_people_who_decide_at_once_lose_nothing(url):
 def test_a_kill_in_a_decision_leaves_the_store_without_it_and_the_home_with_it(cli, url):
     two_incidents(url)
     killed = run_writer(
-        "die-after", url, "INSERT INTO stepwatch_acceptances", "incident", "llama*", "--accept", "meant"
+        "die-after", url, "INSERT INTO stepwatch_decision_facts", "incident", "llama*", "--accept", "meant"
     )
     assert killed.returncode == -signal.SIGKILL
     with Workspace(url).open_store() as opened:

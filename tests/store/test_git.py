@@ -174,6 +174,7 @@ def test_a_token_reaches_no_command_line_file_or_other_server(served, monkeypatc
     monkeypatch.setenv("GIT_TRACE", str(tmp_path / "trace"))
     monkeypatch.setenv("GITHUB_TOKEN", WRITER)
     monkeypatch.setenv("GITHUB_SERVER_URL", "https://github.example")
+    monkeypatch.setenv("STEPWATCH_STORE_PASSWORD", "of a database")
     assert not parse_address(served.url()).password
     monkeypatch.setenv("GITHUB_SERVER_URL", served.site)
     assert Workspace(served.url()).save([make_run()])
@@ -183,6 +184,9 @@ def test_a_token_reaches_no_command_line_file_or_other_server(served, monkeypatc
         path for path in tmp_path.rglob("*") if path.is_file() and WRITER.encode() in path.read_bytes()
     ]
     monkeypatch.delenv("GITHUB_TOKEN")
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("STEPWATCH_GIT_TOKEN", WRITER)
+        assert Workspace(served.url()).save([make_run(night=3)])
     Path("saved").write_text(served.site.replace("//", f"//me:{WRITER}@") + "\n")
     assert Workspace(served.url()).save([make_run(night=2)])
 
@@ -192,6 +196,7 @@ def test_a_token_reaches_no_command_line_file_or_other_server(served, monkeypatc
     [
         ("git+https://me:p%40ss@host.example/a/b.git/#stepwatch", "git+https://host.example/a/b.git"),
         (f"git+https://ghp_{'a1' * 18}@host.example/a/b#perf", "git+https://host.example/a/b#perf"),
+        ("git+https://0f3a9c17e5b2@host.example/a/b", "git+https://host.example/a/b"),
         ("git+ssh://git@host.example:22/a/b", "git+ssh://git@host.example:22/a/b"),
         ("git+git@host.example:a/b.git", "git+git@host.example:a/b.git"),
         ("git+/srv/team.git", "git+/srv/team.git"),

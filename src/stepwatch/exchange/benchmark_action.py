@@ -38,7 +38,8 @@ def read(path: str, text: str) -> ParsedResults:
     if assignment := _ASSIGNMENT.match(text):
         text = "\n" * assignment[0].count("\n") + text[assignment.end() :].rstrip().removesuffix(";")
     _, data = next(parse_documents(path, text), (0, None))
-    groups = data.get("entries") if isinstance(data, dict) else None
+    data = data if isinstance(data, dict) else {}
+    groups = data.get("entries")
     if not isinstance(groups, dict) or not all(isinstance(entries, list) for entries in groups.values()):
         raise UserError(
             f"{path}: it has no `entries` with lists of results. Copy the action's data.js again."
@@ -79,9 +80,8 @@ def _read_entry(entry: dict[str, Any], declared: Declared, place: str, reading: 
                 name, value = str(bench["name"]).strip(), parse_number(str(bench["value"]))
             except (KeyError, TypeError, ValueError):
                 raise UserError(f"{place}: one of its benches lacks a name or a number.") from None
-            unit = (
-                str(bench.get("unit") or "").partition("\t")[0].strip()
-            )  # Go's further figures follow a tab
+            # Go's further figures follow a tab.
+            unit = str(bench.get("unit") or "").partition("\t")[0].strip()
             summary, own = _figure(value, unit, _direction(entry.get("tool"), unit))
             reading.results.append(
                 ForeignResult(

@@ -24,6 +24,11 @@ _QUICK = "quick"
 """The tag of the benchmarks that run on every push, if any has it."""
 _EXTRA_OF_EXPORT = {"rocm-jax-db": "mysql", "bigquery": "bigquery"}
 _ROCM_JAX_SECRETS = tuple(f"ROCM_JAX_DB_{part}" for part in ("HOSTNAME", "USERNAME", "PASSWORD", "NAME"))
+_USUAL_BRANCHES = ("main", "master", "trunk", "develop")
+_SECRET_OR_BRANCH = (
+    "${{ secrets.STEPWATCH_STORE || format('git+{0}/{1}', github.server_url, github.repository) }}"
+)
+_ON_BRANCH = "${{ !cancelled() && hashFiles('stepwatch-site/index.html') != '' && github.ref_name == %s }}"
 _MOST_SOURCE_INPUTS = 20
 """A workflow may have 25 inputs, and there are five others."""
 
@@ -33,12 +38,14 @@ class Written:
     paths: list[Path]
     source: str | None
     """Where the workflows install stepwatch from, if this installation tells."""
+    branch: str
+    """The one that was taken for the default branch."""
 
 
-def write_workflows(path: Path, issues: bool = False) -> Written:
+def write_workflows(path: Path, issues: bool = False, pages: bool = False) -> Written:
     """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced.
 
-    With `issues`, the nightly one keeps a GitHub issue for each incident.
+    With `issues`, they keep a GitHub issue for each incident. With `pages`, they publish the dashboard.
     """
     folder = next(each for each in (path.absolute(), *path.absolute().parents) if each.is_dir())
     root = Path(ask(folder, "rev-parse", "--show-toplevel") or Path.cwd()).resolve()
@@ -52,10 +59,14 @@ def write_workflows(path: Path, issues: bool = False) -> Written:
     found = find_suite(path) if path.is_dir() else path if path.exists() else None
     file, source = found or write_starter(path), _source()
     suite = load_suite(file)
-    branch = ask(root, "symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD") or "origin/main"
+    branch = _default_branch(root)
     values = {
         "suite": (file.parent.resolve() / file.name).relative_to(root).as_posix(),
-        "branch": branch.removeprefix("origin/"),
+        "branch": branch,
+        "on_default_branch": _ON_BRANCH % _literal(branch),
+        "has_store": bool(suite.store),
+        "store": "${{ secrets.STEPWATCH_STORE }}" if suite.store else _SECRET_OR_BRANCH,
+        "pages": pages,
         "source": _or("vars.STEPWATCH_INSTALL", source),
         "issues": issues,
         **_needs(suite),
@@ -71,7 +82,18 @@ def write_workflows(path: Path, issues: bool = False) -> Written:
             "tags_expression": _or("inputs.tags", tags),
         }
         target.write_text(_template().render(values | own), "utf-8")
-    return Written([*([] if found else [file]), *targets], source)
+    return Written([*([] if found else [file]), *targets], source, branch)
+
+
+def _default_branch(root: Path) -> str:
+    """A checkout that was not cloned has no `origin/HEAD`, and then its branches must tell."""
+    if head := ask(root, "symbolic-ref", "--short", "--quiet", "refs/remotes/origin/HEAD"):
+        return head.removeprefix("origin/")
+    current = ask(root, "symbolic-ref", "--short", "--quiet", "HEAD")
+    for refs in ("refs/remotes/origin", "refs/heads"):
+        if usual := [name for name in _USUAL_BRANCHES if commit_of(root, f"{refs}/{name}")]:
+            return current if current and current in usual else usual[0]
+    return current or _USUAL_BRANCHES[0]
 
 
 def _needs(suite: Suite) -> dict[str, Any]:
@@ -82,12 +104,14 @@ def _needs(suite: Suite) -> dict[str, Any]:
         extras.add("jax")
     secrets = secrets_of(suite).union(_ROCM_JAX_SECRETS if "rocm-jax-db" in formats else ())
     outputs = [export.output for export in suite.exports if export.output]
+    # Only the runner knows its GPU, so no job can be planned for a benchmark that may be skipped there.
+    may_be_skipped = any(each.only_on or each.uses for each in (suite.defaults, *suite.benchmarks))
     return {
         "extras": f"[{','.join(sorted(extras))}]" if extras else "",
         "secrets": sorted(secrets),
         "google": "bigquery" in formats,
         "outputs": outputs,
-        "one_job": bool(suite.builds or outputs),
+        "one_job": bool(suite.builds or outputs or may_be_skipped),
         "targets": list(suite.targets) or [LOCAL],
         "sources": list(suite.sources)[:_MOST_SOURCE_INPUTS],
     }
@@ -103,8 +127,12 @@ def _template() -> jinja2.Template:
 
 
 def _or(expression: str, default: str | None) -> str:
-    fallback = " || '{}'".format(default.replace("'", "''")) if default else ""
+    fallback = f" || {_literal(default)}" if default else ""
     return f"${{{{ {expression}{fallback} }}}}"
+
+
+def _literal(text: str) -> str:
+    return "'{}'".format(text.replace("'", "''"))
 
 
 def _source() -> str | None:

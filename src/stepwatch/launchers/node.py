@@ -39,7 +39,13 @@ GRACE_SECONDS = 5
 """Between SIGTERM and SIGKILL. GitHub Actions allows a cancelled job 7.5."""
 RETURNED_BYTES = 32 << 20
 """How much of its files, compressed, a pod sends through its log."""
-OWN_SECRETS = ("STEPWATCH_STORE", "STEPWATCH_STORE_PASSWORD", "STEPWATCH_WEBHOOK", "ROCM_JAX_DB_PASSWORD")
+OWN_SECRETS = (
+    "STEPWATCH_STORE",
+    "STEPWATCH_STORE_PASSWORD",
+    "STEPWATCH_GIT_TOKEN",
+    "STEPWATCH_WEBHOOK",
+    "ROCM_JAX_DB_PASSWORD",
+)
 """A job gets one of stepwatch's own credentials only by naming it as a secret."""
 _MOST_ARRIVALS = 200_000
 _GPU_TOOLS = ("nvidia-smi", "rocm-smi", "amd-smi")

@@ -26,7 +26,7 @@ class BranchAddress:
     branch: str
     site: str = ""
     """The scheme and the host, to which alone the password may go."""
-    user: str = ""
+    user: str = field(default="", repr=False)
     password: str = field(default="", repr=False)
     """Without one, git uses the user's own credentials."""
 
@@ -56,19 +56,18 @@ def parse_address(text: str) -> BranchAddress:
         return BranchAddress(str(Path(remote).expanduser().absolute()), branch)
     raise UserError(
         "The store's address is not git+https://HOST/REPOSITORY, git+ssh://USER@HOST/REPOSITORY or git+file:///PATH. "
-        "A branch follows as #NAME, and a token goes in $STEPWATCH_STORE_PASSWORD."
+        "A branch follows as #NAME, and a token goes in $STEPWATCH_GIT_TOKEN."
     )
 
 
 def _over_http(url: re.Match[str], branch: str) -> BranchAddress:
+    """The user's name is left out of the address too, since it may be a token of a kind that we do not know."""
     site, path = f"{url['scheme']}://{url['host']}", url["path"].rstrip("/")
     user, password = unquote(url["user"] or ""), unquote(url["password"] or "")
     if not password and run_masker().text(user) != user:  # GitHub takes a token in place of the name
         user, password = "", user
-    password = (password or os.environ.get("STEPWATCH_STORE_PASSWORD") or _token_of_job(site)).strip()
-    if password:
-        return BranchAddress(site + path, branch, site, user or _ANY_USER, password)
-    return BranchAddress(url[0].rstrip("/"), branch)
+    password = (password or os.environ.get("STEPWATCH_GIT_TOKEN") or _token_of_job(site)).strip()
+    return BranchAddress(site + path, branch, site, user or _ANY_USER, password)
 
 
 def _token_of_job(site: str) -> str:
