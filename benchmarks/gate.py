@@ -9,6 +9,7 @@ DATA is a folder with the yardsticks `everyday`, `fleet`, `histories` and `detec
 import argparse
 import importlib
 import json
+import math
 import os
 import runpy
 import subprocess
@@ -22,10 +23,37 @@ from stepwatch.flows.judge.check import check
 from stepwatch.flows.judge.detect import detect_table
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.incident import incident_to_json
+from stepwatch.store.store import Store
 
-SETS = ("everyday", "fleet", "real", "histories", "detection")
+SETS = ("everyday", "fleet", "real", "histories", "detection", "series")
 HISTORIES = ("mjlab", "mujoco_warp", "liger")
-RULES = {}
+OFF = math.inf
+RULES = {
+    "one run that is far out": {"changes.plain.FAR_SDS": OFF},
+    "one run in a still series": {"changes.plain.STILL_SDS": OFF},
+    "two runs that are far out": {"changes.plain.LARGE": OFF},
+    "two nights that agree": {"changes.plain.AGREE_SDS": 0},
+    "three runs that are out": {"changes.plain.SMALL": OFF},
+    "earlier strays": {"changes.plain.BEYOND_STRAYS": 0, "changes.plain.BEYOND_MODES": 0},
+    "the doubt about another host": {"changes.plain.OF_A_HOST": 0},
+    "one case of a suite": {"changes.pooled.ONE_CASE": OFF},
+    "several cases": {"changes.pooled.SEVERAL": OFF},
+    "agreement": {"changes.pooled.AGREEMENT": -OFF, "changes.fit.JOIN_NIGHTS": -1},
+    "joining": {"changes.fit.JOIN_NIGHTS": -1},
+    "the return to a level": {"changes.pooled.RETURN": OFF},
+    "the longest wait": {"changes.pooled.LONGEST_WAIT": OFF},
+    "the shared night": {"changes.noise.MOST_SHARED": 0},
+    "lingering": {"changes.noise.MOST_LINGER": 0},
+    "forgetting old noise": {"changes.noise.HALF_LIFE": OFF},
+    "cases of another kind": {"changes.noise.UNLIKE": OFF},
+    "the least noise": {"changes.fit.FLOOR": 0.01},
+    "offsets of hosts": {"changes.hosts.OF_A_HOST": 0},
+    "spells of hosts": {"changes.spells.ODD": OFF},
+    "staircases": {"gate.rises.STAIRS": -1},
+    "the least rise": {"gate.rises.LEAST_SDS": 0},
+    "small dips": {"gate.rises.DIP_NIGHTS": 0},
+    "brief dips": {"gate.rises.LEAST_RUNS": 0},
+}
 """For each rule, the constants that switch it off."""
 
 IMPORT = """
@@ -41,6 +69,7 @@ class Yardsticks:
 
     def __init__(self, data, work, seeds):
         self.data, self.work, self.seeds = data, work, seeds
+        self._runs = {}
 
     def everyday(self):
         truth, incidents = self._generated("everyday")
@@ -76,15 +105,20 @@ class Yardsticks:
         for folder in (self._made("detection", seed) for seed in self.seeds):
             own = self._truth(folder)
             truth += [each | {"name": f"{folder.name} {each['name']}"} for each in own["series"]]
-            answers += [
-                {
-                    "name": f"{folder.name} {name}",
-                    "alarms": each.alarms,
-                    "changes": list(map(vars, each.changes)),
-                }
-                for name, each in detect_table(folder / "series.csv").series.items()
-            ]
+            answers += self._detected(folder, f"{folder.name} ")
         return self._scorer("detection")["score"](own | {"series": truth}, {"series": answers})
+
+    def series(self):
+        score, found = self._scorer("detection")["score"], {}
+        for folder in (self.data / "detection" / "real" / name for name in ("latency", "planted")):
+            found[folder.name] = brief(score(self._truth(folder), {"series": self._detected(folder, "")}))
+        return found
+
+    def _detected(self, folder, prefix):
+        return [
+            {"name": prefix + name, "alarms": each.alarms, "changes": list(map(vars, each.changes))}
+            for name, each in detect_table(folder / "series.csv").series.items()
+        ]
 
     def incidents(self, folder):
         home = self.work / f"home-{folder.name}"
@@ -93,8 +127,20 @@ class Yardsticks:
             subprocess.run(
                 [sys.executable, "-c", IMPORT, folder / "runs.csv"], check=True, cwd=self.work, env=env
             )
-        checked = check(workspace=Workspace(str(home / "store.db")), every_branch=True)
+        with self._remembering(home):
+            checked = check(workspace=Workspace(str(home / "store.db")), every_branch=True)
         return [incident_to_json(incident) for incident in checked.incidents]
+
+    def _remembering(self, home):
+        """Decoding the same runs for each rule would take half of the time."""
+        known, infos = self._runs.setdefault(home, {}), Store.infos
+
+        def remembered(store, ids):
+            ids = list(ids)
+            known.update((run.id, run) for run in infos(store, [each for each in ids if each not in known]))
+            return [known[each] for each in ids if each in known]
+
+        return mock.patch.object(Store, "infos", remembered)
 
     def _generated(self, name):
         folders = [self._made(name, seed) for seed in self.seeds]

@@ -117,6 +117,18 @@ def columns_of(run: RunInfo) -> dict[str, Any]:
     }
 
 
+def measurers(rules: NDArray[Any]) -> NDArray[Any]:
+    """Whose way of measuring each rule is. Those that find the settled steps agree, whichever release had them."""
+    names, which = (
+        np.unique(rules, return_inverse=True)
+        if len(set(rules)) > 1
+        else (rules[:1], np.zeros(len(rules), int))
+    )
+    return np.array(
+        ["stepwatch" if name.startswith(("steady/", "fixed/")) else name for name in names], object
+    )[which]
+
+
 def host_names(hosts: str) -> list[str]:
     """Those in a run's suspect `hosts`, which has commas between them. Each comes once."""
     return list(dict.fromkeys(filter(None, map(str.strip, hosts.split(",")))))

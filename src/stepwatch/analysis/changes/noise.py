@@ -10,20 +10,21 @@ import numpy as np
 from stepwatch.analysis.stats.levels import CLIP, medians
 from stepwatch.model.steps import Floats
 
-_SD_OF_MEDIAN = 1.483
-BOUND = 3.0
+BOUND = 2.7
+"""Standard deviations beyond which a move teaches no more: it is a stray's or a step's."""
+HALF_LIFE = 15.0
+"""In a suite, a night so long ago teaches half as much as the newest. A series by itself needs all of its nights."""
+ASSUMED_WORTH, ALIKE, UNLIKE = 1.0, 0.2, 1.5
+"""How many moves the assumed noise is worth. Then, in logarithms: the least by which the noises of a suite's cases
+differ, and how far from the others a case is taken to be of another kind."""
+LINGER_PRIOR, SHARED_PRIOR = (0.2, 20.0), (0.3, 3.0)
+"""The correlation between nights and that between cases: as expected, and how many moves that is worth."""
+MOST_LINGER, MOST_SHARED = 0.7, 0.9
 _FAR_LAG = 3
 """So many nights apart, little of the noise lingers."""
 _MOVE_WORTH = 0.7
 """Two moves in a row share a value, so each teaches less than a free one."""
-ASSUMED_WORTH, ALIKE = 1.0, 0.2
-"""How many moves the assumed noise is worth; and the least by which the logarithms of a suite's noises differ."""
-LINGER_PRIOR = 0.2, 20.0
-SHARED_PRIOR = 0.3, 3.0
-"""The correlation between nights and that between cases: as expected, and how many moves that is worth."""
-_MOST_LINGER, _MOST_SHARED = 0.7, 0.9
-HALF_LIFE = 15
-"""In a suite, a night so long ago teaches half as much as the newest. A series by itself needs them all."""
+_SD_OF_MEDIAN = 1.483
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def _correlation(measured: Floats, worth: Floats, pooled: bool) -> Floats:
         expected = (expected * prior_worth + float(measured @ worth)) / (prior_worth + worth.sum())
         prior_worth *= 3
     return np.asarray(
-        np.clip((expected * prior_worth + measured * worth) / (prior_worth + worth), 0, _MOST_LINGER)
+        np.clip((expected * prior_worth + measured * worth) / (prior_worth + worth), 0, MOST_LINGER)
     )
 
 
@@ -87,6 +88,7 @@ def _drawn_together(log_sd: Floats, dof: Floats, assumed: Floats, pooled: bool) 
         between = (float((apart - centre) ** 2 @ dof) - cases / 2) / dof.sum()
         prior = assumed + centre
         worth = ASSUMED_WORTH + min(0.5 / max(between, ALIKE**2), float(dof.sum() - dof.max()))
+    worth = worth / (1 + ((log_sd - prior) / UNLIKE) ** 2 * (dof > 1))
     return (log_sd * dof + prior * worth) / (dof + worth), dof + worth
 
 
@@ -97,4 +99,4 @@ def _shared(scores: Floats) -> float:
     products = ((values.sum(axis=1) ** 2 - squares) / pairs).sum()
     variances = ((cases > 1) * squares / np.maximum(cases, 1)).sum()
     expected, worth = SHARED_PRIOR
-    return float(np.clip((products + expected * worth) / (variances + worth), 0.03, _MOST_SHARED))
+    return float(np.clip((products + expected * worth) / (variances + worth), 0, MOST_SHARED))

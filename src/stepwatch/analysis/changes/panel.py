@@ -19,6 +19,9 @@ class Panel:
         self.traces = traces
         self.firsts = np.cumsum([0, *sizes])
         """The number of each case's first run, and then the number of runs."""
+        self.level_begins = self.firsts[:-1].copy()
+        """The first run of each case's present level."""
+        self.is_pooled = pooled and len(traces) > 1
         self.case = np.repeat(np.arange(len(traces)), sizes)
         self.time = np.concatenate(times)
         self.night = np.concatenate(nights_of(times) if pooled else [nights_of([own])[0] for own in times])
@@ -39,10 +42,10 @@ class Panel:
     def of_traces(self, field: str) -> Floats:
         return np.array([getattr(trace, field) for trace in self.traces], np.float64)
 
-    def summarise(self, night: int, level_begins: Ints) -> None:
+    def summarise(self, night: int) -> None:
         """Fill in a night's row from the runs of each case's present level. Of two middle runs the faster counts."""
         runs = self.runs_of_night[night]
-        runs = runs[runs >= level_begins[self.case[runs]]]
+        runs = runs[runs >= self.level_begins[self.case[runs]]]
         runs = runs[np.lexsort((self.costs[runs], self.case[runs]))]
         cases, firsts, repeats = np.unique(self.case[runs], return_index=True, return_counts=True)
         middles = runs[firsts + (repeats - 1) // 2]

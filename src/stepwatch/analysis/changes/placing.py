@@ -8,7 +8,7 @@ from stepwatch.model.steps import Floats, Ints
 
 SUITES_SAY = 20.0
 """The odds by which the night that the evidence pointed at is preferred."""
-DOUBT = 0.02
+DOUBT = 0.003
 """The belief that is left out on either side of the runs that may have been the first."""
 
 
@@ -18,6 +18,7 @@ def belief_in_starts(costs: Floats, guess: int, sd: float) -> Floats:
     width = max(sd, abs(after - before) / 4)
     old, new = (np.minimum(((costs - level) / width) ** 2, CLIP**2) / 2 for level in (before, after))
     fit = np.cumsum(new - old)[:-1]
+    fit[: int(guess > 1)] = -np.inf  # one run is no level
     belief = np.exp(fit - fit.max())
     return np.asarray(belief / belief.sum())
 
@@ -25,6 +26,13 @@ def belief_in_starts(costs: Floats, guess: int, sd: float) -> Floats:
 def placed(costs: Floats, nights: Ints, first: int, night: int, sd: float) -> Shift:
     """The shift that began on about some night. The costs are of a level's runs, from its `first` to the newest."""
     guess = min(max(int(np.searchsorted(nights, night)), 1), len(costs) - 1)
+    # The suite's night may be too early for this case, and then its first runs since are still at the old level.
+    before = level_of(costs[:guess], sd)
+    while (
+        guess < len(costs) - 1
+        and abs(costs[guess] - before) < abs(costs[guess + 1 :].mean() - before) / 4 > sd / 2
+    ):
+        guess += 1
     belief = belief_in_starts(costs, guess, sd)
     earliest, latest = (1 + np.searchsorted(belief.cumsum(), [DOUBT, 1 - DOUBT])).tolist()
     belief[guess - 1] *= SUITES_SAY

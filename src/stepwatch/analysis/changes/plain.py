@@ -1,71 +1,67 @@
-"""Changes that anyone can see in the chart of one series. No other case and no model of hosts has a say."""
+"""Changes that anyone can see in the chart of one series. No model of a suite has a say in them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import median
+
+import numpy as np
 
 from stepwatch.analysis.changes.traces import Shift, Trace
 from stepwatch.analysis.stats.nights import NIGHT_GAP
 from stepwatch.model.steps import Floats
 
-FAR, LARGE, SMALLEST = 0.14, 0.06, 0.025
-"""How far from their level one run, two runs, and three or more must all lie."""
-FAR_SDS, PLAIN_SDS = 10.0, 4.0
+FAR, LARGE, SMALL, SLIGHT = 0.14, 0.06, 0.025, 0.015
+"""How far from their level runs must all lie: one run; two; three or more; and two nights that agree."""
+FAR_SDS, PLAIN_SDS = 12.0, 4.0
 """And by how many standard deviations: one run, and more."""
-AGREE, AGREED_SDS, AGREED_LEAST = 2.5, 5.0, 0.015
-STILL_SDS = 40.0
-BEYOND_STRAYS = 2.0
-"""One run must also lie so many times further out than any before it has strayed."""
+STILL_SDS = 30.0
+"""In a series so still, such as peak memory, one run need only be a large change."""
+BEYOND_STRAYS, BEYOND_MODES = 3.0, 1.25
+"""One run must lie so many times further out than any stray before it, and two runs than its second largest."""
+AGREE_SDS = 2.5
 OF_A_HOST = 0.035
 """A smaller change may be how two hosts differ. It is not plain where the hosts changed too."""
-MOST_RUNS, MEMORY = 6, 40
-"""How many runs a change may have taken to become plain, and how many runs before them show the level and the noise."""
+MOST_RUNS, LEVEL_RUNS, NOISE_RUNS = 6, 40, 120
+"""How many runs a change may take to become plain, and how many before them show the level and the noise."""
 _SD_OF_WIDE_MOVE = 0.55
 """A fifth of the moves between normal values is larger than their standard deviation divided by this."""
 
 
-def plain_shift(
-    trace: Trace, costs: Floats, shifts: Sequence[Shift], sd: float, strayed: float
-) -> Shift | None:
-    """Whether the last of some costs, with those just before it, has left the level that the last shift began.
+@dataclass(frozen=True)
+class Chart:
+    """One series up to its newest run."""
 
-    `sd` is the noise between nights. A series whose runs move by more is held to that.
-    """
-    run, level_begin = len(costs) - 1, shifts[-1].begin if shifts else 0
-    for begin in range(max(run + 1 - MOST_RUNS, level_begin + 1), run + 1):
-        first = max(level_begin, begin - MEMORY)
-        before, after = median(costs[first:begin]), median(costs[begin:])
+    trace: Trace
+    costs: Floats
+    sds: Floats
+    """The noise between nights, as it was known before each run."""
+    shifts: Sequence[Shift]
+    strayed: float
+    """How far a recent run of its suite has strayed."""
+
+
+def plain_shift(chart: Chart) -> Shift | None:
+    """Whether the newest run, with those just before it, has left the level that the last shift began."""
+    trace, costs = chart.trace, chart.costs[-MOST_RUNS - LEVEL_RUNS :].tolist()
+    run, level_begin = len(chart.costs) - 1, chart.shifts[-1].begin if chart.shifts else 0
+    for runs in range(min(MOST_RUNS, run - level_begin), 0, -1):
+        begin = run + 1 - runs
+        level = costs[-runs - min(begin - level_begin, LEVEL_RUNS) : -runs]
+        before, after = median(level), median(costs[-runs:])
         sign = 1 if after > before else -1
-        gap = min(sign * (cost - before) for cost in costs[begin:])
-        if gap < max(AGREED_LEAST, trace.least, abs(after - before) / 2):
+        gap = min(sign * (cost - before) for cost in costs[-runs:])
+        if gap < max(SLIGHT, trace.least, abs(after - before) / 2):
             continue
-        moves = _moves(costs, shifts, begin)
-        own_sd = max(sd, _SD_OF_WIDE_MOVE * moves[(len(moves) - 1) * 4 // 5]) if moves else sd
-        runs = run + 1 - begin + 2 * bool(trace.confirmed is not None and trace.confirmed[run])
-        if runs == 1:
-            needed = max(
-                min(FAR, max(LARGE, STILL_SDS * own_sd)),
-                FAR_SDS * own_sd,
-                BEYOND_STRAYS * max(moves, default=0),
-                strayed,
-            )
-            may_count = sign > 0 and trace.fails_at_once and begin > 1
-        else:
-            needed = max(LARGE if runs == 2 else SMALLEST, PLAIN_SDS * own_sd)
-            agree = abs(costs[run] - costs[begin]) < AGREE * own_sd
-            if agree and trace.times[run] - trace.times[begin] > NIGHT_GAP and sign > 0:
-                needed = min(needed, max(AGREED_SDS * own_sd, *moves))
-            may_count = begin - level_begin > 1 or bool(shifts) or (gap > FAR and runs > 2)
-        if len(set(trace.hosts[first : run + 1])) > 1:
+        sd, needed = _needed(chart, begin, sign)
+        if len(set(trace.hosts[begin - len(level) : run + 1])) > 1:
             needed = max(needed, OF_A_HOST)
-        if may_count and gap > needed:
+        if begin == 1:  # a first run is no level
+            needed = max(needed, FAR) if runs > 2 else np.inf
+        if gap > needed:
+            may_have_strayed = sign * (costs[-1] - costs[-runs]) > max(PLAIN_SDS * sd, gap / 3)
+            latest = begin + may_have_strayed
             return Shift(
-                begin=begin,
-                earliest=begin,
-                latest=begin + (sign * (costs[run] - costs[begin]) > PLAIN_SDS * own_sd),
-                noticed=run,
-                before=before,
-                after=after,
-                sd=own_sd,
+                begin=begin, earliest=begin, latest=latest, noticed=run, before=before, after=after, sd=sd
             )
     return None
 
@@ -75,8 +71,28 @@ def is_taken_back(shift: Shift, cost: float) -> bool:
     return shift.size > 0 and cost - shift.before < min(shift.size / 4, max(LARGE, PLAIN_SDS * shift.sd))
 
 
-def _moves(costs: Floats, shifts: Sequence[Shift], begin: int) -> list[float]:
-    """How far each recent run lies from the one before, smallest first. A change of level is no noise."""
-    edges = {begin, *(shift.begin for shift in shifts[-MEMORY:])}
-    runs = range(max(begin - MEMORY, 1), len(costs))
-    return sorted(abs(costs[run] - costs[run - 1]) for run in runs if run not in edges)
+def _needed(chart: Chart, begin: int, sign: int) -> tuple[float, float]:
+    """The noise of a run, and how far the runs from one on must lie from the level before them."""
+    trace, costs, run = chart.trace, chart.costs, len(chart.costs) - 1
+    into = np.arange(max(begin - NOISE_RUNS, 1), run + 1)
+    into = into[into != begin]
+    moves = np.abs(costs[into] - costs[into - 1])
+    wide = np.sort(moves)[max((len(moves) - 1) * 4 // 5, min(len(moves), 3) - 1)] if len(moves) else 0.0
+    sd = float(max(chart.sds[begin], _SD_OF_WIDE_MOVE * wide))
+    # A run that strays makes two moves, and a change of level makes none.
+    strays = np.sort([0, 0, 0, *moves[~np.isin(into, [shift.begin for shift in chart.shifts[-NOISE_RUNS:]])]])
+    if run - begin > 1 or (trace.confirmed is not None and trace.confirmed[run]):
+        return sd, max(SMALL, PLAIN_SDS * sd)
+    if run == begin:
+        far = max(
+            min(FAR, max(LARGE, STILL_SDS * sd)),
+            FAR_SDS * sd,
+            BEYOND_STRAYS * strays[-1],
+            BEYOND_MODES * chart.strayed,
+        )
+        return sd, far if sign > 0 and trace.fails_at_once else np.inf  # one fast run ends no regression
+    agree = (
+        abs(costs[run] - costs[begin]) < AGREE_SDS * sd and trace.times[run] - trace.times[begin] > NIGHT_GAP
+    )
+    size = min(LARGE, max(chart.strayed, strays[-1])) if agree else LARGE
+    return sd, max(size, PLAIN_SDS * sd, BEYOND_MODES * strays[-3] if sign > 0 else 0)

@@ -5,29 +5,32 @@ The cases that moved most are then added up, one by one, and the best of these s
 been chosen from so many.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import lgamma
+from functools import cache
 
 import numpy as np
 
 from stepwatch.analysis.changes.noise import Scatter
-from stepwatch.analysis.stats.levels import level_of, means
+from stepwatch.analysis.stats.levels import level_of, medians
 from stepwatch.model.steps import Floats, Ints
 
-EVIDENCE, WIDE_EVIDENCE = 7.5, 9.0
-"""The logarithm of the likelihood ratio that makes a change in one case, and in several."""
-RETURN_EVIDENCE, _RETURN_NIGHTS = 6.0, 10
-JOINING, JOIN_SHARE = 2.5, 0.5
-CHOICE = 0.6
-"""The power of the number of ways to choose those cases, by which that ratio is divided."""
-CLIP, NIGHT_CLIP = 3.2, 2.5
+ALONE, ONE_CASE, SEVERAL = 8.0, 5.3, 10.0
+"""The logarithm of the likelihood ratio that makes a change: in a series by itself; in one case of a suite, which is
+divided by a power of the number of cases; and in several, which is divided by the ways to choose them."""
+OF_CASES = 0.6
+"""That power."""
+AGREEMENT, RETURN = 4.5, 6.0
+"""The same where the levels are given: for a case's nights to show one new level, and to be back at the one before."""
+CLIP, NIGHT_CLIP = 3.2, 4.0
 """Standard deviations beyond which a value counts for no more, and nor does what its whole suite did that night."""
 LEAST_VALUES = 3
-"""Fewer may all have strayed."""
-OWN_EVIDENCE, OWN_SHARE = 1.5, 1 / 3
+"""On either side of a start. Fewer may all have strayed."""
+LONGEST_WAIT = 3
+"""A change shows before it has lasted so many times as long as the level before it."""
+OWN_EVIDENCE, OWN_SHARE = 1.5, 0.4
 """A case is part of a change only where it moved by so many standard errors, and by this share of what others did."""
-INDEPENDENT_CASES = 30
-"""However many cases a suite has, they count as fewer than this: some always share more than the night."""
+_RETURN_NIGHTS = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Window:
     older: Floats
     older_nights: Floats
     """By case: the mean residual of the level's nights before the window, and how many those are."""
+    risen_from: Floats
+    """By case: the residual of the level before its last shift, where that was a rise."""
     company: Floats
     """By night: how far other cases are known to have moved then, or 0."""
 
@@ -51,52 +56,46 @@ class Move:
     cases: Ints
 
 
+@dataclass(frozen=True)
+class _Splits:
+    """By start and case: the nights since the start against those before it."""
+
+    z: Floats
+    """In standard errors. NaN where a case cannot have changed then."""
+    size: Floats
+    nights: Floats
+
+
+def returns_in(window: Window, scatter: Scatter) -> list[Move]:
+    """The cases that are back at the level before their last rise."""
+    found = []
+    for case in np.flatnonzero(window.residuals[-1] < window.risen_from / 2 + scatter.sd):
+        rows = np.flatnonzero(np.isfinite(window.residuals[:, case]))
+        values, before, sd = window.residuals[rows, case], window.risen_from[case], scatter.sd[case]
+        for nights in range(2, min(len(values), _RETURN_NIGHTS + 1)):
+            raised, recent = level_of(values[:-nights], sd), values[-nights:]
+            if recent.max() < (raised + before) / 2 and _evidence(recent, raised, before, sd) > RETURN:
+                found.append(Move(int(rows[-nights]), -1, case[None]))
+                break
+    return found
+
+
 def moves_in(window: Window, scatter: Scatter, pooled: bool) -> list[Move]:
-    """In a pooled suite only the strongest, since the others look different once it has been taken in."""
-    scores = _clipped(window.residuals / scatter.sd, scatter.shared)
-    z, size, nights = _splits(scores, window, scatter)
-    if pooled:
-        if joining := _joining(z, size, nights, window.company):
-            return [joining]
-        best = max(
-            (_strongest(z, size, nights, window, scatter, sign) for sign in (1, -1)), key=lambda f: f[0]
-        )
-        return [best[1]] if best[0] > 0 else []
-    evidence = np.where(nights >= LEAST_VALUES, np.nan_to_num(z) ** 2 / 2, 0)
-    starts = evidence.argmax(axis=0)
-    return [
-        Move(int(starts[case]), 1 if z[starts[case], case] > 0 else -1, np.array([case]))
-        for case in np.flatnonzero(evidence.max(axis=0) > EVIDENCE)
-    ]
+    """In a pooled suite only one, since the others look different once it has been taken in."""
+    splits = _splits(window, scatter)
+    if not pooled:
+        return [move for move in _each_alone(splits) if _agrees(move.start, move.cases[0], window, scatter)]
+    for move in _joining(splits, window, scatter):
+        return [move]
+    while strongest := _strongest(splits, scatter):
+        if len(strongest.cases) > 1 or _agrees(strongest.start, strongest.cases[0], window, scatter):
+            return [strongest]
+        splits.z[:, strongest.cases] = np.nan
+    return []
 
 
-def nights_back(values: Floats, before: float, sd: float) -> int:
-    """For how many of its newest nights a case has been back at the level before its last rise; or 0.
-
-    Both levels are known, so this takes less evidence than a change to any level would.
-    """
-    for nights in range(2, min(len(values), _RETURN_NIGHTS + 1)):
-        raised, recent = level_of(values[:-nights], sd), values[-nights:]
-        old, new = (np.minimum(((recent - level) / sd) ** 2, CLIP**2) / 2 for level in (raised, before))
-        if (old - new).sum() > RETURN_EVIDENCE and recent.max() < (raised + before) / 2:
-            return nights
-    return 0
-
-
-def _clipped(scores: Floats, shared: float) -> Floats:
-    """What a night shares and what a case has besides are bounded apart, so that neither hides in the other."""
-    if not shared:
-        return np.clip(scores, -CLIP, CLIP)
-    cases = np.isfinite(scores).sum(axis=1)
-    night = means(np.clip(scores, -CLIP, CLIP), axis=1) * cases * shared / (1 - shared + cases * shared)
-    night = np.clip(night, -NIGHT_CLIP * shared**0.5, NIGHT_CLIP * shared**0.5)[:, None]
-    own = CLIP * (1 - shared) ** 0.5
-    return np.asarray(night + np.clip(scores - night, -own, own))
-
-
-def _splits(scores: Floats, window: Window, scatter: Scatter) -> tuple[Floats, Floats, Floats]:
-    """By start and case: the difference in standard errors, the same as a cost, and the nights since the start."""
-    known = np.isfinite(scores)
+def _splits(window: Window, scatter: Scatter) -> _Splits:
+    known = np.isfinite(window.residuals)
     after = np.cumsum(known[::-1], axis=0)[::-1].astype(np.float64)
     before = after[0] - after + window.older_nights
 
@@ -104,49 +103,89 @@ def _splits(scores: Floats, window: Window, scatter: Scatter) -> tuple[Floats, F
         since = np.cumsum(np.where(known, values, 0)[::-1], axis=0)[::-1]
         return np.asarray(since / after - (since[0] - since + older * window.older_nights) / before)
 
+    scores = _clipped(window.residuals / scatter.sd, scatter.shared)
     fresh = (1 - scatter.correlation) / (1 + scatter.correlation)
     variance = 1 / (1 + (after - 1) * fresh) + 1 / (1 + (before - 1) * fresh)
     t = difference(scores, np.clip(window.older / scatter.sd, -CLIP, CLIP)) / np.sqrt(variance)
     z = np.sign(t) * np.sqrt(
         scatter.dof * np.log1p(t**2 / scatter.dof)
     )  # from Student's t to the normal scale
-    z[(before < 2) | ~known | ~known[-1]] = np.nan
-    return z, difference(window.residuals, window.older), after
+    z[(before < np.maximum(LEAST_VALUES, after / LONGEST_WAIT)) | ~known | ~known[-1]] = np.nan
+    z[(after == 1) & (z < 0)] = 0  # one fast night ends no regression
+    return _Splits(z, difference(window.residuals, window.older), after)
 
 
-def _joining(z: Floats, size: Floats, nights: Floats, company: Floats) -> Move | None:
-    """A case needs little evidence to have done what others did, and when they did."""
-    for start in np.flatnonzero(company).tolist():
-        sign = 1 if company[start] > 0 else -1
-        joins = (
-            (sign * z[start] > JOINING)
-            & (size[start] / company[start] > JOIN_SHARE)
-            & (nights[start] > (sign < 0))
-        )
-        if joins.any():
-            return Move(start, sign, np.flatnonzero(joins))
-    return None
+def _clipped(scores: Floats, shared: float) -> Floats:
+    """What a night shares and what a case has besides are bounded apart, so that neither hides in the other."""
+    if not shared:
+        return np.clip(scores, -CLIP, CLIP)
+    cases = np.isfinite(scores).sum(axis=1)
+    night = medians(scores.T) * cases * shared / (1 - shared + cases * shared)
+    night = np.clip(night * (cases > 2), -NIGHT_CLIP * shared**0.5, NIGHT_CLIP * shared**0.5)[:, None]
+    own = CLIP * (1 - shared * (cases > 2))[:, None] ** 0.5
+    return np.asarray(night + np.clip(scores - night, -own, own))
 
 
-def _strongest(
-    z: Floats, size: Floats, nights: Floats, window: Window, scatter: Scatter, sign: int
-) -> tuple[float, Move]:
-    """The change in one direction with most evidence to spare, and how much that is."""
-    z = np.where((nights == 1) & (sign < 0), np.nan, sign * z)  # one fast night ends no regression
-    order = np.argsort(-z, axis=1)
-    ranked = np.take_along_axis(z, order, axis=1)
-    cases, chosen = np.isfinite(z).sum(axis=1, keepdims=True), np.arange(1, z.shape[1] + 1)
-    # What the other cases did tells what the nights were like.
-    pull = scatter.shared / (1 - scatter.shared + cases * scatter.shared)
-    excess = np.cumsum(ranked, axis=1) - chosen * pull * np.nansum(z, axis=1, keepdims=True)
-    evidence = np.maximum(excess, 0) ** 2 / (2 * (1 - scatter.shared) * chosen * (1 - chosen * pull))
-    log_factorials = np.array([lgamma(each + 1) for each in range(z.shape[1] + 1)])
-    ways = log_factorials[cases] - log_factorials[chosen] - log_factorials[np.maximum(cases - chosen, 0)]
-    spare = (evidence - np.where(chosen == 1, CHOICE, 1) * ways) / np.hypot(1, chosen / INDEPENDENT_CASES)
-    spare -= np.where(chosen == 1, EVIDENCE, WIDE_EVIDENCE)
-    values = np.cumsum(np.take_along_axis(nights, order, axis=1), axis=1)
-    spare[~(ranked > OWN_EVIDENCE) | (values < LEAST_VALUES)] = -np.inf
-    start, last = np.unravel_index(spare.argmax(), spare.shape)
-    members = order[start, : last + 1]
-    moved = sign * size[start, members]
-    return float(spare[start, last]), Move(int(start), sign, members[moved >= OWN_SHARE * np.median(moved)])
+def _each_alone(splits: _Splits) -> Iterator[Move]:
+    evidence = np.where(splits.nights >= LEAST_VALUES, np.nan_to_num(splits.z) ** 2 / 2, 0)
+    for case in np.flatnonzero(evidence.max(axis=0) > ALONE):
+        start = int(evidence[:, case].argmax())
+        yield Move(start, int(np.sign(splits.z[start, case])), case[None])
+
+
+def _joining(splits: _Splits, window: Window, scatter: Scatter) -> Iterator[Move]:
+    """A case needs no more than its own agreement to have done what others did, and when they did."""
+    for start in np.flatnonzero(window.company).tolist():
+        share, sign = splits.size[start] / window.company[start], int(np.sign(window.company[start]))
+        alike = np.flatnonzero((sign * splits.z[start] > 0) & (share > OWN_SHARE) & (share < 1 / OWN_SHARE))
+        if cases := [case for case in alike if _agrees(start, case, window, scatter)]:
+            yield Move(start, sign, np.array(cases))
+
+
+def _strongest(splits: _Splits, scatter: Scatter) -> Move | None:
+    """The change with most evidence to spare, if any has enough."""
+    best, most = None, 0.0
+    for sign in (1, -1):
+        order = np.argsort(-sign * splits.z, axis=1)
+        ranked = sign * np.take_along_axis(splits.z, order, axis=1)
+        spare = _spare_evidence(ranked, scatter.shared)
+        nights = np.take_along_axis(splits.nights, order, axis=1)
+        is_own = (ranked > OWN_EVIDENCE) & (np.cumsum(nights, axis=1) >= LEAST_VALUES)
+        start, last = np.unravel_index(np.where(is_own, spare, -np.inf).argmax(), spare.shape)
+        if is_own[start, last] and spare[start, last] > most:
+            members = order[start, : last + 1]
+            moved = np.abs(splits.size[start, members])
+            members = members[moved >= OWN_SHARE * np.median(moved)]
+            if splits.nights[start, members].sum() >= LEAST_VALUES:
+                best, most = Move(int(start), sign, members), spare[start, last]
+    return best
+
+
+def _spare_evidence(ranked: Floats, shared: float) -> Floats:
+    """By start, for a change in the first one, two and more cases. What the rest did tells what the nights were like."""
+    cases, chosen = np.isfinite(ranked).sum(axis=1, keepdims=True), np.arange(1, ranked.shape[1] + 1)
+    pull = shared / (1 - shared + cases * shared)
+    excess = np.cumsum(ranked, axis=1) - chosen * pull * np.nansum(ranked, axis=1, keepdims=True)
+    evidence = np.maximum(excess, 0) ** 2 / (2 * (1 - shared) * chosen * (1 - chosen * pull))
+    logs = _log_factorials(ranked.shape[1])
+    ways = logs[cases] - logs[chosen] - logs[np.maximum(cases - chosen, 0)]
+    return np.asarray(evidence - np.where(chosen == 1, ONE_CASE, SEVERAL) - OF_CASES * ways)
+
+
+@cache
+def _log_factorials(most: int) -> Floats:
+    return np.cumsum(np.log(np.maximum(np.arange(most + 1), 1)))
+
+
+def _agrees(start: int, case: int, window: Window, scatter: Scatter) -> bool:
+    """Whether a case's nights since a start show one new level, and not a few strays among usual nights."""
+    earlier, since = (part[np.isfinite(part)] for part in np.split(window.residuals[:, case], [start]))
+    sd = scatter.sd[case]
+    before = level_of(earlier, sd) if len(earlier) else window.older[case]
+    return _evidence(since, before, level_of(since, sd), sd) > AGREEMENT
+
+
+def _evidence(values: Floats, level: float, rival: float, sd: float) -> float:
+    """The logarithm of the likelihood ratio for a rival level, where any value may have strayed."""
+    old, new = (np.minimum(((values - each) / sd) ** 2, CLIP**2) / 2 for each in (level, rival))
+    return float((old - new).sum())

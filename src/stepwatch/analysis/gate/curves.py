@@ -7,7 +7,8 @@ from statistics import median
 
 import numpy as np
 
-from stepwatch.analysis.changes.find import ASSUMED_SHARE, find_each
+from stepwatch.analysis.changes.find import find_each
+from stepwatch.analysis.changes.fit import ASSUMED_SHARE
 from stepwatch.analysis.changes.traces import Levels, Trace
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.stats.estimates import last_digit
@@ -15,7 +16,7 @@ from stepwatch.analysis.stats.levels import level_of
 from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.scales import Scale, spread_of_moves
 from stepwatch.analysis.verdicts.checks import Check, other_checks, speed_checks
-from stepwatch.model.history import History
+from stepwatch.model.history import History, measurers
 from stepwatch.model.metrics import STEP_TIME, metrics_with
 from stepwatch.model.steps import Floats, Ints, Mask
 
@@ -94,7 +95,7 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
     first_runs = _runs_to_learn(values, check.noise) if check.is_own else 0
     scale = Scale.of_first(values, first_runs, higher) if check.is_own else check.scale(values)
     signs = np.array([1 if each.metric.better == check.metric.better else -1 for each in choices])
-    costs, rules = scale.costs(values) * signs[choice], runs["rule"]
+    costs, rules = scale.costs(values) * signs[choice], measurers(runs["rule"])
     seams = np.flatnonzero((rules[1:] != rules[:-1]) | (choice[1:] != choice[:-1])) + 1
     costs, reruns = _with_reruns(costs, runs, subject.line.reruns.good(), check, scale)
     if len(seams):

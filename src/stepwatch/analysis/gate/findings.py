@@ -6,8 +6,7 @@ from dataclasses import replace
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.describe import suspects_at
 from stepwatch.analysis.gate.draft import Draft, Explanation, excused_failure, unjudged
-from stepwatch.analysis.gate.rises import HOLD
-from stepwatch.analysis.gate.standing import between, present_level, recent_gain, standing_of, tonight
+from stepwatch.analysis.gate.standing import RECENT, between, present_level, recent_gain, standing_of, tonight
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject
 from stepwatch.analysis.gate.succession import against_predecessor
 from stepwatch.analysis.gate.suites import CaseHit, JudgedSuite
@@ -89,7 +88,7 @@ def _rose_again(hit: Hit) -> Note:
 def _add_standing(draft: Draft, curve: Curve, suite: JudgedSuite, archive: Archive) -> None:
     """Of a curve that has no open regression. Stalls, memory and compilation are told only at a first sign."""
     subject, nights, runs = curve.subject, len(set(curve.levels.nights)), len(curve.runs)
-    if subject.predecessor and curve.check.name == SPEED and nights <= HOLD:
+    if subject.predecessor and curve.check.name == SPEED and nights <= RECENT:
         across, suspects = against_predecessor(
             subject.history, last_level(subject.predecessor, suite), subject, archive
         )

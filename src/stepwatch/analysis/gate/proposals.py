@@ -21,7 +21,7 @@ from stepwatch.analysis.stats.estimates import Estimate, Noise, estimate
 from stepwatch.analysis.stats.student import critical
 from stepwatch.analysis.verdicts.checks import only_median_fell
 from stepwatch.analysis.verdicts.comparison import noise_note
-from stepwatch.model.history import History
+from stepwatch.model.history import History, measurers
 from stepwatch.model.policy import LEARNING, SPEED
 from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
@@ -110,7 +110,7 @@ def _against_base(
     check, scale = curve.check, curve.scale
     values = check.values(proposed)
     known = scale.takes(values)
-    if not known.any() or proposed["rule"][-1] != curve.runs["rule"][-1]:
+    if not known.any() or measurers(proposed["rule"][-1:]) != measurers(curve.runs["rule"][-1:]):
         return None
     on_hosts, doubt = _host_offsets(proposed["hosts"][known], offsets if check.is_main else {})
     costs, base = scale.costs(values[known]) - on_hosts, present_level(curve)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwatch.analysis.gate.decided import Decided
 from stepwatch.analysis.gate.outcomes import ending, good_before
-from stepwatch.analysis.gate.rises import HOLD
+from stepwatch.analysis.gate.standing import RECENT
 from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.stats.nights import NIGHT_GAP
@@ -39,7 +39,7 @@ def remarks(subject: Subject, suite: JudgedSuite, decided: Decided, archive: Arc
 
 
 def _of_flop_formula(subject: Subject) -> Iterator[Note]:
-    recent, newest = subject.history["flops_per_token"][-HOLD - 1 :], subject.line.judged["flops_per_token"]
+    recent, newest = subject.history["flops_per_token"][-RECENT - 1 :], subject.line.judged["flops_per_token"]
     counts = np.append(recent, newest[-1])
     counts = counts[np.isfinite(counts)]
     if len(counts):

@@ -4,20 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from stepwatch.analysis.changes.plain import FAR, SMALL
 from stepwatch.analysis.changes.traces import Levels, Shift
 from stepwatch.analysis.stats.levels import level_of
+from stepwatch.model.steps import Floats
 
-SMALL, STAIRS = 0.025, 14
-"""A rise below this, within so many nights of the one before, is one more step of the same staircase."""
-DIP = 0.025
+STAIRS = 14
+"""A small rise within so many nights of the one before is one more step of the same staircase."""
 LEAST_SDS = 1.2
 """Standard deviations that a rise must have. Noise that lingers can hold a smaller one."""
-DIP_SDS, HOLD = 3.0, 7
-"""A fall of fewer standard deviations must hold for so many nights before its end is a regression."""
+DIP_NIGHTS, LEAST_RUNS = 30, 3
+"""The end of a small fall that held for fewer nights is no regression, and nor is that of one with fewer runs."""
 SAME_LEVEL = 2.5
 """Standard errors within which two levels cannot be told apart."""
+_SMALL_SDS = 2.5
+_LEVEL_RUNS = 7, 28
+"""How many runs the level before a rise is taken to rest on, and how many the level after a fall may need."""
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Rise:
     before: float
     size: float = 0.0
     """At its worst level."""
+    is_borne_out: bool = False
+    """Whether that level was more than one run."""
     left: float = 0.0
     further: list[Shift] = field(default_factory=list)
     """Later steps of the same staircase."""
@@ -58,8 +62,7 @@ def rises_in(
     for place, shift in enumerate(shifts):
         end = shifts[place + 1].begin if place + 1 < len(shifts) else len(levels.costs)
         if shift.size > 0:
-            owed = owed if owed > 0 or _nights(levels, shifts[place - 1], shift) < HOLD else 0.0
-            owed += shift.size
+            owed = _owed_before(levels, place, owed) + shift.size
             if shift in told or owed > max(least, LEAST_SDS * shift.sd):
                 if standing and shift not in told and _is_more_of(standing[-1], shift, levels, causes):
                     standing[-1].further.append(shift)
@@ -69,12 +72,23 @@ def rises_in(
                     rises.append(standing[-1])
                 owed = 0.0
         else:
-            is_dip = not standing and -shift.size < max(DIP, DIP_SDS * shift.sd)
-            owed = owed + shift.size if is_dip else 0.0
+            owed = owed + shift.size if not standing and _is_small(shift) else 0.0
             _undo_beneath(standing, shift, causes)
         _measure(standing, levels, shift, end, least)
         standing = [rise for rise in standing if rise.end is None]
     return sorted([*rises, *_spikes(levels, rises, least)], key=lambda rise: rise.shift.begin)
+
+
+def _is_small(shift: Shift) -> bool:
+    return abs(shift.size) < max(SMALL, _SMALL_SDS * shift.sd)
+
+
+def _owed_before(levels: Levels, place: int, owed: float) -> float:
+    """Rises that are too small to matter add up, and the end of a mere dip is no rise."""
+    last, rise = levels.shifts[place - 1], levels.shifts[place]
+    if place and last.size < 0 and rise.begin - last.begin < LEAST_RUNS and rise.size < FAR:
+        return last.size
+    return owed if owed > 0 or _nights(levels, last, rise) < DIP_NIGHTS else 0.0
 
 
 def _nights(levels: Levels, first: Shift, second: Shift) -> int:
@@ -83,8 +97,7 @@ def _nights(levels: Levels, first: Shift, second: Shift) -> int:
 
 def _is_more_of(rise: Rise, shift: Shift, levels: Levels, causes: Causes) -> bool:
     last = rise.further[-1] if rise.further else rise.shift
-    is_small = shift.size < max(SMALL, DIP_SDS * shift.sd)
-    return is_small and _nights(levels, last, shift) <= STAIRS and not causes.came_with_one(shift)
+    return _is_small(shift) and _nights(levels, last, shift) <= STAIRS and not causes.came_with_one(shift)
 
 
 def _undo_beneath(standing: list[Rise], fall: Shift, causes: Causes) -> None:
@@ -107,18 +120,21 @@ def _measure(standing: Sequence[Rise], levels: Levels, shift: Shift, end: int, l
     level = level_of(costs, shift.sd) if len(costs) > 2 else shift.after
     for rise in standing:
         above = level - rise.reference
-        rise.left = above if rise is standing[-1] else min(rise.left, above)
-        rise.size = max(rise.size, rise.left)
         if shift.size < 0 and (back := _back(rise, costs, shift, least)) is not None:
             rise.end, rise.closed = shift.begin, back
         elif shift.size > 0 and above < least / 2 and len(costs) > 2:  # it was not borne out
             rise.end = rise.closed = shift.begin + len(costs) - 1
+            rise.size = rise.size or shift.size
+        else:
+            rise.left = above if rise is standing[-1] else min(rise.left, above)
+            rise.size = max(rise.size, rise.left) if rise.is_borne_out else rise.left
+            rise.is_borne_out |= len(costs) != 1
 
 
-def _back(rise: Rise, costs: np.ndarray, fall: Shift, least: float) -> int | None:
+def _back(rise: Rise, costs: Floats, fall: Shift, least: float) -> int | None:
     """The first run at which the runs since a fall could not be told from the level before a rise."""
-    for runs in range(fall.noticed + 1 - fall.begin, min(len(costs), 2 * STAIRS) + 1):
-        error = fall.sd * math.sqrt(1 / runs + 1 / HOLD)
+    for runs in range(fall.noticed + 1 - fall.begin, min(len(costs), _LEVEL_RUNS[1]) + 1):
+        error = fall.sd * math.sqrt(1 / runs + 1 / _LEVEL_RUNS[0])
         if level_of(costs[:runs], fall.sd) - rise.reference < min(
             max(least, SAME_LEVEL * error), rise.size / 2
         ):

@@ -8,7 +8,6 @@ import numpy as np
 
 from stepwatch.analysis.changes.traces import Shift
 from stepwatch.analysis.gate.curves import Curve
-from stepwatch.analysis.gate.rises import HOLD
 from stepwatch.analysis.stats.estimates import LEVEL, Estimate, Noise
 from stepwatch.analysis.stats.levels import CLIP
 from stepwatch.analysis.stats.scales import spread_of_moves
@@ -20,6 +19,8 @@ from stepwatch.model.times import day
 from stepwatch.model.verdict import Finding, Kind, Side
 from stepwatch.text import count
 
+RECENT = 7
+"""For so many nights a gain, or another workload, is still worth telling."""
 _SIGN_NIGHTS = 3
 """So many of the newest nights can be a first sign together."""
 
@@ -101,7 +102,7 @@ def tonight(curve: Curve) -> tuple[Finding, bool]:
 
 def recent_gain(curve: Curve) -> Shift | None:
     for shift in curve.levels.shifts[-1:]:
-        is_recent = _nights(curve, slice(shift.begin, None)) < HOLD and standing_of(curve).apart <= 0
+        is_recent = _nights(curve, slice(shift.begin, None)) < RECENT and standing_of(curve).apart <= 0
         if is_recent and -shift.size > curve.trace.least:
             return shift
     return None
