@@ -103,7 +103,12 @@ class _Search:
                 own = slice(panel.level_begins[case], runs[panel.case[runs] == case][-1] + 1)
                 first, sd = int(own.start - panel.firsts[case]), float(self._fit.scatter.sd[case])
                 shift = placed(self._fit.adjusted(own), panel.night[own], first, start, sd)
-                if move.sign * shift.size > 0 and shift.noticed >= panel.traces[case].first_runs:
+                is_borne_out = move.sign > 0 or shift.noticed > shift.begin  # one fast run ends no regression
+                if (
+                    move.sign * shift.size > 0
+                    and is_borne_out
+                    and shift.noticed >= panel.traces[case].first_runs
+                ):
                     self._add(case, shift)
                     taken = True
         return taken and (panel.is_pooled or bool(returns))

@@ -13,7 +13,7 @@ from stepwatch.model.steps import Floats
 
 SHORTEST = 3
 """Fewer rows than this are stray nights and not a level, unless they are the last."""
-EVIDENCE = 4.6
+EVIDENCE = 5.0
 """Standard errors between two levels. Any row could have been chosen, so it takes more than the usual two."""
 LEAST_SDS = 1.2
 _SLACK = 0.8

@@ -12,11 +12,11 @@ from stepwatch.model.steps import Floats
 
 FAR, LARGE, SMALL, SLIGHT = 0.14, 0.06, 0.025, 0.015
 """How far from their level runs must all lie: one run; two; three or more; and two nights that agree."""
-FAR_SDS, PLAIN_SDS = 12.0, 4.0
+FAR_SDS, PLAIN_SDS = 13.0, 4.0
 """And by how many standard deviations: one run, and more."""
 STILL_SDS = 30.0
 """In a series so still, such as peak memory, one run need only be a large change."""
-BEYOND_STRAYS, BEYOND_MODES = 3.0, 1.25
+BEYOND_STRAYS, BEYOND_MODES = 4.0, 1.25
 """One run must lie so many times further out than any stray before it, and two runs than its second largest."""
 AGREE_SDS = 2.5
 OF_A_HOST = 0.035

@@ -111,7 +111,7 @@ def _splits(window: Window, scatter: Scatter) -> _Splits:
         scatter.dof * np.log1p(t**2 / scatter.dof)
     )  # from Student's t to the normal scale
     z[(before < np.maximum(LEAST_VALUES, after / LONGEST_WAIT)) | ~known | ~known[-1]] = np.nan
-    z[(after == 1) & (z < 0)] = 0  # one fast night ends no regression
+    z[(after == 1) & (z < 0)] = 0  # a fall needs a second night
     return _Splits(z, difference(window.residuals, window.older), after)
 
 
