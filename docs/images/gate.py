@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from stepwatch.analysis.changes.follow import follow
 
-from stepwatch.analysis.changes.panel import Trace
+from stepwatch.analysis.changes.find import find
+from stepwatch.analysis.changes.traces import Trace
+from stepwatch.analysis.gate.rises import rises_in
 
 NIGHTS, CASES, HIT, BEGIN, REVERT = 50, 8, 5, 34, 43
 OFFSETS = np.array([-0.016, 0.0, 0.018])
@@ -42,10 +43,10 @@ def main():
     costs[15, 0] += 0.04
     times = np.arange(NIGHTS) * 86400.0
     traces = [Trace(times, costs[:, i], 0.005, 0.015, hosts=[*map(str, hosts[:, i])]) for i in range(CASES)]
-    [found] = follow([traces])
+    found = find(traces)
     learned = np.array([found.offsets[str(host)] for host in range(len(OFFSETS))])
-    episodes = [episode for series in found.series for episode in series.episodes]
-    opened, closed = min(e.rise.noticed for e in episodes), max(e.fall.noticed for e in episodes)
+    rises = [rise for series in found.series for rise in rises_in(series, 0.005)]
+    opened, closed = min(rise.shift.noticed for rise in rises), max(rise.closed for rise in rises)
     width = x(closed) - x(opened)
     parts = [
         '<rect width="780" height="450" fill="white"/>',
@@ -58,7 +59,7 @@ def main():
             hosts,
         ),
         text(x(15) + 8, y(0.04, 240) - 6, "a stray run: no alarm"),
-        text(x(opened) - 3, 270, f"incident: {len(episodes)} cases"),
+        text(x(opened) - 3, 270, f"incident: {len(rises)} cases"),
         *(text(x(night), 420, night, 'text-anchor="middle"') for night in range(0, NIGHTS, 10)),
         text(x(NIGHTS / 2), 438, "night", 'text-anchor="middle"'),
     ]

@@ -113,7 +113,7 @@ def test_of_several_suspects_a_commit_is_searched_further(cli):
     git("repo", "checkout", "-q", commits[0])
     history(cli, "repo")
     git("repo", "checkout", "-q", "main")
-    cli("run", "repo", "--set", "size=2")
+    cli("run", "repo", "--set", "size=2", "--record")
     assert cli.json("bisect", "repo")["bisection"]["causes"][0]["after"] == commits[2]
 
 

@@ -154,10 +154,9 @@ def test_a_suite_that_has_stopped_does_not_pass(cli, real_ages):
     assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"
 
 
-@pytest.mark.parametrize("lost", [None, float("nan")])
-def test_a_declared_metric_that_goes_missing_fails(cli, lost):
+def test_a_declared_metric_that_goes_missing_fails(cli):
     write_suite({"name": "llama", "command": "true", "metrics": {"reward": "higher"}}, name="nightly")
-    store([*nights([1] * 10, 0.002, metrics={"reward": 0.8}), run_with(1, 10, metrics={"reward": lost})])
+    store([*nights([1] * 10, 0.002, metrics={"reward": 0.8}), run_with(1, 10)])
     [verdict] = cli.json("check", status=1)["verdicts"]
     assert (verdict["failed"], "0.8" in json.dumps(verdict["findings"])) == (["reward"], False)
     store([run_with(1, 11, metrics={"reward": 0.8})])

@@ -14,7 +14,7 @@ from stepwatch.analysis.changes.pooled import moves_in, returns_in
 from stepwatch.analysis.changes.spells import Spells
 from stepwatch.analysis.changes.traces import Found, Levels, Shift, Spike, Trace
 from stepwatch.analysis.stats.levels import CLIP
-from stepwatch.model.steps import Ints
+from stepwatch.model.steps import Floats, Ints
 
 _AT_ONCE = 1000
 """Series that advance together: few enough for the processor's cache."""
@@ -102,13 +102,10 @@ class _Search:
             for case in move.cases.tolist():
                 own = slice(panel.level_begins[case], runs[panel.case[runs] == case][-1] + 1)
                 first, sd = int(own.start - panel.firsts[case]), float(self._fit.scatter.sd[case])
-                shift = placed(self._fit.adjusted(own), panel.night[own], first, start, sd)
-                is_borne_out = move.sign > 0 or shift.noticed > shift.begin  # one fast run ends no regression
-                if (
-                    move.sign * shift.size > 0
-                    and is_borne_out
-                    and shift.noticed >= panel.traces[case].first_runs
-                ):
+                costs = self._fit.adjusted(own)
+                shift = placed(costs, panel.night[own], first, start, sd)
+                is_due = shift.noticed >= panel.traces[case].first_runs
+                if is_due and move.sign * shift.size > 0 and _is_borne_out(shift, costs):
                     self._add(case, shift)
                     taken = True
         return taken and (panel.is_pooled or bool(returns))
@@ -131,3 +128,9 @@ class _Search:
         sd, dof, correlation = self._fit.last_noise[:, case].tolist()
         costs, nights = self._fit.adjusted(own), self._panel.night[own]
         return Levels(self._shifts[case], self._spikes[case], costs, nights, sd, dof, correlation)
+
+
+def _is_borne_out(shift: Shift, costs: Floats) -> bool:
+    """One fast run ends no regression: a fall needs two runs that are nearer its level than the one before."""
+    since = costs[shift.begin - shift.noticed - 1 :]
+    return shift.size > 0 or int((since < shift.before + shift.size / 2).sum()) > 1

@@ -62,7 +62,7 @@ def rises_in(
     for place, shift in enumerate(shifts):
         end = shifts[place + 1].begin if place + 1 < len(shifts) else len(levels.costs)
         if shift.size > 0:
-            owed = _owed_before(levels, place, owed) + shift.size
+            owed = _owed_before(levels, place, owed, rises) + shift.size
             if shift in told or owed > max(least, LEAST_SDS * shift.sd):
                 if standing and shift not in told and _is_more_of(standing[-1], shift, levels, causes):
                     standing[-1].further.append(shift)
@@ -83,10 +83,11 @@ def _is_small(shift: Shift) -> bool:
     return abs(shift.size) < max(SMALL, _SMALL_SDS * shift.sd)
 
 
-def _owed_before(levels: Levels, place: int, owed: float) -> float:
+def _owed_before(levels: Levels, place: int, owed: float, rises: Sequence[Rise]) -> float:
     """Rises that are too small to matter add up, and the end of a mere dip is no rise."""
     last, rise = levels.shifts[place - 1], levels.shifts[place]
-    if place and last.size < 0 and rise.begin - last.begin < LEAST_RUNS and rise.size < FAR:
+    is_brief = place and last.size < 0 and rise.begin - last.begin < LEAST_RUNS and rise.size < FAR
+    if is_brief and not any(each.end == last.begin for each in rises):
         return last.size
     return owed if owed > 0 or _nights(levels, last, rise) < DIP_NIGHTS else 0.0
 
