@@ -162,7 +162,7 @@ def _strongest(splits: _Splits, scatter: Scatter) -> Move | None:
 
 
 def _spare_evidence(ranked: Floats, shared: float) -> Floats:
-    """By start, for a change in the first one, two and more cases. What the rest did tells what the nights were like."""
+    """By start, for a change in the first one, two and more cases. The rest tell what the nights were like."""
     cases, chosen = np.isfinite(ranked).sum(axis=1, keepdims=True), np.arange(1, ranked.shape[1] + 1)
     pull = shared / (1 - shared + cases * shared)
     excess = np.cumsum(ranked, axis=1) - chosen * pull * np.nansum(ranked, axis=1, keepdims=True)
