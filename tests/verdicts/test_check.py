@@ -15,6 +15,7 @@ from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context, Diagnosis
 from stepwatch.model.series import series_key
+from stepwatch.model.steps import Steps
 from tests.builders import FACTS, FIRST_NIGHT
 from tests.store import servers
 from tests.verdicts.nights import nights, run_with, store
@@ -220,13 +221,26 @@ def test_the_smallest_change_of_interest(gate):
     assert gate(args=["--min-change", "5%"])["verdict"] == "unchanged"
 
 
-@pytest.mark.parametrize("old", [{"rule": "mean-of-last-10"}, {"step_time": None}])
-def test_old_results_join_and_their_seam_is_no_regression(gate, old):
-    store(nights([0.8] * 30, suite=None, trainer=None, facts={}, **old))
-    assert gate(run_with(1.0, 30))["codes"] == ["rule-seam"]
-    verdict = gate(*nights([1.0] * 2, first=31))
+OLD_TOOLS = [{"rule": "mean-of-last-10"}, {"step_time": None}]
+
+
+@pytest.mark.parametrize("old", OLD_TOOLS)
+@pytest.mark.parametrize("figure", [3.6, 0.92], ids=["with compilation", "with a falsely fast step"])
+def test_old_results_join_and_what_their_rule_accounts_for_is_no_regression(gate, old, figure):
+    steps = Steps.of(range(11), [30.0, 0.01, *[1.0] * 9])
+    first, *later = (replace(run, steps=steps) for run in [run_with(1.0, 30), *nights([1.0] * 2, first=31)])
+    store(nights([figure] * 30, suite=None, trainer=None, facts={}, **old))
+    assert gate(first)["codes"] == ["rule-seam"]
+    verdict = gate(*later)
     assert (verdict["verdict"], verdict["before"]["runs"]) == ("unchanged", 32)
     assert gate(*nights([1.1] * 12, first=33))["verdict"] == "regressed"
+
+
+@pytest.mark.parametrize("old", OLD_TOOLS)
+def test_a_slowdown_on_the_night_of_a_switch_of_tools_is_seen(gate, old):
+    store(nights([1.0] * 30, suite=None, trainer=None, facts={}, **old))
+    verdict = gate(*nights([1.1] * 2, first=30))
+    assert (verdict["verdict"], verdict["change"]) == ("regressed", pytest.approx(0.1, abs=0.02))
 
 
 def test_results_with_only_a_rate_are_judged_by_it(gate):

@@ -10,17 +10,17 @@ import numpy as np
 from stepwatch.analysis.changes.find import find_each
 from stepwatch.analysis.changes.fit import ASSUMED_SHARE
 from stepwatch.analysis.changes.traces import Levels, Trace
-from stepwatch.analysis.gate.subjects import Subject
+from stepwatch.analysis.gate.seams import seams_in, spliced
+from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.stats.estimates import last_digit
 from stepwatch.analysis.stats.levels import level_of
 from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.scales import Scale, spread_of_moves
 from stepwatch.analysis.verdicts.checks import Check, other_checks, speed_checks
-from stepwatch.model.history import History, measurers
+from stepwatch.model.history import History
 from stepwatch.model.metrics import STEP_TIME, metrics_with
 from stepwatch.model.steps import Floats, Ints, Mask
 
-_SEAM_RUNS = 10
 _FIRST_RUNS = 7
 _STEADY_RUNS = 3
 _SD_OF_DIGIT, _SD_OF_COUNT = 0.2, 0.6
@@ -66,19 +66,19 @@ def each_by_itself(curves: Sequence[Curve]) -> dict[Curve, Curve]:
     return {curve: replace(curve, levels=levels) for curve, levels in zip(curves, found, strict=True)}
 
 
-def curves_of(subject: Subject) -> Iterator[Curve]:
+def curves_of(subject: Subject, archive: Archive) -> Iterator[Curve]:
     """Speed first. A check that no good run has a figure for has no curve."""
     good, policy = subject.history.good(), subject.policy
     metrics = metrics_with(policy.metrics, good.metrics)
-    speed = _curve(subject, speed_checks(metrics, policy, good), good)
+    speed = _curve(subject, speed_checks(metrics, policy, good), good, archive)
     if speed:
         yield speed
     for check in other_checks(metrics, policy, speed.check if speed else None):
-        if check.metric.name in good.metrics and (curve := _curve(subject, [check], good)):
+        if check.metric.name in good.metrics and (curve := _curve(subject, [check], good, archive)):
             yield curve
 
 
-def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve | None:
+def _curve(subject: Subject, choices: Sequence[Check], good: History, archive: Archive) -> Curve | None:
     """Each run goes by the first of some checks that it has a figure for."""
     values, choice = np.full(len(good), np.nan), np.zeros(len(good), np.int64)
     for number, check in enumerate(choices):
@@ -95,11 +95,10 @@ def _curve(subject: Subject, choices: Sequence[Check], good: History) -> Curve |
     first_runs = _runs_to_learn(values, check.noise) if check.is_own else 0
     scale = Scale.of_first(values, first_runs, higher) if check.is_own else check.scale(values)
     signs = np.array([1 if each.metric.better == check.metric.better else -1 for each in choices])
-    costs, rules = scale.costs(values) * signs[choice], measurers(runs["rule"])
-    seams = np.flatnonzero((rules[1:] != rules[:-1]) | (choice[1:] != choice[:-1])) + 1
+    costs, seams = scale.costs(values) * signs[choice], seams_in(runs, choice)
     costs, reruns = _with_reruns(costs, runs, subject.line.reruns.good(), check, scale)
     if len(seams):
-        costs = _spliced(costs, [f"{rule} {number}" for rule, number in zip(rules, choice, strict=True)])
+        costs = spliced(costs, runs, choices, choice, archive)
     first = slice(_FIRST_RUNS)
     typical = median(values[first].tolist())
     least = scale.least(median(costs[first].tolist()), check.min_change)
@@ -151,17 +150,6 @@ def _with_reruns(
         if abs(rerun - usual) < abs(costs[row] - usual):
             costs[row] = rerun
     return costs, counts
-
-
-def _spliced(costs: Floats, rules: list[str]) -> Floats:
-    """Move the costs of each rule so that its last ones meet the first ones of the next."""
-    costs, names = costs.copy(), np.array(rules)
-    for newer, older in pairwise(dict.fromkeys(reversed(rules))):
-        old, new = costs[names == older][-_SEAM_RUNS:], costs[names == newer][:_SEAM_RUNS]
-        # Later runs sharpen the first ones' level only where they agree with it, so a regression stays one.
-        spread = max(float(np.median(np.abs(np.diff(old)))), 1e-3) if len(old) > 1 else np.inf
-        costs[names == older] += new[np.abs(new - new[:2].min()) <= 3 * spread].mean() - np.median(old)
-    return costs
 
 
 def levels_of(curve: Curve) -> list[tuple[int, int, float]]:

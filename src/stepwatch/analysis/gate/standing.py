@@ -156,7 +156,7 @@ def _explained(curve: Curve, finding: Finding, is_odd: bool) -> Iterator[Note]:
     assert finding.before and finding.after
     runs = len(curve.runs)
     moved = f"{curve.check.moved(finding.before.value, finding.after.value)} in the newest run"
-    if runs - 1 in curve.seams:
+    if runs - 1 in curve.seams and not is_odd:
         rule = curve.runs["rule"][-1]
         yield Note("rule-seam", f"the first run measured by the rule {rule}; the next is judged against it")
     elif runs < LEARNING:

@@ -90,7 +90,8 @@ class Gate:
     def judge(self, scopes: Sequence[Scope]) -> list[JudgedSuite]:
         """A branch must come after the one that it was cut from."""
         suites = [
-            JudgedSuite(scope, {each: list(curves_of(each)) for each in scope.subjects}) for scope in scopes
+            JudgedSuite(scope, {each: list(curves_of(each, self._archive)) for each in scope.subjects})
+            for scope in scopes
         ]
         for suite, machines in zip(suites, find_levels(suites), strict=True):
             link(suite.subjects)

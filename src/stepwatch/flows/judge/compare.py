@@ -14,6 +14,7 @@ from stepwatch.analysis.stats.estimates import LEVEL, Noise
 from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.analysis.verdicts.pairing import Pair, pair_up
 from stepwatch.errors import UserError
+from stepwatch.flows.judge.archive import StoreArchive
 from stepwatch.flows.judge.profiles import explained
 from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
@@ -204,7 +205,7 @@ def _history_noises(
         if len(histories) == 1 and (branch := newest_branch(histories[0], proposals=False)):
             valid = histories[0].without(aside)
             if line := line_of(valid, *branch):
-                found = curves_of(Subject(line, run, policies.of_log(run)))
+                found = curves_of(Subject(line, run, policies.of_log(run)), StoreArchive(store))
                 curves += [(i, curve) for curve in found if len(curve.runs) >= LEARNING]
     noises: list[dict[str, Noise]] = [{} for _ in runs]
     followed = each_by_itself([curve for _, curve in curves])
