@@ -80,15 +80,15 @@ def _correlation(measured: Floats, worth: Floats, pooled: bool) -> Floats:
 
 def _drawn_together(log_sd: Floats, dof: Floats, assumed: Floats, pooled: bool) -> tuple[Floats, Floats]:
     """Each case's noise is drawn towards its suite's, the more so the more alike the cases are (empirical Bayes)."""
-    prior, worth = assumed, ASSUMED_WORTH
+    prior, prior_dof = assumed, ASSUMED_WORTH
     if pooled and dof.any():
         apart = log_sd - assumed
         centre = float(apart @ dof) / (dof.sum() + ASSUMED_WORTH)
         cases = int((dof > 0).sum())
         between = (float((apart - centre) ** 2 @ dof) - cases / 2) / dof.sum()
         prior = assumed + centre
-        worth = ASSUMED_WORTH + min(0.5 / max(between, ALIKE**2), float(dof.sum() - dof.max()))
-    worth = worth / (1 + ((log_sd - prior) / UNLIKE) ** 2 * (dof > 1))
+        prior_dof += min(0.5 / max(between, ALIKE**2), float(dof.sum() - dof.max()))
+    worth = prior_dof / (1 + ((log_sd - prior) / UNLIKE) ** 2 * (dof > 1))
     return (log_sd * dof + prior * worth) / (dof + worth), dof + worth
 
 

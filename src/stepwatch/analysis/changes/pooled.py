@@ -69,13 +69,13 @@ class _Splits:
 def returns_in(window: Window, scatter: Scatter) -> list[Move]:
     """The cases that are back at the level before their last rise."""
     found = []
-    for case in np.flatnonzero(window.residuals[-1] < window.risen_from / 2 + scatter.sd):
+    for case in np.flatnonzero(window.residuals[-1] < window.risen_from / 2 + scatter.sd).tolist():
         rows = np.flatnonzero(np.isfinite(window.residuals[:, case]))
         values, before, sd = window.residuals[rows, case], window.risen_from[case], scatter.sd[case]
         for nights in range(2, min(len(values), _RETURN_NIGHTS + 1)):
             raised, recent = level_of(values[:-nights], sd), values[-nights:]
             if recent.max() < (raised + before) / 2 and _evidence(recent, raised, before, sd) > RETURN:
-                found.append(Move(int(rows[-nights]), -1, case[None]))
+                found.append(Move(int(rows[-nights]), -1, np.array([case])))
                 break
     return found
 
@@ -128,9 +128,9 @@ def _clipped(scores: Floats, shared: float) -> Floats:
 
 def _each_alone(splits: _Splits) -> Iterator[Move]:
     evidence = np.where(splits.nights >= LEAST_VALUES, np.nan_to_num(splits.z) ** 2 / 2, 0)
-    for case in np.flatnonzero(evidence.max(axis=0) > ALONE):
+    for case in np.flatnonzero(evidence.max(axis=0) > ALONE).tolist():
         start = int(evidence[:, case].argmax())
-        yield Move(start, int(np.sign(splits.z[start, case])), case[None])
+        yield Move(start, int(np.sign(splits.z[start, case])), np.array([case]))
 
 
 def _joining(splits: _Splits, window: Window, scatter: Scatter) -> Iterator[Move]:
@@ -138,7 +138,7 @@ def _joining(splits: _Splits, window: Window, scatter: Scatter) -> Iterator[Move
     for start in np.flatnonzero(window.company).tolist():
         share, sign = splits.size[start] / window.company[start], int(np.sign(window.company[start]))
         alike = np.flatnonzero((sign * splits.z[start] > 0) & (share > OWN_SHARE) & (share < 1 / OWN_SHARE))
-        if cases := [case for case in alike if _agrees(start, case, window, scatter)]:
+        if cases := [case for case in alike.tolist() if _agrees(start, case, window, scatter)]:
             yield Move(start, sign, np.array(cases))
 
 
