@@ -6,17 +6,18 @@ from collections import Counter
 
 import click
 
+from stepwatch.cli import TASKS
 from stepwatch.suite.schema import json_schema
-from tests.manual.pages import COMMANDS, SUITE_KEYS, commands, help_examples
+from tests.manual.pages import COMMANDS, SUITE_KEYS, commands
 
 MARK = "<!-- `make docs` writes the rest of this page from the code. -->"
-SHARED_FROM = 4
+SHARED_FROM = 2
 """An option of so many commands is described once."""
 PLACES = {
     "Suite": ("The top level", None),
     "Benchmark": ("A benchmark", "Defaults"),
     "Defaults": ("A benchmark or `defaults`", "Tunable"),
-    "Tunable": ("A benchmark, `defaults`, an accelerator, `several_nodes` or a target", None),
+    "Tunable": ("Common keys", None),
     "OnAccelerator": ("An entry of `accelerators`", "Tunable"),
     "Matrix": ("`matrix`", None),
     "OwnMetric": ("An entry of `metrics`", None),
@@ -56,6 +57,7 @@ def _link(heading):
 def _options(command):
     """Each option's flag with its value, and its help. Click's own layout differs between its releases."""
     options = [param for param in command.params if isinstance(param, click.Option) and not param.hidden]
+    options = [each for each in options if each.name != "as_json"]  # every command has it
     return [(f"{max(each.opts, key=len)} {_value(each)}".strip(), each.help) for each in options]
 
 
@@ -79,19 +81,18 @@ def _commands():
     uses = Counter(option for command in named.values() for option in _options(command))
     shared = sorted(option for option, count in uses.items() if count >= SHARED_FROM)
     yield "## Commands"
-    top = [(_link(name), each.get_short_help_str(200)) for name, each in named.items() if " " not in name]
-    yield _table(["Command", "Does"], top)
+    yield "\n".join(f"- {task}: {', '.join(map(_link, names))}" for task, names in TASKS.items())
     yield "## Shared options"
     yield _option_table(shared)
     for name, command in named.items():
         yield f"{'#' * (1 + len(name.split()))} {name}"
-        yield f"    stepwatch {name} {' '.join(command.collect_usage_pieces(click.Context(command)))}"
+        _options_piece, *arguments = command.collect_usage_pieces(click.Context(command))
+        yield " ".join(["    stepwatch", name, *arguments])
         yield re.split(r"\s*\x08?\s*Examples?:", inspect.cleandoc(command.help))[0].replace("\b\n", "")
-        yield f"For example: `{help_examples(command)[0][0][0]}`"
         if own := [option for option in _options(command) if option not in shared]:
             yield _option_table(own)
         if flags := [option[0].split()[0] for option in _options(command) if option in shared]:
-            yield f"{_link('Shared options')}: {', '.join(f'`{flag}`' for flag in flags)}."
+            yield f"[Shared](#shared-options): {', '.join(f'`{flag}`' for flag in flags)}."
 
 
 def _suite_keys():
@@ -101,19 +102,17 @@ def _suite_keys():
     for name, (place, base) in PLACES.items():
         model, inherited = models[name], models[base]["properties"] if base else {}
         yield f"## {place}"
-        yield model["description"]
+        if re.search(r"`|\. ", model["description"]):  # or it only repeats the heading
+            yield model["description"]
         if base:
-            yield f"It also takes the keys under {_link(PLACES[base][0])}."
+            yield f"See also {_link(PLACES[base][0])}."
+        required = model.get("required", ())
         rows = [
-            (
-                f"`{key}`",
-                _meaning(key, field),
-                "required" if key in model.get("required", ()) else _default(field),
-            )
+            (f"`{key}`", f"{_meaning(key, field)} {'Required.' if key in required else _default(field)}")
             for key, field in model["properties"].items()
             if key not in inherited
         ]
-        yield _table(["Key", "Meaning", "Default"], rows)
+        yield _table(["Key", "Meaning"], rows)
 
 
 def _meaning(key, field):
@@ -127,8 +126,8 @@ def _meaning(key, field):
 def _default(field):
     default = field.get("default")
     if isinstance(default, bool):
-        return f"`{str(default).lower()}`"
-    return f"`{default}`" if isinstance(default, int | str) and default != "" else ""
+        return f"By default `{str(default).lower()}`."
+    return f"By default `{default}`." if isinstance(default, int | str) and default != "" else ""
 
 
 if __name__ == "__main__":
