@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 README, DOCS = ROOT / "README.md", sorted((ROOT / "docs").rglob("*.md"))
 INDEX = ROOT / "docs/README.md"
 EXTENDING, TUTORIAL = ROOT / "docs/reference/extending.md", ROOT / "docs/guide/tutorial.md"
+PYTORCH = ROOT / "docs/guide/pytorch.md"
 COMMANDS, SUITE_KEYS = ROOT / "docs/reference/commands.md", ROOT / "docs/reference/suite-keys.md"
 
 

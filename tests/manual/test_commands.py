@@ -23,6 +23,7 @@ from tests.manual import project
 from tests.manual.pages import (
     DOCS,
     EXTENDING,
+    PYTORCH,
     README,
     ROOT,
     TUTORIAL,
@@ -67,7 +68,7 @@ def examples():
         f"{page.name}-{number}": steps_of(block)
         for page in (README, *DOCS)
         for number, block in enumerate(
-            blocks(page, "sh|console") if page not in (EXTENDING, TUTORIAL) else (), 1
+            blocks(page, "sh|console") if page not in (EXTENDING, PYTORCH, TUTORIAL) else (), 1
         )
     }
     for words, command in commands():
@@ -206,22 +207,40 @@ def test_an_example_runs(name, place, cli, monkeypatch, request):
         assert shown is None or steady(printed) == steady(shown), printed
 
 
-@pytest.mark.usefixtures("long_tests")
-def test_the_tutorial_can_be_followed(cli, monkeypatch):
-    """Its steps build on each other. The first block installs stepwatch, which `.ci/installs` tries."""
-    _, *others = blocks(TUTORIAL, "sh|console")
+def follow(page_blocks, cli, monkeypatch):
+    """Run blocks that build on each other, in a clone's place. Returns all that they print."""
     shutil.copytree(ROOT / "examples", "stepwatch/examples")
     monkeypatch.chdir("stepwatch")
     monkeypatch.delenv("STEPWATCH_HOME")
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "you")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "you@example.com")
-    for line, shown in (step for block in others for step in steps_of(block)):
+    output = ""
+    for line, shown in (step for block in page_blocks for step in steps_of(block)):
         if line.startswith("cd "):
             monkeypatch.chdir(line.removeprefix("cd "))
             continue
-        printed = run(line, int(" regressed" in (shown or "")), cli, monkeypatch)
+        regresses = " regressed" in (shown or "") or line.startswith("stepwatch compare")
+        printed = run(line, int(regresses), cli, monkeypatch)
         assert shown is None or steady(printed) == steady(shown), printed
+        output += printed
+    return output
+
+
+@pytest.mark.usefixtures("long_tests")
+def test_the_tutorial_can_be_followed(cli, monkeypatch):
+    """The first block installs stepwatch, which `.ci/installs` tries."""
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "you")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "you@example.com")
+    follow(blocks(TUTORIAL, "sh|console")[1:], cli, monkeypatch)
+
+
+def test_the_pytorch_page_can_be_followed(cli, monkeypatch):
+    """With real PyTorch, so the page's excerpts hold but for their figures, ids and hosts."""
+    torch = Path(installed("STEPWATCH_TEST_TORCH")).parent
+    monkeypatch.setenv("PATH", f"{torch}:{os.environ['PATH']}")
+    output = follow(blocks(PYTORCH, "sh|console"), cli, monkeypatch)
+    for excerpt in blocks(PYTORCH, "text"):
+        words = (r"\S+" if re.search(r"\d|^vm$", word) else re.escape(word) for word in excerpt.split())
+        assert re.search(r"\s+".join(words), output), output
 
 
 def test_the_exceptions_are_all_still_shown():
