@@ -7,16 +7,19 @@ import numpy as np
 
 from stepwatch.analysis.run.summary import settle
 from stepwatch.analysis.stats.estimates import Noise
-from stepwatch.analysis.stats.nights import NIGHT_GAP
+from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.verdicts.checks import MEAN_STEP_TIME, Check
 from stepwatch.model.policy import SPEED, Policy
 from stepwatch.model.run import Run, RunInfo
-from stepwatch.model.steps import Floats
+from stepwatch.model.steps import Floats, Ints, Mask
 
 _HOUR = 3600
 _STRETCHES, _STRETCH_STEPS = 4, 3
 """Runs are held against each other in so many stretches, each of at least so many steps."""
 _LIKE_LENGTHS = 1.25
+_STALL = 0.5
+"""A step that takes so much longer than the usual one has stalled."""
+_FEW_GAPS = 40
 
 
 def assumed_noise(check: Check, a: Sequence[RunInfo], b: Sequence[RunInfo], policy: Policy) -> Noise:
@@ -29,11 +32,20 @@ def assumed_noise(check: Check, a: Sequence[RunInfo], b: Sequence[RunInfo], poli
         stated = policy.repeat_noise
     if check.name != SPEED and not check.watch.over_median:
         return Noise(stated, math.inf, "assumed")
-    by_total = check.metric.name == MEAN_STEP_TIME
-    unsteadiness = _unsteadiness(runs, by_total)
-    between = stated + 2 * max(0, unsteadiness - stated)
-    within = unsteadiness / math.sqrt(_STRETCHES) if by_total else _median_error(runs)
-    return Noise(math.hypot(between, within), math.inf, "assumed")
+    by_total, steps = check.metric.name == MEAN_STEP_TIME, [_settled_seconds(run) for run in runs]
+
+    def sd_of(steps: Sequence[Floats]) -> float:
+        unsteadiness = _unsteadiness(steps, by_total)
+        between = stated + 2 * max(0, unsteadiness - stated)
+        within = unsteadiness / math.sqrt(_STRETCHES) if by_total else _median_error(runs)
+        return math.hypot(between, within)
+
+    # Stretches also disagree because one has a stall more than another, which says little of whole runs.
+    stalls = [_stalls_in(seconds) for seconds in steps]
+    calm = [seconds[~stalled] for seconds, stalled in zip(steps, stalls, strict=True)]
+    warmups = [len(run.summary.warmup) for run in runs]
+    of_stalls = math.hypot(*map(_stall_error, steps, stalls, warmups)) / math.sqrt(len(runs))
+    return Noise(min(sd_of(steps), math.hypot(sd_of(calm), of_stalls)), math.inf, "assumed")
 
 
 def sat_apart(a: Sequence[RunInfo], b: Sequence[RunInfo]) -> bool:
@@ -41,13 +53,52 @@ def sat_apart(a: Sequence[RunInfo], b: Sequence[RunInfo]) -> bool:
 
     Their agreement then says nothing of how far two nights or two hosts differ.
     """
-    if max(len(a), len(b)) < 2 or any(
-        _span(side) > NIGHT_GAP or len(_host_lists(side)) > 1 for side in (a, b)
-    ):
+    if max(len(a), len(b)) < 2 or any(nights_in(side) > 1 or len(_host_lists(side)) > 1 for side in (a, b)):
         return False
-    gap = min(abs((old.time - new.time).total_seconds()) for old in (a[0], a[-1]) for new in (b[0], b[-1]))
     old, new = _hosts(a), _hosts(b)
-    return gap > NIGHT_GAP or (old is not None and new is not None and old != new)
+    return nights_in([*a, *b]) > 1 or (old is not None and new is not None and old != new)
+
+
+def nights_in(runs: Sequence[RunInfo]) -> int:
+    """On how many nights some runs of one case were made."""
+    return int(nights_of([np.sort([run.time.timestamp() for run in runs])])[0][-1]) + 1 if runs else 0
+
+
+def _stalls_in(seconds: Floats) -> Mask:
+    """The steps that are far too long, and of one order with the longest."""
+    if not len(seconds):
+        return np.zeros(0, bool)
+    usual = np.quantile(seconds, 0.25)
+    return np.asarray(seconds - usual > max(_STALL * usual, (seconds.max() - usual) / 3))
+
+
+def _stall_error(seconds: Floats, stalled: Mask, warmup: int) -> float:
+    """By what share a run's total time varies through the number of its stalls.
+
+    That number has the variance of a renewal process: as large as itself where stalls come at random, and none where
+    they keep a rhythm, but for the half stall that depends on where the run ends.
+    """
+    begins = np.flatnonzero(stalled & ~np.append(False, stalled[:-1]))
+    if not len(begins):
+        return 0.0
+    one = (seconds[stalled] - np.quantile(seconds, 0.25)).sum() / len(begins)
+    variance = len(begins) * _irregularity(begins + warmup, len(seconds) + warmup) + 0.25
+    return float(one / seconds.sum()) * math.sqrt(variance)
+
+
+def _irregularity(begins: Ints, length: int) -> float:
+    """0 for stalls that keep a rhythm from one end of a run to the other, and 1 unless they show that they do.
+
+    Two stalls show it only if the first came as long after the start as the second after the first.
+    """
+    if len(begins) < 2:
+        return 1.0
+    gaps, ends = np.diff(begins), np.array([begins[0], length - 1 - begins[-1]])
+    longer = ends[ends > gaps.mean()]
+    gaps = np.concatenate([gaps, longer, ends[:1] if len(gaps) == 1 else []])
+    # Few gaps are often alike by chance. This is near the upper end of a 90% interval for their variance.
+    by_chance = 1 + _FEW_GAPS / (len(gaps) - 1) ** 2
+    return min(float(gaps.var(ddof=1) / gaps.mean() ** 2) * by_chance, 1.0)
 
 
 def _host_lists(runs: Sequence[RunInfo]) -> set[str | None]:
@@ -65,9 +116,9 @@ def _span(runs: Sequence[RunInfo]) -> float:
     return max(times) - min(times)
 
 
-def _unsteadiness(runs: Sequence[RunInfo], by_total: bool) -> float:
+def _unsteadiness(steps: Sequence[Floats], by_total: bool) -> float:
     """The most that a run's stretches vary. A schedule that runs of one length share is not noise."""
-    steps = [seconds for seconds in map(_settled_seconds, runs) if len(seconds) >= 2 * _STRETCH_STEPS]
+    steps = [seconds for seconds in steps if len(seconds) >= 2 * _STRETCH_STEPS]
     lengths = [len(seconds) for seconds in steps]
     if len(steps) > 1 and max(lengths) <= _LIKE_LENGTHS * min(lengths):
         first, *others = (_shape(seconds, min(lengths), by_total) for seconds in steps)
