@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stepwatch.analysis.stats.estimates import LEVEL, Noise, estimate, repeats_to_settle, sequential
+from stepwatch.analysis.stats.estimates import LEVEL, Noise, estimate, from_pairs, repeats_to_settle
 from stepwatch.analysis.stats.student import critical
 
 TRIALS = 2000
@@ -60,6 +60,10 @@ def stop(a, b, judge):
     """The first settled verdict of an experiment that looks after every pair."""
     kinds = (judge(a[:n], b[:n]).kind(0.005) for n in range(2, len(a) + 1))
     return next((kind for kind in kinds if kind != "inconclusive"), "inconclusive")
+
+
+def sequential(a, b):
+    return from_pairs(np.log(a), np.log(b))
 
 
 def experiments(change, trials=300, pairs=20):

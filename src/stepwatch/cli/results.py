@@ -105,5 +105,5 @@ def finish_comparison(verdicts: Sequence[Verdict], as_json: bool, interrupted: b
     finish_verdicts(verdicts, as_json, ("A", "B"))
     if interrupted:
         sys.exit(Exit.INTERRUPTED)
-    if any(note.code == "no-good-run" for verdict in verdicts for note in verdict.reasons):
+    if any(verdict.went_wrong for verdict in verdicts):
         sys.exit(Exit.RUN_FAILED)

@@ -25,6 +25,14 @@ class Suspect:
     """For commits: the web page that compares the two."""
 
 
+class Routine(Note):
+    """A reason that the figures beside it already show, so that reports for people leave it out."""
+
+
+class Lasting(Note):
+    """A reason for an inconclusive finding that no further run removes."""
+
+
 @dataclass(frozen=True)
 class Stale(Note):
     """The warning that a whole suite has stopped, so that its verdicts are old."""
@@ -103,6 +111,13 @@ class Verdict:
     muted: bool = False
     findings: tuple[Finding, ...] = ()
     """What each check found, worst first. The lesser checks are here only where they got worse."""
+    accepted: tuple[str, ...] = ()
+    """The checks in which its newest run is as bad as someone has accepted."""
+
+    @property
+    def went_wrong(self) -> bool:
+        """Whether the run that was to be judged failed, or all runs of a side."""
+        return any(finding.check == "outcome" for finding in self.findings)
 
 
 def verdict_of(name: str, findings: Sequence[Finding], notes: Iterable[Note] = ()) -> Verdict:

@@ -26,7 +26,7 @@ from stepwatch.model.policy import LEARNING, SPEED
 from stepwatch.model.run import NOT_ITS_FAULT, Note
 from stepwatch.model.steps import Floats
 from stepwatch.model.times import day
-from stepwatch.model.verdict import Finding, Side
+from stepwatch.model.verdict import Finding, Routine, Side
 from stepwatch.text import count
 
 LEVEL = 0.01
@@ -175,5 +175,5 @@ def _reasons(curve: Curve, finding: Finding, noise: Noise, sign: bool) -> list[N
     elif finding.kind == "inconclusive":
         note = Note("first-sign", f"{moved}: a first sign, which another run would settle")
     else:
-        note = Note("within-noise", f"{curve.check.title} is within the series' noise of {noise.sd:.2%}")
+        note = Routine("within-noise", f"{curve.check.title} is within the series' noise of {noise.sd:.2%}")
     return [note] if noise.source == "history" else [note, noise_note(noise)]

@@ -16,7 +16,7 @@ from stepwatch.analysis.verdicts.comparison import noise_note
 from stepwatch.model.policy import LEARNING
 from stepwatch.model.run import Note
 from stepwatch.model.times import day
-from stepwatch.model.verdict import Finding, Kind, Side
+from stepwatch.model.verdict import Finding, Kind, Routine, Side
 from stepwatch.text import count
 
 RECENT = 7
@@ -172,4 +172,4 @@ def _explained(curve: Curve, finding: Finding, is_odd: bool) -> Iterator[Note]:
     else:
         spread = finding.before.spread
         noise = f" of {spread:.2%}" if spread is not None and np.isfinite(spread) else ""
-        yield Note("within-noise", f"{curve.check.title} is within the series' noise{noise}")
+        yield Routine("within-noise", f"{curve.check.title} is within the series' noise{noise}")

@@ -14,6 +14,7 @@ from stepwatch.analysis.gate.succession import was_left
 from stepwatch.analysis.gate.suites import CaseHit, JudgedSuite
 from stepwatch.analysis.verdicts.checks import limit_findings, one_a_check
 from stepwatch.model.decision import Decision
+from stepwatch.model.policy import CHECKS
 from stepwatch.model.run import Note
 from stepwatch.model.times import day
 from stepwatch.model.verdict import Verdict, verdict_of
@@ -74,10 +75,24 @@ class VerdictMaker:
             suspects=explanation.suspects,
             last_good=explanation.last_good,
             first_bad=explanation.first_bad,
+            accepted=self._accepted(subject, suite),
         )
         if mute := mute_of(subject, self.mutes):
             return CaseVerdict(_muted(verdict, mute), first_sign=False, is_missing=False)
         return CaseVerdict(verdict, draft.first_sign, missing is not None)
+
+    def _accepted(self, subject: Subject, suite: JudgedSuite) -> tuple[str, ...]:
+        """An acceptance holds for as long as what was accepted lasts."""
+        ids, newest = subject.history["id"], subject.newest.id
+        newest_good = ids[subject.history["outcome"] == "ok"][-1:]
+        lasting = (
+            hit.finding.check
+            for hit in (each.hit for each in suite.hits_of(subject))
+            if hit.state == "accepted"
+            and (newest in (hit.last_bad, hit.last_good) or hit.last_bad in newest_good)
+        )
+        at_newest = (check for check in CHECKS if self.decided.at_newest_run(subject, check))
+        return tuple(dict.fromkeys((*lasting, *at_newest)))
 
     def _of_branch(self, subject: Subject, suite: JudgedSuite, still_open: Sequence[CaseHit]) -> Draft:
         draft = on_its_branch(subject, suite, still_open, self.archive)

@@ -5,8 +5,7 @@ are relative; noise between runs is taken to be normal there.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -45,6 +44,12 @@ class Estimate:
     difference: float
     radius: float
     noise: Noise
+    is_too_coarse: bool = False
+    """Whether rounding, and not noise, sets the radius, so that more runs do not narrow it."""
+
+    def no_finer_than(self, resolution: float) -> "Estimate":
+        """`resolution` is how far rounding alone can part its figures."""
+        return replace(self, radius=resolution, is_too_coarse=True) if resolution > self.radius else self
 
     @property
     def change(self) -> float:
@@ -97,20 +102,15 @@ def repeats_to_settle(found: Estimate, have: int, min_change: float, level: floa
     return MAX_REPEATS
 
 
-def sequential(before: Sequence[float], after: Sequence[float], level: float = LEVEL) -> Estimate:
-    """`from_pairs` for positive figures, such as step times."""
-    return from_pairs(np.log(np.asarray(after, np.float64) / np.asarray(before, np.float64)), level)
-
-
-def from_pairs(differences: ArrayLike, level: float = LEVEL) -> Estimate:
-    """An estimate from the differences in cost within pairs of runs, which may be looked at after every pair.
+def from_pairs(before: ArrayLike, after: ArrayLike, level: float = LEVEL) -> Estimate:
+    """An estimate from the costs of runs that were made in pairs, which may be looked at after every pair.
 
     The intervals hold all at once (a confidence sequence: the
     scale-free normal-mixture martingale of Lai, 1976), so stopping as soon as `kind` is not `inconclusive`
     keeps the level. The price is an interval up to twice as wide as one for a fixed number of pairs, and none
     before the third pair.
     """
-    differences = np.asarray(differences, np.float64)
+    differences = np.subtract(after, before, dtype=np.float64)
     n = len(differences)
     sd = max(float(differences.std()), _LEAST_NOISE)
     total = n + _EFFECT_PRIOR

@@ -7,7 +7,7 @@ point that changed nothing is `LEVEL` over the whole search, however the narrowi
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
@@ -76,7 +76,7 @@ class NoisySearch(Generic[Point]):
         last = self.high = len(self.points) - 1
         self.whole = whole = self._comparison(0, last)
         for _ in self._rounds(whole):
-            if self.kind(whole) != "inconclusive" or self.is_too_coarse(whole):
+            if self.kind(whole) != "inconclusive" or self.estimate(whole).is_too_coarse:
                 break
         if (kind := self.kind(whole)) not in ("regressed", "improved"):
             return "no-difference" if kind == "unchanged" else "inconclusive"
@@ -100,16 +100,12 @@ class NoisySearch(Generic[Point]):
 
     def estimate(self, comparison: Comparison[Point]) -> Estimate:
         before, after = self.costs(comparison)
-        found = from_pairs(after - before, comparison.level)
-        return replace(found, radius=max(found.radius, self.resolution(np.ravel(comparison.pairs))))
+        found = from_pairs(before, after, comparison.level)
+        return found.no_finer_than(self.resolution(np.ravel(comparison.pairs)))
 
     def kind(self, comparison: Comparison[Point]) -> Kind:
         least = self.scale.least(float(self.costs(comparison)[0].mean()), self.min_change)
         return self.estimate(comparison).kind(math.expm1(min(least, 100)))
-
-    def is_too_coarse(self, comparison: Comparison[Point]) -> bool:
-        """Whether it is rounding, and not noise, that leaves a comparison in doubt."""
-        return self.estimate(comparison).radius == self.resolution(np.ravel(comparison.pairs))
 
     def is_changed(self, point: Point) -> bool:
         """Whether any point is nearer the last end than the first. Raises `Unusable`."""

@@ -1,7 +1,7 @@
 """The winner against the suite, on fresh runs in pairs. The search chose by other runs, so luck favours neither."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def pairs_to_reserve(known: Knowledge, runs: int) -> int:
     gain, noise = known.gains([leader], known.space.start)[0][0], known.surface.regression.noise
     for pairs in range(usual, runs // 6):
         unit = np.resize([-1.0, 1.0], pairs)
-        if from_pairs(unit * noise * math.sqrt(2)).radius < 0.7 * gain:
+        if from_pairs(0, unit * noise * math.sqrt(2)).radius < 0.7 * gain:
             return pairs
     return max(usual, runs // 6)
 
@@ -60,24 +60,19 @@ def confirm(book: Logbook, winner: Point, planned: int) -> Confirmation | None:
                 pairs.append((old, new))
         made += len(trials) // 2
         found = _judged(book.known, pairs) if pairs else None
-        if found and len(pairs) >= planned and (found.kind != "inconclusive" or _is_too_coarse(found, pairs)):
+        if found and len(pairs) >= planned and (found.kind != "inconclusive" or found.estimate.is_too_coarse):
             break
     return found
 
 
 def _judged(known: Knowledge, pairs: list[tuple[Trial, Trial]]) -> Confirmation:
     old, new = known.scale.costs([[trial.value for trial in pair] for pair in pairs]).T
-    found = from_pairs(new - old)
+    found = from_pairs(old, new)
     if known.rules.objective.is_speed:
-        found = replace(found, radius=max(found.radius, _rounding(pairs)))
+        found = found.no_finer_than(_rounding(pairs))
     return Confirmation(len(pairs), float(old.mean()), found, found.kind(math.expm1(known.least_gain)))
 
 
 def _rounding(pairs: list[tuple[Trial, Trial]]) -> float:
     times = [trial.step_time for pair in pairs for trial in pair if trial.step_time]
     return last_digit(times) if times else 0.0
-
-
-def _is_too_coarse(found: Confirmation, pairs: list[tuple[Trial, Trial]]) -> bool:
-    """More pairs do not help where step times are logged with too few digits."""
-    return found.estimate.radius == _rounding(pairs)

@@ -37,7 +37,7 @@ from stepwatch.model.policy import SPEED, Policy
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.series import differences, identity
 from stepwatch.model.steps import Floats
-from stepwatch.model.verdict import Finding, Side, Verdict, verdict_of
+from stepwatch.model.verdict import Finding, Lasting, Routine, Side, Verdict, verdict_of
 
 _OURS = "stepwatch"
 _OWN_RULES = ("steady/", "fixed/")
@@ -74,7 +74,9 @@ def compare_runs(
     notes = [*_failures("A", before), *_failures("B", after)]
     a, b = ([run for run in side if run.outcome == "ok"] for side in (before, after))
     if not a or not b:
-        return Verdict(name=name, verdict="incomparable", reasons=tuple(notes))
+        all_failed = (before and not a) or (after and not b)
+        findings = [Finding(check="outcome", kind="incomparable")] if all_failed else []
+        return Verdict(name=name, verdict="incomparable", reasons=tuple(notes), findings=tuple(findings))
     if paired:
         pairs = [
             pair for pair in zip(before, after, strict=True) if pair[0].outcome == pair[1].outcome == "ok"
@@ -113,7 +115,8 @@ def noise_note(noise: Noise) -> Note:
         return Note(
             "assumed-noise", f"too few runs to measure run-to-run noise, so {noise.sd:.1%} is assumed"
         )
-    return Note(f"{noise.source}-noise", f"run-to-run noise is {noise.sd:.2%}, going by the {noise.source}")
+    kind = Routine if noise.source == "repeats" else Note
+    return kind(f"{noise.source}-noise", f"run-to-run noise is {noise.sd:.2%}, going by the {noise.source}")
 
 
 @dataclass(frozen=True)
@@ -148,8 +151,7 @@ class _Sides:
         before, after = _side(old, scale), _side(new, scale)
         found, notes = self._estimate(check, scale.costs(old), scale.costs(new))
         digit = last_digit([*old, *new]) if check.metric.name == STEP_TIME else 0.0
-        rounded = digit > found.radius
-        found = replace(found, radius=max(found.radius, digit))
+        found = found.no_finer_than(digit)
         start = float(scale.costs(before.value))
         min_change = math.expm1(scale.least(start, check.min_change))
         finding = check.finding(found.kind(min_change), found, scale, before, after)
@@ -160,20 +162,20 @@ class _Sides:
         if {run.id for run in self.a} == {run.id for run in self.b}:
             note = Note("same-runs", "both sides are the same runs")
             return replace(finding, kind="unchanged", change=0.0, interval=(0.0, 0.0), reasons=(note,))
-        if set(map(_measurer, self.a)) != set(map(_measurer, self.b)):
+        if set(map(measurer, self.a)) != set(map(measurer, self.b)):
             rules = ", ".join(sorted({*self.old["rule"], *self.new["rule"]}))
-            note = Note("rule-seam", f"the sides were measured by different rules ({rules})")
+            note = Lasting("rule-seam", f"the sides were measured by different rules ({rules})")
             return replace(finding, kind="inconclusive", reasons=(note, *notes))
-        if finding.kind == "inconclusive" and rounded:
+        if finding.kind == "inconclusive" and found.is_too_coarse:
             notes.append(
-                Note("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}")
+                Lasting("rounded", f"step times are logged too coarsely: one millisecond is {digit:.1%}")
             )
         elif finding.kind == "inconclusive" and not self.paired:
             more = repeats_to_settle(found, min(len(old), len(new)), min_change, self.level)
             finding = replace(finding, more_repeats=more)
             notes.append(_more_repeats(more))
         if check.name != SPEED:
-            notes = [Note(note.code, f"{check.name}: {note.message}") for note in notes]
+            notes = [replace(note, message=f"{check.name}: {note.message}") for note in notes]
         return replace(finding, reasons=(*_size_notes(check, finding), *notes))
 
     def _is_told(self, check: Check) -> bool:
@@ -188,7 +190,7 @@ class _Sides:
 
     def _estimate(self, check: Check, old: Floats, new: Floats) -> tuple[Estimate, list[Note]]:
         if self.paired:
-            found = from_pairs(new - old, self.level)
+            found = from_pairs(old, new, self.level)
             return found, [noise_note(found.noise)] if len(old) > 1 else []
         known = self.history.get(check.name) or assumed_noise(check, self.a, self.b, self.policy)
         apart = sat_apart(self.a, self.b)
@@ -241,7 +243,7 @@ def _side(values: Floats, scale: Scale) -> Side:
     return Side(scale.value(mean), len(costs), sd if scale.unit is None else scale.change(mean, sd))
 
 
-def _measurer(run: RunInfo) -> str:
+def measurer(run: RunInfo) -> str:
     """Whose rule made a run's figures."""
     return _OURS if run.summary.rule.startswith(_OWN_RULES) else run.summary.rule
 
@@ -250,8 +252,8 @@ def _best_measured(
     a: list[RunInfo], b: list[RunInfo], notes: list[Note]
 ) -> tuple[list[RunInfo], list[RunInfo]]:
     """Without other tools' figures, where both sides have runs that stepwatch measured."""
-    old, new = ([run for run in side if _measurer(run) == _OURS] for side in (a, b))
-    others = sorted({_measurer(run) for run in (*a, *b)} - {_OURS})
+    old, new = ([run for run in side if measurer(run) == _OURS] for side in (a, b))
+    others = sorted({measurer(run) for run in (*a, *b)} - {_OURS})
     if not (old and new and others):
         return a, b
     notes.append(Note("runs-left-out", f"left out the runs measured by another rule ({', '.join(others)})"))

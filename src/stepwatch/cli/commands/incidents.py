@@ -47,7 +47,7 @@ def command(
         print_json(incidents=[incident_to_json(incident) for incident in incidents])
     elif incidents:
         click.echo(incidents_table(incidents))
-    warn(note for note in checked.warnings if note.code != "pull-request")
+    warn(checked.warnings)
     hidden = len(checked.incidents) - len(incidents)
     closed = f" `--all` lists {count(hidden, 'closed one')}." if hidden else ""
     still_open = sum(incident.state == "open" for incident in incidents)

@@ -83,6 +83,11 @@ def _with_finer_clock(reading: Reading) -> Reading:
     return reading
 
 
+def has_profile(folder: Path) -> bool:
+    """Of a run directory."""
+    return any(file.is_file() for file in (folder / PROFILES).rglob("*"))
+
+
 def _with_profile(run: Run, folder: Path) -> Run:
     """Bring in the profile that the trainer wrote elsewhere, and say so if there is none."""
     kept, own = folder / PROFILES, rules_of(run.trainer).profile_folder(run)
@@ -92,7 +97,7 @@ def _with_profile(run: Run, folder: Path) -> Run:
     for capture in captures:
         if capture.is_dir() and capture.stat().st_mtime >= run.time.timestamp() - _CLOCKS_DIFFER:
             shutil.copytree(capture, kept, dirs_exist_ok=True)
-    if any(file.is_file() for file in kept.rglob("*")):
+    if has_profile(folder):
         return run
     message = "No profile reached the run directory."
     if run.facts["profiler"] == "jax" and own:

@@ -14,14 +14,12 @@ from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.plan.variants import cases_of, policy_of, selecting, spelled, varied
 from stepwatch.model.policy import Policy
 from stepwatch.model.run import Note, Run
-from stepwatch.model.verdict import Finding, Verdict, rank
+from stepwatch.model.verdict import Finding, Lasting, Verdict, rank
 from stepwatch.suite.cases import Case
 from stepwatch.text import count
 
 _FAILURES = 3
 """Of one comparison, after which it is given up."""
-_FOR_GOOD = ("rounded", "rule-seam")
-"""Reasons for an inconclusive figure that no further pair removes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +87,8 @@ class _Comparison:
             return True
         # A loss curve is judged once, at the end: every look at it would be one more chance of a false alarm.
         verdict = self.verdict(replace(self.policy, ignore=self.policy.ignore | {"loss"}))
-        if self.failures and not verdict.findings:  # once may be chance, unless it is the build
+        no_pair = verdict.went_wrong or not verdict.findings
+        if self.failures and no_pair:  # once may be chance, unless it is the build
             return len(self.runs[0]) < 2 and not any(side[0].control.failed_build for side in self.runs)
         return self.failures < _FAILURES and any(map(_needs_more_pairs, verdict.findings))
 
@@ -113,7 +112,7 @@ class _Comparison:
 
 def _needs_more_pairs(finding: Finding) -> bool:
     """A finding without figures, such as a limit that no run tells, stays as it is."""
-    is_for_good = any(note.code in _FOR_GOOD for note in finding.reasons)
+    is_for_good = any(isinstance(note, Lasting) for note in finding.reasons)
     return finding.kind == "inconclusive" and finding.before is not None and not is_for_good
 
 

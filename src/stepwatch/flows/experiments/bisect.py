@@ -204,7 +204,7 @@ class _Bisector:
 def _unsettled(search: NoisySearch[Point], whole: Comparison[Point]) -> Note:
     if search.kind(whole) != "inconclusive":
         what = "the ends differ, but no single step held up: the change is gradual, or near the noise"
-    elif search.is_too_coarse(whole):
+    elif search.estimate(whole).is_too_coarse:
         return Note("rounded", "step times are logged too coarsely to show whether the ends differ")
     else:
         what = f"{count(search.max_pairs, 'pair')} did not show whether the ends differ"

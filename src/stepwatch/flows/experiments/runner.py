@@ -19,6 +19,7 @@ from stepwatch.errors import StepwatchError
 from stepwatch.flows.build.builds import Builder
 from stepwatch.flows.execute import batches
 from stepwatch.flows.execute.batches import Batch
+from stepwatch.flows.execute.collect import has_profile
 from stepwatch.flows.execute.detach import require_scheduler, submit_all
 from stepwatch.flows.execute.driver import drive
 from stepwatch.flows.execute.flight import was_interrupted
@@ -298,8 +299,8 @@ class Runner:
             raise KeyboardInterrupt
 
     def _ended(self, run: Run) -> None:
-        for note in run.warnings:
-            if note.code == "no-profile":
+        if "profiler" in run.facts and not has_profile(rundir.path_of(run.id)):
+            for note in run.warnings:
                 self._say_once(f"{run.name}: {note.message}")
         if self._stores:
             self._keeper.deliver()

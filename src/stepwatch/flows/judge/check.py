@@ -185,7 +185,7 @@ def check(
         stopped = {
             each.suite.scope.suite: each.stopped for each in series if each.stopped and each.is_missing
         }
-        notes = warnings.of_check(loaded, stopped, branch, now, store, workspace)
+        notes = warnings.of_check(loaded, stopped, bool(branch or every_branch), now, store, workspace)
     return Checked(
         series={str(each.verdict.series): each for each in series},
         incidents=incidents,

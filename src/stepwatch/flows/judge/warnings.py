@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.judge.loading import Branch, LoadedSuite
+from stepwatch.flows.judge.loading import LoadedSuite
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Note
@@ -24,13 +24,16 @@ _AHEAD = 86400
 def of_check(
     suites: Sequence[LoadedSuite],
     stopped: Mapping[str | None, float],
-    branch: Branch | None,
+    is_chosen: bool,
     now: float,
     store: Store,
     workspace: Workspace,
 ) -> list[Note]:
-    """`stopped` has the time of the last run of each suite that has had none for long."""
-    notes = [*(() if branch else _of_pull_requests(suites)), *_of_the_future(suites, now)]
+    """`stopped` has the time of the last run of each suite that has had none for long.
+
+    `is_chosen` says that the branches were asked for, so that a pull request among them is no surprise.
+    """
+    notes = [*(() if is_chosen else _of_pull_requests(suites)), *_of_the_future(suites, now)]
     if stopped:
         notes.append(_stale(sorted(stopped.items(), key=lambda each: natural_order(each[0] or "")), now))
     if owed := store.missing(outbox.owed(workspace)):

@@ -46,7 +46,7 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
         declared.warmup,
         find_accelerator(facts.get("accelerator", "")),
         control.metrics,
-        from_clock=any(note.code == "derived-times" for note in reading.notes),
+        from_clock=reading.from_clock,
     )
     summary = analysis.summary
     facts, lag = with_ranks(facts | analysis.facts, reading.ranks, summary, control.metrics)

@@ -11,7 +11,7 @@ import numpy as np
 from stepwatch.model.run import Note
 from stepwatch.model.steps import Steps
 from stepwatch.readers.dialect import Dialect
-from stepwatch.readers.logs.reading import Reading
+from stepwatch.readers.logs.reading import DERIVED_TIMES, Reading
 from stepwatch.readers.logs.survey import bare_bar, lines_in
 from stepwatch.readers.logs.symptoms import quoted
 from stepwatch.trainers import pattern as patterns
@@ -96,7 +96,7 @@ def _without_steps(reading: Reading) -> Reading:
         facts={key: value for key, value in reading.facts.items() if key not in of_the_bar},
         suspects=reading.suspects,
         symptoms=reading.symptoms,
-        notes=[note for note in reading.notes if note.code != "derived-times"],
+        notes=[note for note in reading.notes if note != DERIVED_TIMES],
         began=reading.began,
     )
 

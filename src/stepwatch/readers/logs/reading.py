@@ -35,11 +35,12 @@ from stepwatch.readers.logs.timing import RATES, flop_rounding, timed
 
 _NOT_KEPT = ("step", "seconds", "weight", "total", "attempt", *RATES)
 _NOTABLE_ROUNDING = 0.002
+DERIVED_TIMES = Note(
+    "derived-times",
+    "The trainer logs no step time: these come from when it logged, or from its progress bar.",
+)
 _CAVEATS = {
-    FROM_CLOCK: Note(
-        "derived-times",
-        "The trainer logs no step time: these come from when it logged, or from its progress bar.",
-    ),
+    FROM_CLOCK: DERIVED_TIMES,
     ESTIMATED: Note(
         "estimated-times",
         "Only some micro-batches of each step are timed. Step times take the others to be as long.",
@@ -78,6 +79,8 @@ class Reading:
     """The steps are those of a progress bar, and nothing read shows that it is a training's."""
     by_bar: bool = False
     """The steps are those of a progress bar, which may count epochs or micro-batches."""
+    from_clock: bool = False
+    """The step times come from when the trainer logged."""
     quotes: Mapping[int, Quote] = field(default_factory=dict)
     """By step number: the lines at which the loss or the gradient went bad."""
     notes: Sequence[Note] = ()
@@ -151,6 +154,7 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
         by_bar=bool(np.isfinite(column(last.rows, "_shown")).any()),
+        from_clock=_is_flagged(parts, FROM_CLOCK),
         quotes={step: quote for attempt in attempts for step, quote in attempt.quotes.items()},
         notes=[*notes, *_caveats(stepping, parts)],
         began=began,
@@ -163,10 +167,12 @@ def _ranks(attempt: Attempt) -> list[Rows]:
     return [attempt.rows, *attempt.other_ranks]
 
 
+def _is_flagged(parts: list[Rows], flag: str) -> bool:
+    return any(np.isfinite(column(part, flag)).any() for part in parts)
+
+
 def _caveats(attempts: list[Attempt], parts: list[Rows]) -> list[Note]:
-    notes = [
-        note for flag, note in _CAVEATS.items() if any(np.isfinite(column(p, flag)).any() for p in parts)
-    ]
+    notes = [note for flag, note in _CAVEATS.items() if _is_flagged(parts, flag)]
     notes += [_disagreement(part) for part in parts if DISSENT in part][:1]
     if any(np.isnan(part["seconds"]).all() and _was_buffered(part) for part in parts):
         notes.append(_BUFFERED)

@@ -7,7 +7,7 @@ from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import reasons_of, went_wrong, why
+from stepwatch.reports.incidents import reasons_of, why
 from stepwatch.reports.terminal.runs import diagnosis_lines
 from stepwatch.reports.terminal.verdicts import suspect_line, telling_reasons
 from stepwatch.text import printable, shortened
@@ -22,7 +22,7 @@ _LONGEST_POST = 1990
 def verdict_annotations(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> Iterator[str]:
     """An error for each incident, and a warning for each other case that has no good run to judge."""
     errors = [incident_lines(incident) for incident in incidents if incident.fails]
-    warnings = [[v.name, *telling_reasons(v)] for v in verdicts if v.verdict != "regressed" and went_wrong(v)]
+    warnings = [[v.name, *telling_reasons(v)] for v in verdicts if v.verdict != "regressed" and v.went_wrong]
     warnings += [incident_lines(incident) for incident in incidents if incident.host]
     yield from _annotations("error", errors)
     yield from _annotations("warning", warnings)

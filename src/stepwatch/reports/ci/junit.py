@@ -8,7 +8,6 @@ from xml.etree import ElementTree as ET
 from stepwatch.model.headlines import what_happened
 from stepwatch.model.incident import Incident
 from stepwatch.model.verdict import Verdict
-from stepwatch.reports.incidents import went_wrong
 from stepwatch.reports.terminal.verdicts import telling_reasons, verdicts_table
 from stepwatch.text import printable
 
@@ -24,7 +23,7 @@ def junit(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
         own = [incident for incident in incidents if incident.id in verdict.incidents]
         tag, details = _tag(verdict), verdicts_table([verdict], incidents=own)
         message = "; ".join(telling_reasons(verdict))
-        if tag == "failure" and not went_wrong(verdict):
+        if tag == "failure" and not verdict.went_wrong:
             message = what_happened(verdict.findings[0])
         attributes = {} if tag == "system-out" else {"message": printable(message)}
         ET.SubElement(case, tag, attributes).text = details
@@ -41,6 +40,6 @@ def junit(verdicts: Sequence[Verdict], incidents: Sequence[Incident]) -> str:
 def _tag(verdict: Verdict) -> str:
     if verdict.verdict == "regressed":
         return "failure"
-    if went_wrong(verdict):
+    if verdict.went_wrong:
         return "error"
     return "skipped" if verdict.verdict in ("inconclusive", "incomparable") else "system-out"

@@ -8,7 +8,7 @@ from stepwatch.model.headlines import headline
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS, STEP_TIME
 from stepwatch.model.policy import SPEED
-from stepwatch.model.verdict import WORST_FIRST, Finding, Side, Suspect, Verdict
+from stepwatch.model.verdict import WORST_FIRST, Finding, Routine, Side, Suspect, Verdict
 from stepwatch.reports.ranks import of_runs, why_line
 from stepwatch.reports.terminal.profiles import difference_text
 from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table
@@ -17,8 +17,6 @@ _MOST_SUSPECTS = 12
 _MOST_KERNELS, _MOST_BREAKDOWNS = 5, 3
 _LONGEST_VALUE = 60
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
-_ROUTINE = ("repeats-noise", "within-noise")
-"""Reasons that the row itself already shows."""
 
 
 def verdicts_table(
@@ -67,7 +65,7 @@ def further_findings(verdict: Verdict) -> list[Finding]:
 
 def telling_reasons(verdict: Verdict) -> list[str]:
     """The reasons that the figures do not already show."""
-    return [note.message for note in verdict.reasons if note.code not in _ROUTINE]
+    return [note.message for note in verdict.reasons if not isinstance(note, Routine)]
 
 
 def tally(verdicts: Sequence[Verdict]) -> str:
