@@ -100,3 +100,9 @@ def natural_order(text: str) -> list[tuple[int, str]]:
 def percent(share: float) -> str:
     """A signed change, with a second decimal where the first would hide it."""
     return f"{round(share, 4) + 0.0:+.2%}" if abs(share) < 0.001 else f"{share:+.1%}"
+
+
+def told_apart(share: float, limit: float) -> tuple[str, str]:
+    """A signed share and the limit that it passed, with as many decimals as it takes to see that."""
+    decimals = next((n for n in range(1, 4) if f"{abs(share):.{n}%}" != f"{limit:.{n}%}"), 4)
+    return f"{share:+.{decimals}%}", f"{limit:.{decimals}%}"

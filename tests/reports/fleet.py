@@ -53,6 +53,7 @@ def trained(name, night, seconds, *, accelerator="MI300X", nodes=1, steps=40, pa
         "devices": 8 * nodes,
         "nodes": nodes,
         "parameters": parameters,
+        "wall_seconds": float(times.sum()),
     }
     if nodes > 1:
         facts["rank_seconds"] = {str(rank): seconds * (1 + 0.03 * (rank == 1)) for rank in range(nodes)}

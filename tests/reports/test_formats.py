@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from stepwatch.analysis.verdicts.groups import regressions_in
 from stepwatch.model.run import Note
 from stepwatch.model.verdict import Finding, Suspect, verdict_of
 from stepwatch.reports.ci.alerts import verdict_annotations
 from stepwatch.reports.ci.junit import junit
 from stepwatch.reports.ci.markdown import verdicts_markdown
-from stepwatch.reports.incidents import regressions_in
 from stepwatch.text import inert, printable
 from tests.builders import make_run
 from tests.reports.fleet import NASTY, crashed, nasty, slowed, trained, with_profiles

@@ -210,3 +210,42 @@ def test_a_move_to_a_slower_host_is_no_ratio_beyond_doubt(cli):
 def test_commits_are_abbreviated_and_stand_in_the_order_that_they_ran(cli):
     store(run_with(1, night, suspects={"commit": digit * 40}) for night, digit in enumerate("b1a"))
     assert re.search("b{12} +1{12} +a{12}\n", cli("table", "--columns", "commit").stdout)
+
+
+def release(name, before, after, noise=0.003):
+    """Ten nights on JAX 1, and eight on JAX 2 unless it has no level there."""
+    old = nights([before] * 10, noise, name=name, suspects={"jax": "1"})
+    return old + (nights([after] * 8, noise, first=10, name=name, suspects={"jax": "2"}) if after else [])
+
+
+@pytest.mark.parametrize("columns", ["jax", "accelerator"])
+def test_the_overall_row_is_the_geometric_mean_of_what_both_sides_measured(cli, columns):
+    store([*release("a", 1, 0.8), *release("b", 2, 2.2), *release("c", 3, 3), *release("gone", 1, None)])
+    asked = ("table", "--columns", columns, "--against", "jax=1")
+    overall = cli.json(*asked)["table"]["overall"]["2" if columns == "jax" else ""]
+    truth = (1 / 0.8 / 1.1) ** (1 / 3)
+    assert overall["ratio"] == pytest.approx(truth, rel=0.005)
+    assert 1 < overall["ratio_interval"][0] < truth < overall["ratio_interval"][1]
+    assert [overall[key] for key in ("rows", "won", "lost", "missing")] == [3, 1, 1, 1]
+    text = cli(*asked, "--metric", "step_time").stdout
+    assert re.search(r"\noverall .*0\.9[56]\d× ±", text)
+    assert "against jax=1: 1 won, 1 lost, 1 within noise, 1 missing" in text
+
+
+def test_compare_takes_the_levels_of_the_table(cli, cells):
+    earlier = nights([1.3] * 12, 0.003, first=12, suspects={"jax": "1"})
+    store([*earlier, *nights([1.0] * 10, 0.003, first=24, suspects={"jax": "1"})])
+    store(nights([1.04] * 9, 0.003, first=34, suspects={"jax": "2"}))
+    [verdict] = cli.json("compare", "jax=1", "jax=2", status=1)["verdicts"]
+    levels = cells("--columns", "jax", "--metric", "step_time")
+    sides = [verdict[side]["value"] for side in ("before", "after")]
+    assert sides == pytest.approx([levels["llama", "1"], levels["llama", "2"]], abs=1e-4)
+
+
+def test_a_replaced_label_keeps_its_column_and_its_incident(cli):
+    store(
+        nights([1.0] * 10 + [1.2] * 4, 0, labels={"jax": "1"})
+        + nights([1.2] * 4, 0, first=14, labels={"jax": "2"})
+    )
+    [row] = cli.json("table", "--columns", "jax")["table"]["rows"]
+    assert ["20.0% slower" in cell["notes"][0] for cell in row["cells"].values()] == [True, True]

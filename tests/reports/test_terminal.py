@@ -64,10 +64,10 @@ def test_facts_have_units_and_no_python():
     }
 
 
-def test_suites_that_have_stopped_share_a_warning(cli):
+def test_suites_that_have_stopped_share_a_warning(cli, real_ages):
     day = f"{rundir.now() - timedelta(days=30):%Y-%m-%d}"
     cli("import", write("old.csv", ["date,suite,name,value", *(f"{day},s{n},llama{n},2" for n in range(10))]))
-    (warning,) = [line for line in cli("check").stderr.splitlines() if "[stale]" in line]
+    (warning,) = [line for line in cli("check", status=3).stderr.splitlines() if "[stale]" in line]
     assert f"10 suites have had no run since {day} or earlier: s0, s1, s2," in warning
     assert "and 2 more" in warning
     assert "and 9 more suites stopped too" in cli("report", "--markdown", "-").stdout

@@ -1,13 +1,17 @@
 """`stepwatch compare`, on logs and on stored runs."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from stepwatch.analysis.run.summary import summarize
+from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.analysis.verdicts.suspects import find_suspects
 from stepwatch.model.run import Context
+from stepwatch.model.steps import Steps
 from stepwatch.model.verdict import Suspect
 from tests.builders import FACTS, make_run
 from tests.verdicts.nights import nights, run_with, store
@@ -210,7 +214,7 @@ def test_another_tools_figures_are_left_out_where_both_sides_have_better(cli):
     [verdict] = cli.json("compare", "rule=csv", "since=2026-01-09")["verdicts"]
     assert (verdict["verdict"], verdict["codes"][0]) == ("inconclusive", "rule-seam")
     [verdict] = cli.json("compare", "rule=csv", "llama")["verdicts"]
-    assert (verdict["after"]["runs"], verdict["codes"][0]) == (12, "rule-seam")
+    assert (verdict["after"]["runs"], verdict["codes"][0]) == (8, "rule-seam")
 
 
 def test_a_run_that_both_sides_leave_out_is_counted_once(cli):
@@ -224,3 +228,45 @@ def test_a_loss_that_cannot_be_compared_is_said_to_be_unchecked(cli):
     for other, why in (("none.log", "B logs no loss"), ("short.log", "A ends at step 11 and B at step 8")):
         assert f"the loss curves are not compared: {why}" in cli("compare", "whole.log", other).stdout
     assert "not compared" not in cli("compare", "none.log", "none.log").stdout
+
+
+def judged(before, after):
+    runs = []
+    for night, seconds in enumerate((before, after)):
+        steps = Steps.of(range(len(seconds) + 1), [30, *seconds])
+        runs.append([make_run(night=night, steps=steps, summary=summarize(steps, FACTS).summary)])
+    return compare_runs("llama", *runs).verdict
+
+
+@pytest.mark.parametrize("length", [20, 31, 50, 100, 300])
+def test_regular_stalls_that_cost_a_quarter_of_the_throughput_fail_with_one_run_a_side(length):
+    rng = np.random.default_rng(length)
+    for period, lost in product((2, 3, 4, 5, 7, 10, 25, 40, 100), (0.25, 0.36, 0.6)):
+        before, after = rng.normal(1, 0.005, (2, length))
+        if (stalls := len(after[period - 1 :: period])) >= 2:
+            after[period - 1 :: period] += length * lost / (1 - lost) / stalls
+            assert judged(before, after) == "regressed", (period, lost)
+
+
+def test_stalls_that_come_at_random_on_both_sides_seldom_fail():
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(1, 0.005, (100, 2, 60)) + 4 * (rng.random((100, 2, 60)) < 0.04)
+    assert sum(judged(*pair) == "regressed" for pair in pairs) <= 6
+
+
+@pytest.mark.parametrize("folder", ["gs://out/2026-01-0{}", "/home/ci/runs/{}f3a9c/work/"])
+def test_paths_under_the_output_folder_are_no_suspects(folder):
+    def night(n, **settings):
+        own = {"run_name": "bench", "base_output_directory": folder.format(n), "dataset_path": "gs://data/1"}
+        own |= {
+            f"{part}_dir": f"{folder.format(n).rstrip('/')}/bench/{part}/"
+            for part in ("metrics", "checkpoint")
+        }
+        return [
+            make_run(night=n, suspects={f"setting.{key}": value for key, value in (own | settings).items()})
+        ]
+
+    found = find_suspects(night(1), night(2, dataset_path="gs://data/2"))
+    assert [each.key for each in found] == ["setting.dataset_path"]
+    moved = find_suspects(night(1), night(1, base_output_directory="s3://far"))
+    assert "setting.base_output_directory" in [each.key for each in moved]

@@ -24,12 +24,9 @@ def publish_verdicts(
     warnings: "Sequence[Note]" = (),
 ) -> None:
     if verdicts and os.environ.get("GITHUB_ACTIONS") == "true":
-        from stepwatch.reports.ci.alerts import verdict_annotations
-        from stepwatch.reports.ci.markdown import verdicts_markdown
-        from stepwatch.reports.incidents import regressions_in
+        from stepwatch.flows.publish.job_summary import job_summary
 
-        every = [*incidents, *regressions_in(verdicts)]
-        _publish(verdicts_markdown(verdicts, every, sides, warnings), verdict_annotations(verdicts, every))
+        _publish(*job_summary(verdicts, sides, incidents, warnings))
 
 
 def publish_runs(runs: "Sequence[RunInfo]") -> None:

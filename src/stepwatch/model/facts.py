@@ -40,6 +40,14 @@ WHOLE_NUMBERS = tuple(name for name, fact in FACTS.items() if fact.kind in ("cou
 _LARGEST = 1e30
 
 
+def device_hours(facts: Facts) -> float | None:
+    """A run's wall time times its devices."""
+    seconds, devices = facts.get("wall_seconds"), facts.get("devices")
+    if isinstance(seconds, int | float) and isinstance(devices, int | float):
+        return seconds * devices / 3600 or None
+    return None
+
+
 def typed_facts(facts: Facts) -> dict[str, Any]:
     """Each known fact in its type, and without those whose value it cannot have."""
     typed = {}

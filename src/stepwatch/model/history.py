@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stepwatch.model.metrics import METRICS, RATE
+from stepwatch.model.metrics import DEVICE_HOURS, METRICS, RATE
 from stepwatch.model.run import RunInfo, Summary
 from stepwatch.model.series import Identity, identity, series_key, title
 from stepwatch.model.steps import Floats
@@ -43,6 +43,7 @@ class History:
         columns["series"] = np.array([series_key(run) for run in runs], object)
         names = {*METRICS, *(name for run in runs for name in run.summary.metrics)}
         metrics = {name: np.array([run.summary.value_of(name) for run in runs], np.float64) for name in names}
+        metrics[DEVICE_HOURS] = np.array([run.all_metrics[DEVICE_HOURS] for run in runs], np.float64)
         return cls(series_key(runs[-1]), identity(runs[-1]), columns, metrics)
 
     @property

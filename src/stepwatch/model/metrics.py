@@ -123,11 +123,13 @@ _BUILT_IN = (
     Metric("goodput", "goodput", "fraction", "higher"),
     Metric("tokens_per_joule", "tokens per joule", "tokens/J", "higher"),
     Metric("precise_step_time", "median step time by the finest clock", "s", "lower"),
+    Metric("device_hours", "device-hours", "device-hours", "lower"),
 )
 
 METRICS = {metric.name: metric for metric in _BUILT_IN}
 
 STEP_TIME, PRECISE_STEP_TIME = "step_time", "precise_step_time"
+DEVICE_HOURS = "device_hours"
 RATE = "tokens_per_second_per_device"
 """What runs of different workloads or sizes can be compared by."""
 

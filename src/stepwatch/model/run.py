@@ -6,7 +6,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from stepwatch.model.facts import Facts as Facts
-from stepwatch.model.metrics import METRICS, DeclaredMetric, Metric, metrics_with
+from stepwatch.model.facts import device_hours
+from stepwatch.model.metrics import DEVICE_HOURS, METRICS, DeclaredMetric, Metric, metrics_with
 from stepwatch.model.reference import Reference
 from stepwatch.model.steps import Steps
 
@@ -168,6 +169,12 @@ class RunInfo:
     def metric_table(self) -> dict[str, Metric]:
         """What each of its numbers is."""
         return metrics_with(self.control.metrics, self.summary.metrics)
+
+    @property
+    def all_metrics(self) -> Mapping[str, float | None]:
+        """Those of its summary, and its device-hours, which earlier releases kept only as facts."""
+        hours = self.summary.metrics.get(DEVICE_HOURS) or device_hours(self.facts)
+        return {**self.summary.metrics, DEVICE_HOURS: hours}
 
 
 @dataclass(frozen=True, kw_only=True)

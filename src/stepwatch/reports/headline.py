@@ -9,7 +9,7 @@ from stepwatch.model.incident import Incident
 from stepwatch.model.policy import LEARNING
 from stepwatch.model.run import Note
 from stepwatch.model.verdict import Finding, Stale, Suspect, Verdict
-from stepwatch.reports.incidents import duration, went_wrong
+from stepwatch.reports.incidents import duration
 from stepwatch.reports.terminal.verdicts import abbreviated
 from stepwatch.text import count, shortened
 
@@ -63,9 +63,12 @@ def headline_of(
         return Headline(
             "inconclusive", ("A first sign: ", Quoted(verdict.name), said, *_suspects(verdict.suspects))
         )
-    cases = count(len(verdicts), "case")
-    if unsure := [verdict for verdict in verdicts if verdict.verdict in ("inconclusive", "incomparable")]:
-        whys = {"for a failed run": sum(map(went_wrong, unsure)), "muted": sum(each.muted for each in unsure)}
+    cases, failing_as_accepted = count(len(verdicts), "case"), sum(map(_fails_as_accepted, verdicts))
+    if unsure := _unjudged(verdicts):
+        whys = {
+            "for a failed run": sum(each.went_wrong for each in unsure),
+            "muted": sum(each.muted for each in unsure),
+        }
         why = "".join(f", {n:,} {words}" for words, n in whys.items() if n)
         return Headline(
             "inconclusive", (f"Inconclusive: {len(unsure):,} of {cases} could not be judged{why}",)
@@ -74,7 +77,8 @@ def headline_of(
         return Headline("improved", (f"Improved: {better:,} of {cases} got faster, and none regressed",))
     if not verdicts:
         return Headline("inconclusive", ("Nothing was judged",))
-    return Headline("unchanged", (f"No regression in {cases}",))
+    accepted = f"; the failure of {failing_as_accepted:,} was accepted" if failing_as_accepted else ""
+    return Headline("unchanged", (f"No regression in {cases}{accepted}",))
 
 
 def open_incidents(incidents: Sequence[Incident]) -> str:
@@ -99,8 +103,8 @@ def next_steps(verdicts: Sequence[Verdict], good_runs: Mapping[str, int]) -> Ite
         yield NextStep(
             f"Run {count(len(signs), 'case')} again to settle the first sign.", "stepwatch check --confirm"
         )
-    unjudged = [verdict for verdict in verdicts if verdict.verdict in ("inconclusive", "incomparable")]
-    if broken := [each for each in unjudged if went_wrong(each) and not good_runs[str(each.series)]]:
+    unjudged = _unjudged(verdicts)
+    if broken := [each for each in unjudged if each.went_wrong and not good_runs[str(each.series)]]:
         text = f"No run of {count(len(broken), 'case')} has ended well yet. See why, mend it, and run again."
         yield NextStep(text, f"stepwatch show {broken[0].run}")
     if short := [runs for each in unjudged if (runs := good_runs[str(each.series)]) < LEARNING]:
@@ -108,6 +112,16 @@ def next_steps(verdicts: Sequence[Verdict], good_runs: Mapping[str, int]) -> Ite
         more = f"{'up to ' if len(set(short)) > 1 else ''}{missing} more of {count(len(short), 'case')}"
         advice = f"make {more}, best on separate nights, or import older logs"
         yield NextStep(f"A verdict needs {LEARNING} good runs of a case: {advice}.", "stepwatch run")
+
+
+def _fails_as_accepted(verdict: Verdict) -> bool:
+    return verdict.went_wrong and "outcome" in verdict.accepted
+
+
+def _unjudged(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Those that leave a question open."""
+    unsure = (each for each in verdicts if each.verdict in ("inconclusive", "incomparable"))
+    return [each for each in unsure if not _fails_as_accepted(each)]
 
 
 def _silence(stopped: Sequence[Stale]) -> Iterator[Part]:

@@ -1,14 +1,12 @@
 """The words in which every report tells of an incident."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 
 from stepwatch.model.headlines import what_happened
 from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.profile import Difference
 from stepwatch.model.ranks import Slowdown
-from stepwatch.model.times import moment
-from stepwatch.model.verdict import Verdict
 from stepwatch.reports.ranks import why_line
 from stepwatch.text import count
 
@@ -27,32 +25,6 @@ def how_it_ended(incident: Incident) -> str:
     verb = "accepted" if incident.state == "accepted" else "called invalid"
     who = f" by {closing[-1].who}" if closing[-1].who else ""
     return f"{verb}{who} {when}: {closing[-1].text}"
-
-
-def regressions_in(verdicts: Sequence[Verdict]) -> list[Incident]:
-    """The regressions of a comparison or a pull request, which have no record: one for each set of suspects."""
-    groups: dict[object, list[Hit]] = {}
-    for position, verdict in enumerate(verdicts):
-        for finding in verdict.findings:
-            if finding.kind == "regressed" and not verdict.incidents:
-                hit = Hit(
-                    case=verdict.name,
-                    series=verdict.series or "",
-                    finding=finding,
-                    since=moment(0),
-                    began=moment(0),
-                    opened=moment(0),
-                    suspects=verdict.suspects,
-                    last_good=verdict.last_good,
-                    first_bad=verdict.first_bad,
-                    profile=verdict.profile,
-                    slowdown=verdict.slowdown,
-                )
-                groups.setdefault(verdict.suspects or position, []).append(hit)
-    return [
-        Incident(id="", suite=None, branch=None, kind="regression", hits=tuple(hits))
-        for hits in groups.values()
-    ]
 
 
 def reasons_of(hit: Hit) -> str:
@@ -96,11 +68,6 @@ def duration(span: timedelta) -> str:
     """In whole hours, or in days from two on."""
     hours = round(span.total_seconds() / 3600)
     return count(hours, "hour") if hours < 48 else count(round(hours / 24), "day")
-
-
-def went_wrong(verdict: Verdict) -> bool:
-    """Whether the run that was to be judged failed."""
-    return any(note.code in ("outcome", "no-good-run") for note in verdict.reasons)
 
 
 def page_of(incident: Incident, dashboard: str | None) -> str | None:

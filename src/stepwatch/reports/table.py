@@ -1,21 +1,25 @@
 """A results table for a terminal, for Markdown, for a spreadsheet and as JSON."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from stepwatch.analysis.views.cells import OLD, Cell
 from stepwatch.analysis.views.levels import Figure
-from stepwatch.analysis.views.table import Layout, Ratio
+from stepwatch.analysis.views.ratios import Overall, Ratio
+from stepwatch.analysis.views.spending import Spending
+from stepwatch.analysis.views.table import CellRow, Layout
 from stepwatch.model.headlines import what_happened
 from stepwatch.model.metrics import Metric
 from stepwatch.model.reference import REFERENCE
 from stepwatch.model.times import day, moment
 from stepwatch.reports.ci.markdown import code, markdown_table, prose
+from stepwatch.reports.spending import night_sentence
 from stepwatch.reports.terminal.verdicts import abbreviated
 from stepwatch.text import UNKNOWN, number, printable, quantity, table
 
 _UNNAMED = "unknown"
+UNLIKE_WORK = "the cells of this row do different work in a step: compare them by a rate"
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,13 @@ class ResultsTable:
     against: str | None = None
     """The selection that the cells are held against."""
     ratios: Mapping[Cell, Ratio] = field(default_factory=dict)
+    overall: Mapping[str, Overall] = field(default_factory=dict)
+    """By column."""
+    spending: Spending | None = None
 
     @property
     def newest(self) -> float:
-        return max(cell.time for row in self.layout.rows for cell in row.cells.values())
+        return max(cell.time for cell in self.layout.cells)
 
 
 def table_text(results: ResultsTable) -> str:
@@ -36,7 +43,11 @@ def table_text(results: ResultsTable) -> str:
     keys = len(results.layout.row_keys)
     parts = [
         printable(_caption(results)),
-        table([_headings(results.layout), *rows], right=range(keys, keys + len(results.layout.columns))),
+        table(
+            [_headings(results.layout), *rows, *_overall_row(results)],
+            right=range(keys, keys + len(results.layout.columns)),
+        ),
+        "\n".join(map(printable, _sums(results))),
         "\n".join(printable(f"[{mark}] {note}") for note, mark in notes.items()),
     ]
     return "\n\n".join(filter(None, parts))
@@ -45,11 +56,13 @@ def table_text(results: ResultsTable) -> str:
 def table_markdown(results: ResultsTable) -> str:
     rows, notes = _cells_and_notes(results)
     keys, caption = len(results.layout.row_keys), _caption(results)
-    named = ([*(code(value) if value else "" for value in row[:keys]), *row[keys:]] for row in rows)
+    named = [[*(code(value) if value else "" for value in row[:keys]), *row[keys:]] for row in rows]
+    named += _overall_row(results)
     alignment = "l" * keys + "r" * len(results.layout.columns)
     parts = [
         prose(f"{caption}."),
         markdown_table([prose(heading) for heading in _headings(results.layout)], alignment, named),
+        *(prose(f"{line}.") for line in _sums(results)),
         "\n".join(f"- [{mark}] {prose(note)}" for note, mark in notes.items()),
     ]
     return "\n\n".join(filter(None, parts))
@@ -86,8 +99,15 @@ def table_to_json(results: ResultsTable) -> dict[str, Any]:
             "notes": list(_notes(results, cell, results.newest)),
         }
 
+    def overall_json(overall: Overall) -> dict[str, object]:
+        counts = {name: getattr(overall, name) for name in ("rows", "won", "lost", "missing")}
+        return figure_json(overall.figure, "ratio", "ratio_interval") | counts
+
     layout, metric = results.layout, results.metric
-    return {
+    sums: dict[str, object] = {"night": asdict(results.spending)} if results.spending else {}
+    if results.against:
+        sums["overall"] = {column: overall_json(each) for column, each in results.overall.items()}
+    return sums | {
         "metric": metric.name,
         "unit": metric.unit,
         "better": metric.better,
@@ -105,6 +125,7 @@ def table_to_json(results: ResultsTable) -> dict[str, Any]:
 def table_notes(results: ResultsTable) -> Iterator[str]:
     """Each with the name of its cell, for a format that has no room for them."""
     newest = results.newest
+    yield from _sums(results)
     for row in results.layout.rows:
         for column, cell in row.cells.items():
             name = ", ".join(filter(None, [*row.keys.values(), column]))
@@ -121,17 +142,53 @@ def caveats(cell: Cell, newest: float) -> Iterator[str]:
     if cell.slow_hosts:
         yield f"it was measured only on a slow host: {', '.join(cell.slow_hosts)}"
     for incident in cell.incidents:
-        hit = next(hit for hit in incident.hits if hit.series == cell.source.runs.key)
+        hit = next(hit for hit in incident.hits if hit.series == cell.source.line)
         yield f"it {what_happened(hit.finding)} since {hit.began:%Y-%m-%d}: incident {incident.id}"
 
 
-def _notes(results: ResultsTable, cell: Cell, newest: float) -> Iterator[str]:
-    metric, figure = results.metric, cell.figures.get(results.metric.name)
-    yield from caveats(cell, newest)
+def figure_notes(cell: Cell, metric: Metric) -> Iterator[str]:
+    figure = cell.figures.get(metric.name)
     if figure and figure.apart is not None:
         yield f"its newest night lies apart, at {quantity(figure.apart, metric.unit)}, and is left out"
     if figure and metric.name == REFERENCE and cell.source.reference:
         yield f"the reference is from {cell.source.reference.source}"
+
+
+def is_like_work(row: CellRow) -> bool:
+    return len({cell.work for cell in row.cells.values() if cell.runs}) < 2
+
+
+def ratio_text(ratio: Figure) -> str:
+    return f"{ratio.value:.3f}×" + ("" if ratio.radius is None else f" ±{ratio.radius:.3f}")
+
+
+def score_text(overall: Overall) -> str:
+    """`2 won, 1 lost, 5 within noise, 1 missing`. A column that is held against itself has none."""
+    if overall.figure == Figure(1.0, None) and not overall.missing:
+        return ""
+    level = overall.rows - overall.won - overall.lost
+    return f"{overall.won:,} won, {overall.lost:,} lost, {level:,} within noise, {overall.missing:,} missing"
+
+
+def _overall_row(results: ResultsTable) -> list[list[str]]:
+    if not results.overall:
+        return []
+    means = (ratio_text(each.figure) if each.figure else UNKNOWN for each in results.overall.values())
+    return [["overall", *[""] * (len(results.layout.row_keys) - 1), *means]]
+
+
+def _sums(results: ResultsTable) -> Iterator[str]:
+    """What the cells come to."""
+    for column, overall in results.overall.items():
+        if score := score_text(overall):
+            yield f"{abbreviated(column) or _UNNAMED} against {results.against}: {score}"
+    if results.spending:
+        yield night_sentence(results.spending)
+
+
+def _notes(results: ResultsTable, cell: Cell, newest: float) -> Iterator[str]:
+    yield from caveats(cell, newest)
+    yield from figure_notes(cell, results.metric)
     if cell in results.ratios and results.ratios[cell].remark:
         yield results.ratios[cell].remark
 
@@ -160,16 +217,12 @@ def _cells_and_notes(results: ResultsTable) -> tuple[list[list[str]], dict[str, 
         for column in layout.columns:
             cell = row.cells.get(column)
             own = [*_notes(results, cell, newest)] if cell else []
-            if cell and results.metric.is_step_time and not _is_like_work([*row.cells.values()]):
-                own.append("the cells of this row do different work in a step: compare them by a rate")
+            if cell and results.metric.is_step_time and not is_like_work(row):
+                own.append(UNLIKE_WORK)
             marks = "".join(f"[{notes.setdefault(note, len(notes) + 1)}]" for note in own)
             texts.append(f"{marks} {_cell_text(results, cell) if cell else UNKNOWN}".strip())
         rows.append(texts)
     return rows, notes
-
-
-def _is_like_work(cells: Sequence[Cell]) -> bool:
-    return len({cell.work for cell in cells if cell.runs}) < 2
 
 
 def _cell_text(results: ResultsTable, cell: Cell) -> str:
@@ -184,7 +237,7 @@ def _cell_text(results: ResultsTable, cell: Cell) -> str:
     elif figure.radius is not None:
         text += f" ±{_amount(figure.radius, unit, 2)}"
     if cell in results.ratios and (ratio := results.ratios[cell].figure):
-        text += f"  {ratio.value:.3f}×" + ("" if ratio.radius is None else f" ±{ratio.radius:.3f}")
+        text += f"  {ratio_text(ratio)}"
     return text
 
 

@@ -58,7 +58,7 @@ def run_rows(run: Run, series: str | None = None, document: bytes | None = None)
 def metric_rows(run: RunInfo) -> list[Row]:
     return [
         {"run": run.id, "name": name, "value": value}
-        for name, value in run.summary.metrics.items()
+        for name, value in run.all_metrics.items()
         if name not in schema.METRIC_COLUMNS and value is not None and len(name) <= _LONGEST_NAME
     ]
 

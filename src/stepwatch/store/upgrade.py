@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.store.database import LOCK_SECONDS, Database
 from stepwatch.store.facts import fill_facts
+from stepwatch.store.migrations.device_hours import fill_device_hours
 from stepwatch.store.schema import FORMAT, VERSION_TABLE
 from stepwatch.store.views import LAST_REPLACED, create_views
 
@@ -45,6 +46,7 @@ def upgrade(database: Database) -> None:
             if found < FORMAT:
                 _migrate(connection)
             fill_facts(connection)
+            fill_device_hours(connection)
             create_views(connection)
 
 

@@ -6,7 +6,7 @@ PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobil
 EVERY_PAGE = """async () => {
   const [{ incidents }, tunings] = await Promise.all([load("incidents"), load("tunings")]);
   return [
-    "", "?view=table", "incidents", "table", "compare", "sweeps", "machines", "tunings",
+    "", "?view=table", "incidents", "table", "compare", "sweeps", "machines", "cost", "tunings",
     ...[...groupBy(incidents, (each) => each.kind).values()].map(([{ id }]) => `incident/${id}`),
     ...tunings.map(({ id }) => `tuning/${id}`),
     ...site.series.slice(0, 4).flatMap(({ key, run }) => [`series/${key}`, `run/${key}/${run}`]),

@@ -96,7 +96,7 @@ def test_every_page_stands_on_little_data(visit, keep, runs, title):
     keep(runs())
     page = visit()
     expect(page.locator("h1")).to_contain_text(title)
-    assert len(list(every_page(page.evaluate))) == 10
+    assert len(list(every_page(page.evaluate))) == 11
 
 
 def test_users_text_stays_text(visit, cli):
@@ -106,7 +106,7 @@ def test_users_text_stays_text(visit, cli):
         cli("incident", incident["id"], "--owner", NASTY, "--note", NASTY)
     page = visit()
     for path, text in every_page(page.evaluate):
-        assert NASTY in text, path
+        assert NASTY in text or path == "cost", path
         assert page.locator("main img, main script, main a:not([href^='#/'])").count() == 0
 
 
@@ -121,6 +121,6 @@ def test_it_works_below_a_path_of_a_web_server_and_explains_a_stale_link(visit, 
             for kind in ("series", "incident", "tuning"):
                 go(page, f"#/{kind}/gone")
                 expect(page.locator("main")).to_contain_text(f"no such {kind}")
-            assert len(list(every_page(page.evaluate))) == 10
+            assert len(list(every_page(page.evaluate))) == 11
         finally:
             server.shutdown()

@@ -97,6 +97,6 @@ def test_a_slow_host_stands_out_from_the_others(visit, site):
     own, others = (drawn(page.locator(".chart"), line) for line in (1, 2))
     assert (own[-1], own[0], others[-1]) == pytest.approx((0.04, 0, 0), abs=0.012)
     slowest, *rest = cells_of(page.locator("table"))
-    assert re.fullmatch(r"h100-2 ▲slow \+[34]\.\d%", " ".join(slowest[:2]))
+    assert re.fullmatch(r"h100-2 ▲[345]\.\d% slow since \d+ Feb \+[34]\.\d%", " ".join(slowest[:2]))
     assert len(rest) == 8
     assert all(re.fullmatch(r"[+−]0\.\d+%", cells[1]) for cells in rest)

@@ -47,7 +47,7 @@ def test_one_slow_night_of_a_lone_case_is_in_the_headline_with_its_size(visit, k
     expect(page.locator(".tile")).to_contain_text(re.compile(r"\+(9|10)\.\d%"))
 
 
-def test_a_suite_that_stopped_six_nights_ago_is_not_green(visit, keep, cli):
+def test_a_suite_that_stopped_six_nights_ago_is_not_green(visit, keep, cli, real_ages):
     keep(nights([1.0] * 20), days_later=6)
     page = visit()
     expect(page.locator("h1")).to_have_text("Silent: no run of nightly for 6 days, since 2026-01-20")

@@ -32,8 +32,8 @@ def test_from_an_incident_to_its_series_its_run_and_the_comparison(visit, site):
     expect(page.get_by_role("row", name="rocm 7.0.2 7.1.0")).to_be_visible()
     expect(page.get_by_role("link", name="commits")).to_have_attribute("href", re.compile("/compare/"))
     page.get_by_label("Series A").select_option(label="llama3_8b[jax=0.8.2] on H100")
-    expect(page.locator("h1")).to_have_text("These runs did different work")
-    expect(visit(page.url).locator("h1")).to_have_text("These runs did different work")
+    expect(page.locator("h1")).to_contain_text("These runs did different work: B is")
+    expect(visit(page.url).locator("h1")).to_contain_text("slower per token")
 
 
 def test_the_second_slow_night_is_held_against_the_last_run_before_the_incident(visit, keep, cli):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from stepwatch.model.accelerator import Accelerator
-from stepwatch.model.metrics import summary_metrics
+from stepwatch.model.facts import device_hours
+from stepwatch.model.metrics import DEVICE_HOURS, summary_metrics
 from stepwatch.model.run import Facts, Note
 from stepwatch.model.steps import Floats, Ints, Steps
 
@@ -49,6 +50,7 @@ def efficiency(
     metrics["tokens_per_second_per_device"] = rate(device_tokens)
     metrics["tflops_per_device"] = tflops = rate(device_flops / _TERA) or None
     metrics["goodput"] = _goodput(steps, float(np.median(seconds)), facts) if len(rows) else None
+    metrics[DEVICE_HOURS] = device_hours(facts)
     found: dict[str, Any] = {"flops_per_token": float(f"{per_token:.6g}")} if per_token else {}
     if per_token or tflops:
         found["flop_count"] = counted

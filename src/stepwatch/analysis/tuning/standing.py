@@ -9,6 +9,7 @@ from stepwatch.analysis.tuning.knowledge import Knowledge
 from stepwatch.analysis.tuning.space import Point
 from stepwatch.analysis.tuning.trials import Trial
 from stepwatch.model.tuning import Rejection, Settings, Stage, Standing, TuningTrial
+from stepwatch.text import told_apart
 
 _SURE = 0.7
 """Settings are named where the cause is so likely to be among them."""
@@ -94,8 +95,11 @@ def _departure(known: Knowledge, point: Point) -> str | None:
             if gap.point == point and audit.departs(gap):
                 sizes, tolerated = (gap.widest, gap.late), audit.tolerance(gap)
                 which = 0 if abs(gap.widest) > tolerated[0] else 1
+                # Until repeats show the noise, only a far wider gap is held against a point.
+                allowed = audit.least if audit.usual is None else float(tolerated[which])
+                size, limit = told_apart(sizes[which], allowed)
                 return (
-                    f"it changes the loss: {sizes[which]:+.1%} against a run of the same workload without it, "
-                    f"where {tolerated[which]:.1%} is tolerated"
+                    f"it changes the loss: {size} against a run of the same workload without it, "
+                    f"where {limit} is tolerated"
                 )
     return None

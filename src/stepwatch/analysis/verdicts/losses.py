@@ -9,6 +9,7 @@ import numpy as np
 from stepwatch.analysis.stats.student import critical
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.steps import Floats, Ints
+from stepwatch.text import told_apart
 
 CURVES_FOR_SPREAD = 3
 """How many baseline curves it takes to learn their spread."""
@@ -54,9 +55,10 @@ def departure(
     at = int(np.abs(gaps[0]).argmax())
     if abs(gaps[0, at]) <= tolerance:
         return None
+    size, limit = told_apart(float(gaps[0, at]), tolerance)
     message = (
         f"the loss curve left its baseline: {means[0, at]:.4g} against {usual[at]:.4g} from step "
-        f"{steps[starts[at]]} ({gaps[0, at]:+.1%}, where {tolerance:.1%} is tolerated)"
+        f"{steps[starts[at]]} ({size}, where {limit} is tolerated)"
     )
     return Note("loss", message)
 

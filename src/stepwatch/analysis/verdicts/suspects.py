@@ -16,6 +16,12 @@ _CLOCK_DROP = 0.03
 """Room temperature moves a power-capped GPU's clock from night to night. A smaller drop is no suspect."""
 _MOVING_ON = ("commit", "source.", "image")
 RUN_NAME = "setting.run_name"
+_OUTPUT_FOLDERS = tuple(
+    f"setting.{name}" for name in ("base_output_directory", "output_dir", "job.dump_folder", "save")
+)
+"""As MaxText, Transformers, torchtitan and Megatron name theirs."""
+_OWN_KEYS = (*_OUTPUT_FOLDERS, RUN_NAME)
+_WITH_DIGITS = re.compile(r"(?<![^\W_])(?=[^\W_]*\d)[^\W_]+")
 _WORD = re.compile(r"\w")
 _FORMULA_CHANGE = 0.015
 """FLOPs a token are worked out from rounded rates, which move them by less than this."""
@@ -141,26 +147,46 @@ def _is_new_flag(key: str) -> bool:
     return _kind(key) in ("xla", "env")
 
 
-def _named_after_the_run(key: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
-    """A run's name, and the output paths that are made of it, differ between any two runs."""
-    if not (before.get(RUN_NAME) and after.get(RUN_NAME) and key in before and key in after):
-        return False
-    old, new = (around_the_name(key, side[key], side[RUN_NAME]) for side in (before, after))
-    return old == new
+def own_names(suspects: Mapping[str, str]) -> dict[str, str]:
+    """By key: the folder of a run's output, and its name. Other paths are made of them."""
+    return {key: value for key in _OWN_KEYS if (value := suspects.get(key, "").rstrip("/"))}
 
 
-def around_the_name(key: str, value: str, run_name: str) -> list[str]:
-    """The pieces of a setting between the places where a path has its run's name as a word of its own."""
-    if not run_name or not key.startswith("setting.") or (key != RUN_NAME and "/" not in value):
-        return [value]
-    first, *rest = value.split(run_name)
-    pieces = [first]
+def gist(key: str, value: str, names: Mapping[str, str]) -> str:
+    """What is left of a setting that can differ for a reason. In a path, each of its run's `names` stands as `<KEY>`.
+
+    The output folder itself is often dated or numbered, so only its words without digits count.
+    """
+    if not key.startswith("setting."):
+        return value
+    if key == RUN_NAME:
+        return f"<{key}>"
+    if key in _OUTPUT_FOLDERS:
+        return _WITH_DIGITS.sub("#", _without_name(value.rstrip("/"), names))
+    if "/" not in value:
+        return value
+    for own, folder in names.items():
+        if own != RUN_NAME and f"{value}/".startswith(f"{folder}/"):
+            return f"<{own}>{_without_name(value[len(folder) :], names)}"
+    return _without_name(value, names)
+
+
+def _without_name(path: str, names: Mapping[str, str]) -> str:
+    """Only where the run's name is a word of its own."""
+    if not (name := names.get(RUN_NAME)):
+        return path
+    done, *rest = path.split(name)
     for piece in rest:
-        if _WORD.match(pieces[-1][-1:]) or _WORD.match(piece):
-            pieces[-1] += run_name + piece
-        else:
-            pieces.append(piece)
-    return pieces
+        is_part = _WORD.match(done[-1:]) or _WORD.match(piece)
+        done += f"{name if is_part else f'<{RUN_NAME}>'}{piece}"
+    return done
+
+
+def _named_after_the_run(key: str, before: Mapping[str, str], after: Mapping[str, str]) -> bool:
+    """A run's name, its output folder, and the paths that are made of them differ between any two runs."""
+    if key not in before or key not in after:
+        return False
+    return gist(key, before[key], own_names(before)) == gist(key, after[key], own_names(after))
 
 
 def _innocent(key: str, value: str | None, among_good: Sequence[str | None]) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from stepwatch.analysis.gate.curves import Curve, levels_of
 from stepwatch.analysis.gate.standing import noise_of
-from stepwatch.analysis.stats.estimates import estimate
+from stepwatch.analysis.stats.estimates import Noise, estimate
+from stepwatch.analysis.verdicts.checks import Check
 from stepwatch.model.policy import LEARNING
 
 _WIDTH = 2
@@ -42,6 +43,16 @@ class Change:
     worse: bool
 
 
+@dataclass(frozen=True)
+class Margin:
+    """How far two runs of a series can differ in one check before that means something."""
+
+    check: Check
+    share: float
+    is_measured: bool
+    """Whether the series' own noise is behind it, and no assumed one."""
+
+
 def band_of(curve: Curve) -> Band | None:
     """None until the series has shown its noise."""
     if len(curve.runs) < LEARNING:
@@ -74,8 +85,10 @@ def changes_of(curve: Curve) -> Iterator[Change]:
             )
 
 
-def chance_of(curve: Curve) -> float | None:
-    """The share by which two of its runs can differ through noise alone, as `compare` reckons it."""
-    if curve.scale.unit is not None or len(curve.runs) < LEARNING:
-        return None
-    return math.expm1(min(estimate([0], [0], noise_of(curve)).radius, 100))
+def margin_of(curve: Curve) -> Margin:
+    """As `compare` reckons it for one run a side."""
+    check = curve.check
+    is_measured = len(curve.runs) >= LEARNING and curve.scale.unit is None and not check.watch.over_median
+    noise = noise_of(curve) if is_measured else Noise(check.noise, math.inf, "assumed")
+    chance = math.expm1(min(estimate([0], [0], noise).radius, 100))
+    return Margin(check, max(chance, check.min_change), is_measured)

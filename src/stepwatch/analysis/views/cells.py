@@ -1,6 +1,6 @@
 """The cells of a results table. Each is of one series: runs that may not be compared are never averaged."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,6 +62,8 @@ class Source:
         """`run_keys` has, for each key that is no part of a series' identity, every run's value as text."""
         identity = runs.identity
         self.runs, self.reference = runs, reference
+        self.line = subject.history.key
+        """The series that incidents and pages know it as. It is another where a label's value was replaced."""
         self.metrics = metrics_with(subject.policy.metrics, runs.metrics)
         self.labels: Mapping[str, str] = identity["labels"]
         known = {key: identity[key] for key in ("suite", "trainer", *WORKLOAD, *HARDWARE, "architecture")}
@@ -85,7 +87,9 @@ class Source:
 
     def cells(self, chosen: Mask, keys: Sequence[str], until: float) -> Iterator[Cell]:
         """One for each combination of the keys' values among some runs, newest first."""
-        chosen = chosen & self._telling & (self.runs["time"] <= until)
+        chosen = chosen & (self.runs["time"] <= until)
+        if (chosen & self._telling).any():
+            chosen &= self._telling
         varying = {key: self._run_keys[key] for key in keys if key in self._run_keys}
         left = chosen.copy()
         while left.any():
@@ -99,12 +103,17 @@ class Source:
             if all(own.values()) or (alike & self._good).any() or (alike == chosen).all():
                 yield self._cell(alike, self.keys | own, until)
 
-    def _cell(self, runs: Mask, keys: Mapping[str, str], until: float) -> Cell:
-        newest, times = np.flatnonzero(runs)[-1], self.runs["time"]
-        failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
-        if not (runs & self._good).any():
-            return Cell(self, keys, {}, (), float(times[newest]), failure, ())
-        good = self._levels.newest_level(runs & self._good, until)
+    def level_among(self, ids: Collection[str]) -> set[str]:
+        """Those of some good runs that a cell's speed would rest on."""
+        good = np.array([each in ids for each in self.runs["id"]], bool) & self._good
+        if not good.any():
+            return set()
+        nights, _ = self._nights(good, np.inf)
+        return set(self.runs["id"][np.concatenate(self._levels.without_stray(nights))])
+
+    def _nights(self, good: Mask, until: float) -> tuple[list[Ints], tuple[str, ...]]:
+        """The nights of the newest level of some good runs, and the slow hosts that could not be left out."""
+        good = self._levels.newest_level(good, until)
         slow = {
             host: on_it
             for host, opened, on_it in self._on_slow_hosts
@@ -112,7 +121,14 @@ class Source:
         }
         if slow and (healthy := good & ~np.any([*slow.values()], axis=0)).any():
             good, slow = healthy, {}
-        nights = self._levels.nights(good)
+        return self._levels.nights(good), tuple(slow)
+
+    def _cell(self, runs: Mask, keys: Mapping[str, str], until: float) -> Cell:
+        newest, times = np.flatnonzero(runs)[-1], self.runs["time"]
+        failure = None if self._good[newest] else (str(self.runs["outcome"][newest]), float(times[newest]))
+        if not (runs & self._good).any():
+            return Cell(self, keys, {}, (), float(times[newest]), failure, ())
+        nights, slow = self._nights(runs & self._good, until)
         ids, time = tuple(self.runs["id"][np.concatenate(nights)]), float(times[nights[-1][-1]])
         if ids not in self._figures:
             self._figures[ids] = self._with_share(self._for_any_host(self._levels.figures(nights), nights))
@@ -123,9 +139,7 @@ class Source:
             and hit.opened.timestamp() <= until
             and (hit.closed is None or (hit.state == "fixed" and time < hit.closed.timestamp()))
         }
-        return Cell(
-            self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()), tuple(slow)
-        )
+        return Cell(self, keys, self._figures[ids], ids, time, failure, tuple(incidents.values()), slow)
 
     def _for_any_host(self, figures: dict[str, Figure], nights: Sequence[Ints]) -> dict[str, Figure]:
         """A speed's interval also covers what the series' usual mix of hosts would have measured."""

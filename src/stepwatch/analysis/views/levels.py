@@ -10,17 +10,16 @@ import numpy as np
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.standing import noise_of
 from stepwatch.analysis.stats.estimates import LEVEL, Noise
+from stepwatch.analysis.stats.levels import CLIP, level_of
 from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.student import critical
 from stepwatch.model.history import History
-from stepwatch.model.metrics import Metric
+from stepwatch.model.metrics import METRICS, STEP_TIME, Metric
 from stepwatch.model.policy import SPEED
 from stepwatch.model.steps import Ints, Mask
 
 NIGHTS = 7
 """A level is taken over so many of its newest nights."""
-_OUTLIER_SDS = 3.8
-"""Standard deviations from the median beyond which a night is left out."""
 _OWN_NOISE_FROM = 3
 _ALMOST_ALL_DOF = 100
 
@@ -52,8 +51,8 @@ class _Scatter:
     """How the nights of a series vary, by the gate."""
 
     noise: Noise
-    outlier_from: float
-    """How far from the median a night is left out. In a short history, an outlier has widened the noise itself."""
+    usual: float
+    """The standard deviation by which a night strays. In a short history, that night has widened `noise` itself."""
     unit: float | None
     """Of the noise. None makes it a share of the value."""
     correlation: float
@@ -88,6 +87,14 @@ class Levels:
         nights = self._nights[rows]
         return [rows[nights == night] for night in np.unique(nights)[-NIGHTS:]]
 
+    def without_stray(self, nights: Sequence[Ints]) -> list[Ints]:
+        """Those of some nights that the figure for step time rests on."""
+        nightly = [float(self._runs.values(STEP_TIME)[rows].mean()) for rows in nights]
+        if not all(map(math.isfinite, nightly)):
+            return list(nights)
+        kept = _kept(nightly, METRICS[STEP_TIME], self._scatters[STEP_TIME])
+        return [rows for rows, value in zip(nights, nightly, strict=True) if value in kept]
+
     def figures(self, nights: Sequence[Ints]) -> dict[str, Figure]:
         """By metric. The repeats of a night count as one trial, since they share a host and an hour."""
         rows = np.concatenate(nights)
@@ -103,7 +110,7 @@ class Levels:
         figures = {}
         for metric, nightly in zip(self._metrics, means.tolist(), strict=True):
             if told := list(filter(math.isfinite, nightly)):
-                figures[metric.name] = _figure(told, self._scatters[metric.name])
+                figures[metric.name] = _figure(told, metric, self._scatters[metric.name])
         return figures
 
 
@@ -121,18 +128,27 @@ def _scatter(curve: Curve) -> _Scatter:
     nights = curve.levels.nights
     noise = noise_of(curve) if nights[-1] > nights[0] else Noise(curve.check.noise, math.inf, "assumed")
     usual = curve.check.noise if noise.source == "assumed" else noise.sd
-    return _Scatter(noise, _OUTLIER_SDS * usual, curve.scale.unit, curve.levels.correlation)
+    return _Scatter(noise, usual, curve.scale.unit, curve.levels.correlation)
 
 
-def _figure(nightly: Sequence[float], scatter: _Scatter | None) -> Figure:
-    """The mean of the nights but one outlier. Their own spread counts where it is above the series' usual one."""
-    middles = sorted(nightly)[(len(nightly) - 1) // 2 : len(nightly) // 2 + 1]
-    median = next(value for value in reversed(nightly) if value in middles)
-    unit = (scatter and scatter.unit) or abs(median)
-    kept = [value for value in nightly if not scatter or abs(value - median) <= scatter.outlier_from * unit]
-    if len(kept) < len(nightly) - 1:  # several nights apart are how the series varies, as from host to host
-        kept = list(nightly)
-    mean, n = median + math.fsum((value - median) / len(kept) for value in kept), len(kept)
+def _kept(nightly: Sequence[float], metric: Metric, scatter: _Scatter | None) -> Sequence[float]:
+    """All nights but one that strays from their level. Several are how the series varies, as from host to host."""
+    if scatter is None:
+        return nightly
+    sd = scatter.usual * (scatter.unit or min(map(abs, nightly)))
+    if max(nightly) - min(nightly) <= CLIP * sd:
+        return nightly
+    sign = 1 if metric.better == "lower" else -1
+    level = sign * level_of(sign * np.array(nightly), sd)
+    near = [value for value in nightly if abs(value - level) <= CLIP * sd]
+    return near if near and len(near) >= len(nightly) - 1 else nightly
+
+
+def _figure(nightly: Sequence[float], metric: Metric, scatter: _Scatter | None) -> Figure:
+    """The mean of the nights that are kept. Their own spread counts where it is above the series' usual one."""
+    kept = _kept(nightly, metric, scatter)
+    mean, n = kept[0] + math.fsum(value / len(kept) - kept[0] / len(kept) for value in kept), len(kept)
+    unit = (scatter and scatter.unit) or abs(mean)
     own_sd = (
         math.hypot(*(value - mean for value in kept)) / math.sqrt(n - 1) if n >= _OWN_NOISE_FROM else None
     )

@@ -1,7 +1,7 @@
-"""Each host of a suite against the others, day by day. A run counts by how far it lies from its case's level."""
+"""Each host of a suite against the others, night by night. A run counts by how far it lies from its case's level."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,13 +9,21 @@ import numpy as np
 
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.model.history import host_names
+from stepwatch.model.incident import Incident
 from stepwatch.model.policy import SPEED
 from stepwatch.model.steps import Floats
 
-_DAY = 86400
 _LEAST_RUNS = 3
 """A level of fewer runs is those runs themselves, and tells nothing of their hosts."""
+
+
+@dataclass(frozen=True)
+class SlowSpell:
+    incident: Incident
+    until: float | None
+    """When its last slow run began. None while the host is slow, whether or not that was accepted."""
 
 
 @dataclass(frozen=True)
@@ -28,19 +36,21 @@ class Host:
     last_seen: float
     offset: float | None
     """Against the suite's other hosts now, as the gate allows for it."""
-    days: Floats
-    """The noon of each day on which it had a good run, in Unix seconds."""
+    spells: Sequence[SlowSpell]
+    """Newest first."""
+    nights: Floats
+    """When each night began on which it had a good run, in Unix seconds."""
     own: Floats
-    """The mean of its runs on each of those days, against their cases' levels."""
+    """The mean of its runs on each of those nights, against their cases' levels."""
     others: Floats
     """The same of the runs that it had no part in; NaN where there were none."""
 
 
 def hosts_of(suite: JudgedSuite) -> list[Host]:
-    """Slowest first. A run on several hosts counts for each of them."""
-    if not suite.subjects:
+    """Those that are slow, those that were, and the rest, each slowest first. A run counts for each of its hosts."""
+    histories = [subject.history for subject in suite.subjects if len(subject.history)]
+    if not histories:
         return []
-    histories = [subject.history for subject in suite.subjects]
     times, lists, outcomes = (
         np.concatenate([each[name] for each in histories]) for name in ("time", "hosts", "outcome")
     )
@@ -57,13 +67,17 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
         for name in host_names(names):
             rows_of.setdefault(name, []).append(row)
     counts = np.isfinite(residuals) & (lists != "")
-    days, day_of = np.unique(times // _DAY, return_inverse=True)
+    night_of = np.concatenate(nights_of([each["time"] for each in histories]))
+    nights = np.full(night_of.max() + 1, np.inf)
+    np.minimum.at(nights, night_of, times)
     residuals = np.where(counts, residuals, 0)
-    all_runs, all_sums = np.bincount(day_of, counts), np.bincount(day_of, residuals)
+    all_runs, all_sums = np.bincount(night_of, counts), np.bincount(night_of, residuals)
     offsets = _against_the_others(suite)
     hosts = []
     for name, rows in rows_of.items():
-        runs, sums = (np.bincount(day_of[rows], values[rows], len(days)) for values in (counts, residuals))
+        runs, sums = (
+            np.bincount(night_of[rows], values[rows], len(nights)) for values in (counts, residuals)
+        )
         ran = runs > 0
         with np.errstate(all="ignore"):
             others = np.where(all_runs > runs, (all_sums - sums) / (all_runs - runs), np.nan)
@@ -73,12 +87,28 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
             failures=int((outcomes[rows] != "ok").sum()),
             last_seen=float(times[rows].max()),
             offset=offsets.get(name),
-            days=(days[ran] + 0.5) * _DAY,
+            spells=list(_spells(name, suite, times[rows])),
+            nights=nights[ran],
             own=np.expm1(sums[ran] / runs[ran]),
             others=np.expm1(others[ran]),
         )
         hosts.append(host)
-    return sorted(hosts, key=lambda host: (-(host.offset or 0), host.name))
+    return sorted(hosts, key=_urgency)
+
+
+def _urgency(host: Host) -> tuple[bool, bool, float, str]:
+    return all(spell.until for spell in host.spells), not host.spells, -(host.offset or 0), host.name
+
+
+def _spells(name: str, suite: JudgedSuite, times: Floats) -> Iterator[SlowSpell]:
+    """`times` are those of the host's runs."""
+    for incident in reversed(suite.incidents):
+        if name in host_names(incident.host or "") and incident.state not in ("invalid", "withdrawn"):
+            until = None
+            if incident.state == "fixed" and incident.closed:
+                before = times[times < incident.closed.timestamp()]
+                until = float(before.max(initial=incident.began.timestamp()))
+            yield SlowSpell(incident, until)
 
 
 def _residuals(curve: Curve) -> Iterator[tuple[str, float]]:
@@ -87,7 +117,7 @@ def _residuals(curve: Curve) -> Iterator[tuple[str, float]]:
     begins = (shift.begin for shift in curve.levels.shifts)
     for begin, end in pairwise(sorted({0, *begins, len(costs)})):
         if end - begin >= _LEAST_RUNS:
-            level = np.median(costs[begin:end])
+            level = curve.level(begin, end)
             yield from zip(ids[begin:end], (costs[begin:end] - level).tolist(), strict=True)
 
 

@@ -1,5 +1,6 @@
 """Benchmarks that ran in several configurations: which is best, and how well they scale."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +9,8 @@ from stepwatch.analysis.views.cells import OLD, Cell
 from stepwatch.analysis.views.table import current, metrics_of, usual_metric
 from stepwatch.model.metrics import RATE, STEP_TIME, Metric
 
-_SIZES = ("nodes", "num_nodes", "nnodes", "devices", "gpus", "slices")
+_SIZE = re.compile(r"(n|n_|num_)?(nodes|hosts|devices|gpus|chips|slices|workers)|world_size")
+"""The names of labels that say how large a run is."""
 
 Standing = Literal["best", "tied", "behind", "alone", "unlike", "old", "failed", "untold"]
 """`alone` has no rival of its size, and `unlike` none that is known to do the same work. `untold` has no figure."""
@@ -53,11 +55,11 @@ def sweeps_of(cells: Iterable[Cell], nodes: Mapping[str, object]) -> Iterator[Sw
         for group in _split(benchmark, ("model", "accelerator")):
             if len(group) > 1:
                 metric = _ranking_metric(group)
-                left_out = _left_out(group, metric)
+                left_out, sizing = _left_out(group, metric), _sizing_labels(group, nodes)
                 yield Sweep(
                     metric,
-                    list(_places(group, metric, left_out)),
-                    list(_scaling(group, metric, left_out, nodes)),
+                    list(_places(group, metric, left_out, sizing)),
+                    list(_scaling(group, metric, left_out, sizing)),
                 )
 
 
@@ -106,12 +108,18 @@ def _left_out(cells: Sequence[Cell], metric: Metric) -> dict[Cell, Standing]:
     return reasons
 
 
-def _places(cells: Sequence[Cell], metric: Metric, left_out: Mapping[Cell, Standing]) -> Iterator[Place]:
+def _places(
+    cells: Sequence[Cell], metric: Metric, left_out: Mapping[Cell, Standing], sizing: Sequence[str]
+) -> Iterator[Place]:
     """A token of a longer sequence costs more, so even rates are ranked only within one length."""
-    ranked = sorted(
-        (cell for cell in cells if cell not in left_out), key=lambda cell: _whole(cell.keys["devices"])
-    )
-    for size in _groups(ranked, lambda cell: cell.keys["devices"]):
+
+    def size_of(cell: Cell) -> tuple[int, ...]:
+        """By its labels, where its runs do not tell their devices."""
+        keys = ["devices"] if cell.keys["devices"] else sizing
+        return tuple(_whole(cell.keys.get(key, "")) for key in keys)
+
+    ranked = sorted((cell for cell in cells if cell not in left_out), key=size_of)
+    for size in _groups(ranked, size_of):
         for rivals in _groups(size, lambda cell: _work(cell, metric)):
             if len(rivals) > 1:
                 yield from _ranking(rivals, metric)
@@ -140,20 +148,20 @@ def _ranking(cells: Sequence[Cell], metric: Metric) -> Iterator[Place]:
 
 
 def _scaling(
-    cells: Sequence[Cell], metric: Metric, left_out: Mapping[Cell, Standing], nodes: Mapping[str, object]
+    cells: Sequence[Cell], metric: Metric, left_out: Mapping[Cell, Standing], sizing: Sequence[str]
 ) -> Iterator[Scaling]:
     """For each configuration that ran at several sizes."""
+    unit = sizing[0] if sizing else "devices"
+    share_by = "devices" if all(cell.keys["devices"] for cell in cells if cell.runs) else unit
 
     def rate(cell: Cell) -> float:
         if cell in left_out:
             return 0.0
-        devices = _whole(cell.keys["devices"]) if metric.of_all_devices else 1
+        devices = _whole(cell.keys.get(share_by, "")) if metric.of_all_devices else 1
         return cell.figures[metric.name].value / devices if devices else 0.0
 
     if metric.name != RATE and not metric.of_all_devices:
         return
-    sizing = _sizing_labels(cells, nodes)
-    unit = sizing[0] if sizing else "devices"
     for alike in _groups(cells, lambda cell: frozenset(_other_labels(cell, sizing).items())):
         for group in _split(alike, ("sequence_length", "precision")):
             by_size = {_whole(cell.keys.get(unit, "")): cell for cell in sorted(group, key=rate)}
@@ -170,13 +178,14 @@ def _scaling(
 def _sizing_labels(cells: Sequence[Cell], nodes: Mapping[str, object]) -> list[str]:
     """Those that are the number of devices or of nodes, under any name."""
     good = [cell for cell in cells if cell.runs]
-    sizes = ([cell.keys["devices"] for cell in good], [str(nodes.get(cell.source.runs.key)) for cell in good])
+    sizes = ([cell.keys["devices"] for cell in good], [str(nodes.get(cell.source.line)) for cell in good])
     labels = dict.fromkeys(label for cell in cells for label in cell.source.labels)
     values = {label: [cell.source.labels.get(label) for cell in good] for label in labels}
     return [
         label
         for label in labels
-        if label in _SIZES or (len(set(values[label])) > 1 and values[label] in sizes)
+        if (_SIZE.fullmatch(label) and all(_whole(cell.source.labels.get(label, "1")) for cell in cells))
+        or (len(set(values[label])) > 1 and values[label] in sizes)
     ]
 
 

@@ -1,17 +1,16 @@
 """A results table: cells laid out by some keys, and held against other cells."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from stepwatch.analysis.views.cells import Cell
-from stepwatch.analysis.views.levels import Figure
 from stepwatch.model.metrics import METRICS, RATE, STEP_TIME, Metric
 from stepwatch.model.reference import REFERENCE
 from stepwatch.text import natural_order
 
 SHARE = Metric(REFERENCE, "share of the reference", "fraction", "higher")
 
-_TELLING_APART = (
+TELLING_APART = (
     *("model", "precision", "accelerator", "devices", "global_batch_size", "sequence_length"),
     *("suite", "trainer", "architecture"),
 )
@@ -28,46 +27,46 @@ class CellRow:
 
 @dataclass(frozen=True)
 class Layout:
+    asked_keys: tuple[str, ...]
     row_keys: tuple[str, ...]
+    """Those that were asked for, then those by which some row was split."""
     column_key: str
     columns: tuple[str, ...]
     rows: tuple[CellRow, ...]
 
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for row in self.rows for cell in row.cells.values()]
 
-@dataclass(frozen=True)
-class Ratio:
-    """A cell against another."""
-
-    figure: Figure | None
-    remark: str = ""
-    """Why there is none, or what else the two differ in."""
+    def cells_of(self, column: str) -> list[Cell]:
+        return [row.cells[column] for row in self.rows if column in row.cells]
 
 
 def lay_out(cells: Iterable[Cell], row_keys: Sequence[str], column_key: str) -> Layout:
     """Where several series would share a cell, their row is split by what they differ in."""
     groups: dict[tuple[str, ...], list[Cell]] = {}
     for cell in current(cells, (*row_keys, column_key)):
-        groups.setdefault(_values(cell, row_keys), []).append(cell)
+        groups.setdefault(values_of(cell, row_keys), []).append(cell)
     rows, every_key = [], dict.fromkeys(row_keys)
     for group in groups.values():
         keys = (*row_keys, *_telling_keys(group, column_key))
         every_key |= dict.fromkeys(keys)
         split: dict[tuple[str, ...], dict[str, Cell]] = {}
         for cell in sorted(group, key=lambda cell: cell.time):
-            split.setdefault(_values(cell, keys), {})[cell.keys.get(column_key, "")] = cell
+            split.setdefault(values_of(cell, keys), {})[cell.keys.get(column_key, "")] = cell
         rows += [CellRow(dict(zip(keys, values, strict=True)), own) for values, own in split.items()]
     rows.sort(key=lambda row: [natural_order(row.keys.get(key, "")) for key in every_key])
     columns = sorted({column for row in rows for column in row.cells}, key=natural_order)
     if column_key == "commit" or column_key.startswith("source."):  # their names have no order
         columns.sort(key=lambda column: max(row.cells[column].time for row in rows if column in row.cells))
-    return Layout(tuple(every_key), column_key, tuple(columns), tuple(rows))
+    return Layout(tuple(row_keys), tuple(every_key), column_key, tuple(columns), tuple(rows))
 
 
 def current(cells: Iterable[Cell], keys: Sequence[str]) -> list[Cell]:
     """Without those of a case that has since gone on with another batch size or sequence length."""
     newest: dict[object, Cell] = {}
     for cell in sorted(cells, key=lambda cell: cell.failure[1] if cell.failure else cell.time):
-        newest[_values(cell, (*keys, *_OF_A_SETUP)), frozenset(cell.source.labels.items())] = cell
+        newest[values_of(cell, (*keys, *_OF_A_SETUP)), frozenset(cell.source.labels.items())] = cell
     return list(newest.values())
 
 
@@ -88,35 +87,7 @@ def usual_metric(cells: Sequence[Cell]) -> Metric:
     return max(metrics.values(), key=merit)
 
 
-def ratio_of(
-    cell: Cell, keys: Set[str], differing: Set[str], others: Sequence[Cell], metric: Metric
-) -> Ratio:
-    """Against the one of some cells that has its `keys`, but for those meant to differ, and is most like it."""
-    same = list(keys - differing)
-    alike = [other for other in others if _values(other, same) == _values(cell, same)]
-    traits = [key for key in ("name", *cell.source.labels, *_TELLING_APART) if key != "architecture"]
-    for key in traits:
-        alike = [other for other in alike if other.keys.get(key) == cell.keys[key]] or alike
-    if len(alike) != 1:
-        return Ratio(None, "no ratio, since several series could be meant: narrow --against" if alike else "")
-    [other] = alike
-    if metric.name not in cell.figures or metric.name not in other.figures:
-        return Ratio(None)
-    if metric.is_step_time and cell.work != other.work:
-        return Ratio(None, "no ratio, since the two do different work in a step: go by a rate")
-    if cell.runs == other.runs:
-        return Ratio(Figure(1.0, None))
-    if (figure := cell.figures[metric.name].over(other.figures[metric.name])) is None:
-        return Ratio(None, "no ratio, since a figure is zero or below")
-    unlike = [
-        f"{key}={other.keys[key]}"
-        for key in dict.fromkeys(traits)
-        if key not in differing and other.keys.get(key) and other.keys[key] != cell.keys[key]
-    ]
-    return Ratio(figure, f"its ratio is to runs with {', '.join(unlike)}" if unlike else "")
-
-
-def _values(cell: Cell, keys: Iterable[str]) -> tuple[str, ...]:
+def values_of(cell: Cell, keys: Iterable[str]) -> tuple[str, ...]:
     return tuple(cell.keys.get(key, "") for key in keys)
 
 
@@ -126,12 +97,12 @@ def _telling_keys(cells: Sequence[Cell], column_key: str) -> list[str]:
     def places(keys: Sequence[str]) -> list[int]:
         columns: dict[str, set[tuple[str, ...]]] = {}
         for cell in cells:
-            columns.setdefault(cell.keys.get(column_key, ""), set()).add(_values(cell, keys))
+            columns.setdefault(cell.keys.get(column_key, ""), set()).add(values_of(cell, keys))
         return [len(values) for values in columns.values()]
 
     labels = dict.fromkeys(label for cell in cells for label in cell.source.labels)
     chosen: list[str] = []
-    for key in ("name", *labels, *_TELLING_APART):
+    for key in ("name", *labels, *TELLING_APART):
         if sum(places(chosen)) == len(cells):
             break
         if places([*chosen, key]) != places(chosen):

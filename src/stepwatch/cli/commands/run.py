@@ -9,7 +9,7 @@ from stepwatch.cli.results import finish_comparison, finish_runs
 from stepwatch.cli.values import pairs
 
 if TYPE_CHECKING:
-    from stepwatch.flows.execute.run import SuiteResult
+    from stepwatch.flows.execute.run import DryRun, SuiteResult
     from stepwatch.flows.experiments.ab import AbQuestion
     from stepwatch.flows.experiments.runner import Controls
     from stepwatch.flows.keep.workspace import Workspace
@@ -133,10 +133,20 @@ def command(
             detach=detach,
         )
         if dry_run:
-            experiments.print_dry_run(flow.dry_run(cases, run_options), as_json)
+            _print_plan(flow.dry_run(cases, run_options), workspace, as_json)
         else:
             result = flow.run_cases(cases, run_options, Display(raw=live_output))
             _finish(result, chosen["suite"], workspace, as_json)
+
+
+def _print_plan(planned: "DryRun", workspace: "Workspace", as_json: bool) -> None:
+    from stepwatch.flows.publish.estimate import estimate
+    from stepwatch.text import printable
+
+    found = estimate([launch for launch, _ in planned.jobs], workspace)
+    experiments.print_dry_run(planned, as_json, estimate=found and found.to_json())
+    for line in found.lines() if found and not as_json else ():
+        click.echo(f"# {printable(line)}")
 
 
 def _finish(result: "SuiteResult", suite: str | None, workspace: "Workspace", as_json: bool) -> None:

@@ -15,6 +15,7 @@ from stepwatch.analysis.verdicts.comparison import compare_runs
 from stepwatch.analysis.verdicts.pairing import Pair, pair_up
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.archive import StoreArchive
+from stepwatch.flows.judge.levels import at_levels
 from stepwatch.flows.judge.profiles import explained
 from stepwatch.flows.keep import decisions
 from stepwatch.flows.keep.workspace import Workspace, names_a_path, require
@@ -60,7 +61,9 @@ def compare(
         level = LEVEL / max(sum(bool(pair.before and pair.after) for pair in pairs), 1)
         noises = _history_noises(store, [(pair.before or pair.after)[-1] for pair in pairs], policies, aside)
         verdicts = []
-        for pair, noise in zip(pairs, noises, strict=True):
+        for (pair, of_levels), noise in zip(
+            at_levels(pairs, (a, b), policies, workspace), noises, strict=True
+        ):
             timed = _to_time(pair)
             verdict = compare_runs(
                 pair.name,
@@ -75,6 +78,7 @@ def compare(
                 alone = len(pairs) == 1
                 folders = _profile_folders(a, pair.before, alone) | _profile_folders(b, pair.after, alone)
                 verdict = explained(verdict, pair.before, pair.after, folders)
+            verdict = replace(verdict, reasons=(*verdict.reasons, *of_levels))
             verdicts.append(_without(_under_profiler(verdict, timed), pair, left_out))
     return sorted(verdicts, key=rank)
 

@@ -19,6 +19,7 @@ from stepwatch.flows.keep import (
 )
 from stepwatch.flows.keep.workspace import Workspace, require
 from stepwatch.model.decision import removed
+from stepwatch.model.job import SCRIPTS
 from stepwatch.model.record import incidents_in
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.store.decisions import add_decisions, claim, read_decisions, read_posts
@@ -100,11 +101,16 @@ def prune(workspace: Workspace, words: Sequence[str], dry_run: bool) -> dict[Pat
         for info in store.newest_first(_narrowed(words, workspace)):
             folder = rundir.path_of(info.id)
             if rundir.is_finished(folder):
-                kept = (rundir.RUN_FILE, rundir.STEPS_FILE)
+                kept = (rundir.RUN_FILE, rundir.STEPS_FILE, *([SCRIPTS] if _needs_scripts(info) else []))
                 sizes |= {path: _size(path) for path in sorted(folder.iterdir()) if path.name not in kept}
     for path in () if dry_run else sizes:
         _delete(path)
     return sizes
+
+
+def _needs_scripts(run: RunInfo) -> bool:
+    """Whether the command that repeats a run starts a file of its directory."""
+    return f"{run.id}/{SCRIPTS}" in (run.command or "")
 
 
 def remove(workspace: Workspace, words: Sequence[str], dry_run: bool) -> list[RunInfo]:

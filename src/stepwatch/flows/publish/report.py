@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
+from stepwatch.analysis.views.period import Period, period_of
 from stepwatch.errors import ServiceError, StepwatchError
+from stepwatch.flows.judge.archive import StoreArchive
 from stepwatch.flows.judge.check import Checked, NothingToJudge, check
 from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep.workspace import Workspace
@@ -53,8 +56,14 @@ def report(
         except StepwatchError as error:
             failures.append(error)
     try:
+        since = workspace.selection(*words).since
         checked = check(
-            words, suite=suite, min_change=min_change, workspace=workspace, with_history=bool(wanted.html)
+            words,
+            suite=suite,
+            min_change=min_change,
+            workspace=workspace,
+            with_history=bool(wanted.html),
+            every_run=since is not None,
         )
     except (ServiceError, NotAStore) as error:
         if wanted.notify:
@@ -71,7 +80,7 @@ def report(
             raise
         say(_published(dashboard, wanted, say))
         return []
-    summary = _summary(checked)
+    summary = _summary(checked, _period(checked, since, workspace) if since else None)
 
     def on_record() -> Checked:
         return recorded(workspace, suite, words, judged=checked if checked.is_usual else None)
@@ -97,7 +106,13 @@ def report(
     return checked.verdicts
 
 
-def _summary(checked: Checked) -> str:
+def _period(checked: Checked, since: datetime, workspace: Workspace) -> Period:
+    cases = {each.verdict.name: (each.subject, each.suite) for each in checked.series.values()}
+    with workspace.open_store() as store:
+        return period_of(since, checked.incidents, cases, StoreArchive(store))
+
+
+def _summary(checked: Checked, period: Period | None) -> str:
     newest = {
         key: replace(run, control=replace(run.control, metrics=each.subject.policy.metrics))
         for key, each in checked.series.items()
@@ -111,6 +126,7 @@ def _summary(checked: Checked) -> str:
         newest=newest,
         steps=steps_to_take(checked),
         dashboard=github.dashboard_address(),
+        period=period,
     )
 
 

@@ -13,9 +13,11 @@ import numpy as np
 from stepwatch import rundir
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.profiles.profile_diff import difference
+from stepwatch.analysis.verdicts.groups import regressions_in
 from stepwatch.analysis.verdicts.suspects import KINDS
 from stepwatch.analysis.views.cells import Source
 from stepwatch.analysis.views.machines import hosts_of
+from stepwatch.analysis.views.series import Series
 from stepwatch.analysis.views.sweeps import sweeps_of
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.check import Checked
@@ -23,7 +25,8 @@ from stepwatch.flows.judge.profiles import median_step_times, profile_of
 from stepwatch.flows.keep.tunings import finished_tunings
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.site_series import Written, shown_series, weight, write_series
-from stepwatch.flows.publish.site_tables import cells_of, tables_of
+from stepwatch.flows.publish.site_tables import cells_of, table_selection, tables_of
+from stepwatch.model.facts import FACTS
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.profile import PROFILES, Profile
@@ -32,12 +35,11 @@ from stepwatch.model.series import WORKLOAD, title
 from stepwatch.model.tuning import Tuning
 from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.reports.headline import NextStep, headline_of, next_steps, open_incidents
-from stepwatch.reports.incidents import regressions_in
 from stepwatch.reports.site.html import Site, encoded, size_of_pages
 from stepwatch.reports.site.incidents import incident_data, incidents_data
 from stepwatch.reports.site.profiles import difference_data, profile_data
-from stepwatch.reports.site.series import Series, metric_data
-from stepwatch.reports.site.views import host_data, sweep_data, tuning_data
+from stepwatch.reports.site.series import metric_data
+from stepwatch.reports.site.views import cost_data, host_data, sweep_data, tuning_data
 from stepwatch.store.selection import Selection
 from stepwatch.text import count
 
@@ -62,7 +64,7 @@ class Dashboard:
 
     def __init__(self, checked: Checked, selection: Selection, workspace: Workspace) -> None:
         """`checked` was made with its history."""
-        self._checked, self._workspace = checked, workspace
+        self._checked, self._selection, self._workspace = checked, selection, workspace
         with workspace.open_store() as store:
             self._shown = shown_series(checked, selection, store)
         found = finished_tunings()
@@ -77,7 +79,7 @@ class Dashboard:
         site, checked = Site(folder), self._checked
         written = self._write_series(site, max_size)
         sources = list(self._sources(written))
-        subjects = {series.key: series.subject for series, _ in self._shown if series.subject}
+        by_key = {series.key: series for series, _ in self._shown}
         tables, profiles = tables_of(sources), _profiles(written)
         sweeps = sweeps_of(cells_of(sources, (), math.inf), {key: own.nodes for key, own in written.items()})
         now, still_open = checked.as_of or rundir.now(), incidents_to_show(checked)
@@ -85,9 +87,10 @@ class Dashboard:
         files: dict[str, object] = {
             **{f"table-{place}": data for place, data in enumerate(tables.values())},
             **{f"profile-{run}": data for run, data in profiles.items()},
-            "incidents": incidents_data(checked.incidents, subjects, now),
+            "incidents": incidents_data(checked.incidents, by_key, now),
             "machines": list(self._machines()),
             "sweeps": [sweep_data(each) for each in sweeps],
+            "cost": cost_data({key: own.cost for key, own in written.items() if own.cost}),
             "tunings": [tuning_data(each) for each in self._tunings],
             "overview": {
                 "generated": round(rundir.now().timestamp()),
@@ -101,8 +104,13 @@ class Dashboard:
                 "statistics": STATISTICS,
                 "suspectKinds": KINDS,
                 "series": [own.row for own in written.values()],
-                "incidents": [incident_data(each, subjects, now) for each in still_open],
+                "incidents": [incident_data(each, by_key, now) for each in still_open],
+                "factUnits": {name: fact.unit for name, fact in FACTS.items() if fact.unit},
                 "tables": list(tables),
+                "tableSelection": table_selection(
+                    self._selection, {suite for _, suite in self._shown if suite}
+                ),
+                "until": checked.as_of and checked.as_of.isoformat(timespec="seconds"),
                 "profiles": list(profiles),
             },
         }

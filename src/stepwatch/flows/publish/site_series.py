@@ -10,6 +10,9 @@ from stepwatch import rundir
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.run.references import reference_of
+from stepwatch.analysis.views.levels import NIGHTS
+from stepwatch.analysis.views.series import Series
+from stepwatch.analysis.views.spending import Shortening, Spending, shortening_of, spending_of
 from stepwatch.analysis.views.steps import STRETCHES
 from stepwatch.flows.judge.check import Checked
 from stepwatch.model.decision import set_aside
@@ -31,7 +34,7 @@ from stepwatch.model.series import (
 from stepwatch.readers.references import published_references
 from stepwatch.reports.site.html import Site, encoded
 from stepwatch.reports.site.runs import Records, details
-from stepwatch.reports.site.series import Series, newest_and_good, overview_row, series_data
+from stepwatch.reports.site.series import newest_and_good, overview_row, series_data
 from stepwatch.store.selection import Selection, values_of
 from stepwatch.store.sequence import runs_in_turn
 from stepwatch.store.store import Store
@@ -57,6 +60,7 @@ class Written:
     nodes: object
     releases: Mapping[str, Sequence[str]]
     """For each of `RELEASES`, the value of every run of its history."""
+    cost: tuple[Spending, Shortening | None] | None
     without_steps: int
     profiled: list[RunInfo]
     """The runs whose profiles are on this machine, newest first."""
@@ -138,9 +142,18 @@ def write_series(
         reference=reference,
         nodes=(good or newest).facts.get("nodes"),
         releases={key: [by_id.get(run, {}).get(key) or "" for run in ids] for key in RELEASES},
+        cost=_cost(series, runs, store),
         without_steps=len(runs) - sum(map(len, data["files"])),
         profiled=[run for run in reversed(runs) if run.id in with_profile],
     )
+
+
+def _cost(series: Series, runs: Sequence[RunInfo], store: Store) -> tuple[Spending, Shortening | None] | None:
+    """Of a series that is still judged."""
+    if not (series.verdict and series.subject and (spending := spending_of(series.subject.history))):
+        return None
+    newest = set(series.subject.history.good()["id"][-NIGHTS:])
+    return spending, shortening_of(list(store.with_steps(run for run in runs if run.id in newest)))
 
 
 def _former(checked: Checked, selection: Selection) -> Iterator[tuple[Subject, JudgedSuite]]:

@@ -14,12 +14,14 @@ from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.run.references import reference_of
 from stepwatch.analysis.views.cells import Cell, Source
-from stepwatch.analysis.views.table import SHARE, current, lay_out, metrics_of, ratio_of, usual_metric
+from stepwatch.analysis.views.ratios import Pairing
+from stepwatch.analysis.views.spending import Spending, spending_of, total_of
+from stepwatch.analysis.views.table import SHARE, Layout, lay_out, metrics_of, usual_metric
 from stepwatch.errors import UserError, did_you_mean
 from stepwatch.flows.judge.check import Checked, check
 from stepwatch.flows.keep.workspace import Workspace, why_none
 from stepwatch.model.history import History
-from stepwatch.model.metrics import METRICS, Metric, metric_named
+from stepwatch.model.metrics import DEVICE_HOURS, METRICS, Metric, metric_named
 from stepwatch.model.reference import REFERENCE
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import FRAMEWORKS, VERSION, framework_of
@@ -60,19 +62,23 @@ def results_table(question: Question, workspace: Workspace) -> ResultsTable:
         metric = _metric(question.metric, cells)
         layout = lay_out(cells, rows, column)
         if question.against is None:
-            return ResultsTable(layout, metric)
+            return ResultsTable(layout, metric, spending=_spending(layout, metric))
         against = workspace.selection(question.against)
         if against == Selection(against.text):
             raise UserError("--against is empty. Give a selection, such as jax=0.8.1 or until=2026-03-31.")
-        differing = _keys_named(against)
+        differing = keys_named(against)
         keys = [key for key in (*rows, column) if key not in differing]
-        others = current(reader.cells(_changed(selection, against), keys), keys)
-    ratios = {
-        cell: ratio_of(cell, {*row.keys, column}, differing, others, metric)
-        for row in layout.rows
-        for cell in row.cells.values()
-    }
-    return ResultsTable(layout, metric, question.against, ratios)
+        pairing = Pairing(layout, reader.cells(_changed(selection, against), keys), differing)
+    ratios = pairing.ratios(metric)
+    return ResultsTable(layout, metric, question.against, ratios, pairing.overall(ratios, metric))
+
+
+def _spending(layout: Layout, metric: Metric) -> Spending | None:
+    """Under a table of what runs cost: what its series spend in a night."""
+    if metric.name != DEVICE_HOURS:
+        return None
+    lines = {cell.source.line: cell.source.runs for cell in sorted(layout.cells, key=lambda cell: cell.time)}
+    return total_of(map(spending_of, lines.values()))
 
 
 def source_of(
@@ -160,7 +166,7 @@ def _with_only(selection: Selection, keys: Collection[str]) -> Selection:
     return Selection(wanted=wanted, unwanted=unwanted)
 
 
-def _keys_named(selection: Selection) -> set[str]:
+def keys_named(selection: Selection) -> set[str]:
     """Under each of their spellings."""
     keys = {key.removeprefix("label.") for key in (*selection.wanted, *selection.unwanted)}
     if selection.words:
@@ -172,9 +178,8 @@ def _keys_named(selection: Selection) -> set[str]:
 
 def _changed(selection: Selection, against: Selection) -> Selection:
     """The table's own selection, with what `against` says in place of what it says of the same keys."""
-    kept = _with_only(
-        selection, {*selection.wanted, *selection.unwanted} - {*against.wanted, *against.unwanted}
-    )
+    replaced = {*against.wanted, *against.unwanted, "series"}
+    kept = _with_only(selection, {*selection.wanted, *selection.unwanted} - replaced)
     return Selection(
         against.text,
         against.words or selection.words,

@@ -9,7 +9,8 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
-from stepwatch.model.headlines import predicate, subject_of
+from stepwatch.analysis.views.period import Gain, Period
+from stepwatch.model.headlines import is_over, predicate, subject_of
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS, Metric
 from stepwatch.model.profile import Difference, TimeChange
@@ -17,8 +18,9 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
 from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
-from stepwatch.reports.incidents import how_it_ended, page_of, profiled, reasons_of, went_wrong, why
+from stepwatch.reports.incidents import how_it_ended, page_of, profiled, reasons_of, why
 from stepwatch.reports.ranks import of_runs
+from stepwatch.reports.spending import spending_text
 from stepwatch.reports.terminal.profiles import largest
 from stepwatch.reports.terminal.verdicts import abbreviated, figure_cells, legend, tally, telling_reasons
 from stepwatch.text import count, printable, quantity, shortened
@@ -26,6 +28,7 @@ from stepwatch.text import count, printable, quantity, shortened
 LIMIT = 65_000
 """Bytes. A comment may have 65,536 characters, and a job summary 1 MiB."""
 _OPEN_ROWS, _KERNELS, _SUSPECTS, _REASONS = 15, 5, 20, 6
+_GAIN_SUSPECTS = 2
 _LONGEST_NAME, _LONGEST_SENTENCE = 200, 600
 _PLAIN_WORD = re.compile(r"(?!.*www\.|.*gh-\d)[-+±(]*(?:[^\W_]|[-.,;%()/'=×→…])*:?", re.IGNORECASE)
 _SIGNS: dict[Kind, str] = {
@@ -46,6 +49,7 @@ def verdicts_markdown(
     newest: Mapping[str, RunInfo] | None = None,
     steps: Sequence[NextStep] = (),
     dashboard: str | None = None,
+    period: Period | None = None,
 ) -> str:
     """The verdicts come worst first, and the least important are left out where they would not fit.
 
@@ -59,6 +63,7 @@ def verdicts_markdown(
             yield f"{counts}. Figures are {prose(legend(verdicts))}."
         yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
         yield from (f"**Next:** {step.text} {code(step.command)}" for step in steps)
+        yield from _period(period, most) if period else ()
         shown = verdicts[:most]
         notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)
         in_view = len(shown) if len(shown) <= _OPEN_ROWS // 2 else notable
@@ -80,7 +85,8 @@ def verdicts_markdown(
             filter(None, [_link("Logs and the full report", link), _link("Dashboard", dashboard)])
         )
 
-    return _fitted(blocks, len(verdicts))
+    listed = max(map(len, (period.closed, period.still_open, period.gains))) if period else 0
+    return _fitted(blocks, max(len(verdicts), listed))
 
 
 def incident_markdown(incident: Incident, dashboard: str | None = None, store: str | None = None) -> str:
@@ -161,6 +167,49 @@ def _padded_prose(text: str) -> str:
     return text.replace(text.strip(), prose(text), 1) if text.strip() else text
 
 
+def _period(period: Period, most: int) -> Iterator[str]:
+    """Each incident is listed once, under what it is now."""
+    counts = [
+        f"{count(len(period.opened), 'incident')} opened",
+        f"{len(period.closed):,} closed",
+        f"{len(period.still_open):,} still open",
+        count(len(period.gains), "gain"),
+    ]
+    cost = f" The runs took {spending_text(period.spending)}." if period.spending else ""
+    yield f"**Since {period.since:%Y-%m-%d}:** {', '.join(counts)}.{cost}"
+    lists = {
+        "Still open": [_incident_item(each) for each in period.still_open],
+        "Closed": [_incident_item(each) for each in period.closed],
+        "Gains": [_gain_item(each) for each in period.gains],
+    }
+    for heading, items in lists.items():
+        if items:
+            yield "\n".join([f"**{heading}**\n", *items[:most]])
+            yield _left_out(len(items) - most, "line")
+
+
+def _incident_item(incident: Incident) -> str:
+    parts = [f"incident {incident.id}", f"opened on {incident.opened:%Y-%m-%d}"]
+    if incident.closed or incident.muted_until:
+        parts.append(prose(how_it_ended(incident)))
+    if incident.owner or not incident.closed:
+        parts.append(f"owner {code(incident.owner)}" if incident.owner else "no owner")
+    if incident.ticket:
+        parts.append(_link("ticket", incident.ticket) or f"ticket {code(incident.ticket)}")
+    title = f"{code(subject_of(incident))} {prose(predicate(incident, is_over(incident)))}"
+    return f"- {title}: {', '.join(parts)}"
+
+
+def _gain_item(gain: Gain) -> str:
+    change = gain.change
+    size = "" if change.change is None else f"{-change.change:.1%} "
+    how = "faster" if change.is_speed else f"better in {code(change.metric)}"
+    causes = "".join(
+        "; {} {} → {}".format(*_suspect_row(each, "")[:3]) for each in gain.suspects[:_GAIN_SUSPECTS]
+    )
+    return f"- {code(gain.case)} got {size}{how} on {gain.began:%Y-%m-%d}{causes}"
+
+
 def _verdicts_table(
     verdicts: Sequence[Verdict], sides: tuple[str, str], newest: Mapping[str, RunInfo]
 ) -> str:
@@ -171,7 +220,7 @@ def _verdicts_table(
     def row(verdict: Verdict, run: RunInfo | None) -> list[str]:
         failed = prose(", ".join(verdict.failed))
         checks = f" ({failed})" if verdict.failed not in ((), ("speed",)) else ""
-        checks = " (run failed)" if went_wrong(verdict) else " (muted)" if verdict.muted else checks
+        checks = " (run failed)" if verdict.went_wrong else " (muted)" if verdict.muted else checks
         state = f"{_SIGNS[verdict.verdict]} {verdict.verdict}{checks}"
         return [code(verdict.name), state, *map(prose, figure_cells(verdict)), *_figures(run, metrics)]
 

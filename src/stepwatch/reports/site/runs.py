@@ -6,7 +6,7 @@ from itertools import compress
 from operator import ne
 from typing import Any
 
-from stepwatch.analysis.verdicts.suspects import RUN_NAME, around_the_name, comparing_pages
+from stepwatch.analysis.verdicts.suspects import comparing_pages, gist, own_names
 from stepwatch.analysis.views.steps import MOST_MARKS, steps_view
 from stepwatch.model.metrics import Metric
 from stepwatch.model.run import Run, RunInfo
@@ -22,9 +22,10 @@ class Records:
         self.records: list[dict[str, Any]] = []
         self.suspects: dict[str, str] = {}
         """Those of the newest run."""
-        self._sent: dict[str, str | list[str]] = {}
+        self._sent: dict[str, str] = {}
         self._unsent: set[str] = set()
-        self._with_name: set[str] = set()
+        self._named: set[str] = set()
+        """The keys whose values are made of the run's own names."""
         self._before = (_NOTHING,) * 3
 
     def add(self, run: RunInfo, changes: Mapping[str, str | None]) -> None:
@@ -35,8 +36,9 @@ class Records:
                 self.suspects[key] = value
         self._unsent.update(changes)
         now = (run.facts, _about(run), comparing_pages(run))
+        names = own_names(self.suspects)
         optional = {
-            "name": self.suspects.get(RUN_NAME),
+            "names": names,
             "diagnosis": run.diagnosis and asdict(run.diagnosis),
             "warnings": [note.message for note in run.warnings],
             "proposed": run.context.base_branch is not None,
@@ -48,36 +50,31 @@ class Records:
             "outcome": run.outcome,
             "count": run.summary.count,
             "delta": list(map(_delta, self._before, now)),
-            **self._suspects_record(),
+            **self._suspects_record(names),
             **{key: value for key, value in optional.items() if value},
         }
         self.records.append(record)
         self._before = now
 
-    def _suspects_record(self) -> dict[str, object]:
-        """A run that died before it told most of them stands alone, or the next would have to repeat them all."""
+    def _suspects_record(self, names: Mapping[str, str]) -> dict[str, object]:
+        """Each goes as its gist, which for a path made of the run's name is the same every night.
+
+        A run that died before it told most of them stands alone, or the next would have to repeat them all.
+        """
         if 2 * len(self.suspects) < len(self._sent):
-            return {"only": {key: self._without_name(key) for key in self.suspects}}
-        changed: dict[str, object] = {}
-        name = self.suspects.get(RUN_NAME, "")
-        for key in self._unsent | self._with_name:
-            if key in self._with_name and name and name.join(self._sent[key]) == self.suspects.get(key):
-                continue
-            self._with_name.discard(key)
-            if key not in self.suspects:
+            return {"only": {key: gist(key, value, names) for key, value in self.suspects.items()}}
+        changed: dict[str, str | None] = {}
+        for key in self._unsent | self._named:
+            self._named.discard(key)
+            if (value := self.suspects.get(key)) is None:
                 changed |= {key: None} if self._sent.pop(key, None) is not None else {}
                 continue
-            if isinstance(value := self._without_name(key), list):
-                self._with_name.add(key)
-            if value != self._sent.get(key):
-                changed[key] = self._sent[key] = value
+            if (text := gist(key, value, names)) != value:
+                self._named.add(key)
+            if text != self._sent.get(key):
+                changed[key] = self._sent[key] = text
         self._unsent.clear()
         return {"suspects": changed}
-
-    def _without_name(self, key: str) -> str | list[str]:
-        """A path that is made of the run's name goes as the pieces around it, which are the same every night."""
-        pieces = around_the_name(key, self.suspects[key], self.suspects.get(RUN_NAME, ""))
-        return pieces if len(pieces) > 1 else pieces[0]
 
 
 def details(run: Run, metrics: Sequence[Metric], log: object) -> dict[str, Any]:

@@ -1,56 +1,17 @@
-"""Tables, sweeps, machines and tunings as the site's scripts read them."""
+"""Sweeps, machines, costs and tunings as the site's scripts read them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from stepwatch.analysis.views.cells import Cell
-from stepwatch.analysis.views.machines import Host
+from stepwatch.analysis.views.machines import Host, SlowSpell
+from stepwatch.analysis.views.spending import Shortening, Spending, total_of
 from stepwatch.analysis.views.sweeps import Sweep
-from stepwatch.analysis.views.table import Layout, metrics_of, usual_metric
+from stepwatch.model.times import moment
 from stepwatch.model.tuning import Tuning, tuning_to_json
-from stepwatch.reports.site.html import rounded
-from stepwatch.reports.site.series import metric_data
-from stepwatch.reports.table import caveats
+from stepwatch.reports.spending import night_sentence, shares_of, shortening_text
 from stepwatch.reports.terminal.tuning import answer_of, settings_text, standing_text
-
-
-def tables_data(layouts: Mapping[tuple[str, str], Layout]) -> dict[str, Any]:
-    """The layouts of one key of columns, by their key of rows and their date. Equal cells are written once."""
-    cells: dict[Cell, int] = {}
-    tables = []
-    for (row_key, date), layout in layouts.items():
-        own = [cell for row in layout.rows for cell in row.cells.values()]
-        newest = max(cell.time for cell in own)
-        rows = [
-            {
-                "keys": row.keys,
-                "cells": [
-                    [cells.setdefault(cell, len(cells)), *caveats(cell, newest)] if cell else None
-                    for cell in map(row.cells.get, layout.columns)
-                ],
-            }
-            for row in layout.rows
-        ]
-        tables.append(
-            {
-                "rowKey": row_key,
-                "date": date,
-                "keys": layout.row_keys,
-                "columns": layout.columns,
-                "rows": rows,
-            }
-        )
-    usual = usual_metric(list(cells))
-    metrics = metrics_of(cells) or {usual.name: usual}
-    return {
-        "metrics": {name: metric_data(metric) for name, metric in metrics.items()},
-        "usual": usual.name,
-        "cells": [_cell_data(cell, list(metrics)) for cell in cells],
-        "tables": tables,
-    }
 
 
 def sweep_data(sweep: Sweep) -> dict[str, Any]:
@@ -61,7 +22,8 @@ def sweep_data(sweep: Sweep) -> dict[str, Any]:
         "metric": sweep.metric.name,
         "places": [
             {
-                "key": place.cell.source.runs.key,
+                "key": place.cell.source.line,
+                "labels": place.cell.source.labels,
                 "standing": place.standing,
                 "share": place.share,
                 "value": figure(place.cell),
@@ -76,7 +38,11 @@ def sweep_data(sweep: Sweep) -> dict[str, Any]:
                 "unit": each.unit,
                 "base": each.base,
                 "points": [
-                    {"size": point.size, "key": point.cell.source.runs.key, "efficiency": point.efficiency}
+                    {
+                        "size": point.size,
+                        "efficiency": point.efficiency,
+                        "outcome": point.cell.failure and point.cell.failure[0],
+                    }
                     for point in each.points
                 ],
             }
@@ -89,9 +55,42 @@ def host_data(host: Host) -> dict[str, Any]:
     return {
         **{name: getattr(host, name) for name in ("name", "runs", "failures", "offset")},
         "lastSeen": round(host.last_seen),
-        "days": host.days.astype(int).tolist(),
+        "spells": [_spell_data(spell) for spell in host.spells],
+        "nights": host.nights.astype(int).tolist(),
         "own": host.own.round(5).tolist(),
         "others": host.others.round(5).tolist(),
+    }
+
+
+def _spell_data(spell: SlowSpell) -> dict[str, Any]:
+    """Its text is `6.3% slow, 1 to 12 Dec`, or `6.3% slow since 1 Dec`."""
+    incident, began = spell.incident, spell.incident.began
+    size, first = f"{incident.change or 0:.1%} slow", f"{began.day} {began:%b}"
+    if spell.until is None:
+        text = f"{size} since {first}" + (", accepted" if incident.state == "accepted" else "")
+    else:
+        ended = moment(spell.until)
+        first = str(began.day) if (began.year, began.month) == (ended.year, ended.month) else first
+        text = f"{size}, {first} to {ended.day} {ended:%b}"
+    return {"incident": incident.id, "state": incident.state, "text": text, "lasts": spell.until is None}
+
+
+def cost_data(costs: Mapping[str, tuple[Spending, Shortening | None]]) -> dict[str, Any]:
+    """`costs` are by series. The dearest comes first."""
+    total = total_of(spending for spending, _ in costs.values())
+    rows = [
+        {
+            "key": key,
+            "hours": spending.device_hours,
+            "shares": shares_of(spending),
+            "shorter": shorter and shortening_text(shorter),
+        }
+        for key, (spending, shorter) in sorted(costs.items(), key=lambda item: -item[1][0].device_hours)
+    ]
+    return {
+        "answer": total and night_sentence(total),
+        "saves": sum(shorter.saves for _, shorter in costs.values() if shorter),
+        "series": rows,
     }
 
 
@@ -106,20 +105,4 @@ def tuning_data(tuning: Tuning) -> dict[str, Any]:
         "rejected": [
             {"settings": settings_text(each.settings), "reason": each.reason} for each in tuning.rejected
         ],
-    }
-
-
-def _cell_data(cell: Cell, metrics: Sequence[str]) -> dict[str, Any]:
-    figures = [cell.figures.get(name) for name in metrics]
-    numbers = [(each.value, each.radius, each.apart) if each else (None,) * 3 for each in figures]
-    values, radii, apart = rounded(np.array(numbers, np.float64).reshape(-1, 3).T)
-    return {
-        "series": cell.source.runs.key,
-        "runs": len(cell.runs),
-        "time": round(cell.time),
-        "work": " ".join(cell.work),
-        "outcome": cell.failure and cell.failure[0],
-        "values": values,
-        "radii": radii,
-        "apart": apart if any(each and each.apart is not None for each in figures) else None,
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from stepwatch.model.headlines import headline
+from stepwatch.model.headlines import headline, is_over
 from stepwatch.model.incident import Incident
 from stepwatch.reports.incidents import commands_for, duration, how_it_ended, profiled, reasons_of, why
 from stepwatch.reports.ranks import of_runs
@@ -47,7 +47,7 @@ def incident_page(incident: Incident) -> str:
         for each in incident.decisions
     ]
     sections = {
-        f"incident {incident.id}: {headline(incident)}": [
+        f"incident {incident.id}: {headline(incident, is_over(incident))}": [
             ["", key, value] for key, value in about.items() if value
         ],
         "cases": cases,

@@ -13,7 +13,7 @@ const param = (name) => address().query.get(name) ?? "";
 function remember(changes) {
   const { page, parts, query } = address();
   for (const [name, value] of Object.entries(changes)) value ? query.set(name, value) : query.delete(name);
-  history.replaceState(null, "", `#/${[page, ...parts].join("/")}${String(query) && "?"}${query}`);
+  history.replaceState(history.state, "", `#/${[page, ...parts].join("/")}${String(query) && "?"}${query}`);
 }
 
 /** Remember a choice, and draw the page again with it. */

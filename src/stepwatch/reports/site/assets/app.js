@@ -3,7 +3,7 @@
 
 const PAGES = new Map(Object.entries({
   "": overviewPage, incidents: incidentsPage, incident: incidentPage, series: seriesPage, run: runPage, compare: comparePage,
-  table: tablePage, sweeps: sweepsPage, machines: machinesPage, tunings: tuningsPage, tuning: tuningPage,
+  table: tablePage, sweeps: sweepsPage, machines: machinesPage, cost: costPage, tunings: tuningsPage, tuning: tuningPage,
 }));
 const main = document.querySelector("main");
 let renders = 0;
@@ -13,10 +13,21 @@ function showError(error) {
   if (error.constructor !== Error) console.error(error);
 }
 
-/** With `stay`, the scroll position and the focused control are kept. */
+const places = new Map(); // by entry of the browser's history: how far down it was left
+let entry;
+
+/** Note where the last entry was left, and return where this one was, if it has been shown before. */
+function enter() {
+  places.set(entry, scrollY);
+  entry = history.state?.entry ?? Math.random();
+  history.replaceState({ entry }, "");
+  return places.get(entry);
+}
+
+/** With `stay`, the scroll position and the focused control are kept. A link with a filter opens at what it filters. */
 async function render({ stay = false } = {}) {
   const { page, parts } = address(), turn = ++renders, focused = document.activeElement.getAttribute("aria-label");
-  const top = stay ? scrollY : 0;
+  const top = stay ? scrollY : enter();
   main.setAttribute("aria-busy", "true");
   const content = await (async () => (PAGES.get(page) ?? overviewPage)(...parts))().catch((error) => error);
   if (turn !== renders) return;
@@ -28,7 +39,8 @@ async function render({ stay = false } = {}) {
   document.title = `${main.querySelector("h1").firstChild.textContent} · stepwatch`;
   if (stay) [...main.querySelectorAll("select, input")].find((each) => focused && each.ariaLabel === focused)?.focus();
   else if (turn > 1) main.focus({ preventScroll: true });
-  scrollTo(0, top);
+  if (top == null && main.querySelector(".linked")) main.querySelector(".linked").scrollIntoView();
+  else scrollTo(0, top ?? 0);
   main.setAttribute("aria-busy", "false");
 }
 
@@ -44,6 +56,7 @@ function applyTheme(chosen) {
   if (site) render({ stay: true });
 }
 
+history.scrollRestoration = "manual";
 new MutationObserver(fitTables).observe(main, { childList: true, subtree: true, attributeFilter: ["open"] });
 addEventListener("resize", fitTables);
 const darkSystem = matchMedia("(prefers-color-scheme: dark)");

@@ -69,19 +69,21 @@ function applyDelta(map, delta) {
 }
 
 /**
- * A run's facts, context and suspects. The file holds only what differs from the run before, and has a path
- * that is made of the run's name as the pieces around that name.
+ * A run's facts, context and suspects. The file holds only what differs from the run before, and has each
+ * suspect as its gist, in which `<KEY>` stands for one of the run's own names.
  */
 function recordOf(run) {
-  const [facts, about, links, pieces] = [new Map(), new Map(), new Map(), new Map()];
+  const [facts, about, links, gists] = [new Map(), new Map(), new Map(), new Map()];
   for (const earlier of run.series.runs.slice(0, run.position + 1)) {
     [facts, about, links].forEach((map, i) => applyDelta(map, earlier.delta[i]));
-    if (!run.only) applyDelta(pieces, earlier.suspects);
+    if (!run.only) applyDelta(gists, earlier.suspects);
   }
-  applyDelta(pieces, run.only);
-  if (about.has("commit") && !pieces.has("commit")) pieces.set("commit", about.get("commit"));
-  const suspects = new Map([...pieces].map(([key, value]) => [key, Array.isArray(value) ? value.join(run.name) : value]));
-  return { run, facts, about, links, pieces, suspects };
+  applyDelta(gists, run.only);
+  if (about.has("commit") && !gists.has("commit")) gists.set("commit", about.get("commit"));
+  const names = new Map(Object.entries(run.names ?? {}));
+  const spelled = (gist) => gist.replace(/<(setting\.[\w.]+)>/g, (whole, key) => names.get(key) ?? whole);
+  const suspects = new Map([...gists].map(([key, gist]) => [key, names.get(key) ?? spelled(gist)]));
+  return { run, facts, about, links, gists, suspects };
 }
 
 /** A good run with none was imported from a table, which does not tell them. */
@@ -94,15 +96,16 @@ const goodRunBefore = (run) => run.series.runs.slice(0, run.position).findLast((
 /** The newest incident that a run is part of, as its series' hit. What was accepted is the new normal from then on. */
 function hitAt(run) {
   const { hits, byId } = run.series;
-  const holds = (hit) => byId.get(hit.firstBad)?.position <= run.position &&
+  const holds = (hit) => hit.kind !== "machine" && byId.get(hit.firstBad)?.position <= run.position &&
     (hit.state === "open" || (run.position <= byId.get(hit.lastBad)?.position && run.time <= hit.closed));
   return hits.filter(holds).sort((a, b) => a.began - b.began).at(-1);
 }
 
-/** The run to hold one against: the last before its incident or its verdict's change, or else the good run before it. */
+/** The run to hold one against: the last before its incident or its verdict's change, or else its case's good run before it. */
 async function baselineOf(run) {
   const { row, byId } = run.series, hit = hitAt(run);
   if (hit?.lastGood && site.byKey.has(hit.lastGood[0])) return { hit, run: await loadRun(...hit.lastGood) };
   const changed = byId.get(row.firstBad)?.position <= run.position && !row.incidents.length && byId.get(row.lastGood);
-  return { run: changed || goodRunBefore(run) };
+  const { runBefore } = run.series;
+  return { run: changed || goodRunBefore(run) || (site.byKey.has(runBefore?.[0]) ? await loadRun(...runBefore) : null) };
 }

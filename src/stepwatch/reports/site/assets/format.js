@@ -3,6 +3,7 @@
 
 const UNKNOWN = "–";
 const numberFormats = new Map();
+const inWords = new Intl.NumberFormat("en", { notation: "compact", compactDisplay: "long", maximumSignificantDigits: 4 }).format;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 function number(value, digits = 4) {
@@ -63,8 +64,16 @@ function hardwareOf(row) {
 
 function valueText(value) {
   if (value == null) return "not set";
-  if (typeof value === "number") return Number.isInteger(value) && value < 1e6 ? String(value) : number(value, 5);
-  return typeof value === "object" ? JSON.stringify(value) : String(value);
+  if (typeof value === "number") return Math.abs(value) >= 1e9 ? inWords(value) : Number.isInteger(value) && value < 1e6 ? String(value) : number(value, 5);
+  if (typeof value !== "object") return String(value);
+  const parts = Array.isArray(value) ? value.map(valueText) : Object.entries(value).map(([key, each]) => `${key} ${valueText(each)}`);
+  return parts.join(", ") || "none";
+}
+
+/** With its unit, where it has one. */
+function factText(key, value) {
+  const unit = typeof value === "number" && Object.hasOwn(site.factUnits, key) && site.factUnits[key];
+  return ["bytes", "s"].includes(unit) ? inUnit(value, unit) : valueText(value) + (unit ? ` ${unit}` : "");
 }
 
 /** Commits and digests by their first characters, and any long value cut. */

@@ -12,7 +12,7 @@ const VERDICTS = new Map([
 const MARKS = new Map([["accepted", ["★", "warn"]], ["muted", ["∅", "warn"]], ["failing", ["✕", "bad"]], ["silent", ["◌", "warn"]]]);
 const STATES = new Map([
   ...VERDICTS, ["unjudged", ["–", "plain"]], ["former", ["–", "plain"]], ...MARKS,
-  ["open", ["▲", "bad"]], ["fixed", ["✓", "good"]], ["invalid", ["–", "plain"]],
+  ["open", ["▲", "bad"]], ["fixed", ["✓", "good"]], ["invalid", ["–", "plain"]], ["withdrawn", ["–", "plain"]], ["gain", ["✓", "good"]],
 ]);
 
 function badge(state, text = state, tone = STATES.get(state)[1]) {

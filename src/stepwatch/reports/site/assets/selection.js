@@ -22,24 +22,40 @@ function inSet(set, character) {
   return [...set.matchAll(/([^])-([^])|[^]/g)].some(([one, low, high]) => (low ? low <= character && character <= high : one === character));
 }
 
+const termsIn = (text) => text.replace(/([^\s,=[\]]*)\[([^[\]]*=[^[\]]*)\]/g, "$1,$2").split(/[\s,]+/).filter(Boolean);
+const keyOf = (term) => (term === "latest" ? term : term.includes("=") ? term.split("=")[0].replace(/!$/, "") : null);
+const isName = (word) => /[*?[]/.test(word) || site.series.some((row) => row.name === word);
+
 /** Names and patterns are alternatives, and so are the values of one key. Everything else must hold. */
-function rowFilter(text) {
-  const terms = text.replace(/([^\s,=[\]]*)\[([^[\]]*=[^[\]]*)\]/g, "$1,$2").split(/[\s,]+/).filter(Boolean);
-  const isName = (word) => /[*?[]/.test(word) || site.series.some((row) => row.name === word);
-  const words = terms.filter((term) => !term.includes("="));
+function rowsSelectedBy(terms) {
+  const words = terms.filter((term) => !keyOf(term));
   const names = words.filter(isName).map((word) => [word, globMatcher(word)]);
   const pieces = words.filter((word) => !isName(word)).map((word) => word.toLowerCase());
-  const byKey = groupBy(terms.filter((term) => term.includes("=")), (term) => term.split("=")[0]);
+  const byKey = groupBy(terms.filter(keyOf), (term) => term.split("=")[0]);
   function meets(row, key, own) {
-    const value = Object.hasOwn(row.terms, key.replace(/!$/, "")) ? row.terms[key.replace(/!$/, "")] : "";
+    const value = Object.hasOwn(row.terms, keyOf(own[0])) ? row.terms[keyOf(own[0])] : "";
     const patterns = own.map((term) => term.slice(key.length + 1));
     return patterns.some((pattern) => pattern === value || (value !== "" && globMatcher(pattern)(value))) !== key.endsWith("!");
   }
-  return (row) => {
+  return site.series.filter((row) => {
     const described = dotted(row.title, row.model, row.suite, hardwareOf(row), labelText(row.labels), row.version).toLowerCase();
     return (!names.length || names.some(([word, matches]) => word === row.name || matches(row.name) || matches(row.title))) &&
       pieces.every((piece) => described.includes(piece)) && [...byKey].every(([key, own]) => meets(row, key, own));
-  };
+  });
+}
+
+/**
+ * The series that a text names or selects, as {rows, refusal, byIncident}. Where it does neither, they are those with an
+ * incident that has the text: as a suspect, an owner, a ticket or a note.
+ */
+function filtered(text) {
+  const whole = text.trim(), terms = termsIn(whole), named = site.series.filter((row) => row.names.includes(whole));
+  const unknown = terms.find((term) => keyOf(term) && !site.series.some((row) => Object.hasOwn(row.terms, keyOf(term))));
+  const selected = unknown ? [] : rowsSelectedBy(terms), rows = selected.length ? selected : named;
+  if (rows.length) return { rows: new Set(rows) };
+  const hit = site.series.filter((row) => row.incidentWords.some((words) => words.includes(whole.toLowerCase())));
+  const refusal = !hit.length && unknown && `“${unknown}” is not offered here: the filter goes by each series' newest run. The command line takes any selection.`;
+  return { rows: new Set(hit), refusal, byIncident: true };
 }
 
 function filterField(update) {

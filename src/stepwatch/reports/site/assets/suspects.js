@@ -11,7 +11,7 @@ function differences(before, after) {
     .sort((a, b) => byText(a.key, b.key));
 }
 
-/** Of two records. What one run never got to tell is no change, and nor is a path that is named after each run. */
+/** Of two records. What one run never got to tell is no change, and nor is a value whose gist is the same. */
 function suspectsBetween(a, b) {
   const [kindsOfA, kindsOfB] = [a, b].map(({ suspects }) => new Set([...suspects.keys()].map(kindOf)));
   const isTold = ({ key, before, after }) => (before != null && after != null) || ["xla", "env"].includes(kindOf(key)) ||
@@ -21,7 +21,7 @@ function suspectsBetween(a, b) {
     ({ key, before, after, link: b.links.has(key) && isCommit(before) && isCommit(after) ? `${b.links.get(key)}${before}...${after}` : null });
   const rank = ({ key }) => site.suspectKinds.findIndex((kind) => key.startsWith(kind));
   const found = (kindsOfA.size && kindsOfB.size ? differences(a.suspects, b.suspects) : [])
-    .filter((each) => isTold(each) && !same(a.pieces.get(each.key), b.pieces.get(each.key)))
+    .filter((each) => isTold(each) && !same(a.gists.get(each.key), b.gists.get(each.key)))
     .map(withLink).sort((one, other) => rank(one) - rank(other));
   const setup = ({ facts, run }) => new Map([...site.workload.map((key) => [key, facts.get(key)]), ...Object.entries(run.series.row.labels)]);
   const ofSeries = differences(setup(a), setup(b))

@@ -93,7 +93,8 @@ function plotOptions(spec, width, range) {
 }
 
 /**
- * spec: {title, x, lines, unit, tip(dot), and optionally time, link(dot), zoom, behind(plot), keys, range, byX}.
+ * spec: {title, x, lines, unit, tip(dot), and optionally time, link(dot), zoom, behind(plot), keys, range, byX, until}.
+ * `until` takes the axis on past the last point.
  * `zoom` is the name under which the address keeps the zoom. It is drawn by drawCharts(), once it has a width.
  */
 function chart(spec) {
@@ -105,8 +106,9 @@ function chart(spec) {
 }
 
 function mount(box, spec) {
-  const margin = (spec.x.at(-1) - spec.x[0] || (spec.time ? 50 * DAY : 50)) * (spec.margin ?? 0.015);
-  const whole = [spec.x[0] - margin, spec.x.at(-1) + margin], linked = spec.zoom ? param(spec.zoom).split("_").map(Number) : [];
+  const end = Math.max(spec.x.at(-1), spec.until ?? -Infinity);
+  const margin = (end - spec.x[0] || (spec.time ? 50 * DAY : 50)) * (spec.margin ?? 0.015);
+  const whole = [spec.x[0] - margin, end + margin], linked = spec.zoom ? param(spec.zoom).split("_").map(Number) : [];
   let zoomed = linked.length === 2 && linked.every(Number.isFinite) && linked[0] < linked[1] ? linked : null;
   const reset = h("button.reset", { hidden: !zoomed, onclick: () => zoom(null) }, "Reset zoom");
   function zoom(range) {

@@ -33,11 +33,13 @@ function historyChart(all, name, since) {
   return chart({
     title: `History of ${metric.title}`, x, time: true, height: 340, unit: metric.unit, zoom: "zoom",
     lines: [...lines, ...marks],
+    until: series.row.verdict !== "former" && site.now - series.row.time > OLD_RUN ? site.now : null,
     range: reference && withReference,
     keys: present([
       band && { key: h("span.swatch"), label: `level and noise${band.share == null ? "" : ` (±${inUnit(band.share, "fraction", 3)})`}` },
       changes.length > 0 && { key: h("span", "┆"), label: "change" },
-      series.hits.length > 0 && { key: h("span.swatch.strip"), label: "incident" },
+      series.hits.some((hit) => hit.kind !== "machine") && { key: h("span.swatch.strip"), label: "incident" },
+      series.hits.some((hit) => hit.kind === "machine") && { key: h("span.swatch.strip.of-host"), label: "a slow host" },
       reference && { key: h("span", "┄"), label: "reference" },
     ]),
     behind: (plot) => drawFindings(plot, series, band, changes, reference),
@@ -66,8 +68,11 @@ function drawFindings(plot, series, band, changes, reference) {
     ctx.fillRect(left, yOf(high), width, yOf(low) - yOf(high));
     ctx.fillRect(left, yOf(level) - px / 2, width, px);
   }
-  ctx.fillStyle = colour("bad");
-  for (const hit of series.hits) ctx.fillRect(xAt(hit.began) - px, bbox.top, xAt(hit.closed ?? Math.max(site.now, hit.began)) - xAt(hit.began) + 2 * px, 3 * px);
+  for (const hit of series.hits) {
+    const isOfHost = hit.kind === "machine", left = xAt(hit.began) - px;
+    ctx.fillStyle = colour(isOfHost ? "warn" : "bad");
+    ctx.fillRect(left, isOfHost ? bbox.top + bbox.height - 3 * px : bbox.top, xAt(hit.closed ?? Math.max(site.now, hit.began)) + px - left, 3 * px);
+  }
   Object.assign(ctx, { lineWidth: px, font: `600 ${12 * px}px system-ui`, textBaseline: "top", textAlign: "right" });
   ctx.setLineDash([4 * px, 4 * px]);
   if (reference) rule("text", [bbox.left, yOf(reference)], [bbox.left + bbox.width, yOf(reference)]);
@@ -89,7 +94,7 @@ function runTip(run, metric, value, named) {
     run.outcome === "ok" ? h("strong", figure(metric, value)) : [outcomeBadge(run.outcome), h("p", run.diagnosis?.message)],
     runBadges(run),
     run.aside && h("p", run.aside.reason),
-    hit && h("p", `Incident ${hit.incident}: it ${hit.happened}`),
+    hit && h("p", `Incident ${hit.incident}: it ${hit.happenedThen}`),
     begun.filter((each) => each.state === "accepted").map((each) => h("p", `★ Accepted: ${each.why}`)),
     changed.length ? suspectList(changed.slice(0, most)) : run.position > 0 && h("small", "Nothing recorded changed."),
     changed.length > most && h("small", `and ${changed.length - most} more`),

@@ -2,6 +2,7 @@
 "use strict";
 
 const OLD_RUN = 2 * DAY;
+const FILTERS = ["q", "verdict", "mark", "hardware"];
 const severity = (row) => [...STATES.keys()].indexOf(row.verdict);
 const variantOf = (row) => labelText(row.labels) || row.version || "";
 
@@ -21,14 +22,13 @@ function sorting() {
 }
 
 /** A series that its case has left is shown only where it is asked for. */
-function chosenRows() {
+function chosenRows(matching) {
   const [verdict, mark, hardware] = ["verdict", "mark", "hardware"].map(param);
   const { key, reversed } = sorting(), [, value, falling] = sorts().get(key), sign = Boolean(falling) === reversed ? 1 : -1;
   const order = (a, b) => (a == null || b == null ? (a == null) - (b == null) : sign * (typeof a === "string" ? byText(a, b) : a - b));
-  return site.series
+  return [...matching]
     .filter((row) => (verdict ? row.verdict === verdict : row.verdict !== "former" || mark))
     .filter((row) => (!mark || row.marks.includes(mark)) && (!hardware || acceleratorOf(row) === hardware))
-    .filter(rowFilter(param("q")))
     .sort((a, b) => order(value(a), value(b)) || byText(a.title, b.title));
 }
 
@@ -105,9 +105,10 @@ function allSeries() {
   const tiles = groupBy(site.series, (row) => row.name).size === site.series.length ? looseTiles : grid;
   function update(changes) {
     remember(changes);
-    const rows = chosenRows(), view = param("view") === "table" ? (some) => seriesTable(some, update) : tiles;
-    const filters = ["q", "verdict", "mark", "hardware"].map(param).filter(Boolean);
-    const nothing = note(`No series matches ${filters.map((text) => `“${text}”`).join(" and ")}. `, h("a", { href: "#/" }, "Show all"));
+    const { rows: matching, refusal } = filtered(param("q")), rows = chosenRows(matching);
+    const view = param("view") === "table" ? (some) => seriesTable(some, update) : tiles;
+    const filters = FILTERS.map(param).filter(Boolean);
+    const nothing = note(refusal || `No series matches ${filters.map((text) => `“${text}”`).join(" and ")}.`, " ", h("a", { href: "#/" }, "Show all"));
     fill(results, rows.length ? firstFew(rows, 400, view) : filters.length ? nothing : note("Every case was retired."));
     fill(shown, filters.length ? `${rows.length} shown` : total);
     sort.querySelector("select").value = sorting().key;
@@ -122,6 +123,6 @@ function allSeries() {
     sort,
     select("View", [["", "Grid"], ["table", "Table"]], param("view"), (view) => update({ view })));
   update({});
-  return h("section", h("h2", "All series ", shown), controls, results,
+  return h([...FILTERS, "sort", "view"].some(param) ? "section.linked" : "section", h("h2", "All series ", shown), controls, results,
     note("Figures are those of the newest good run, and tokens/s are per device. A change of +5% is 5% slower or worse. Trends are in step time, where runs tell it."));
 }

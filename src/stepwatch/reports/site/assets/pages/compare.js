@@ -28,29 +28,55 @@ function figuresCard(a, b) {
   return known.length > 0 && card("Figures", table(["Figure", ">A", ">B", ">Change"], known.map(cells)), note("An arrow shows which way is better."));
 }
 
+function unlikeIn(a, b) {
+  const [one, other] = [a, b].map((run) => run.series.row);
+  return ["trainer", ...site.workload, "accelerator", "devices"].filter((key) => one[key] != null && other[key] != null && one[key] !== other[key]);
+}
+
+/** `5.0% slower per token`, where both tell their rate. */
+function perToken(a, b) {
+  const [before, after] = [a, b].map((run) => run.outcome === "ok" && run.figures.get("tokens_per_second_per_device"));
+  return before > 0 && after > 0 && `${before === after ? "as fast" : sizeOf(before / after - 1)} per token`;
+}
+
+/** How one figure moved, against the margin that the report gives for it. `change` is +0.05 for 5% worse. */
+function movement(a, b, margin) {
+  const metric = a.series.row.metrics.get(margin.metric), [before, after] = [a, b].map((run) => run.figures.get(margin.metric));
+  if (!(before > 0 && after > 0)) return null;
+  const ratio = after / before, own = margin.over ? (ratio * a.figures.get(margin.over)) / b.figures.get(margin.over) : ratio;
+  const isWorse = own > 1 === (metric.better === "lower");
+  const isBeyond = [ratio, own].every((each) => (own > 1 ? each : 1 / each) - 1 > margin.share) && Math.abs(after - before) >= margin.least;
+  const text = `${capital(metric.title)} went from ${figure(metric, before)} to ${figure(metric, after)}.`;
+  return { ...margin, metric, change: (metric.better === "lower" ? ratio : 1 / ratio) - 1, isWorse, isBeyond, text };
+}
+
 function comparisonTitle(a, b) {
-  const { row, chance } = a.series, metric = row.metrics.get(row.main), [before, after] = [a, b].map((run) => run.figures.get(row.main));
-  const unlike = ["trainer", ...site.workload, "accelerator", "devices"].filter((key) => row[key] != null && b.series.row[key] != null && row[key] !== b.series.row[key]);
-  if (a === b) return ["Compare two runs", "Both sides are the same run."];
+  const { row, margins } = a.series, unlike = unlikeIn(a, b);
+  if (a === b) return ["Compare two runs", "Both sides are the same run. Choose another as A."];
   if (a.outcome !== "ok" || b.outcome !== "ok") return ["Compare two runs", "A failed run's figures are shown, but say little about speed."];
-  if (unlike.length) return ["These runs did different work", `They differ in ${unlike.join(", ")}, so go by the rates and not by step time.`];
-  if (!(before > 0 && after > 0)) return ["Compare two runs", `A side has no ${metric.title} above zero, so go by the figures below.`];
-  const change = (metric.better === "lower" ? after / before : before / after) - 1, moved = `${headingOf(metric)} changed by ${percent(after / before - 1)}.`;
-  const title = change ? `B is ${sizeOf(change, metric.tellsSpeed || metric.ofAStep)} than A` : `Both have the same ${metric.title}`;
-  if (a.trial === "profile" || b.trial === "profile") return [title, `${moved} A profiler slows the run that it watches, so take the size from plain runs.`];
-  if (chance == null) return [title, `${moved} One run a side cannot tell a small change from noise.`];
-  return [
-    Math.max(after / before, before / after) - 1 < chance ? "A and B are within noise of each other" : title,
-    `${moved} Two runs of A's series differ by up to ${inUnit(chance, "fraction", 3)} through noise alone.`,
-  ];
+  if (unlike.length) {
+    const rate = perToken(a, b);
+    return [`These runs did different work${rate ? `: B is ${rate}` : ""}`, `They differ in ${unlike.join(", ")}, so go by a device's rate and not by step time.`];
+  }
+  const main = movement(a, b, margins.find((each) => each.metric === row.main) ?? { metric: row.main, share: 0, least: 0 });
+  if (!main) return ["Compare two runs", `A side has no ${row.metrics.get(row.main).title} above zero, so go by the figures below.`];
+  const others = present(margins.filter((each) => each.metric !== row.main || each.over).map((each) => movement(a, b, each))).filter((each) => each.isBeyond);
+  const size = `is ${sizeOf(main.change, main.metric.tellsSpeed || main.metric.ofAStep)}`;
+  const worse = new Set([...(main.isBeyond && main.isWorse ? [size] : []), ...others.filter((each) => each.isWorse).map((each) => each.words)]);
+  const isLevel = !main.change || (main.isMeasured && !main.isBeyond);
+  const level = !main.isMeasured || others.length ? `Both have ${main.change ? "about " : ""}the same ${main.metric.title}` : "A and B are within noise of each other";
+  const caution = [a, b].some((run) => run.trial === "profile") ? "A profiler slows the run that it watches, so take the size from plain runs."
+    : main.isMeasured ? `In ${main.metric.title}, a change below ${inUnit(main.share, "fraction", 3)} between two runs of A's series means nothing.`
+      : "One run a side cannot tell a small change from noise.";
+  return [worse.size ? `B ${[...worse].join(" and ")} than A` : isLevel ? level : `B ${size} than A`, [...[main, ...others].map((each) => each.text), caution].join(" ")];
 }
 
 /** The suspects first. The rest is folded: names and paths, facts, and what only one of the runs got to tell. */
 function differencesCard(a, b) {
   const suspects = suspectsBetween(a, b), named = new Set(suspects.map(({ key }) => key));
   const rest = ["facts", "about", "suspects"].flatMap((group) => differences(a[group], b[group])).filter(({ key }) => !named.has(key));
-  const value = (each) => (each == null ? h("small", "not set") : h("code", valueText(each)));
-  const cells = (each) => [[h("b.name", each.key), " ", webLink(each.link, "commits")], value(each.before), value(each.after)];
+  const value = (key, each) => (each == null ? h("small", "not set") : h("code", factText(key, each)));
+  const cells = (each) => [[h("b.name", each.key), " ", webLink(each.link, "commits")], value(each.key, each.before), value(each.key, each.after)];
   const rows = (some) => table(["", "A", "B"], some.map(cells));
   return card("What changed",
     h("div", { id: "suspects" }, suspects.length ? firstFew(suspects, 20, rows) : note("Nothing that both runs recorded could explain a change.")),
@@ -69,7 +95,7 @@ async function kernelsCard(a, b) {
 async function comparePage() {
   if (!site.series.length) return heading("Compare two runs", "This report has no runs.");
   const b = await runAt(param("b") || site.series[0].key);
-  const a = param("a") ? await runAt(param("a")) : (await baselineOf(b)).run ?? b.series.runs[b.position - 1] ?? (await runAt(site.series.at(-1).key));
+  const a = param("a") ? await runAt(param("a")) : (await baselineOf(b)).run ?? b.series.runs[b.position - 1] ?? b;
   remember({ a: `${a.series.row.key}.${a.id}`, b: `${b.series.row.key}.${b.id}` });
   const details = await Promise.all([a, b].map(loadDetails)), sides = details.flatMap((each, n) => (each ? [["AB"[n], each]] : []));
   return [
@@ -82,6 +108,6 @@ async function comparePage() {
       curveCards(b.series.row, sides)),
     sides.length < 2 && note("This report had no room for the steps of a side, so that has no curve."),
     figuresCard(a, b),
-    card("For a verdict with its interval", commandBox(`stepwatch compare ${a.id} ${b.id}`)),
+    card("For a verdict with its interval", commandBox(`stepwatch compare ${a.id} ${b.id}${unlikeIn(a, b).length ? " --per-token" : ""}`)),
   ];
 }

@@ -22,7 +22,7 @@ function timeline(incidents) {
     h("div", badge(incident.state), " ", incidentLink(incident.id, incidentTitle(incident)),
       h("p.note", dotted(`${incident.kind} ${incident.id}`, `opened ${day(incident.opened)}`, `${incident.closed ? "closed after" : "open for"} ${incident.lasted}`,
         incident.owner && `owner ${incident.owner}`, incident.state !== "open" && incident.state !== "fixed" && incident.ending)),
-      !incident.host && incident.suspects.length > 0 && suspectList(incident.suspects.slice(0, 2))),
+      incident.suspects.length > 0 && suspectList(incident.suspects.slice(0, 2))),
     h(`div.track.${STATES.get(incident.state)[1]}`, { "aria-hidden": "true" },
       ticks.map(([time]) => span("i", time, time)), span("span.unnoticed", incident.began, incident.opened), span("span", incident.opened, end(incident))));
   const label = ([time, text]) => h("span", { style: { left: `${at(time)}%`, translate: `${-at(time)}%` } }, text);
@@ -34,11 +34,10 @@ async function incidentsPage() {
   if (!incidents.length) return [heading("Incidents", "There has been none in these series."), card(null, note("An incident opens when cases get slower, fail or go silent, or when a host turns slow."))];
   function update(changes) {
     remember(changes);
-    const matches = rowFilter(param("q")), text = param("q").trim().toLowerCase();
-    const isNamed = (each) => each.hits.some((hit) => site.byKey.has(hit.series) && matches(site.byKey.get(hit.series))) ||
-      dotted(each.id, each.host, each.owner, each.suspects.map(({ key }) => key), each.notes).toLowerCase().includes(text);
+    const { rows, refusal, byIncident } = filtered(param("q")), text = param("q").trim().toLowerCase();
+    const isNamed = (each) => each.words.includes(text) || (!byIncident && each.hits.some((hit) => rows.has(site.byKey.get(hit.series))));
     const chosen = incidents.filter((each) => ["state", "kind"].every((key) => !param(key) || each[key] === param(key)) && isNamed(each));
-    fill(results, chosen.length ? firstFew(chosen, 100, timeline) : note("No incident matches these filters."));
+    fill(results, chosen.length ? firstFew(chosen, 100, timeline) : note(refusal || "No incident matches these filters."));
   }
   const values = (key) => [...new Set(incidents.map((each) => each[key]))].sort(byText);
   const closed = [...groupBy(incidents.filter((each) => each.closed), (each) => each.state)];

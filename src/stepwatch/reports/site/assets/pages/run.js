@@ -13,8 +13,9 @@ function factsCards({ run, facts, suspects, about }) {
   const sorted = [...suspects].sort(([a], [b]) => byText(a, b)), isSetting = ([key]) => kindOf(key) === "setting";
   const settings = sorted.filter(isSetting), software = sorted.filter((each) => !isSetting(each));
   const context = [...about].filter(([key]) => key !== "commit").map(([key, value]) => [key, (key === "repository" && webLink(value, value)) || value]);
+  const isShown = ([key, value]) => !["rank_seconds", "rank_parts", "straggler"].includes(key) && (typeof value !== "object" || Object.keys(value).length > 0);
   return h("div.columns",
-    card("Facts", pairs([["id", run.id], ...[...facts].filter(([key]) => !["rank_seconds", "rank_parts", "straggler"].includes(key)), ...context])),
+    card("Facts", pairs([["id", run.id], ...[...facts].filter(isShown).map(([key, value]) => [key, factText(key, value)]), ...context])),
     suspects.size > 0 && card("Software and settings", firstFew(software, 16, pairs), settings.length > 0 && folded(count(settings.length, "setting"), pairs(settings))));
 }
 
@@ -22,7 +23,8 @@ function changedCard(run, { hit, run: before }) {
   if (!before) return null;
   const which = hit ? ["the last run before ", incidentLink(hit.incident)] : "the last good run";
   return card(["Changed since ", which],
-    note("That is the run ", runLink(before), ` of ${moment(before.time)}.`), someSuspects(changedBetween(before, run), 8));
+    note("That is the run ", runLink(before), ` of ${moment(before.time)}. `, unlikeIn(before, run).length > 0 && perToken(before, run) && `This one is ${perToken(before, run)}.`),
+    someSuspects(changedBetween(before, run), 8));
 }
 
 async function runPage(key, id) {
@@ -36,7 +38,7 @@ async function runPage(key, id) {
       neighbour(-1, "← Earlier"), neighbour(1, "Later →"),
       before && action(toCompare(before.series.row.key, before.id, key, id), hit ? "Compare with the run before the incident" : "Compare with the last good run"),
       !before && run.position > 0 && action(`#/compare?b=${key}.${id}`, "Compare with the run before")),
-    hit && h("p.reasons", "This run is part of ", incidentLink(hit.incident), `, since ${day(hit.began)}: the case ${hit.happened}.`),
+    hit && h("p.reasons", "This run is part of ", incidentLink(hit.incident), `, since ${day(hit.began)}: the case ${hit.happenedThen}.`),
     run.aside && h("p.warning", `No verdict rests on this run. ${run.aside.who ?? "Someone"} set it aside: ${run.aside.reason}`),
     run.diagnosis && diagnosisCard(run.diagnosis, details?.log),
     run.warnings?.map((text) => h("p.warning", text)),

@@ -49,8 +49,8 @@ async function historyCard(series) {
 function hitEvents(series, hit) {
   const lastBad = series.byId.get(hit.lastBad), link = incidentLink(hit.incident);
   const label = hit.kind === "machine" ? "slow host" : hit.happened.replace(/^is /, "");
-  const began = [hit.began, badge({ failure: "failing", silence: "silent" }[hit.kind] ?? "regressed", label),
-    [h("p", capital(hit.reasons)), hit.firstBad && someSuspects(hit.suspects, 3)], link];
+  const began = [hit.began, badge({ failure: "failing", silence: "silent" }[hit.kind] ?? "regressed", label, hit.kind === "machine" ? "warn" : undefined),
+    [h("p", capital(hit.reasons)), hit.firstBad && hasSuspects(hit) && someSuspects(hit.suspects, 3)], link];
   if (hit.state === "open") return [began];
   if (hit.state !== "fixed") return [began, [hit.closed, badge(hit.state), dotted(hit.why, hit.who), link.cloneNode(true)]];
   const fix = lastBad && series.runs.slice(lastBad.position + 1).find(counts), change = series.changes.find((each) => each.run === fix?.id && !each.worse);

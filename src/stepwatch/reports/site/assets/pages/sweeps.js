@@ -13,7 +13,7 @@ function standingOf({ standing, share, outcome }) {
 function rankingTable(sweep, metric) {
   const cells = (place) => {
     const row = site.byKey.get(place.key), isCurrent = place.standing !== "failed";
-    return [seriesLink(row, labelText(row.labels) || row.title), hardwareOf(row), h("span.date", day(place.time)), figure(metric, isCurrent ? place.value : null),
+    return [seriesLink(row, labelText(place.labels) || row.title), hardwareOf(row), h("span.date", day(place.time)), figure(metric, isCurrent ? place.value : null),
       place.share != null && meter(place.share), standingOf(place)];
   };
   const headings = ["Configuration", "Hardware", "Measured", `>${headingOf(metric)}`, "", "Against the best"];
@@ -27,10 +27,7 @@ function scalingPart(curves, metric) {
   const { x, columns } = aligned(curves.map(({ points }) => [points.map((each) => each.size), points]));
   const { unit } = curves[0], names = curves.map((curve) => labelText(curve.labels) || "Efficiency");
   const shares = columns.map((points) => points.map((point) => point?.efficiency ?? null));
-  const entry = (point) => {
-    const outcome = point && site.byKey.get(point.key).outcome;
-    return point?.efficiency != null ? inUnit(point.efficiency, "fraction") : point && outcome !== "ok" ? outcomeBadge(outcome) : UNKNOWN;
-  };
+  const entry = (point) => (point?.outcome ? outcomeBadge(point.outcome) : inUnit(point?.efficiency, "fraction"));
   const tip = ({ i }) => [h("small", `${unit}: ${x[i]}`), shares.map((column, n) => h("p", `${names[n]}: ${inUnit(column[i], "fraction")}`))];
   const places = x.map((size, i) => i), xAxis = { splits: () => places, values: () => x.map(String) };
   const moved = curves.filter(({ base }) => base !== x[0])

@@ -2,58 +2,48 @@
 "use strict";
 
 const columnName = (column) => column || "unknown";
-const rowName = (row) => JSON.stringify(row.keys);
-
-/** The entry to hold one against: that of another column in its row, or its own on an earlier date. */
-function counterpart(data, layout, row, place, [kind, value]) {
-  if (kind === "column") return row.cells[layout.columns.indexOf(value)];
-  const earlier = data.tables.find((each) => each.rowKey === layout.rowKey && each.date === value);
-  const entries = (some) => some.map((each) => each.cells[earlier.columns.indexOf(layout.columns[place])]).filter(Boolean);
-  const isSameSeries = ([cell]) => data.cells[cell].series === data.cells[row.cells[place][0]].series;
-  return earlier && (entries(earlier.rows).find(isSameSeries) ?? entries(earlier.rows.filter((each) => rowName(each) === rowName(row)))[0]);
-}
-
-/** Text, and a remark where there is no ratio. */
-function ratioOf(cell, other, metric, at) {
-  const [own, theirs] = [cell, other].map((each) => each.values[at]);
-  if (theirs == null) return [];
-  if (metric.ofAStep && cell.work !== other.work) return [null, "no ratio, since the two do different work in a step: go by a rate"];
-  if (own <= 0 || theirs <= 0) return [null, "no ratio, since a figure is zero or below"];
-  const hasInterval = cell.radii[at] != null && other.radii[at] != null && !(cell.series === other.series && cell.time === other.time);
-  const radius = hasInterval && (own / theirs) * Math.hypot(cell.radii[at] / own, other.radii[at] / theirs);
-  return [`${(own / theirs).toFixed(3)}×${hasInterval ? ` ±${radius.toFixed(3)}` : ""}`];
-}
 
 function radiusText(metric, value, radius) {
   if (radius == null) return "";
   return ` ±${value <= 0 ? figure(metric, radius, 2) : metric.unit === "fraction" ? (radius * 100).toFixed(1) : `${((radius / value) * 100).toFixed(1)}%`}`;
 }
 
-function resultsTable(data, layout, name, against) {
-  const metric = data.metrics[name], at = Object.keys(data.metrics).indexOf(name), notes = [], matches = rowFilter(param("q"));
-  const isShown = (entry) => entry && matches(site.byKey.get(data.cells[entry[0]].series));
-  const mark = (text) => h("sup", { title: text }, notes.indexOf(text) + 1 || notes.push(text));
-  function content(row, entry, place) {
+function resultsTable(data, layout, name, against, { rows: matching, refusal }) {
+  const metric = data.metrics[name], at = Object.keys(data.metrics).indexOf(name), notes = [], held = against?.metrics[name];
+  const places = new Map(against?.cells.map((cell, place) => [cell, place]));
+  const isShown = (entry) => entry && matching.has(site.byKey.get(data.cells[entry[0]].series));
+  const mark = (text) => h("sup", { title: text }, `[${notes.indexOf(text) + 1 || notes.push(text)}]`);
+  function content(row, entry) {
     if (!isShown(entry)) return UNKNOWN;
-    const [index, ...caveats] = entry, cell = data.cells[index], value = cell.values[at], other = against && value != null && counterpart(data, layout, row, place, against);
-    const [ratio, remark] = other ? ratioOf(cell, data.cells[other[0]], metric, at) : [];
-    const works = new Set(row.cells.filter(isShown).map(([each]) => data.cells[each]).filter((each) => each.runs).map((each) => each.work));
-    const remarks = present([caveats, remark,
-      cell.apart?.[at] != null && `its newest night lies apart, at ${figure(metric, cell.apart[at])}, and is left out`,
-      metric.ofAStep && works.size > 1 && "the cells of this row do different work in a step: compare them by a rate"]);
+    const [index, ...caveats] = entry, cell = data.cells[index], value = cell.values[at];
+    const remarks = present([caveats, cell.notes[at], held?.remarks[places.get(index)], metric.ofAStep && row.noteOnSteps]);
     const shown = value == null && !cell.runs ? outcomeBadge(cell.outcome) : [h("b", figure(metric, value)), h("small", radiusText(metric, value, cell.radii[at]))];
-    return [remarks.map(mark), " ", h("a.result", { href: toSeries(cell.series), title: dotted(count(cell.runs, "run"), `up to ${day(cell.time)}`) }, shown), ratio && h("p.note", ratio)];
+    return [remarks.map(mark), " ", h("a.result", { href: toSeries(cell.series), title: dotted(count(cell.runs, "run"), `up to ${day(cell.time)}`) }, shown),
+      note(held?.ratios[places.get(index)])];
   }
   const rows = layout.rows.filter((row) => row.cells.some(isShown)), keys = layout.keys.filter((key) => rows.some((row) => Object.hasOwn(row.keys, key)));
-  const cells = (row) => [...keys.map((key) => (Object.hasOwn(row.keys, key) ? row.keys[key] : "")), ...row.cells.map((entry, place) => content(row, entry, place))];
-  if (!rows.length) return note("No series matches this filter.");
-  return [table([...keys.map((key) => `<${key}`), ...layout.columns.map((column) => `>${columnName(column)}`)], rows.map(cells)),
-    h("ol.footnotes", notes.map((text) => h("li", capital(text))))];
+  const cells = (row) => [...keys.map((key) => (Object.hasOwn(row.keys, key) ? row.keys[key] : "")), ...row.cells.map((entry) => content(row, entry))];
+  if (!rows.length) return note(refusal || "No series matches this filter.");
+  const isWhole = layout.rows.every((row) => row.cells.every((entry) => !entry || isShown(entry)));
+  const overall = held && isWhole ? [[...keys.map((key, n) => !n && h("b", "overall")), ...held.overall.map(([ratio, score]) => [h("b", ratio ?? UNKNOWN), note(score)])]] : [];
+  return [table([...keys.map((key) => `<${key}`), ...layout.columns.map((column) => `>${columnName(column)}`)], [...rows.map(cells), ...overall]),
+    h("ol.footnotes", notes.map((text) => h("li", capital(text)))),
+    held && !isWhole && note("The command below gives the overall ratio of these rows.")];
 }
 
-function tableCommand(layout, columnKey, name, against) {
-  const other = against && (against[0] === "date" ? `until=${against[1]}` : columnKey === "version" ? against[1].replace(" ", "=") : `${columnKey}=${against[1]}`);
-  const words = [layout.date && `until=${layout.date}`, "--rows", layout.rowKey, "--columns", columnKey, "--metric", name, other && ["--against", other], "--format", "markdown"];
+/** The filter as terms of a selection. Where the command would read it otherwise, they name each series that is shown. */
+function filterTerms(data, layout, { rows, byIncident }) {
+  const terms = termsIn(param("q")), isOfSeries = (term) => (keyOf(term) ? site.series.every((row) => keyOf(term) in row.labels || ["accelerator", "devices", ...site.workload].includes(keyOf(term))) : isName(term));
+  const isAlone = site.tableSelection.every((term) => term.startsWith("branch="));
+  if (!terms.length || (isAlone && !byIncident && terms.every(isOfSeries))) return terms;
+  const shown = layout.rows.flatMap((row) => present(row.cells.map((entry) => entry && data.cells[entry[0]]))).filter((cell) => rows.has(site.byKey.get(cell.series)));
+  return [...new Set(shown.map((cell) => `series=${cell.stored}`))];
+}
+
+function tableCommand(layout, columnKey, name, against, terms) {
+  const until = layout.date || site.until;
+  const words = [site.tableSelection, terms, until && `until=${until}`, "--rows", layout.rowKey, "--columns", columnKey, "--metric", name,
+    against && ["--against", against.selection], "--format", "markdown"];
   return `stepwatch table ${present(words).map(shellWord).join(" ")}`;
 }
 
@@ -63,15 +53,13 @@ async function tablePage() {
   const ofRows = data.tables.filter((each) => each.rowKey === param("rows")), layouts = ofRows.length ? ofRows : data.tables.filter((each) => each.rowKey === data.tables[0].rowKey);
   const layout = layouts.find((each) => each.date === param("until")) ?? layouts[0];
   const name = Object.hasOwn(data.metrics, param("metric")) ? param("metric") : data.usual, metric = data.metrics[name];
-  const others = [
-    ...(layout.columns.length > 1 ? layout.columns.map((column) => [`column:${column}`, columnName(column)]) : []),
-    ...layouts.slice(layouts.indexOf(layout) + 1).map(({ date }) => [`date:${date}`, date]),
-  ];
-  const chosen = others.some(([value]) => value === param("against")) ? param("against") : "", against = chosen && chosen.split(/:(.*)/s);
+  const against = layout.against.find((each) => each.name === param("against")), command = h("div");
   const results = h("div.card.tight", { id: "results" }), plain = (values) => values.map((value) => [value, value]);
   function update(changes) {
     remember(changes);
-    fill(results, resultsTable(data, layout, name, against));
+    const found = filtered(param("q"));
+    fill(results, resultsTable(data, layout, name, against, found));
+    fill(command, found.rows.size > 0 && commandBox(tableCommand(layout, columnKey, name, against, filterTerms(data, layout, found))));
   }
   update({});
   return [
@@ -81,9 +69,10 @@ async function tablePage() {
       select("Rows", plain([...new Set(data.tables.map((each) => each.rowKey))]), layout.rowKey, (rows) => choose({ rows })),
       select("Columns", plain(site.tables), columnKey, (columns) => choose({ columns, against: "" })),
       select("As of", layouts.map(({ date }) => [date, date || "The newest run"]), layout.date, (until) => choose({ until })),
-      select("Against", [["", "Nothing"], ...others], chosen, (value) => choose({ against: value }))),
+      layout.against.length > 0 &&
+        select("Against", [["", "Nothing"], ...layout.against.map((each) => [each.name, each.title])], against?.name ?? "", (value) => choose({ against: value }))),
     results,
-    (layout.date || against[0] === "date") && note("The intervals of an earlier day go by all that is known now of a series' noise. The command goes by what was known then."),
-    card("As Markdown or CSV, for any other date or key", commandBox(tableCommand(layout, columnKey, name, against))),
+    (layout.date || against?.name.startsWith("date:")) && note("The intervals of an earlier day go by all that is known now of a series' noise. The command goes by what was known then."),
+    card("As Markdown or CSV, for any other date or key", command),
   ];
 }

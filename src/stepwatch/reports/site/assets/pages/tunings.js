@@ -1,7 +1,7 @@
 // What `stepwatch tune` tried and found.
 "use strict";
 
-const RESULTS = { improved: "improved", "within-limits": "improved", "no-gain": "unchanged", inconclusive: "inconclusive" };
+const RESULTS = { improved: "gain", "within-limits": "gain", "no-gain": "unchanged", inconclusive: "inconclusive" };
 const resultBadge = ({ result, gain }) => badge(RESULTS[result], result === "improved" && gain != null ? `gain ${percent(gain)}` : result.replace("-", " "));
 const intervalText = (interval) => interval && `${percent(interval[0])} to ${percent(interval[1])}`;
 
