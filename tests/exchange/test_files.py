@@ -315,6 +315,18 @@ def test_cases_of_a_matrix_that_would_become_one_series_are_named(cli):
     assert not cli.json("import", "old.csv", "--label-from", "batch")["warnings"]
 
 
+def test_cases_whose_figures_differ_are_not_stored_as_one_series(cli):
+    def table(column, gap):
+        rows = (f"2026-03-0{day},gpt,{1 + gap * n},{n}" for day in range(1, 6) for n in (0, 1))
+        return write(f"{column}.csv", "\n".join([f"date,name,value,{column}", *rows]))
+
+    assert "Give --label-from batch." in cli("import", table("batch", 0.1), status=2).stderr
+    assert cli.json("runs", status=None)["runs"] == []
+    assert len(cli.json("import", "batch.csv", "--label-from", "batch")["added"]) == 10
+    assert len(cli.json("import", table("seed", 0.01), "--name", "a")["added"]) == 10
+    assert len(cli.json("import", table("hosts", 0.1), "--name", "b")["added"]) == 10
+
+
 def test_columns_are_chosen_from_all_that_a_run_tells(cli):
     suspects = {"jax": "0.8.2+rocm", "image": "=jax:1", "xla.a": "1", "xla.b": "2"}
     old = maxtext_run(labels={"jax": "0.8"}, suspects=suspects)

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from stepwatch.exchange import files
 from stepwatch.exchange.results import ForeignResult, ParsedResults
 from stepwatch.flows.read.assemble import assemble
 from stepwatch.model.masked import run_masker
+from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.series import IDENTIFYING
 from stepwatch.model.steps import NO_STEPS, Steps
@@ -26,6 +28,8 @@ from stepwatch.services.context import current_context, runner_name
 _LONGEST_JOB = timedelta(days=1)
 _REMEMBERED = 20_000
 """Of a long table, no more rows are held in order to compare later ones with them."""
+_APART, _DATES_APART = 0.05, 5
+"""Repeats do not differ by so much, in the same direction, on so many dates."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,14 +236,21 @@ def _id_of(digest: str, turn: int) -> str:
     return hashlib.sha256(f'["{digest}", {turn}]'.encode()).hexdigest()[: len(digest)]
 
 
+def _figure(run: Run) -> float | None:
+    return run.summary.value_of(STEP_TIME) or next(filter(None, run.summary.metrics.values()), None)
+
+
 class _MixedCases:
     """Results of one series and one moment that differ in a column are most likely two cases of a matrix."""
 
     def __init__(self) -> None:
-        self._first: dict[tuple[object, ...], Mapping[str, str]] = {}
+        self._first: dict[tuple[object, ...], tuple[Mapping[str, str], float | None]] = {}
         self._names: dict[str, str] = {}
+        self._dates_apart: defaultdict[tuple[str, ...], set[datetime]] = defaultdict(set)
+        """By the benchmark, the column, its value with the lower figure and that with the higher."""
 
     def see(self, run: Run) -> None:
+        """Refuses where the figures show two cases. Otherwise the results may be repeats."""
         place = (
             run.time,
             run.name,
@@ -250,11 +261,22 @@ class _MixedCases:
         )
         if place not in self._first:
             if len(self._first) < _REMEMBERED:
-                self._first[place] = run.suspects
+                self._first[place] = run.suspects, _figure(run)
             return
+        (suspects, first), figure = self._first[place], _figure(run)
         for key, value in run.suspects.items():
-            if self._first[place].get(key, value) != value:
-                self._names.setdefault(key, run.name)
+            if (other := suspects.get(key, value)) == value:
+                continue
+            self._names.setdefault(key, run.name)
+            if key != "hosts" and first and figure and not math.isclose(first, figure, rel_tol=_APART):
+                low, high = (other, value) if first < figure else (value, other)
+                dates = self._dates_apart[run.name, key, low, high]
+                dates.add(run.time)
+                if len(dates) == _DATES_APART:
+                    raise UserError(
+                        f"{run.sources[0]}: {run.name} has results for both {key}={low} and {key}={high} on "
+                        f"{len(dates)} dates, and their figures differ, so they are two cases. Give --label-from {key}."
+                    )
 
     def notes(self) -> Iterable[Note]:
         if not self._names:
