@@ -103,6 +103,29 @@ def test_a_failed_build_fails_only_what_needs_it_and_is_not_cached(cli, monkeypa
     assert Path("tries").read_text() == "x\n" * 3
 
 
+def test_a_build_of_the_suites_own_files_is_never_stale(cli):
+    build = {"command": "cp version ${{ build.output }}; echo >>$STEPWATCH_HOME/tries"}
+    benchmark = {"command": f"cat ${{{{ builds.b }}}}/version; {steps()}"}
+
+    def built():
+        return *first_lines(cli.json("run", "code")["runs"]), len((rundir.home() / "tries").read_text())
+
+    Path("code").mkdir()
+    write_suite(benchmark, builds={"b": build}, path="code/suite.yaml")
+    Path("code/version").write_text("outside git\n")
+    assert built() == ("outside git", 1)
+    Path("code/version").write_text("still outside\n")
+    assert built() == ("still outside", 2)
+    commit("code", "one")
+    assert [built(), built()] == [("one", 3), ("one", 3)]
+    Path("code/version").write_text("edited\n")
+    assert built() == ("edited", 4)
+    write_suite(benchmark, builds={"b": build | {"inputs": []}}, path="code/suite.yaml")
+    assert built() == ("edited", 5)
+    commit("code", "two")
+    assert built() == ("edited", 5)
+
+
 def test_a_build_that_is_not_cached_runs_once_a_command(cli):
     benchmark = {"command": f"ls ${{{{ builds.b }}}}; {steps()}"}
     write_suite(benchmark, benchmark, builds={"b": {"command": "echo x >>tries", "cache": False}})

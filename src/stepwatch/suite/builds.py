@@ -71,7 +71,7 @@ class Build(Strict):
     timeout: Duration | None = None
     """The time limit, such as `2h`."""
     inputs: Texts = Field(default=[])
-    """Files and folders that the command reads, besides sources and other builds. A change builds anew."""
+    """All files and folders that the command reads, besides sources and other builds. A change builds anew."""
     cache: Flag = True
     """Set it to false for a command whose result changes by itself, such as fetching a nightly wheel."""
 

@@ -9,7 +9,7 @@ from stepwatch import rundir
 from stepwatch.errors import ServiceError
 from stepwatch.flows.build import build_step
 from stepwatch.flows.build.placement import installed_engine
-from stepwatch.flows.build.sources import Checkout, check_out, digest
+from stepwatch.flows.build.sources import Checkout, check_out, digest, state_of
 from stepwatch.launchers.staging import describe
 from stepwatch.model.job import WORK
 from stepwatch.model.series import title
@@ -97,8 +97,7 @@ class Builder:
             return Made(failed=needs.failed)
         # Filled in, it shows which values of the matrix it depends on.
         build = case.render(template, case.values({**needs.values, "build.output": "/output"}))
-        in_source = build.workdir and any(Path(build.workdir).is_relative_to(f) for f in needs.folders)
-        key = rundir.content_id(name, build.model_dump(), None if in_source else case.folder)
+        key = rundir.content_id(name, build.model_dump(), None if _starts_in(build, needs) else case.folder)
         if key not in self._made:
             try:
                 value = self._make(case, name, build, key, needs)
@@ -129,8 +128,9 @@ class Builder:
             self.secrets.update(build.secrets, [login.secret] if login else [])
             return step.value
         inputs = digest(*(case.folder / path for path in build.inputs))
-        fresh = None if build.cache else rundir.new_id()
-        key = rundir.content_id(key, inputs, build_step.image_id(step, self._display), fresh)
+        around = [state_of(folder) for folder in _read_unlisted(case, name, build, needs)]
+        fresh = None if build.cache and all(around) else rundir.new_id()
+        key = rundir.content_id(key, inputs, build_step.image_id(step, self._display), fresh, *around)
         step = self._filled(case, name, replace(step, folder=step.folder.with_name(f"{name}-{key}")), needs)
         with rundir.locked(step.folder):
             if (step.folder / _DONE).exists() and build_step.still_there(step):
@@ -158,6 +158,22 @@ class Builder:
             copies={sources[n]: copy for n, copy in copies.items()},
             inputs=tuple(folder for folder in needs.folders if folder not in sources.values()),
         )
+
+
+def _starts_in(build: Build, needs: Made) -> bool:
+    return bool(build.workdir and any(Path(build.workdir).is_relative_to(f) for f in needs.folders))
+
+
+def _read_unlisted(case: Case, name: str, build: Build, needs: Made) -> list[Path]:
+    """The user's own folders of which a command may read anything, since it lists no `inputs`."""
+    template = case.suite.builds[name]
+    if build.dockerfile or "inputs" in template.model_fields_set:
+        return []
+    folders = [case.folder] if "suite.dir" in names_in(template) else []
+    if not _starts_in(build, needs):
+        workdir = case.folder / Path(build.workdir or ".").expanduser()
+        folders.append(case.folder if build.container else workdir)
+    return folders
 
 
 def _from_checkout(name: str, url: str, checkout: Checkout) -> Made:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError
-from stepwatch.services.git import commit_of, git
+from stepwatch.services.git import ask, commit_of, git
 from stepwatch.suite.builds import Source
 
 
@@ -33,6 +33,12 @@ def digest(*paths: Path) -> str:
                     while chunk := data.read(1 << 20):
                         found.update(chunk)
     return found.hexdigest()[:16]
+
+
+def state_of(folder: Path) -> str | None:
+    """A digest of the commit and the edits of a folder's repository. None where it is in none."""
+    commit = commit_of(folder, "HEAD")
+    return commit and rundir.content_id(commit, ask(folder, "diff", "--no-ext-diff", "--binary", "HEAD"))
 
 
 def check_out(name: str, source: Source, folder: Path) -> Checkout:
