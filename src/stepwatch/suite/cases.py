@@ -31,6 +31,13 @@ LOCAL = "local"
 _LIKE_A_SECRET = re.compile(r"env\.(\w*(?:TOKEN|PASSWORD|API_KEY|ACCESS_KEY|WEBHOOK)|\w*MAD_SECRETS\w*)")
 
 
+@dataclass(frozen=True)
+class Clone:
+    folder: Path
+    of: Path
+    """The user's checkout."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case:
     """One benchmark with one choice of its matrix on one target."""
@@ -45,6 +52,8 @@ class Case:
     """What relative paths start from: the suite's folder."""
     sources: Mapping[str, Source] = field(default_factory=dict)
     """The suite's, at the refs that were asked for."""
+    clone: Clone | None = None
+    """Where it runs at another commit."""
     place: Place = ()
     """Where the benchmark stands in the suite's file."""
 

@@ -1,7 +1,7 @@
 """What a trainer is asked to run, and how it answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stepwatch.model.job import SCRIPTS, WORK
@@ -49,3 +49,9 @@ class Start:
     """Defaults: the suite's variables outrank them."""
     scripts: tuple[Path, ...] = ()
     facts: Facts = field(default_factory=dict)
+
+
+def importing_first(folder: str, start: Start) -> Start:
+    """A shell adds it where the job runs, since an image or its setup may have a PYTHONPATH of its own."""
+    script = 'export PYTHONPATH="$0${PYTHONPATH:+:$PYTHONPATH}" && exec "$@"'
+    return replace(start, argv=("sh", "-c", script, folder, *start.argv))

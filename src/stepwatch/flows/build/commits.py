@@ -9,7 +9,7 @@ from stepwatch.flows.build.sources import Checkout, check_out
 from stepwatch.model.bisection import Commit
 from stepwatch.services.git import ask, commit_of, git
 from stepwatch.suite.builds import Source
-from stepwatch.suite.cases import Case
+from stepwatch.suite.cases import Case, Clone
 
 COMMIT = "commit"
 """The key that stands for the suite's own repository."""
@@ -24,10 +24,11 @@ def at_commit(case: Case, ref: str) -> Case:
     """The case as it is written now, run in a clone of its repository at a commit. Raises ServiceError."""
     root = _root(case)
     source = Source(git=str(root), ref=_resolved(root, ref), submodules=(root / ".gitmodules").exists())
-    folder = check_out(_OWN, source, root).folder / case.folder.resolve().relative_to(root)
+    clone = check_out(_OWN, source, root).folder
+    folder = clone / case.folder.resolve().relative_to(root)
     folder.mkdir(parents=True, exist_ok=True)
     sources = {name: _anchored(each, case.folder) for name, each in case.sources.items()}
-    return replace(case, folder=folder, sources=sources)
+    return replace(case, folder=folder, sources=sources, clone=Clone(clone, of=root))
 
 
 def between(case: Case, key: str, good: str, bad: str) -> list[Commit]:

@@ -8,6 +8,7 @@ from typing import Any
 from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.flows.build.builds import Builder, Made
+from stepwatch.flows.build.editable import imported_from
 from stepwatch.flows.plan.templates import JobTemplate, run_values, template_of
 from stepwatch.model.facts import WHOLE_NUMBERS
 from stepwatch.model.job import Job
@@ -72,6 +73,7 @@ def launch_of(
     dialects(None)  # a mistake in the user's file of trainers must show before anything is launched
     try:
         check_pattern(benchmark.pattern, declared_metrics(benchmark.metrics))
+        template = _with_code_of_clone(template, case, run_id)
         instance = template.instance(run_id)
     except (ValueError, UserError) as error:
         raise case.error(f"{case.title}: {error}") from None
@@ -102,6 +104,14 @@ def launch_of(
         template=template,
         refusal=mask.text(made.failed[1]) if made.failed else None,
     )
+
+
+def _with_code_of_clone(template: JobTemplate, case: Case, run_id: str) -> JobTemplate:
+    """An editable install would give every commit the code of the user's checkout."""
+    if case.clone is None or case.target.container:
+        return template
+    imported = imported_from(case.clone.of, template.instance(run_id).start.python)
+    return replace(template, python_path=tuple(case.clone.folder / each for each in imported))
 
 
 def _control(case: Case, benchmark: Benchmark, made: Made) -> Control:

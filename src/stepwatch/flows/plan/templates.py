@@ -18,7 +18,7 @@ from stepwatch.suite.cases import Case, secrets_of
 from stepwatch.suite.placeholders import fill, names_in, plain, render
 from stepwatch.suite.schema import Benchmark
 from stepwatch.trainers import commands
-from stepwatch.trainers.start import Request, Start
+from stepwatch.trainers.start import Request, Start, importing_first
 
 _CHIPS_A_HOST = 4
 """In every TPU slice that has several hosts."""
@@ -47,6 +47,8 @@ class JobTemplate:
     folder: Path
     inputs: tuple[Path, ...]
     withheld: tuple[str, ...]
+    python_path: tuple[Path, ...] = ()
+    """Folders that its Python imports from before any other."""
 
     def instance(self, run_id: str) -> Instance:
         """Raises ValueError for a job that cannot work."""
@@ -57,6 +59,8 @@ class JobTemplate:
         benchmark, target = render(benchmark, values), render(target, values)
         request = _request(benchmark, target, run_id)
         start = commands.start(request)
+        if self.python_path:
+            start = importing_first(os.pathsep.join(map(str, self.python_path)), start)
         job = Job(
             id=run_id,
             name=self.name,
