@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from stepwatch.model.run import Context
-from stepwatch.services.context import current_context, web_address
+from stepwatch.services.context import current_context, runner_name, web_address
 
 
 def test_outside_git_and_ci_nothing_is_known(tmp_path):
@@ -43,6 +43,25 @@ def test_the_checkout_gives_the_commit_and_ci_gives_the_branch(tmp_path, monkeyp
         event="pull_request",
         actor="bot",
     )
+
+
+@pytest.mark.parametrize(
+    ("variables", "branches", "host"),
+    [
+        ("GITHUB_REF_NAME=main RUNNER_NAME=gpu-1", ("main", None), "gpu-1"),
+        ("GITHUB_REF_NAME=main RUNNER_NAME=x RUNNER_ENVIRONMENT=github-hosted", ("main", None), None),
+        ("GITHUB_REF_NAME=gh-readonly-queue/v/1/pr-7-ab12", ("gh-readonly-queue/v/1/pr-7-ab12", "v/1"), None),
+        ("CI_COMMIT_REF_NAME=main CI_RUNNER_DESCRIPTION=gpu,1", ("main", None), "gpu 1"),
+        ("JENKINS_URL=x GIT_BRANCH=origin/main NODE_NAME=gpu-1", ("main", None), "gpu-1"),
+        ("JENKINS_URL=x BRANCH_NAME=PR-7 CHANGE_BRANCH=fix CHANGE_TARGET=main", ("fix", "main"), None),
+        ("BRANCH_NAME=main NODE_NAME=of-kubernetes", (None, None), None),
+    ],
+)
+def test_each_ci_system_gives_its_branches_and_its_runner(tmp_path, monkeypatch, variables, branches, host):
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    context = current_context(tmp_path)
+    assert ((context.branch, context.base_branch), runner_name()) == (branches, host)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Into the store: logs, run directories, and other tools' results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
@@ -17,8 +17,10 @@ from stepwatch.flows.transfer.foreign import Converter, Offer, check_options, of
 from stepwatch.flows.transfer.foreign import ImportOptions as ImportOptions
 from stepwatch.flows.transfer.intake import Imported, Intake
 from stepwatch.flows.transfer.profiles import keep_profiles
-from stepwatch.model.run import Declared, Run, RunInfo
+from stepwatch.model.masked import run_masker
+from stepwatch.model.run import Declared, Note, Run, RunInfo
 from stepwatch.store.selection import Selection
+from stepwatch.text import is_version
 
 ROCM_JAX_DB = "rocm-jax-db"
 _ROCM_JAX_TABLES = ("/ci_model_runs:", "/perf_runs:")
@@ -69,6 +71,7 @@ def import_runs(
             intake.take_logs(of_logs, dated_by_user=options.declared.time is not None)
         intake.finish()
         _take_record(carried, workspace, imported.problems)
+    imported.notes += _unheeded(options.declared.suspects, imported.runs, workspace)
     if not (imported.total or imported.problems or imported.notes or decided):
         raise UserError(f"{', '.join(map(_shown, sources))}: there are no results in it.")
     return imported
@@ -94,6 +97,21 @@ def _refusal(path: str, declared: Declared) -> UserError | None:
     except UserError as error:
         return error
     return None
+
+
+def _unheeded(stated: Mapping[str, str], runs: Sequence[Run], workspace: Workspace) -> Iterator[Note]:
+    """A note for each `--suspect` that some run, as it is stored, does not have."""
+    if not stated:
+        return
+    with workspace.open_store() as store:
+        stored = store.infos(run.id for run in runs)
+    for key, value in run_masker().suspects(stated).items():
+        if other := next((run for run in stored if not is_version(run.suspects.get(key, ""), value)), None):
+            message = (
+                f"--suspect {key}={value} does not count for run {other.id[:10]}, which has "
+                f"{other.suspects.get(key) or 'none'}. What a log shows outranks it, and a stored run stays as it is."
+            )
+            yield Note("not-as-declared", message)
 
 
 def _take_carried(carried: artifacts.Carried, intake: Intake, problems: list[str]) -> None:
