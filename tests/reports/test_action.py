@@ -8,6 +8,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
@@ -25,6 +26,14 @@ from tests.store.git_server import READER, WRITER
 GUIDE = ROOT / "docs/guide/github.md"
 PERSON = {"login": "ada", "type": "User"}
 NAME = re.compile(r"\b(?:inputs|steps|github|matrix)\.[\w.-]+")
+PROGRAM = f"""#!{sys.executable}
+import datetime, os
+from stepwatch import cli, rundir
+now = rundir.now
+rundir.now = lambda: now() - datetime.timedelta(float(os.environ["DAYS_AGO"]))
+cli.main()
+"""
+"""stepwatch, with its clock set back."""
 BASH = ("bash", "--noprofile", "--norc", "-eo", "pipefail", "-c")
 
 
@@ -52,7 +61,10 @@ def run_action(folder, inputs, context, variables):
     """All steps that have a script, but the installation, which this environment stands in for."""
     action = yaml.safe_load(ACTION.read_text())
     assert inputs.keys() <= action["inputs"].keys()
-    (folder / "venv").symlink_to(sys.prefix)
+    (programs := folder / "venv/bin").mkdir(parents=True)
+    for name, text in {"stepwatch": PROGRAM, "python": f'#!/bin/sh\nexec {sys.executable} "$@"'}.items():
+        (programs / name).write_text(text)
+        (programs / name).chmod(0o755)
     values = {
         f"inputs.{name}": inputs.get(name, each.get("default", "")) for name, each in action["inputs"].items()
     }
@@ -95,6 +107,7 @@ class Team:
             if key not in ("GITHUB_TOKEN", "STEPWATCH_WEBHOOK")
         }
         variables |= {
+            "DAYS_AGO": str(days_ago),
             "GITHUB_ACTIONS": "true",
             "GITHUB_STEP_SUMMARY": str(folder / "summary.md"),
             "GITHUB_SERVER_URL": self.repository.site,
@@ -144,19 +157,18 @@ def test_the_guides_step_keeps_and_judges_the_good_logs_although_one_is_bad(team
 def test_a_suite_is_run_with_changes_that_count_and_kept_in_its_own_store(team, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     suite = f'{SUITE}store: "{team.repository.url()}#perf"\n'.replace('"false"', "'printenv GITHUB_TOKEN'")
-    inputs = {"set": "matrix.batch=2\nenv.A=b c\n", "suspects": "te=2.4", "issues": "true"}
+    inputs = {"set": "matrix.batch=2\nenv.A=b c\n", "suspects": "te=2.4"}
     ended = team.job(lambda _: {"suite.yaml": suite}, inputs)
-    assert ended.failed.keys() == {"Run", "Report and check"}, ended.output
+    assert ended.failed == {"Run": 3}, ended.output  # the trainer finds no token
     runs = Workspace(f"{team.repository.url(READER)}#perf").find([])
     assert [(run.outcome, run.trial, run.suspects["te"]) for run in runs] == [
         ("ok", None, "2.4"),
         ("failed", None, "2.4"),
     ]
-    assert len(team.github.issues) == 1
 
 
 @pytest.mark.usefixtures("long_tests")
-def test_a_month_of_pushes_with_a_pull_request_a_race_and_decisions_from_elsewhere(team, cli):
+def test_a_month_of_pushes_with_a_pull_request_a_race_and_decisions_from_elsewhere(team, cli, monkeypatch):
     def passes(ended, is_green=True):
         assert ended.failed == ({} if is_green else {"Report and check": 1}), ended.output
 
@@ -178,7 +190,11 @@ def test_a_month_of_pushes_with_a_pull_request_a_race_and_decisions_from_elsewhe
     [post], [issue] = github.messages, github.issues
     assert "rocm: 7.1.1 → 7.2.0" in post["text"]
 
-    cli("incident", "llama", "--accept", "exact attention", "--store", store)
+    with monkeypatch.context() as laptop:
+        then = rundir.now() - timedelta(8)
+        laptop.setattr(rundir, "now", lambda: then)
+        laptop.delenv("GITHUB_REF")
+        cli("incident", "llama", "--accept", "exact attention", "--store", store)
     for day in (7, 6, 5):
         passes(team.push(3.0, days_ago=day, rocm="7.2.0"))
     assert (issue["state"], len(github.messages)) == ("closed", 2)

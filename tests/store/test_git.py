@@ -22,11 +22,14 @@ from stepwatch.store.git import changes
 from stepwatch.store.git.address import parse_address
 from stepwatch.store.record import append_events, read_events
 from tests.builders import make_run
+from tests.reports.conftest import server
 from tests.store import git_server, writer
 from tests.store.git_server import READER, WRITER, git
 from tests.store.helpers import ROOT, run_writer, whole
 from tests.store.servers import free_port
 from tests.verdicts.nights import nights
+
+__all__ = ["server"]
 
 POST = Post("chat", "a", "0")
 
@@ -231,9 +234,14 @@ def test_a_suite_names_the_store_of_every_command(url, remote, cli):
 
 
 @pytest.mark.usefixtures("long_tests")
-def test_sixteen_clones_claim_each_post_once(url):
-    done = run_writer("claims", url)
-    assert (done.returncode, sorted(done.stdout.split())) == (0, ["0", "1", "2"]), done.stderr
+def test_sixteen_clones_record_post_and_open_each_incident_once(url, server):
+    slower = nights([1.0] * 12 + [1.3] * 3)
+    Workspace(url).save([*slower, *nights([1.0] * 6 + [2.0] * 9, name="gemma")])
+    done = run_writer("reports", url)
+    assert done.returncode == 0, done.stderr
+    with Workspace(url).open_store() as store:
+        assert [event.event for event in read_events(store)] == ["opened"] * 2
+    assert (len(server.messages), len(server.issues)) == (2, 2)
 
 
 @pytest.mark.usefixtures("long_tests")

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 
 from stepwatch import rundir
 from stepwatch.cli import main
+from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.store.decisions import Post, claim
+from stepwatch.flows.publish.issues import keep_issues
+from stepwatch.flows.publish.notify import notify, webhook
 from stepwatch.store.git import branch
 from tests.builders import make_run
 
@@ -56,14 +58,15 @@ def race(url):
     at_once(add)
 
 
-def claims(url):
-    """Each prints the events whose posts it got."""
+def reports(url):
+    """All record what is new, post it and keep its issue."""
 
-    def claim_each(_):
-        with Workspace(url).open_store(write=True) as store:
-            return [event for event in "012" if claim(store, [Post("chat", "a", event)])]
+    def report(_):
+        keep_issues(Workspace(url))
+        notify(recorded(Workspace(url)), webhook(), Workspace(url))
+        return []
 
-    at_once(claim_each)
+    at_once(report)
 
 
 def die_at_git(url, moment):
@@ -102,5 +105,5 @@ def die_after(url, statement, *command):
 
 
 if __name__ == "__main__":
-    modes = {"race": race, "claims": claims, "die-after": die_after, "die-at-git": die_at_git}
+    modes = {"race": race, "reports": reports, "die-after": die_after, "die-at-git": die_at_git}
     modes[sys.argv[1]](*sys.argv[2:])
