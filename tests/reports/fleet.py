@@ -16,7 +16,7 @@ from stepwatch.model.metrics import METRICS, RATE
 from stepwatch.model.run import Context, Diagnosis, Note, Summary
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
-from stepwatch.model.tuning import Change, Rejection, Tuning, TuningTrial
+from stepwatch.model.tuning import Rejection, TunedSetting, Tuning, TuningTrial
 from stepwatch.readers.accelerators import find_accelerator
 from stepwatch.store.decisions import add_decisions
 from tests.builders import FACTS, FIRST_NIGHT, make_run
@@ -191,7 +191,7 @@ def tuned(name="llama3_8b", text="remat_policy"):
         space={text: ("full", "minimal")},
         baseline={text: "full"},
         best={text: "minimal"},
-        changes=(Change(key=text, before="full", after="minimal", worth=0.12, interval=interval),),
+        changes=(TunedSetting(key=text, before="full", after="minimal", worth=0.12, interval=interval),),
         rejected=(Rejection({"fast_math": "true"}, "the loss is 4% higher at step 19"),),
         trials=tuple(trials),
         finished=FIRST_NIGHT + timedelta(10),

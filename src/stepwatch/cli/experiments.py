@@ -16,7 +16,7 @@ from stepwatch.text import inert, printable
 if TYPE_CHECKING:
     from stepwatch.flows.execute.run import DryRun
     from stepwatch.flows.experiments.preview import Preview
-    from stepwatch.flows.experiments.questions import Question, Subject
+    from stepwatch.flows.experiments.questions import Question, SuiteChoice
     from stepwatch.flows.experiments.runner import Controls
     from stepwatch.flows.keep.workspace import Workspace
 
@@ -50,22 +50,22 @@ def controls(
     )
 
 
-def subject(**chosen: Any) -> Subject:
+def subject(**chosen: Any) -> SuiteChoice:
     """What `options.cases` name."""
-    from stepwatch.flows.experiments.questions import Subject
+    from stepwatch.flows.experiments.questions import SuiteChoice
 
-    return Subject.of(*suites.selected(**chosen))
+    return SuiteChoice.of(*suites.selected(**chosen))
 
 
 def unfinished(kind: type[Q], suite: str | None, **chosen: Any) -> Q | None:
     """For a `--resume` that asks nothing itself: the newest unfinished experiment that fits what it does name."""
     from stepwatch.flows.experiments import journal
-    from stepwatch.flows.experiments.questions import Subject
+    from stepwatch.flows.experiments.questions import SuiteChoice
     from stepwatch.flows.plan.selecting import suite_at
     from stepwatch.suite.cases import CaseFilter
 
     named = suite_at(suite, or_catalogue=False) if suite else None
-    return journal.unfinished(kind, Subject.of(named, CaseFilter(**chosen)))
+    return journal.unfinished(kind, SuiteChoice.of(named, CaseFilter(**chosen)))
 
 
 def to_resume(kind: type[Q], **chosen: Any) -> Q:

@@ -22,11 +22,11 @@ from stepwatch.readers.accelerators import require_accelerator
 from stepwatch.store.history import read_histories
 from stepwatch.suite.policies import Policies
 
-Place = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 
 
 def analyze(
-    *paths: Place, warmup: int | None = None, accelerator: str | None = None, pattern: str | None = None
+    *paths: AnyPath, warmup: int | None = None, accelerator: str | None = None, pattern: str | None = None
 ) -> list[Run]:
     """The runs in logs, event files, folders or archives. Nothing is stored."""
     facts = {"accelerator": require_accelerator(accelerator).name} if accelerator else {}
@@ -37,13 +37,13 @@ def analyze(
 
 
 def compare(
-    a: Place,
-    b: Place,
+    a: AnyPath,
+    b: AnyPath,
     *,
     min_change: float | None = None,
     per_token: bool = False,
-    suite: Place | None = None,
-    store: Place | None = None,
+    suite: AnyPath | None = None,
+    store: AnyPath | None = None,
 ) -> list[Verdict]:
     """Judge `b` against `a`, worst first. Each is a path, a run id or a selection of stored runs."""
     policies = Policies.at(Path(suite) if suite else None, min_change)
@@ -53,7 +53,10 @@ def compare(
 
 
 def check(
-    *selection: str, suite: Place | None = None, min_change: float | None = None, store: Place | None = None
+    *selection: str,
+    suite: AnyPath | None = None,
+    min_change: float | None = None,
+    store: AnyPath | None = None,
 ) -> list[Verdict]:
     """Judge the newest runs of the selected series against their history, worst first."""
     found = _check(
@@ -66,7 +69,7 @@ def check(
 
 
 def incidents(
-    *selection: str, closed: bool = False, suite: Place | None = None, store: Place | None = None
+    *selection: str, closed: bool = False, suite: AnyPath | None = None, store: AnyPath | None = None
 ) -> list[Incident]:
     """The open incidents of the selected series, oldest first; with `closed`, all that there have been."""
     return [
@@ -82,8 +85,8 @@ def decide(
     accept: str | None = None,
     invalid: str | None = None,
     reopen: bool = False,
-    suite: Place | None = None,
-    store: Place | None = None,
+    suite: AnyPath | None = None,
+    store: AnyPath | None = None,
 ) -> list[Incident]:
     """Record what is said of some incidents, named by their ids or by a selection, and return them."""
     texts = said(owner=owner, ticket=ticket, note=note, accept=accept, invalid=invalid, reopen=reopen)
@@ -91,7 +94,7 @@ def decide(
 
 
 def invalidate(
-    *selection: str, reason: str = "", undo: bool = False, store: Place | None = None
+    *selection: str, reason: str = "", undo: bool = False, store: AnyPath | None = None
 ) -> list[RunInfo]:
     """Set the selected runs aside, or with `undo` bring them back. Returns those for which that changed anything."""
     return _triage(None, store).invalidate(selection, reason, undo=undo)
@@ -102,8 +105,8 @@ def mute(
     until: str | datetime | None = None,
     reason: str = "",
     undo: bool = False,
-    suite: Place | None = None,
-    store: Place | None = None,
+    suite: AnyPath | None = None,
+    store: AnyPath | None = None,
 ) -> list[str]:
     """Mute the selected cases until a time, or for a length such as `14d`; `undo` ends that. Returns their names."""
     if undo == (until is not None):
@@ -112,7 +115,7 @@ def mute(
     return [verdict.name for verdict in _triage(suite, store).mute(selection, end, reason)]
 
 
-def open_store(url: Place | None = None) -> "Results":
+def open_store(url: AnyPath | None = None) -> "Results":
     """The store at a URL or path; by default the one that the command line would use."""
     _workspace(url).open_store().close()
     return Results(_workspace(url))
@@ -142,10 +145,10 @@ class Results:
         return list(filter(None, series))
 
 
-def _triage(suite: Place | None, store: Place | None) -> Triage:
+def _triage(suite: AnyPath | None, store: AnyPath | None) -> Triage:
     return Triage(_workspace(store, suite), Path(suite) if suite else None)
 
 
-def _workspace(url: Place | None, suite: Place | None = None) -> Workspace:
+def _workspace(url: AnyPath | None, suite: AnyPath | None = None) -> Workspace:
     given = os.fspath(url) if url else os.environ.get("STEPWATCH_STORE")
     return Workspace.named(given, Path(suite) if suite else None)

@@ -34,7 +34,7 @@ _MOST_SOURCE_INPUTS = 20
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenWorkflows:
     paths: list[Path]
     source: str | None
     """Where the workflows install stepwatch from, if this installation tells."""
@@ -42,7 +42,7 @@ class Written:
     """The one that was taken for the default branch."""
 
 
-def write_workflows(path: Path, issues: bool = False, pages: bool = False) -> Written:
+def write_workflows(path: Path, issues: bool = False, pages: bool = False) -> WrittenWorkflows:
     """Write both workflows for the suite at a path, and a starter suite if there is none. Nothing is replaced.
 
     With `issues`, they keep a GitHub issue for each incident. With `pages`, they publish the dashboard.
@@ -82,7 +82,7 @@ def write_workflows(path: Path, issues: bool = False, pages: bool = False) -> Wr
             "tags_expression": _or("inputs.tags", tags),
         }
         target.write_text(_template().render(values | own), "utf-8")
-    return Written([*([] if found else [file]), *targets], source, branch)
+    return WrittenWorkflows([*([] if found else [file]), *targets], source, branch)
 
 
 def _default_branch(root: Path) -> str:

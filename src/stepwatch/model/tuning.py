@@ -34,7 +34,7 @@ class TuningTrial:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
+class TunedSetting:
     """One setting of the winner, and what the winner would lose without it."""
 
     key: str
@@ -76,7 +76,7 @@ class Tuned:
     after: float
     pairs: int = 0
     """How many pairs of runs `gain` rests on."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[TunedSetting, ...] = ()
     rejected: tuple[Rejection, ...] = ()
     trials: tuple[TuningTrial, ...] = ()
     """In the order in which they were asked for."""

@@ -53,7 +53,7 @@ class Repository:
         """Turn what goes wrong into advice. `right` is the permission that the token needs."""
         try:
             yield
-        except web.Refusal as refusal:
+        except web.RequestError as refusal:
             rights = f" The token needs `{right}`; that of a fork's pull request cannot have it."
             advice = {401: " Check $GITHUB_TOKEN.", 403: rights, 404: rights}.get(refusal.code, "")
             advice = advice if refusal.wait is None else " Run the job again later."
@@ -83,7 +83,7 @@ class Repository:
             return True
         try:
             return bool(author.get("login") == self._send("GET", f"{self.api}/user")[0]["login"])
-        except web.Refusal as refusal:
+        except web.RequestError as refusal:
             if refusal.wait is not None:
                 raise
             return False

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from stepwatch.services.github import Repository
-from stepwatch.services.web import Refusal
+from stepwatch.services.web import RequestError
 
 _LABEL = "stepwatch"
 _SAME_CLICK = timedelta(minutes=1)
@@ -60,7 +60,7 @@ class Issues:
         """None if it was deleted or moved, or has lost its mark."""
         try:
             answer = self.repository.call("GET", f"issues/{number}")
-        except Refusal as refusal:
+        except RequestError as refusal:
             if refusal.code in _GONE:
                 return None
             raise

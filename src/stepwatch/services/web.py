@@ -25,7 +25,7 @@ _UNSPECIFIED_WAIT = 60
 _LARGEST_ANSWER = 64 << 20
 
 
-class Refusal(ServiceError):
+class RequestError(ServiceError):
     """A request that failed."""
 
     def __init__(self, cause: str, *, code: int = 0, wait: float | None = None, unsure: bool = False) -> None:
@@ -70,7 +70,7 @@ def is_header_safe(text: str) -> bool:
 
 
 def send(method: str, address: str, body: object = None, headers: Mapping[str, str] | None = None) -> Answer:
-    """One try. Raises `Refusal`."""
+    """One try. Raises `RequestError`."""
     request = urllib.request.Request(
         address,
         None if body is None else json.dumps(body).encode(),
@@ -85,16 +85,16 @@ def send(method: str, address: str, body: object = None, headers: Mapping[str, s
             with error:
                 raise _refusal(error.code, error.headers, error.read(4096)) from None
     except URLError as error:  # raised only before the request is out
-        raise Refusal(f"no connection ({error.reason})", wait=0) from None
+        raise RequestError(f"no connection ({error.reason})", wait=0) from None
     except (OSError, HTTPException) as error:
-        raise Refusal(f"no answer ({type(error).__name__})", wait=0, unsure=True) from None
+        raise RequestError(f"no answer ({type(error).__name__})", wait=0, unsure=True) from None
 
 
 def with_retries(work: Callable[[], T]) -> T:
     """Try again while that may help, waiting as long as the server asks, and longer each time."""
 
     def worth_it(error: BaseException) -> bool:
-        return isinstance(error, Refusal) and error.wait is not None and error.wait <= _LONGEST_WAIT
+        return isinstance(error, RequestError) and error.wait is not None and error.wait <= _LONGEST_WAIT
 
     def pause(state: RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
@@ -104,7 +104,7 @@ def with_retries(work: Callable[[], T]) -> T:
     return Retrying(time.sleep, stop, pause, retry_if_exception(worth_it), reraise=True)(work)
 
 
-def _refusal(code: int, headers: Message, body: bytes) -> Refusal:
+def _refusal(code: int, headers: Message, body: bytes) -> RequestError:
     text = body.decode(errors="replace")
     try:
         text = str(json.loads(text)["message"])
@@ -120,4 +120,6 @@ def _refusal(code: int, headers: Message, body: bytes) -> Refusal:
             wait = _UNSPECIFIED_WAIT
     if wait is not None:
         cause += f"; it asks for a pause of {wait:.0f} s"
-    return Refusal(cause, code=code, wait=0 if wait is None and code >= 500 else wait, unsure=code == 504)
+    return RequestError(
+        cause, code=code, wait=0 if wait is None and code >= 500 else wait, unsure=code == 504
+    )

@@ -22,7 +22,7 @@ _LONGEST_KEY = 64
 
 def add_event_facts(connection: sa.Connection, incidents: Iterable[Sequence[Event]], new: set[str]) -> None:
     """Each incident is all of its events, in order. `new` are the ids of those that have no rows yet."""
-    of_events, of_hits = list[rows.Row](), dict[tuple[object, ...], rows.Row]()
+    of_events, of_hits = list[rows.SqlRow](), dict[tuple[object, ...], rows.SqlRow]()
     for events in incidents:
         for event in (event for event in events if event.id in new):
             key = {"incident": event.about.id, "number": event.number}
@@ -68,12 +68,12 @@ def _readable(texts: Iterable[str], decode: Callable[[object], T]) -> list[T]:
     return found
 
 
-def _insert(connection: sa.Connection, table: sa.Table, new: Sequence[rows.Row]) -> None:
+def _insert(connection: sa.Connection, table: sa.Table, new: Sequence[rows.SqlRow]) -> None:
     if new:
         rows.insert(connection, table, new)
 
 
-def _as_it_stood(incident: Incident) -> rows.Row:
+def _as_it_stood(incident: Incident) -> rows.SqlRow:
     times = {name: getattr(incident, name) for name in ("began", "opened", "closed")}
     suspects = [
         f"{each.key}: {each.before or '(not set)'} → {each.after or '(not set)'}"
@@ -91,7 +91,7 @@ def _as_it_stood(incident: Incident) -> rows.Row:
     }
 
 
-def _of_decision(decision: Decision) -> list[rows.Row]:
+def _of_decision(decision: Decision) -> list[rows.SqlRow]:
     """A row for each series that was accepted or muted, or for the incident that got an owner or a ticket."""
     action, subjects = decision.action, dict[tuple[str, str], str | None]()
     if action == "accept":

@@ -15,7 +15,7 @@ from stepwatch.model.steps import NO_STEPS, Steps
 from stepwatch.model.wire import run_from_json, run_to_bytes, steps_from_bytes, steps_to_bytes
 from stepwatch.store import schema
 
-Row = dict[str, Any]
+SqlRow = dict[str, Any]
 
 _LONGEST_NAME = 64
 _PART_BYTES = 1 << 20
@@ -25,7 +25,7 @@ _GZIP = 16
 _VERSIONS = {name: column for column in schema.VERSIONS for name in (column, column.replace("_", "-"))}
 
 
-def series_row(run: RunInfo) -> Row:
+def series_row(run: RunInfo) -> SqlRow:
     return {
         "id": series_key(run),
         "suite": run.suite,
@@ -35,7 +35,7 @@ def series_row(run: RunInfo) -> Row:
     }
 
 
-def series_facts_row(key: str, series: Identity) -> Row:
+def series_facts_row(key: str, series: Identity) -> SqlRow:
     texts = {name: None if series[name] is None else str(series[name]) for name in schema.SERIES_TEXTS}
     numbers = {
         name: series[name] if isinstance(series[name], int | float) else None
@@ -44,7 +44,9 @@ def series_facts_row(key: str, series: Identity) -> Row:
     return {"series": key, **texts, **numbers}
 
 
-def run_rows(run: Run, series: str | None = None, document: bytes | None = None) -> dict[sa.Table, list[Row]]:
+def run_rows(
+    run: Run, series: str | None = None, document: bytes | None = None
+) -> dict[sa.Table, list[SqlRow]]:
     """All rows of a run but its series'. Its `series_key` and its `run_to_bytes` may be given, if they are at hand."""
     return {
         schema.runs: [_figures(run, series or series_key(run))],
@@ -55,7 +57,7 @@ def run_rows(run: Run, series: str | None = None, document: bytes | None = None)
     }
 
 
-def metric_rows(run: RunInfo) -> list[Row]:
+def metric_rows(run: RunInfo) -> list[SqlRow]:
     return [
         {"run": run.id, "name": name, "value": value}
         for name, value in run.all_metrics.items()
@@ -63,10 +65,10 @@ def metric_rows(run: RunInfo) -> list[Row]:
     ]
 
 
-def fact_rows(run: RunInfo) -> list[Row]:
+def fact_rows(run: RunInfo) -> list[SqlRow]:
     """A version is as the run showed it, or else as it was labelled."""
     suspects, labels = run.suspects, run.labels
-    facts: Row = {_VERSIONS[name]: labels[name] for name in _VERSIONS.keys() & labels.keys()}
+    facts: SqlRow = {_VERSIONS[name]: labels[name] for name in _VERSIONS.keys() & labels.keys()}
     for name in _VERSIONS.keys() & suspects.keys():
         facts[_VERSIONS[name]] = suspects[name]
     facts["commit_sha"] = run.context.commit or suspects.get("commit")
@@ -96,7 +98,7 @@ def steps_from_parts(parts: list[bytes], run: RunInfo) -> Steps:
     return NO_STEPS
 
 
-def _step_rows(run: Run) -> list[Row]:
+def _step_rows(run: Run) -> list[SqlRow]:
     if run.steps is NO_STEPS:
         return []
     steps = steps_to_bytes(run.steps)
@@ -113,7 +115,7 @@ def _gzipped(data: bytes) -> bytes:
     return packer.compress(data) + packer.flush()
 
 
-def _figures(run: Run, series: str) -> Row:
+def _figures(run: Run, series: str) -> SqlRow:
     """A figure that the run does not tell may be left out."""
     summary, row = run.summary, columns_of(run)
     row["series"], row["outliers"] = series, len(summary.outliers)
@@ -126,7 +128,7 @@ def _figures(run: Run, series: str) -> Row:
     return row
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[SqlRow]) -> None:
     """Many rows, column by column, and without the columns that all leave empty. Row by row takes thrice as long."""
     dialect, cells = connection.dialect, {}
     for name in set().union(*rows):

@@ -265,7 +265,7 @@ def insert_runs(runs: dict[str, Run], documents: Mapping[str, bytes], connection
     new = _absent(schema.runs, runs, connection)
     keys = {run_id: series_key(runs[run_id]) for run_id in new}
     examples = {key: runs[run_id] for run_id, key in keys.items()}
-    tables: dict[sa.Table, list[rows.Row]] = defaultdict(list)
+    tables: dict[sa.Table, list[rows.SqlRow]] = defaultdict(list)
     for key in _absent(schema.series, examples, connection):
         tables[schema.series].append(rows.series_row(examples[key]))
         tables[schema.series_facts].append(rows.series_facts_row(key, identity(examples[key])))

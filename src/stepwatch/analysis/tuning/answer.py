@@ -12,7 +12,7 @@ from stepwatch.analysis.tuning.space import Point
 from stepwatch.analysis.tuning.standing import as_gain, described, objection, rejections
 from stepwatch.analysis.tuning.winner import is_vetted, removals
 from stepwatch.model.run import Note
-from stepwatch.model.tuning import Change, Rejection, Tuned
+from stepwatch.model.tuning import Rejection, Tuned, TunedSetting
 from stepwatch.text import count
 
 _UNCHECKED = (
@@ -93,12 +93,12 @@ def _why_not(known: Knowledge, winner: Point, confirmation: Confirmation | None)
     return f"it looked best, and {count(confirmation.pairs, 'fresh pair')} of runs showed {size}"
 
 
-def _changes(known: Knowledge, winner: Point) -> Iterator[Change]:
+def _changes(known: Knowledge, winner: Point) -> Iterator[TunedSetting]:
     space, workable = known.space, removals(known, winner)
     cost = known.baseline - float(known.gains([winner], space.start)[0][0])
     for d in space.changed(winner):
         dimension, without = space.dimensions[d], space.reverted(winner, [d])
-        change = Change(
+        change = TunedSetting(
             key=dimension.key, before=dimension.values[dimension.start], after=dimension.values[winner[d]]
         )
         if without in workable:

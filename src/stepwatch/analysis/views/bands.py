@@ -32,7 +32,7 @@ class Band:
 
 
 @dataclass(frozen=True)
-class Change:
+class Boundary:
     metric: str
     is_speed: bool
     before: str
@@ -64,7 +64,7 @@ def band_of(curve: Curve) -> Band | None:
     return Band(stretches, width if scale.unit is None else None)
 
 
-def changes_of(curve: Curve) -> Iterator[Change]:
+def changes_of(curve: Curve) -> Iterator[Boundary]:
     """Sized by the levels on either side as they are known now, or as they were where the measuring rule changed."""
     ids, scale, metric = curve.runs["id"], curve.scale, curve.check.metric.name
     levels = levels_of(curve)
@@ -75,7 +75,7 @@ def changes_of(curve: Curve) -> Iterator[Change]:
             before, after = scale.costs([ending[shift.begin], beginning[shift.begin]]).tolist()
         if abs(after - before) >= curve.trace.least:
             change = scale.change(before, after - before)
-            yield Change(
+            yield Boundary(
                 metric,
                 curve.check.name != metric,
                 ids[shift.begin - 1],

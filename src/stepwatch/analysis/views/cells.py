@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stepwatch.analysis.gate.outcomes import is_among
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
-from stepwatch.analysis.views.levels import Figure, Levels
+from stepwatch.analysis.views.levels import Figure, JointLevels
 from stepwatch.model.history import History, host_names
 from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import metrics_with
@@ -26,7 +26,7 @@ _OF_A_STEP = ("model", "global_batch_size", "sequence_length")
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    source: "Source"
+    source: "CellSource"
     keys: Mapping[str, str]
     """What tells it from other cells. What is unknown is empty."""
     figures: Mapping[str, Figure]
@@ -48,7 +48,7 @@ class Cell:
         return tuple(self.keys[key] for key in _OF_A_STEP)
 
 
-class Source:
+class CellSource:
     """A series as tables draw on it."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Source:
         named = {**known, **self.labels, **labelled, "suite": identity["suite"], "name": identity["name"]}
         self.keys = {key: "" if value is None else str(value) for key, value in named.items()}
         self._run_keys = {key: values for key, values in run_keys.items() if not self.keys.get(key)}
-        self._levels = Levels(runs, suite.curves[subject], self.metrics)
+        self._levels = JointLevels(runs, suite.curves[subject], self.metrics)
         self._hits = [
             each for each in suite.hits.get(subject.history.key, ()) if each.incident.kind == "regression"
         ]

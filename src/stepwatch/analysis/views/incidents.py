@@ -8,7 +8,7 @@ from stepwatch.model.incident import Incident
 
 
 @dataclass(frozen=True)
-class Pace:
+class ResponseTimes:
     """Medians. Each is None where no incident tells it."""
 
     to_detect: timedelta | None
@@ -17,12 +17,12 @@ class Pace:
     """From then to the run that closed it, of all that were fixed."""
 
 
-def pace_of(incidents: Sequence[Incident]) -> Pace:
+def pace_of(incidents: Sequence[Incident]) -> ResponseTimes:
     """A failure is seen at once and a silence only after a set time, so they tell nothing of detection."""
     regressions = (
         each for each in incidents if each.kind == "regression" and each.state not in ("invalid", "withdrawn")
     )
-    return Pace(
+    return ResponseTimes(
         _median([each.opened - each.began for each in regressions]),
         _median([each.closed - each.opened for each in incidents if each.closed and each.state == "fixed"]),
     )

@@ -58,7 +58,7 @@ class _Scatter:
     correlation: float
 
 
-class Levels:
+class JointLevels:
     """The levels of one series, which change where the gate saw any of its figures change."""
 
     def __init__(self, runs: History, curves: Sequence[Curve], metrics: Mapping[str, Metric]) -> None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.verdicts.suspects import find_suspects
-from stepwatch.analysis.views.bands import Change, changes_of
+from stepwatch.analysis.views.bands import Boundary, changes_of
 from stepwatch.analysis.views.spending import Spending, spent_on, total_of
 from stepwatch.model.incident import Incident
 from stepwatch.model.times import moment
@@ -18,7 +18,7 @@ from stepwatch.model.verdict import Suspect
 class Gain:
     case: str
     began: datetime
-    change: Change
+    change: Boundary
     suspects: tuple[Suspect, ...]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.analysis.views.bands import Band, Change, Margin, band_of, changes_of, margin_of
+from stepwatch.analysis.views.bands import Band, Boundary, Margin, band_of, changes_of, margin_of
 from stepwatch.model.decision import Decision
 from stepwatch.model.incident import Hit, Incident
 from stepwatch.model.metrics import STEP_TIME, Metric
@@ -91,7 +91,7 @@ class Series:
         curves = (curve for curve in self.curves if not curve.check.watch.over_median)
         return {curve.check.metric.name: band for curve in curves if (band := band_of(curve))}
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[Boundary]:
         return [change for curve in self.curves if curve.check.is_main for change in changes_of(curve)]
 
     def margins(self) -> list[Margin]:

@@ -25,7 +25,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Point:
+class SweepPoint:
     size: int
     cell: Cell
     efficiency: float | None
@@ -38,7 +38,7 @@ class Scaling:
     unit: str
     base: int
     """The smallest size that has a figure."""
-    points: Sequence[Point]
+    points: Sequence[SweepPoint]
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,8 @@ def _scaling(
             if len(by_size) > 1 and measured:
                 base = rate(by_size[min(measured)])
                 points = [
-                    Point(size, by_size[size], rate(by_size[size]) / base or None) for size in sorted(by_size)
+                    SweepPoint(size, by_size[size], rate(by_size[size]) / base or None)
+                    for size in sorted(by_size)
                 ]
                 yield Scaling(_other_labels(group[0], sizing), unit, min(measured), points)
 

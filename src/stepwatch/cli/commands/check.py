@@ -76,9 +76,9 @@ def command(
         tell(*lines or ["there was no regression to accept"])
     if confirm:
         from stepwatch.flows.experiments import confirm as confirming
-        from stepwatch.flows.experiments.questions import Subject
+        from stepwatch.flows.experiments.questions import SuiteChoice
 
-        subject = Subject(suite=str(path.absolute()) if path else None, overrides=overrides)
+        subject = SuiteChoice(suite=str(path.absolute()) if path else None, overrides=overrides)
         asked = confirming.ConfirmQuestion(
             subject=subject, selection=tuple(words), min_change=min_change, profile=profile
         )

@@ -72,12 +72,12 @@ def command(
     if "," in columns:
         raise click.UsageError("--columns takes one key. Give the others to --rows.")
     from stepwatch.exchange.cells import csv_text
-    from stepwatch.flows.publish.table import Question, results_table
+    from stepwatch.flows.publish.table import TableRequest, results_table
     from stepwatch.reports.table import table_markdown, table_notes, table_rows, table_text, table_to_json
 
     words, path = suites.judged(selection, suite)
     keys = [key for text in rows for key in text.replace(",", " ").split()]
-    question = Question(
+    question = TableRequest(
         selection=words,
         rows=keys or ["name"],
         columns=columns.strip(),

@@ -13,7 +13,7 @@ import numpy as np
 
 from stepwatch.errors import StepwatchError
 from stepwatch.flows.read.analyze import enriched
-from stepwatch.flows.read.files import Found, TagFilter, read_groups
+from stepwatch.flows.read.files import JobOutput, TagFilter, read_groups
 from stepwatch.flows.read.trackers import inputs
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes.grouping import grouped
@@ -29,7 +29,7 @@ _SLACK = 1.0
 
 def with_side_output(reading: Reading, folders: Iterable[Path], began: float, seconds: float) -> Reading:
     """With the steps of the one run that a tool recorded below some folders while the job ran, if there is one."""
-    own: list[tuple[Found, Reading]] = []
+    own: list[tuple[JobOutput, Reading]] = []
     for path in dict.fromkeys(path for folder in folders for path in _written(folder, began - _SLACK)):
         with suppress(OSError, StepwatchError), ExitStack() as stack:
             for found in read_groups(grouped(inputs(str(path), stack)), None, TagFilter(), one_run=True):
@@ -50,7 +50,7 @@ def with_side_output(reading: Reading, folders: Iterable[Path], began: float, se
     return replace(both, notes=[*both.notes, note])
 
 
-def _tool(found: Found) -> str:
+def _tool(found: JobOutput) -> str:
     name = found.group.members[0][0].name
     return next((tool for tool in ("tfevents", ".wandb", ".csv") if tool in name), "mlflow")
 

@@ -17,9 +17,9 @@ from stepwatch.analysis.tuning.objective import min_change_of
 from stepwatch.errors import Exit, StepwatchError
 from stepwatch.flows.build.commits import is_git
 from stepwatch.flows.experiments.bisect_points import (
+    BisectPoint,
     BisectQuestion,
-    Point,
-    Space,
+    BisectSpace,
     cumulative,
     of_commits,
     space_of,
@@ -72,7 +72,7 @@ def bisect(asked: BisectQuestion, controls: Controls) -> Bisection:
             found = _Bisector(space, Measurer(space, runner), runner).run()
         except Unusable as error:
             runner.finish()
-            assert isinstance(error.point, Point)
+            assert isinstance(error.point, BisectPoint)
             message = f"The end {error.point.label!r} cannot be measured: {error}."
             if isinstance(error, RunFailed) and space.metric:
                 message += " To find where it began to fail, give --figure outcome."
@@ -83,7 +83,7 @@ def bisect(asked: BisectQuestion, controls: Controls) -> Bisection:
     return replace(found, runs=tuple(runner.used), notes=notes)
 
 
-def _ends(space: Space) -> list[Case]:
+def _ends(space: BisectSpace) -> list[Case]:
     """It raises what is wrong with them or with the figure, before anything runs."""
     ends = [varied(space.case, space.selection, end.variant) for end in (space.points[0], space.points[-1])]
     for end in ends:
@@ -94,7 +94,7 @@ def _ends(space: Space) -> list[Case]:
 
 @dataclass(frozen=True)
 class _Bisector:
-    space: Space
+    space: BisectSpace
     measure: Measurer
     runner: Runner
 
@@ -109,13 +109,13 @@ class _Bisector:
         _, closer = self._search(of_commits(self.space.case, held, cause.key, cause.before, cause.after))
         return replace(closer, whole=found.whole, skipped=found.skipped + closer.skipped)
 
-    def _with_partners(self, first: NoisySearch[Point], found: Bisection, base: Variant) -> Bisection:
+    def _with_partners(self, first: NoisySearch[BisectPoint], found: Bisection, base: Variant) -> Bisection:
         """A change may do harm only together with earlier ones. Find those, until the set does it alone."""
         search, earlier = first, list((self.space.changes or {}).items())
         needed: dict[str, str | None] = {}
         while True:
             needed |= [earlier[search.low]]
-            earlier, alone = earlier[: search.low], Point(f"only {spelled(needed)}", {**base, **needed})
+            earlier, alone = earlier[: search.low], BisectPoint(f"only {spelled(needed)}", {**base, **needed})
             try:
                 if not earlier or (found.notes and search is first) or first.is_changed(alone):
                     return found
@@ -129,7 +129,7 @@ class _Bisector:
                 return replace(found, notes=(*found.notes, note))
             found = replace(found, causes=partner.causes + found.causes)
 
-    def _search(self, points: Sequence[Point]) -> tuple[NoisySearch[Point], Bisection]:
+    def _search(self, points: Sequence[BisectPoint]) -> tuple[NoisySearch[BisectPoint], Bisection]:
         metric, policy = self.space.metric, self.space.policy
         search = NoisySearch(
             points=points,
@@ -171,11 +171,13 @@ class _Bisector:
         objective = self.measure.objective
         return last_digit(figures) if objective and objective.metric.name == STEP_TIME else 0.0
 
-    def _narrowed(self, low: Point, high: Point, left: int) -> None:
+    def _narrowed(self, low: BisectPoint, high: BisectPoint, left: int) -> None:
         what = "confirming the step" if left == 1 else f"{count(left, 'point')} left"
         self.runner.display.say(f"{what} from {low.label} to {high.label}")
 
-    def _size(self, search: NoisySearch[Point], comparison: Comparison[Point] | None) -> Size | None:
+    def _size(
+        self, search: NoisySearch[BisectPoint], comparison: Comparison[BisectPoint] | None
+    ) -> Size | None:
         if not (comparison and comparison.pairs and self.space.metric):
             return None
         scale, found = search.scale, search.estimate(comparison)
@@ -186,7 +188,7 @@ class _Bisector:
         interval = None if low is None or high is None else (low, high)
         return Size(change, interval, scale.value(before), scale.value(after))
 
-    def _notes(self, search: NoisySearch[Point], result: Result) -> Iterator[Note]:
+    def _notes(self, search: NoisySearch[BisectPoint], result: Result) -> Iterator[Note]:
         whole, step = search.whole, search.step
         if result == "no-difference" and self.space.beyond:
             yield Note(
@@ -201,7 +203,7 @@ class _Bisector:
                 yield Note("partial", message)
 
 
-def _unsettled(search: NoisySearch[Point], whole: Comparison[Point]) -> Note:
+def _unsettled(search: NoisySearch[BisectPoint], whole: Comparison[BisectPoint]) -> Note:
     if search.kind(whole) != "inconclusive":
         what = "the ends differ, but no single step held up: the change is gradual, or near the noise"
     elif search.estimate(whole).is_too_coarse:

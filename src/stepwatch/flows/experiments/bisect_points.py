@@ -56,17 +56,17 @@ class BisectQuestion(Question):
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class BisectPoint:
     label: str
     variant: Variant
     commit: Commit | None = None
 
 
 @dataclass(frozen=True)
-class Space:
+class BisectSpace:
     case: Case
     selection: CaseFilter
-    points: Sequence[Point]
+    points: Sequence[BisectPoint]
     figure: str = STEP_TIME
     changes: Variant | None = None
     """For a set: point N has the first N of them."""
@@ -84,7 +84,7 @@ class Space:
         return None if self.figure == OUTCOME else find_metric(self.figure, self.policy, "--figure")
 
 
-def space_of(asked: BisectQuestion, workspace: Workspace) -> Space:
+def space_of(asked: BisectQuestion, workspace: Workspace) -> BisectSpace:
     suite, selection = asked.subject.load(), asked.subject.selection
     if not (asked.good or asked.values or asked.changes):
         space = _of_regression(suite, selection, asked, workspace)
@@ -92,21 +92,23 @@ def space_of(asked: BisectQuestion, workspace: Workspace) -> Space:
         case = only_case(cases_of(suite, selection), "bisect")
         if not (changes := one_by_one(case, asked.changes)):
             raise UserError("--change: the suite has all of these flags already.")
-        space = Space(case, selection, cumulative({}, changes), changes=changes)
+        space = BisectSpace(case, selection, cumulative({}, changes), changes=changes)
     elif asked.values:
         key = str(asked.over)
         if len(set(asked.values)) != len(asked.values) or len(asked.values) < 2:
             raise UserError("--values needs two or more different values, in order: --values 1,2,3.")
         case = only_case(cases_of(suite, selecting(selection, {key: asked.values[0]})), "bisect")
-        space = Space(case, selection, [Point(f"{key}={value}", {key: value}) for value in asked.values])
+        space = BisectSpace(
+            case, selection, [BisectPoint(f"{key}={value}", {key: value}) for value in asked.values]
+        )
     else:
         case = only_case(cases_of(suite, selection), "bisect")
         points = of_commits(case, {}, asked.over or commits.COMMIT, str(asked.good), asked.bad)
-        space = Space(case, selection, points)
+        space = BisectSpace(case, selection, points)
     return replace(space, figure=asked.figure or space.figure, min_change=asked.min_change)
 
 
-def of_commits(case: Case, base: Variant, key: str, good: str, bad: str | None) -> list[Point]:
+def of_commits(case: Case, base: Variant, key: str, good: str, bad: str | None) -> list[BisectPoint]:
     """By default `bad` is what the suite would run now."""
     if not commits.is_git(key):
         raise UserError(
@@ -120,14 +122,19 @@ def of_commits(case: Case, base: Variant, key: str, good: str, bad: str | None) 
             )
         bad = bad or case.sources[name].ref
     found = commits.between(case, key, good, bad or "HEAD")
-    return [Point(f"{commit.id[:12]} {commit.subject}", {**base, key: commit.id}, commit) for commit in found]
+    return [
+        BisectPoint(f"{commit.id[:12]} {commit.subject}", {**base, key: commit.id}, commit)
+        for commit in found
+    ]
 
 
-def cumulative(base: Variant, changes: Variant, first: str = "with no change") -> list[Point]:
+def cumulative(base: Variant, changes: Variant, first: str = "with no change") -> list[BisectPoint]:
     """The base, and then with one more change at each point."""
     items = list(changes.items())
-    later = (Point(spelled(dict([item])), {**base, **dict(items[: n + 1])}) for n, item in enumerate(items))
-    return [Point(first, base), *later]
+    later = (
+        BisectPoint(spelled(dict([item])), {**base, **dict(items[: n + 1])}) for n, item in enumerate(items)
+    )
+    return [BisectPoint(first, base), *later]
 
 
 def figure_of(finding: Finding) -> str:
@@ -147,7 +154,9 @@ def _figure_of(verdict: Verdict) -> str | None:
     return figures.get(failed) or (verdict.figure if failed == SPEED else _FIGURES.get(failed, failed))
 
 
-def _of_regression(suite: Suite, selection: CaseFilter, asked: BisectQuestion, workspace: Workspace) -> Space:
+def _of_regression(
+    suite: Suite, selection: CaseFilter, asked: BisectQuestion, workspace: Workspace
+) -> BisectSpace:
     verdict, case, selection = _regression(suite, selection, workspace)
     before, after = settable(case, verdict.suspects)
     figure = str(_figure_of(verdict))
@@ -162,8 +171,10 @@ def _of_regression(suite: Suite, selection: CaseFilter, asked: BisectQuestion, w
     beyond = [suspect.key for suspect in verdict.suspects if suspect.key not in varying]
     if commits.is_git(key):
         points = of_commits(case, before, key, str(before[key]), after[key])
-        return Space(case, selection, points, figure, beyond=beyond)
-    return Space(case, selection, cumulative(before, after, "as the last good run"), figure, after, beyond)
+        return BisectSpace(case, selection, points, figure, beyond=beyond)
+    return BisectSpace(
+        case, selection, cumulative(before, after, "as the last good run"), figure, after, beyond
+    )
 
 
 def _regression(

@@ -7,7 +7,7 @@ from stepwatch.analysis.stats.search import Unusable
 from stepwatch.analysis.tuning.objective import Objective
 from stepwatch.analysis.verdicts.comparison import describe, unlike
 from stepwatch.errors import ServiceError
-from stepwatch.flows.experiments.bisect_points import Point, Space
+from stepwatch.flows.experiments.bisect_points import BisectPoint, BisectSpace
 from stepwatch.flows.experiments.runner import Runner, RunRequest
 from stepwatch.flows.plan.variants import varied
 from stepwatch.model.metrics import RATE
@@ -29,21 +29,21 @@ class RunFailed(Unusable):
 
 @dataclass
 class _Wanted:
-    point: Point
+    point: BisectPoint
     figure: float | Unusable
     is_final: bool = False
 
 
 class Measurer:
-    def __init__(self, space: Space, runner: Runner) -> None:
+    def __init__(self, space: BisectSpace, runner: Runner) -> None:
         self._space, self._runner = space, runner
-        self._cases: dict[Point, Case | Unusable] = {}
-        self._worked: set[Point] = set()
+        self._cases: dict[BisectPoint, Case | Unusable] = {}
+        self._worked: set[BisectPoint] = set()
         self._first: Run | None = None
         self.objective: Objective | None = None
         """How the figure is taken, once a run has shown that."""
 
-    def __call__(self, allocations: Sequence[Sequence[Point]]) -> list[list[float | Unusable]]:
+    def __call__(self, allocations: Sequence[Sequence[BisectPoint]]) -> list[list[float | Unusable]]:
         """A figure for each point. One that has worked before, or that fails by chance, is tried again."""
         wanted = [[self._wanted(point) for point in points] for points in allocations]
         for _ in range(_TRIES):
@@ -62,7 +62,7 @@ class Measurer:
                 each.is_final = not (isinstance(each.figure, RunFailed) and may_be_chance)
         return [[each.figure for each in turns] for turns in wanted]
 
-    def _wanted(self, point: Point) -> _Wanted:
+    def _wanted(self, point: BisectPoint) -> _Wanted:
         if point not in self._cases:
             try:
                 self._cases[point] = varied(self._space.case, self._space.selection, point.variant)
@@ -71,12 +71,12 @@ class Measurer:
         case = self._cases[point]
         return _Wanted(point, case, is_final=True) if isinstance(case, Unusable) else _Wanted(point, 0.0)
 
-    def _request(self, point: Point) -> RunRequest:
+    def _request(self, point: BisectPoint) -> RunRequest:
         case = self._cases[point]
         assert isinstance(case, Case)
         return RunRequest(case, point.label)
 
-    def _figure(self, point: Point, run: Run) -> float | Unusable:
+    def _figure(self, point: BisectPoint, run: Run) -> float | Unusable:
         metric = self._space.metric
         if run.control.failed_build:
             return Unusable(point, f"it does not build (run {run.id})")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from stepwatch.errors import StepwatchError, UserError
 from stepwatch.flows.build import commits
-from stepwatch.flows.experiments.bisect_points import Space, figure_of
+from stepwatch.flows.experiments.bisect_points import BisectSpace, figure_of
 from stepwatch.flows.judge.check import Checked, NothingToJudge
 from stepwatch.flows.judge.record import record_culprit, recorded
 from stepwatch.flows.keep.workspace import Workspace
@@ -16,7 +16,7 @@ from stepwatch.model.run import Note
 from stepwatch.suite import catalogue
 
 
-def explain(found: Bisection, space: Space, workspace: Workspace) -> Iterator[Note]:
+def explain(found: Bisection, space: BisectSpace, workspace: Workspace) -> Iterator[Note]:
     """Say which incidents it was recorded on. The search has its answer, so a failure here is only a warning."""
     is_worse = found.step is None or found.step.change is None or found.step.change > 0
     if found.result != "found" or not is_worse:
@@ -33,7 +33,7 @@ def explain(found: Bisection, space: Space, workspace: Workspace) -> Iterator[No
         yield Note("not-recorded", f"no incident was told of this: {error}")
 
 
-def _explained(found: Bisection, space: Space, checked: Checked) -> Iterator[Incident]:
+def _explained(found: Bisection, space: BisectSpace, checked: Checked) -> Iterator[Incident]:
     for incident in checked.on_record:
         hits = (
             hit for hit in incident.hits if hit.state in ("open", "accepted") and hit.case == space.case.title
@@ -44,7 +44,7 @@ def _explained(found: Bisection, space: Space, checked: Checked) -> Iterator[Inc
             yield incident
 
 
-def _lies_in(hit: Hit, found: Bisection, space: Space) -> bool:
+def _lies_in(hit: Hit, found: Bisection, space: BisectSpace) -> bool:
     """Whether the search was for the hit's figure, and ended between its last good and its first bad run."""
     if figure_of(hit.finding) not in (space.figure, found.figure):
         return False

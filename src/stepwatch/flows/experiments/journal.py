@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from stepwatch import rundir
 from stepwatch.errors import UserError
-from stepwatch.flows.experiments.questions import Budget, Question, Subject
+from stepwatch.flows.experiments.questions import Budget, Question, SuiteChoice
 from stepwatch.flows.keep import records
 from stepwatch.launchers import processes
 from stepwatch.model.credentials import concealed, credentials_in, revealed, still_concealed
@@ -90,7 +90,7 @@ def claim(question: Question, resume: bool) -> Journal | None:
     return None
 
 
-def unfinished(kind: type[Q], subject: Subject) -> Q | None:
+def unfinished(kind: type[Q], subject: SuiteChoice) -> Q | None:
     """The question of the newest experiment of a kind that no stepwatch on this machine is seeing to."""
     for journal in _journals(kind):
         asked = revealed(journal.question)

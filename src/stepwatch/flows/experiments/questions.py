@@ -12,7 +12,7 @@ from stepwatch.suite.schema import Suite
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class SuiteChoice:
     """A suite, and what a command line chooses from it and changes in it."""
 
     suite: str | None = None
@@ -25,7 +25,7 @@ class Subject:
     hang_timeout: float | None = None
 
     @classmethod
-    def of(cls, suite: Suite | None, selection: CaseFilter) -> "Subject":
+    def of(cls, suite: Suite | None, selection: CaseFilter) -> "SuiteChoice":
         place = None
         if suite:
             place = catalogue.NAME if catalogue.is_catalogue(suite) else str(suite.document.path.absolute())
@@ -39,12 +39,12 @@ class Subject:
     def load(self) -> Suite:
         return suite_at(self.suite, or_catalogue=False)
 
-    def covers(self, other: "Subject") -> bool:
+    def covers(self, other: "SuiteChoice") -> bool:
         """Whether another agrees with all that this one says."""
         return all(getattr(other, name) == value for name, value in vars(self).items() if value)
 
 
-_OF_THE_SELECTION = tuple(each.name for each in fields(Subject) if each.name != "suite")
+_OF_THE_SELECTION = tuple(each.name for each in fields(SuiteChoice) if each.name != "suite")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Question:
     carries_on: ClassVar[bool] = False
     """Whether asking it again carries an unfinished one on, even without `--resume`."""
 
-    subject: Subject
+    subject: SuiteChoice
 
 
 @dataclass(frozen=True, kw_only=True)

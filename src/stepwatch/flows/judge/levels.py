@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from stepwatch.analysis.verdicts.assumed import nights_in
 from stepwatch.analysis.verdicts.comparison import measurer
 from stepwatch.analysis.verdicts.pairing import Pair
-from stepwatch.analysis.views.cells import Source
+from stepwatch.analysis.views.cells import CellSource
 from stepwatch.flows.judge.check import NothingToJudge, check
 from stepwatch.flows.keep.workspace import Workspace, names_a_path
 from stepwatch.model.run import Note, RunInfo
@@ -36,9 +36,11 @@ def at_levels(
         yield Pair(pair.name, *sides), notes
 
 
-def _sources(runs: Sequence[RunInfo], policies: Policies, workspace: Workspace) -> dict[str, list[Source]]:
+def _sources(
+    runs: Sequence[RunInfo], policies: Policies, workspace: Workspace
+) -> dict[str, list[CellSource]]:
     """By stored series: the lines that hold it, on the branches of some runs."""
-    found: dict[str, list[Source]] = {}
+    found: dict[str, list[CellSource]] = {}
     path = policies.suite.document.path if policies.suite else None
     for branch in {run.context.branch for run in runs if not run.context.base_branch}:
         words = [f"series={series_key(run)}" for run in runs if run.context.branch == branch]
@@ -49,13 +51,13 @@ def _sources(runs: Sequence[RunInfo], policies: Policies, workspace: Workspace) 
             continue
         for loaded, suite in checked.suites:
             for subject in loaded.asked:
-                source = Source(subject, suite, subject.history, {}, None)
+                source = CellSource(subject, suite, subject.history, {}, None)
                 for key in subject.history.keys:
                     found.setdefault(key, []).append(source)
     return found
 
 
-def _level_of(side: list[RunInfo], sources: dict[str, list[Source]]) -> list[RunInfo]:
+def _level_of(side: list[RunInfo], sources: dict[str, list[CellSource]]) -> list[RunInfo]:
     """With the runs that failed since it began. A side that ends outside any line, as with a trial, stays whole.
 
     Another tool's figures have a level of their own, since the comparison chooses between those and ours.

@@ -51,7 +51,7 @@ class PendingImport:
 
 
 @dataclass
-class Settled:
+class Corrected:
     added: list[str] = field(default_factory=list)
     replaced: list[Replacement] = field(default_factory=list)
     doubtful: list[Replacement] = field(default_factory=list)
@@ -61,9 +61,9 @@ def is_any_pending() -> bool:
     return any(_folder().glob("*/"))
 
 
-def settle(store: Store, workspace: Workspace, of_any_store: bool = False) -> Settled:
+def settle(store: Store, workspace: Workspace, of_any_store: bool = False) -> Corrected:
     """Finish the imports that wait, oldest first."""
-    settled = Settled()
+    settled = Corrected()
     if not is_any_pending():
         return settled
     with rundir.locked(_folder()):
@@ -80,7 +80,7 @@ def settle(store: Store, workspace: Workspace, of_any_store: bool = False) -> Se
     return settled
 
 
-def _settle_rows(pending: PendingImport, store: Store, workspace: Workspace, settled: Settled) -> None:
+def _settle_rows(pending: PendingImport, store: Store, workspace: Workspace, settled: Corrected) -> None:
     offered = set(pending.rows)
     waiting = packs.found_in(pending.folder / rundir.PACKS)
     for path in reversed(waiting):
@@ -101,7 +101,7 @@ def _settle_rows(pending: PendingImport, store: Store, workspace: Workspace, set
         settled.doubtful += found.doubtful
 
 
-def _settle_logs(pending: PendingImport, store: Store, workspace: Workspace, settled: Settled) -> None:
+def _settle_logs(pending: PendingImport, store: Store, workspace: Workspace, settled: Corrected) -> None:
     kept_out = removals.Removals(decisions.known(store, workspace))
     folders = filter(rundir.is_finished, map(rundir.path_of, pending.logs))
     logs = [run for run in map(rundir.read, folders) if not kept_out.keeps_out(run)]

@@ -133,7 +133,7 @@ def _open(issues: Issues, wanted: Issue, right: Post, store: Store) -> Issue | N
 
     try:
         return web.with_retries(attempt)
-    except web.Refusal:
+    except web.RequestError:
         release(store, [right])
         raise
 

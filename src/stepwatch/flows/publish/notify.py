@@ -89,7 +89,7 @@ def notify_of_outage(error: StepwatchError, address: str, workspace: Workspace) 
     lines = ["the store is down, so nothing was judged", str(error), *filter(None, [job_address()])]
     try:
         web.with_retries(lambda: web.send("POST", address, chat_message(lines)))
-    except web.Refusal as refusal:
+    except web.RequestError as refusal:
         raise ServiceError(f"{error}\n${WEBHOOK}: {refusal}.") from None
     marker.touch()
 
@@ -185,7 +185,7 @@ def _post_each(news: Sequence[_News], store: Store, address: str) -> int:
         try:
             was_sent = _post(each, store, address)
             posted += was_sent
-        except web.Refusal as refusal:
+        except web.RequestError as refusal:
             was_sent = True
             fate = (
                 "It may have arrived, and is not sent again"
@@ -214,7 +214,7 @@ def _post(news: _News, store: Store, address: str) -> bool:
 def _send(store: Store, claimed: Sequence[Post], address: str, message: object) -> None:
     try:
         web.send("POST", address, message)
-    except web.Refusal as refusal:
+    except web.RequestError as refusal:
         if refusal.unsure:
             refusal.wait = None
         else:

@@ -15,7 +15,7 @@ from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.groups import regressions_in
 from stepwatch.analysis.verdicts.suspects import KINDS
-from stepwatch.analysis.views.cells import Source
+from stepwatch.analysis.views.cells import CellSource
 from stepwatch.analysis.views.machines import hosts_of
 from stepwatch.analysis.views.series import Series
 from stepwatch.analysis.views.sweeps import sweeps_of
@@ -24,7 +24,7 @@ from stepwatch.flows.judge.check import Checked
 from stepwatch.flows.judge.profiles import median_step_times, profile_of
 from stepwatch.flows.keep.tunings import finished_tunings
 from stepwatch.flows.keep.workspace import Workspace
-from stepwatch.flows.publish.site_series import Written, shown_series, weight, write_series
+from stepwatch.flows.publish.site_series import WrittenSeries, shown_series, weight, write_series
 from stepwatch.flows.publish.site_tables import cells_of, table_selection, tables_of
 from stepwatch.model.facts import FACTS
 from stepwatch.model.incident import Incident
@@ -132,7 +132,7 @@ class Dashboard:
             or (tuning.suite, tuning.name) in cases
         )
 
-    def _write_series(self, site: Site, max_size: int) -> dict[str, Written]:
+    def _write_series(self, site: Site, max_size: int) -> dict[str, WrittenSeries]:
         """Each has a share of the room that goes by its steps. A worker opens the store for itself."""
         every = [series for series, _ in self._shown]
         weights = {series.key: weight(series) for series in every}
@@ -140,7 +140,7 @@ class Dashboard:
         room = max_size - size_of_pages() - _SHARED_BYTES - _SHARED_BYTES_A_SERIES * len(every)
         with_profile = {folder.parent.name for folder in (rundir.home() / "runs").glob(f"*/{PROFILES}")}
 
-        def work(series: Series) -> Written | None:
+        def work(series: Series) -> WrittenSeries | None:
             with self._workspace.open_store() as store:
                 return write_series(series, site, store, room * weights[series.key] / total, with_profile)
 
@@ -151,7 +151,7 @@ class Dashboard:
                 results = list(found)
         return {series.key: own for series, own in zip(every, results, strict=True) if own}
 
-    def _sources(self, written: Mapping[str, Written]) -> Iterator[Source]:
+    def _sources(self, written: Mapping[str, WrittenSeries]) -> Iterator[CellSource]:
         for series, suite in self._shown:
             if series.subject and suite and series.key in written and len(series.subject.history):
                 own = written[series.key]
@@ -159,7 +159,7 @@ class Dashboard:
                 for part in whole.by_labels():
                     rows = np.isin(whole["series"], np.unique(part["series"]))
                     releases = {key: np.array(values, object)[rows] for key, values in own.releases.items()}
-                    yield Source(series.subject, suite, part, releases, own.reference)
+                    yield CellSource(series.subject, suite, part, releases, own.reference)
 
     def _machines(self) -> Iterator[dict[str, Any]]:
         seen: set[JudgedSuite | None] = {suite for _, suite in self._shown}
@@ -182,7 +182,7 @@ def steps_to_take(checked: Checked) -> list[NextStep]:
     return list(next_steps(checked.verdicts, good_runs))
 
 
-def _profiles(written: Mapping[str, Written]) -> dict[str, dict[str, Any]]:
+def _profiles(written: Mapping[str, WrittenSeries]) -> dict[str, dict[str, Any]]:
     """By run: its profile, and how that differs from each other one. The series take turns, newest run first."""
     in_turn = chain.from_iterable(zip_longest(*(own.profiled for own in written.values())))
     read: list[tuple[RunInfo, Profile]] = []

@@ -50,7 +50,7 @@ _RUN_WORTH_STEPS = 50
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenSeries:
     """What the rest of the site needs to know of a series whose files are written."""
 
     row: dict[str, Any]
@@ -116,7 +116,7 @@ def weight(series: Series) -> float:
 
 def write_series(
     series: Series, site: Site, store: Store, room: float, with_profile: set[str]
-) -> Written | None:
+) -> WrittenSeries | None:
     """Its figures always, and the details of as many runs as fit in so many bytes. None where it has been removed."""
     records, runs = Records(), []
     for run, changes in runs_in_turn(store, series.run_ids()):
@@ -135,7 +135,7 @@ def write_series(
     size = site.write(series.key, encoded(data)) + details_size
     by_id = {run.id: {VERSION: framework_of(run), **run.suspects} for run in runs}
     ids = series.subject.history["id"] if series.subject else ()
-    return Written(
+    return WrittenSeries(
         row=overview_row(series, runs, reference) | {"terms": _terms(series, good or newest, newest)},
         files=[series.key, *(f"{series.key}-{part}" for part in range(len(data["files"])))],
         size=size,

@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from stepwatch.analysis.gate.suites import JudgedSuite
-from stepwatch.analysis.views.cells import Cell, Source
+from stepwatch.analysis.views.cells import Cell, CellSource
 from stepwatch.analysis.views.ratios import Pairing
 from stepwatch.analysis.views.table import Layout, lay_out
 from stepwatch.flows.publish.site_series import RELEASES
 from stepwatch.flows.publish.table import keys_named
 from stepwatch.model.series import VERSION
 from stepwatch.model.times import moment
-from stepwatch.reports.site.tables import Against, Offer, tables_data
+from stepwatch.reports.site.tables import Against, TableChoice, tables_data
 from stepwatch.store.selection import Selection
 from stepwatch.text import natural_order
 
 _MONTHS, _MOST_RELEASES = 12, 8
 
 
-def cells_of(sources: Sequence[Source], keys: Sequence[str], until: float) -> list[Cell]:
+def cells_of(sources: Sequence[CellSource], keys: Sequence[str], until: float) -> list[Cell]:
     """Of nightly builds, only the newest few."""
     return [
         cell
@@ -32,7 +32,7 @@ def cells_of(sources: Sequence[Source], keys: Sequence[str], until: float) -> li
     ]
 
 
-def tables_of(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
+def tables_of(sources: Sequence[CellSource]) -> dict[str, dict[str, Any]]:
     """By the key of their columns: the accelerator, and each other key in which the runs differ."""
     if not sources:
         return {}
@@ -57,7 +57,7 @@ def tables_of(sources: Sequence[Source]) -> dict[str, dict[str, Any]]:
             if by_date[date] and row != key:
                 layout = lay_out(by_date[date], [row], key)
                 offers.append(
-                    Offer(row, date, layout, [] if date else [*_choices(layout, by_date, releases)])
+                    TableChoice(row, date, layout, [] if date else [*_choices(layout, by_date, releases)])
                 )
         if offers:
             tables[key] = tables_data(offers)
@@ -102,7 +102,7 @@ def _having(name: str, layout: Layout, key: str, value: str, cells: Sequence[Cel
     return Against(name, title or "unknown", f"{key}={value}", Pairing(layout, others, differing))
 
 
-def _values(sources: Sequence[Source], key: str) -> set[str]:
+def _values(sources: Sequence[CellSource], key: str) -> set[str]:
     return {value for source in sources for value in source.values_of(key)} - {""}
 
 

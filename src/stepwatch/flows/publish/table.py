@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stepwatch.analysis.gate.subjects import Subject
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.run.references import reference_of
-from stepwatch.analysis.views.cells import Cell, Source
+from stepwatch.analysis.views.cells import Cell, CellSource
 from stepwatch.analysis.views.ratios import Pairing
 from stepwatch.analysis.views.spending import Spending, spending_of, total_of
 from stepwatch.analysis.views.table import SHARE, Layout, lay_out, metrics_of, usual_metric
@@ -35,7 +35,7 @@ _OF_THE_LINE = ("branch", "base_branch")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class TableRequest:
     selection: Sequence[str] = ()
     rows: Sequence[str] = ("name",)
     columns: str = "accelerator"
@@ -44,7 +44,7 @@ class Question:
     suite: Path | None = None
 
 
-def results_table(question: Question, workspace: Workspace) -> ResultsTable:
+def results_table(question: TableRequest, workspace: Workspace) -> ResultsTable:
     """It rests on the runs that `check` goes by: no trial, no pull request, and nothing that was set aside."""
     selection = workspace.selection(*question.selection)
     with workspace.open_store() as store:
@@ -83,11 +83,11 @@ def _spending(layout: Layout, metric: Metric) -> Spending | None:
 
 def source_of(
     subject: Subject, suite: JudgedSuite, runs: History, run_keys: Mapping[str, NDArray[Any]], store: Store
-) -> Source:
+) -> CellSource:
     """With the reference of its newest good run."""
     newest = runs.good()["id"][-1:]
     good = [subject.newest] if subject.newest.id in newest else store.infos(newest)
-    return Source(
+    return CellSource(
         subject, suite, runs, run_keys, reference_of(good[0], subject.policy.references) if good else None
     )
 
@@ -108,7 +108,7 @@ class _Reader:
             terms = {*selection.wanted, *selection.unwanted} - {*source.keys, *_OF_THE_LINE, "series"}
             if terms or not source.keys.keys() >= set(keys):
                 chosen, values = self._read(runs, chosen, _with_only(selection, terms), keys)
-                source = Source(subject, suite, runs, values, source.reference)
+                source = CellSource(subject, suite, runs, values, source.reference)
             if selection.latest:
                 chosen[np.flatnonzero(chosen)[: -selection.latest]] = False
             cells += source.cells(chosen, keys, until)

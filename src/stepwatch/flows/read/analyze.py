@@ -9,7 +9,7 @@ from stepwatch import rundir
 from stepwatch.analysis.run.clocks import with_precise_seconds
 from stepwatch.errors import UserError, missing_extra
 from stepwatch.flows.read.assemble import run_of
-from stepwatch.flows.read.files import Found, TagFilter, read_groups
+from stepwatch.flows.read.files import JobOutput, TagFilter, read_groups
 from stepwatch.flows.read.trackers import inputs
 from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Declared, Note, Run
@@ -72,7 +72,7 @@ def analyze_each(
     return [*(_as_stored(folder) for folders in kept.values() for folder in folders), *runs], problems
 
 
-def _left_out(damaged: Found) -> Note:
+def _left_out(damaged: JobOutput) -> Note:
     return Note("damaged-file", f"{damaged.group.members[0][0].name}: cannot be unpacked, and is left out.")
 
 
@@ -97,7 +97,7 @@ def _as_stored(folder: Path) -> Run:
     return replace(run, sources=tuple(str(folder / source) for source in run.sources))
 
 
-def _why_nothing(found: Found | None, declared: Declared) -> str:
+def _why_nothing(found: JobOutput | None, declared: Declared) -> str:
     if found and found.problem:
         return _NEXT.get(found.problem, _NEXT["binary"])
     if found and found.from_events:
@@ -115,7 +115,7 @@ def _why_nothing(found: Found | None, declared: Declared) -> str:
     )
 
 
-def _runs(found: Found, declared: Declared) -> list[Run]:
+def _runs(found: JobOutput, declared: Declared) -> list[Run]:
     group, runs, mask = found.group, [], run_masker()
     declared = replace(declared, name=declared.name or group.name)
     for index, reading in enumerate(found.readings):
@@ -139,7 +139,7 @@ def _one_of_several(run: Run, number: int, count: int) -> Note:
     return Note("several-runs", f"{message} If it should hold one, have each start write a file of its own.")
 
 
-def _one_view_of_each_job(found: list[Found]) -> list[Found]:
+def _one_view_of_each_job(found: list[JobOutput]) -> list[JobOutput]:
     """A folder may hold a job's log, its event files and its metrics file: one run, and the log tells most."""
     useful = [
         each
@@ -163,11 +163,11 @@ def _one_view_of_each_job(found: list[Found]) -> list[Found]:
     return useful
 
 
-def _is_side_file(found: Found) -> bool:
+def _is_side_file(found: JobOutput) -> bool:
     return found.from_events or found.group.key.endswith((".jsonl", ".json", ".csv"))
 
 
-def _is_taken(log: Found, side: Found) -> bool:
+def _is_taken(log: JobOutput, side: JobOutput) -> bool:
     """Two runs of one tool beside one log are two jobs, of which it can describe only one."""
     kinds = {_kind_of(source) for source, _ in log.group.members}
     return side.from_events and _kind_of(side.group.members[0][0]) in kinds

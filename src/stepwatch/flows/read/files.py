@@ -57,7 +57,7 @@ class TagFilter:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class JobOutput:
     """What a job's files hold."""
 
     group: Group
@@ -77,14 +77,14 @@ class _File(NamedTuple):
     checksum: int
 
 
-def read_group(group: Group, pattern: str | None, tags: TagFilter, one_run: bool = False) -> Found:
+def read_group(group: Group, pattern: str | None, tags: TagFilter, one_run: bool = False) -> JobOutput:
     """The runs in the files of one job."""
     return read_groups([group], pattern, tags, one_run)[0]
 
 
 def read_groups(
     groups: Sequence[Group], pattern: str | None, tags: TagFilter, one_run: bool = False
-) -> list[Found]:
+) -> list[JobOutput]:
     """The runs in the files of each job."""
     dialects, results = registry.dialects(pattern), []
     for found in _read_as(dialects, groups, tags, one_run):
@@ -94,7 +94,9 @@ def read_groups(
     return results
 
 
-def _with_other_readers(found: Found, dialects: Sequence[Dialect], tags: TagFilter, one_run: bool) -> Found:
+def _with_other_readers(
+    found: JobOutput, dialects: Sequence[Dialect], tags: TagFilter, one_run: bool
+) -> JobOutput:
     """Where the known trainers tell nothing sure: those of other packages, and then the general reader."""
     if all(each.is_unrecognised for each in found.readings) and (added := registry.from_other_packages()):
         [found] = _read_as([*added, *dialects], [found.group], tags, one_run)
@@ -124,7 +126,7 @@ def _text_of(source: InputFile) -> Iterator[bytes]:
 
 def _read_as(
     dialects: Sequence[Dialect], groups: Sequence[Group], tags: TagFilter, one_run: bool
-) -> list[Found]:
+) -> list[JobOutput]:
     lanes = Lanes(dialects, common.LINES)
 
     def read(member: tuple[InputFile, int | None]) -> _File:
@@ -162,7 +164,7 @@ def _ranked(group: Group) -> list[tuple[InputFile, int | None]]:
     return [(source, None) for source, _ in group.members]
 
 
-def _job(group: Group, files: Iterator[_File], one_run: bool) -> Found:
+def _job(group: Group, files: Iterator[_File], one_run: bool) -> JobOutput:
     job, kinds, checksums, notes = JobFiles(), set(), [], []
     in_turn: list[list[Attempt]] = []
     unranked = _ranked(group)[:1] and _ranked(group)[0][1] is None
@@ -183,7 +185,7 @@ def _job(group: Group, files: Iterator[_File], one_run: bool) -> Found:
         ordered = job.attempts()
     runs = readings(ordered, list(dict.fromkeys(notes)), one_run)
     problem = None if kinds & {"log", "events"} else " or ".join(sorted(kinds))
-    return Found(group, runs, checksums, kinds == {"events"}, problem)
+    return JobOutput(group, runs, checksums, kinds == {"events"}, problem)
 
 
 def _transcribe(

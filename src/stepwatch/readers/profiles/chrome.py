@@ -44,7 +44,7 @@ class _About(Struct, gc=False):
     step_num: int | str | None = None
 
 
-class Event(Struct, gc=False):
+class TraceEvent(Struct, gc=False):
     """The fields that are read of an element of `traceEvents`."""
 
     ph: str = ""
@@ -67,7 +67,7 @@ class _TorchTrace:
         self.launches = 0
         self.steps_on_devices: set[str] = set()
 
-    def add(self, batch: list[Event]) -> None:
+    def add(self, batch: list[TraceEvent]) -> None:
         runtime = [e for e in batch if e.cat in _RUNTIME]
         self.launches += sum("LaunchKernel" in e.name for e in runtime)
         self.host.add_launches([(int(e.args.correlation or 0), e.ts) for e in runtime if e.args])
@@ -135,7 +135,7 @@ class _JaxTrace:
         self.events = TimelineBuilder(HostEvents(only_dispatch=True))
         self.names: dict[Hashable, str] = {}
 
-    def add(self, batch: list[Event]) -> None:
+    def add(self, batch: list[TraceEvent]) -> None:
         host, events = self.events.host, []
         for event in (event for event in batch if event.cat is None):
             about, lane = event.args or _NOTHING, (event.pid, event.tid)
@@ -180,7 +180,7 @@ def read(file: str, blocks: Iterable[bytes]) -> Timeline:
             margins[:] = margins[0] or block[:_MARGIN], margins[1][len(block) :] + block[-_MARGIN:]
             yield block
 
-    for _, batch in elements(watched(), "traceEvents", kind=Event):
+    for _, batch in elements(watched(), "traceEvents", kind=TraceEvent):
         torch.add(batch)
         jax.add(batch)
     if len(torch.kernels) or torch.launches:

@@ -28,14 +28,14 @@ class Against:
 
 
 @dataclass(frozen=True)
-class Offer:
+class TableChoice:
     row_key: str
     date: str
     layout: Layout
     against: Sequence[Against]
 
 
-def tables_data(offers: Sequence[Offer]) -> dict[str, Any]:
+def tables_data(offers: Sequence[TableChoice]) -> dict[str, Any]:
     """The layouts of one key of columns. Equal cells are written once."""
     cells = dict.fromkeys(cell for offer in offers for cell in offer.layout.cells)
     places = {cell: place for place, cell in enumerate(cells)}
@@ -49,7 +49,9 @@ def tables_data(offers: Sequence[Offer]) -> dict[str, Any]:
     }
 
 
-def _layout_data(offer: Offer, places: Mapping[Cell, int], metrics: Mapping[str, Metric]) -> dict[str, Any]:
+def _layout_data(
+    offer: TableChoice, places: Mapping[Cell, int], metrics: Mapping[str, Metric]
+) -> dict[str, Any]:
     layout = offer.layout
     newest = max(cell.time for cell in layout.cells)
     rows = [

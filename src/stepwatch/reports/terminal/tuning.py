@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from stepwatch.model.tuning import Change, Settings, Stage, Tuning, TuningTrial
+from stepwatch.model.tuning import Settings, Stage, TunedSetting, Tuning, TuningTrial
 from stepwatch.text import UNKNOWN, count, percent, printable, quantity, shortened, table
 
 _LONGEST_REASON = 200
@@ -92,7 +92,7 @@ def answer_of(tuning: Tuning) -> Iterator[str]:
     yield f"{tuning.title}: {quantity(tuning.before, tuning.unit)}{after}"
 
 
-def _changes(changes: Sequence[Change]) -> str:
+def _changes(changes: Sequence[TunedSetting]) -> str:
     rows = [["setting", "from", "to", "worth", ""]]
     for change in changes:
         worth = UNKNOWN if change.worth is None else percent(change.worth)

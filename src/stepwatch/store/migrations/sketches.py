@@ -34,14 +34,14 @@ _RUNS_TO_NOTICE = 4
 """Where only the run that raised a regression is known, it is taken to have begun within so many."""
 
 
-class Headline(NamedTuple):
+class EarlierHeadline(NamedTuple):
     subject: str = ""
     check: str = "speed"
     change: float | None = None
     is_host: bool = False
 
 
-class Start(NamedTuple):
+class Onset(NamedTuple):
     """When a hit's first bad run began, if that is known, and when it was noticed."""
 
     began: float | None
@@ -53,16 +53,18 @@ class Sketch:
     about: Json
     hits: list[Json]
     """All open. There are none where no stored run belongs to it."""
-    headline: Headline
+    headline: EarlierHeadline
 
 
-def headline_in(title: str) -> Headline:
+def headline_in(title: str) -> EarlierHeadline:
     found = _HEADLINE.fullmatch(title)
     if not found:
-        return Headline(title)
+        return EarlierHeadline(title)
     size = found["size"] or found["host"]
     check = _CHECKS.get(found["words"]) or found["metric"] or "speed"
-    return Headline(found["subject"], check, float(size) / 100 if size else None, "is a slow host" in title)
+    return EarlierHeadline(
+        found["subject"], check, float(size) / 100 if size else None, "is a slow host" in title
+    )
 
 
 def sketch_of(name: str, store: Earlier, posts: Sequence[PostRow], until: float) -> Sketch:
@@ -87,15 +89,15 @@ def sketch_of(name: str, store: Earlier, posts: Sequence[PostRow], until: float)
     )
     kind = row.kind if row else "machine" if host else kind or _KINDS.get(check, "regression")
 
-    starts: dict[tuple[str, str], Start] = {}
-    if start := Start(row.began, row.opened) if row else run and _start_at(run, kind):
+    starts: dict[tuple[str, str], Onset] = {}
+    if start := Onset(row.began, row.opened) if row else run and _start_at(run, kind):
         marked = {store.series[mark["series"]].title for mark in marks}
         for key in (key for key in named if store.series[key].title not in marked):
             starts[key, headline.check if store.series[key].title == headline.subject else check] = start
         if run:
             starts[run.series, check] = start
     for mark in marks:
-        starts[mark["series"], "speed" if host else mark["check"]] = Start(
+        starts[mark["series"], "speed" if host else mark["check"]] = Onset(
             mark.get("began") or (row.began if row else None), mark.get("opened") or mark["time"]
         )
     branch = run.branch if run and not row else branch
@@ -122,7 +124,7 @@ def _scope(
     return None, None
 
 
-def _host(headline: Headline, marks: Sequence[Json], store: Earlier) -> str | None:
+def _host(headline: EarlierHeadline, marks: Sequence[Json], store: Earlier) -> str | None:
     """A mark of a slow machine has its name in place of a check."""
     if headline.is_host:
         return headline.subject
@@ -147,17 +149,17 @@ def _raisings(
                 yield kind, check, run
 
 
-def _start_at(run: Any, kind: str) -> Start:
+def _start_at(run: Any, kind: str) -> Onset:
     """A silence is raised by the last run before it."""
-    return Start(None, run.time + (_LEAST_SILENCE if kind == "silence" else 0))
+    return Onset(None, run.time + (_LEAST_SILENCE if kind == "silence" else 0))
 
 
 def _hit(
     about: Json,
     series: str,
     check: str,
-    start: Start,
-    headline: Headline,
+    start: Onset,
+    headline: EarlierHeadline,
     store: Earlier,
     until: float,
     is_current: bool,
