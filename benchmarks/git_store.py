@@ -67,7 +67,9 @@ def main():
         os.chdir(folder)
         os.environ["STEPWATCH_HOME"] = "home"
         fill(args.series, analyze([args.log])[0])
-        print(f"The SQLite file has {Path(FILE).stat().st_size / 1e6:.0f} MB. The goals are 10 and 1.5 times.")
+        print(
+            f"The SQLite file has {Path(FILE).stat().st_size / 1e6:.0f} MB. The goals are 10 and 1.5 times."
+        )
         print(f"As pushed, {megabytes('team.git'):.1f} MB:")
         measure()
         subprocess.run(["git", "-C", "team.git", "gc", "--quiet"], check=True)

@@ -1,5 +1,7 @@
 """What only a store on a branch has: clones that race, pushes that fail, and people who change the branch."""
 
+import gzip
+import json
 import os
 import random
 import shutil
@@ -10,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
@@ -20,6 +24,7 @@ from stepwatch.store import schema
 from stepwatch.store.decisions import Post, claim, read_posts, release
 from stepwatch.store.git import changes
 from stepwatch.store.git.address import parse_address
+from stepwatch.store.git.cells import CellReader, CellWriter
 from stepwatch.store.record import append_events, read_events
 from tests.builders import make_run
 from tests.reports.conftest import server
@@ -84,6 +89,21 @@ def test_a_push_whose_answer_is_lost_counts_once(served):
     with Workspace(served.url(WRITER)).open_store(write=True) as store:
         assert claim(store, [POST]) == [POST]
     assert (served.answers_to_lose, git(served.repository, "rev-list", "--count", "stepwatch")) == (0, "1")
+
+
+@given(st.lists(st.binary() | st.text('a,"é').map(lambda text: gzip.compress(text.encode()))))
+def test_bytes_come_back_from_a_file_whatever_they_repeat(values):
+    def unpacked(data):
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b\x08") and len(data) >= 20 else data
+
+    cells = json.loads(json.dumps(list(map(CellWriter().encoded, values))))
+    assert list(map(unpacked, map(CellReader().decoded, cells))) == list(map(unpacked, values))
+
+
+def test_settings_that_runs_share_are_written_once(url, remote):
+    settings = {f"setting.key{n}": "value" for n in range(50)}
+    Workspace(url).save([make_run(night=n, suspects=settings | {"setting.key9": str(n)}) for n in range(5)])
+    assert git(remote, "grep", "-oh", "setting.key49", "stepwatch") == "setting.key49"
 
 
 def test_files_are_only_added_and_nothing_else_is_touched(url, remote, monkeypatch):

@@ -1,30 +1,25 @@
 """What a transaction did to the tables, as lines of JSON. It knows no table by name.
 
 A file's first line is `{"format": N}`. Each other is `{"table": NAME, "put": ROW}` or `{"table": NAME, "delete": KEY}`.
-Bytes are `{"gzip": TEXT}` where they are packed text, so that git stores only what differs from run to run, and else
-`{"base64": TEXT}`.
+`cells.py` says how bytes are written in a row.
 """
 
-import base64
-import gzip
 import json
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sa
-from zlib_ng import zlib_ng
 
 from stepwatch.store import schema
+from stepwatch.store.git.cells import CellReader, CellWriter
 
 UNPUSHED = "stepwatch_unpushed"
 """The table with the key of each row that was written here, and that the branch does not have yet."""
 _FILE_BYTES = 8 << 20
 """Far below the 100 MB at which GitHub refuses a file."""
 _TRIGGERS = (("INSERT", "new"), ("UPDATE", "new"), ("UPDATE", "old"), ("DELETE", "old"))
-_GZIP = 16 + zlib.MAX_WBITS
 
 
 class NewerFormat(Exception):
@@ -63,18 +58,20 @@ def forget_unpushed(connection: sa.Connection) -> None:
 def unpushed_files(connection: sa.Connection) -> list[str]:
     """The noted rows as they now are."""
     header = json.dumps({"format": schema.FORMAT})
-    files, size = [[header]], 0
+    files, size, writer = [[header]], 0, CellWriter()
     for table in schema.metadata.tables.values():
-        for line in map(json.dumps, _changes_to(table, connection)):
+        for action, row in _changes_to(table, connection):
             if size > _FILE_BYTES:
                 files.append([header])
-                size = 0
+                size, writer = 0, CellWriter()
+            cells = {name: writer.encoded(value) for name, value in row.items()}
+            line = json.dumps({"table": table.name, action: cells})
             files[-1].append(line)
             size += len(line)
     return ["\n".join(lines) + "\n" for lines in files]
 
 
-def _changes_to(table: sa.Table, connection: sa.Connection) -> Iterator[dict[str, Any]]:
+def _changes_to(table: sa.Table, connection: sa.Connection) -> Iterator[tuple[str, dict[str, Any]]]:
     keys = [column.name for column in table.primary_key]
     same = " AND ".join(f"t.\"{name}\" = json_extract(noted.key, '$[{n}]')" for n, name in enumerate(keys))
     rows = connection.exec_driver_sql(
@@ -83,9 +80,9 @@ def _changes_to(table: sa.Table, connection: sa.Connection) -> Iterator[dict[str
         (table.name,),
     )
     for row in rows.mappings():
-        cells = {name: _encoded(value) for name, value in row.items() if value is not None}
+        cells = {name: value for name, value in row.items() if value is not None}
         key = dict(zip(keys, json.loads(cells.pop("noted_key")), strict=True))
-        yield {"table": table.name, "put": cells} if cells else {"table": table.name, "delete": key}
+        yield ("put", cells) if cells else ("delete", key)
 
 
 def apply(file: bytes, connection: sa.Connection) -> None:
@@ -93,11 +90,12 @@ def apply(file: bytes, connection: sa.Connection) -> None:
     header, *lines = file.splitlines()
     if (found := json.loads(header)["format"]) > schema.FORMAT:
         raise NewerFormat(found)
-    changes = map(json.loads, lines)
+    changes, reader = map(json.loads, lines), CellReader()
     for (name, is_put), alike in groupby(changes, lambda change: (change["table"], "put" in change)):
         table = schema.metadata.tables[name]
         if is_put:
-            _put(table, (change["put"] for change in alike), connection)
+            rows = ({key: reader.decoded(cell) for key, cell in each["put"].items()} for each in alike)
+            _put(table, rows, connection)
         else:
             _delete(table, (change["delete"] for change in alike), connection)
 
@@ -105,7 +103,7 @@ def apply(file: bytes, connection: sa.Connection) -> None:
 def _put(table: sa.Table, rows: Iterable[dict[str, Any]], connection: sa.Connection) -> None:
     names = table.columns.keys()
     columns, places = ", ".join(f'"{name}"' for name in names), ", ".join("?" * len(names))
-    values = [tuple(_decoded(row.get(name)) for name in names) for row in rows]
+    values = [tuple(map(row.get, names)) for row in rows]
     connection.exec_driver_sql(f"INSERT OR REPLACE INTO {table.name} ({columns}) VALUES ({places})", values)
 
 
@@ -114,20 +112,3 @@ def _delete(table: sa.Table, keys: Iterable[dict[str, Any]], connection: sa.Conn
     same = " AND ".join(f'"{name}" = ?' for name in names)
     values = [tuple(key[name] for name in names) for key in keys]
     connection.exec_driver_sql(f"DELETE FROM {table.name} WHERE {same}", values)
-
-
-def _encoded(value: Any) -> Any:
-    if not isinstance(value, bytes):
-        return value
-    try:
-        return {"gzip": gzip.decompress(value).decode()}
-    except (OSError, EOFError, zlib.error, UnicodeDecodeError):  # a part of a long run's steps
-        return {"base64": base64.b64encode(value).decode()}
-
-
-def _decoded(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    if "gzip" in value:
-        return zlib_ng.compress(value["gzip"].encode(), 1, _GZIP)
-    return base64.b64decode(value["base64"], validate=True)
