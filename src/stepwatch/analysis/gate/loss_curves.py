@@ -11,6 +11,7 @@ import numpy as np
 from stepwatch.analysis.gate.decided import Decided
 from stepwatch.analysis.gate.episodes import Episode, episode_of
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive, Subject
+from stepwatch.analysis.stats.loss_gaps import GAPS_FOR_SPREAD, LEAST_GAP
 from stepwatch.analysis.stats.scales import spread_of_moves
 from stepwatch.analysis.verdicts import losses
 from stepwatch.model.history import History
@@ -49,7 +50,7 @@ def _with_loss(history: History) -> History:
 def _by_length(history: History) -> Iterator[History]:
     runs = _with_loss(history)
     lengths, counts = np.unique(runs["last_step"], return_counts=True)
-    return (runs.take(runs["last_step"] == length) for length in lengths[counts > losses.CURVES_FOR_SPREAD])
+    return (runs.take(runs["last_step"] == length) for length in lengths[counts > GAPS_FOR_SPREAD])
 
 
 def _ends_of(runs: History) -> list[str]:
@@ -66,11 +67,11 @@ class LossHistory:
 
     def departures(self, accepted: Sequence[float]) -> Iterator[Episode]:
         """`accepted` are the times of the runs whose curves were accepted."""
-        begin, row, times = 0, losses.CURVES_FOR_SPREAD, self._runs["time"]
+        begin, row, times = 0, GAPS_FOR_SPREAD, self._runs["time"]
         while (found := self._next_departure(begin, row)) is not None:
             row, note = found
             if note is None:  # another seed or other data
-                begin, row = row, row + losses.CURVES_FOR_SPREAD
+                begin, row = row, row + GAPS_FOR_SPREAD
                 continue
             baseline = range(begin, min(begin + _BASELINE_RUNS, row))
             end = self._end(baseline, row)
@@ -89,7 +90,7 @@ class LossHistory:
             anchors = [
                 int(np.searchsorted(times, time)) for time in accepted if times[row] <= time <= times[end - 1]
             ]
-            begin, row = (min(anchors), min(anchors) + losses.CURVES_FOR_SPREAD) if anchors else (begin, end)
+            begin, row = (min(anchors), min(anchors) + GAPS_FOR_SPREAD) if anchors else (begin, end)
 
     def _next_departure(self, begin: int, row: int) -> tuple[int, Note | None] | None:
         """The first run from a row on that left the baseline, or that has another seed or other data."""
@@ -97,10 +98,10 @@ class LossHistory:
         if row >= rows:
             return None
         first = self._finals[begin : begin + _BASELINE_RUNS]
-        usual = float(np.median(first[: losses.CURVES_FOR_SPREAD]))
+        usual = float(np.median(first[:GAPS_FOR_SPREAD]))
         size = abs(usual) + 1e-12
         noise = spread_of_moves(first) / size
-        gaps, limit = np.abs(self._finals - usual) / size, max(losses.LEAST_GAP, _STANDS_OUT * noise)
+        gaps, limit = np.abs(self._finals - usual) / size, max(LEAST_GAP, _STANDS_OUT * noise)
         checked = row
         while len(standing_out := np.flatnonzero(gaps[checked:] > limit)):
             checked += int(standing_out[0])
@@ -109,7 +110,7 @@ class LossHistory:
             if note := self._departure(begin, checked):
                 return checked, note
             limit = 1.5 * float(gaps[checked])
-        return self._at_the_newest(begin, row, max(losses.LEAST_GAP, _SCREEN * noise))
+        return self._at_the_newest(begin, row, max(LEAST_GAP, _SCREEN * noise))
 
     def _at_the_newest(self, begin: int, row: int, screen: float) -> tuple[int, Note | None] | None:
         """A curve may leave its baseline and still end as that does."""
@@ -174,7 +175,7 @@ class LossHistory:
         baseline = self._load(range(begin, min(begin + _BASELINE_RUNS, row if end is None else end)))
         for run in self._load([row]):
             alike = [other for other in baseline if losses.same_seed_and_data(other, run)]
-            return losses.departure(alike, run) if len(alike) >= losses.CURVES_FOR_SPREAD else None
+            return losses.departure(alike, run) if len(alike) >= GAPS_FOR_SPREAD else None
         return None
 
     def _load(self, rows: Sequence[int]) -> list[Run]:
@@ -189,8 +190,8 @@ def of_proposal(base: History, proposed: History, archive: Archive) -> Finding |
     """A pull request's newest curve against the newest of its base."""
     base = _with_loss(base)
     baseline = base["id"][np.isin(base["last_step"], proposed.good()["last_step"][-1:])][-_BASELINE_RUNS:]
-    for run in archive.runs(proposed.good()["id"][-1:]) if len(baseline) >= losses.CURVES_FOR_SPREAD else ():
+    for run in archive.runs(proposed.good()["id"][-1:]) if len(baseline) >= GAPS_FOR_SPREAD else ():
         alike = [other for other in archive.runs(baseline) if losses.same_seed_and_data(other, run)]
-        if len(alike) >= losses.CURVES_FOR_SPREAD and (note := losses.departure(alike, run)):
+        if len(alike) >= GAPS_FOR_SPREAD and (note := losses.departure(alike, run)):
             return Finding(check="loss", kind="regressed", reasons=(note,))
     return None

@@ -2,40 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
+from stepwatch.analysis.stats.loss_gaps import LEAST_GAP, LossGap, gap_between, stretch_means, tolerance
 from stepwatch.analysis.tuning.causes import Contrast
 from stepwatch.analysis.tuning.space import Point, Space
-from stepwatch.analysis.tuning.trials import STRETCHES, Trial
-from stepwatch.analysis.verdicts.losses import LEAST_GAP
+from stepwatch.analysis.tuning.trials import Trial
 from stepwatch.model.steps import Floats
-
-_ASSUMED_GAP = 0.05
-"""What is tolerated until repeats show the noise."""
-_TIMES_THE_MEDIAN = 7
-"""A normal gap is so far above its median once in 400,000 times. The margin is for a median of few gaps."""
-_WIDEST_OVER_LATE = 6
-"""Noise from step to step parts the widest stretch by so much more than the mean of the later half."""
 
 
 @dataclass(frozen=True)
 class Gap:
-    """How far a point's loss is from its reference's, as a share of that."""
+    """How far a point's loss is from its reference's."""
 
     point: Point
     reference: Point
-    widest: float
-    """Over any stretch, with its sign."""
-    late: float
-    """The mean over the later half, which shows a small gap through the noise of single steps."""
-    weight: float = 1.0
+    size: LossGap
+    weight: float
     """The noise of this gap over that of a gap between two single runs."""
 
     @property
-    def sizes(self) -> Floats:
-        return np.abs([self.widest, self.late])
+    def of_single_runs(self) -> LossGap:
+        return LossGap(*(part / self.weight for part in self.size))
 
 
 @dataclass(frozen=True)
@@ -43,21 +34,22 @@ class Audit:
     """Each point against the least changed point of its workload."""
 
     gaps: Sequence[Gap]
-    usual: Floats | None
-    """The median `Gap.sizes` of runs that learn alike. None before there are repeats."""
+    usual: Sequence[LossGap]
+    """Between single runs that learn alike."""
     least: float
 
-    def tolerance(self, gap: Gap) -> Floats:
-        if self.usual is None:
-            return np.full(2, max(self.least, _ASSUMED_GAP))
-        return np.maximum(self.least, _TIMES_THE_MEDIAN * gap.weight * self.usual)
+    @cached_property
+    def _tolerances(self) -> dict[float, LossGap]:
+        weights = {gap.weight for gap in self.gaps}
+        return {weight: tolerance(self.usual, self.least, weight) for weight in weights}
 
-    def departs(self, gap: Gap) -> bool:
-        return bool((gap.sizes > self.tolerance(gap)).any())
+    def departs(self, gap: Gap) -> tuple[float, float] | None:
+        """By how much, and what is tolerated."""
+        return gap.size.beyond(self._tolerances[gap.weight])
 
     @property
     def contrasts(self) -> list[Contrast]:
-        return [Contrast(gap.point, gap.reference, self.departs(gap)) for gap in self.gaps]
+        return [Contrast(gap.point, gap.reference, bool(self.departs(gap))) for gap in self.gaps]
 
 
 def audit(space: Space, trials: Sequence[Trial], least: float = LEAST_GAP, first: int | None = None) -> Audit:
@@ -66,16 +58,17 @@ def audit(space: Space, trials: Sequence[Trial], least: float = LEAST_GAP, first
     The noise is that between repeats at first. Each gap that is within it then adds to what is known of it.
     """
     gaps: list[Gap] = []
-    repeats: list[Gap] = []
+    repeats: list[LossGap] = []
     for curves in _by_workload(trials, first):
         reference = min(curves, key=lambda point: (len(space.changed(point)), -len(curves[point])))
         for point, own in curves.items():
-            repeats += [_gap(point, [later], point, [earlier]) for earlier, later in pairwise(own)]
+            repeats += [gap_between(later, earlier) for earlier, later in combinations(own, 2)]
             if point != reference:
                 gaps.append(_gap(point, own, reference, curves[reference]))
-    found = Audit(gaps, _usual(repeats), least)
+    found = Audit(gaps, repeats, least)
     for _ in range(3 if repeats else 0):
-        found = Audit(gaps, _usual([*repeats, *(gap for gap in gaps if not found.departs(gap))]), least)
+        alike = [gap.of_single_runs for gap in gaps if not found.departs(gap)]
+        found = Audit(gaps, [*repeats, *alike], least)
     return found
 
 
@@ -84,27 +77,11 @@ def _by_workload(trials: Sequence[Trial], first: int | None) -> list[dict[Point,
     for trial in trials:
         losses = trial.losses[:first]
         if len(losses) and (trial.is_whole if first is None else len(losses) == first):
-            curve = _stretches(losses)
+            curve = stretch_means(losses)
             groups.setdefault((trial.workload, len(losses)), {}).setdefault(trial.point, []).append(curve)
     return list(groups.values())
 
 
-def _stretches(losses: Floats) -> Floats:
-    count = min(STRETCHES, len(losses))
-    starts = np.arange(count) * len(losses) // count
-    return np.add.reduceat(losses, starts) / np.diff(starts, append=len(losses))
-
-
 def _gap(point: Point, own: Sequence[Floats], reference: Point, theirs: Sequence[Floats]) -> Gap:
-    usual = np.mean(theirs, axis=0)
-    # A loss that nears zero is measured against a tenth of its highest value, not against itself.
-    shares = (np.mean(own, axis=0) - usual) / np.maximum(np.abs(usual), 0.1 * np.abs(usual).max() + 1e-12)
-    widest, late = shares[np.abs(shares).argmax()], shares[len(shares) // 2 :].mean()
-    return Gap(point, reference, float(widest), float(late), ((1 / len(own) + 1 / len(theirs)) / 2) ** 0.5)
-
-
-def _usual(gaps: Sequence[Gap]) -> Floats | None:
-    if not gaps:
-        return None
-    widest, late = np.median([gap.sizes / gap.weight for gap in gaps], axis=0)
-    return np.array([widest, max(late, widest / _WIDEST_OVER_LATE)])
+    size = gap_between(np.mean(own, axis=0), np.mean(theirs, axis=0))
+    return Gap(point, reference, size, ((1 / len(own) + 1 / len(theirs)) / 2) ** 0.5)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stepwatch.analysis.stats.loss_gaps import LEAST_GAP
 from stepwatch.analysis.tuning.answer import answer
 from stepwatch.analysis.tuning.confirmation import FEWEST_PAIRS, confirm, pairs_to_reserve
 from stepwatch.analysis.tuning.knowledge import TuningRules
@@ -16,7 +17,6 @@ from stepwatch.analysis.tuning.space import Dimension, Point, Space
 from stepwatch.analysis.tuning.standing import described
 from stepwatch.analysis.tuning.stopping import settled_step
 from stepwatch.analysis.tuning.winner import checked_winner, is_vetted, witnesses
-from stepwatch.analysis.verdicts.losses import LEAST_GAP
 from stepwatch.errors import Exit, StepwatchError, UserError
 from stepwatch.model.metrics import Metric
 from stepwatch.model.policy import Policy

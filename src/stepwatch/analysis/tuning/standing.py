@@ -92,12 +92,8 @@ def _meets(point: Point, conditions: Conditions) -> bool:
 def _departure(known: Knowledge, point: Point) -> str | None:
     for audit in known.audits:
         for gap in audit.gaps:
-            if gap.point == point and audit.departs(gap):
-                sizes, tolerated = (gap.widest, gap.late), audit.tolerance(gap)
-                which = 0 if abs(gap.widest) > tolerated[0] else 1
-                # Until repeats show the noise, only a far wider gap is held against a point.
-                allowed = audit.least if audit.usual is None else float(tolerated[which])
-                size, limit = told_apart(sizes[which], allowed)
+            if gap.point == point and (excess := audit.departs(gap)):
+                size, limit = told_apart(*excess)
                 return (
                     f"it changes the loss: {size} against a run of the same workload without it, "
                     f"where {limit} is tolerated"

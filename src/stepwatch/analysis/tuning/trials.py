@@ -17,8 +17,6 @@ Fate = Literal["ok", "oom", "failed", "lost"]
 """`lost` is a run that the cluster took away, which says nothing about its settings."""
 
 MEMORY = "peak_memory_bytes"
-STRETCHES = 10
-"""A loss curve is kept as the means of so many stretches, so that one noisy step decides nothing."""
 
 
 class Workload(NamedTuple):

@@ -16,6 +16,7 @@ from stepwatch.analysis.stats.estimates import (
     last_digit,
     repeats_to_settle,
 )
+from stepwatch.analysis.stats.loss_gaps import GAPS_FOR_SPREAD
 from stepwatch.analysis.stats.scales import Scale
 from stepwatch.analysis.verdicts import losses
 from stepwatch.analysis.verdicts.assumed import assumed_noise, sat_apart
@@ -270,7 +271,7 @@ def _loss_finding(a: Sequence[RunInfo], b: Sequence[RunInfo], notes: list[Note])
     if 2 * len(found) <= len(departures):
         return []
     seeds = losses.seed_and_data(a[-1]).keys() & losses.seed_and_data(b[0]).keys()
-    if len(baseline) >= losses.CURVES_FOR_SPREAD or any("seed" in key for key in seeds):
+    if len(baseline) >= GAPS_FOR_SPREAD or any("seed" in key for key in seeds):
         return [Finding(check="loss", kind="regressed", reasons=(found[-1],))]
     notes.append(
         Note("loss", f"{found[-1].message}; if seed and data were the same, B computes something else")

@@ -6,20 +6,18 @@ from functools import lru_cache, partial, reduce
 
 import numpy as np
 
-from stepwatch.analysis.stats.student import critical
+from stepwatch.analysis.stats.loss_gaps import (
+    LossGap,
+    gap_between,
+    shares,
+    stretch_means,
+    stretch_starts,
+    tolerance,
+)
 from stepwatch.model.run import Note, Run, RunInfo
 from stepwatch.model.steps import Floats, Ints
 from stepwatch.text import told_apart
 
-CURVES_FOR_SPREAD = 3
-"""How many baseline curves it takes to learn their spread."""
-LEAST_GAP = 0.005
-"""Kernels that add in another order move a loss by less than this share."""
-_ASSUMED_GAP = 0.05
-"""What is tolerated until the spread is known."""
-_LEVEL = 1e-4
-_STRETCHES = 10
-"""A curve is compared as the means of so many stretches, so that one noisy step decides nothing."""
 _SEED_OR_DATA = re.compile(r"seed|dataset|data_?path|train_(files|split|data)|tokenizer", re.IGNORECASE)
 _is_seed_or_data = lru_cache(maxsize=8192)(_SEED_OR_DATA.search)
 
@@ -36,29 +34,34 @@ def same_seed_and_data(a: RunInfo, b: RunInfo) -> bool:
 
 
 def departure(
-    baseline: Sequence[Run], run: Run, tolerance: float | None = None, *, any_length: bool = False
+    baseline: Sequence[Run], run: Run, fixed: float | None = None, *, any_length: bool = False
 ) -> Note | None:
-    """Where a run's loss curve leaves those of a baseline, in either direction: a leak lowers the loss."""
+    """Where a run's loss curve leaves those of a baseline, in either direction: a leak lowers the loss.
+
+    The tolerance follows from the baseline's spread, unless one is `fixed`.
+    """
     alike = [other for other in baseline if any_length or other.summary.last == run.summary.last]
     curves = [_curve(other) for other in alike if same_seed_and_data(other, run)]
     curves = [_curve(run), *(curve for curve in curves if len(curve[0]))]
     steps = reduce(partial(np.intersect1d, assume_unique=True), (numbers for numbers, _ in curves))
     if len(curves) < 2 or not len(steps):
         return None
-    starts = np.unique(np.linspace(0, len(steps), _STRETCHES, endpoint=False).astype(int))
-    losses = np.array([values[np.searchsorted(numbers, steps)] for numbers, values in curves])
-    means = np.add.reduceat(losses, starts, axis=1) / np.diff(starts, append=len(steps))
-    usual = np.median(means[1:], axis=0)
-    # A loss that nears zero is measured against a tenth of its highest value, not against itself.
-    gaps = (means - usual) / np.maximum(np.abs(usual), 0.1 * np.abs(usual).max() + 1e-12)
-    tolerance = tolerance or _tolerance(np.abs(gaps[1:]).max(axis=1))
-    at = int(np.abs(gaps[0]).argmax())
-    if abs(gaps[0, at]) <= tolerance:
+    own, *others = (stretch_means(values[np.searchsorted(numbers, steps)]) for numbers, values in curves)
+    usual = np.median(others, axis=0)
+    tolerated = LossGap(fixed, fixed) if fixed else tolerance([gap_between(each, usual) for each in others])
+    gap = gap_between(own, usual)
+    if not (excess := gap.beyond(tolerated)):
         return None
-    size, limit = told_apart(float(gaps[0, at]), tolerance)
+    size, limit = told_apart(*excess)
+    if excess[0] == gap.widest:
+        at = int(np.abs(shares(own, usual)).argmax())
+        stretches = slice(at, at + 1)
+    else:
+        stretches = slice(len(own) // 2, None)
+    first_step = steps[stretch_starts(len(steps))[stretches][0]]
     message = (
-        f"the loss curve left its baseline: {means[0, at]:.4g} against {usual[at]:.4g} from step "
-        f"{steps[starts[at]]} ({size}, where {limit} is tolerated)"
+        f"the loss curve left its baseline: {own[stretches].mean():.4g} against {usual[stretches].mean():.4g} from step "
+        f"{first_step} ({size}, where {limit} is tolerated)"
     )
     return Note("loss", message)
 
@@ -73,13 +76,6 @@ def why_unlike(baseline: Sequence[Run], run: Run) -> str | None:
     if all(other.summary.last != run.summary.last for other in with_loss):
         return f"A ends at step {with_loss[-1].summary.last} and B at step {run.summary.last}"
     return None
-
-
-def _tolerance(widest_gaps: Floats) -> float:
-    if len(widest_gaps) < CURVES_FOR_SPREAD:
-        return _ASSUMED_GAP
-    sd = 1.48 * float(np.median(widest_gaps))
-    return max(LEAST_GAP, critical(_LEVEL, len(widest_gaps) + 1) * sd)
 
 
 def _curve(run: Run) -> tuple[Ints, Floats]:
