@@ -284,7 +284,7 @@ def streamed(monkeypatch):
 def test_a_long_table_takes_few_files_grows_by_its_new_rows_and_travels(cli, streamed, monkeypatch):
     values = [1 + n / 1000 for n in range(250)]
     assert "Added 249 runs" in cli("import", table([*values[:100], "fast", *values[101:]]), status=2).stderr
-    assert len(list(rundir.home().glob("runs/**/*"))) == 4
+    assert sum(path.is_file() for path in rundir.home().glob("runs/**/*")) == 4
     assert "Added 2 runs; 249 already" in cli("import", table([*values, 2])).stderr
     assert sum(len(packs.read(path)) for path in packs.found_in(packs.own_folder())) == 251
     documents = [run_to_json(run) for run in stored()]
