@@ -60,8 +60,8 @@ def departure(
         stretches = slice(len(own) // 2, None)
     first_step = steps[stretch_starts(len(steps))[stretches][0]]
     message = (
-        f"the loss curve left its baseline: {own[stretches].mean():.4g} against {usual[stretches].mean():.4g} from step "
-        f"{first_step} ({size}, where {limit} is tolerated)"
+        f"the loss curve left its baseline: {own[stretches].mean():.4g} against {usual[stretches].mean():.4g} "
+        f"from step {first_step} ({size}, where {limit} is tolerated)"
     )
     return Note("loss", message)
 
