@@ -55,6 +55,7 @@ from stepwatch.reports.terminal.profiles import profile_text, profile_to_json
 from stepwatch.reports.terminal.runs import runs_table
 from stepwatch.services.context import web_address
 from stepwatch.store import selection
+from stepwatch.store.git.address import parse_address
 from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
 from stepwatch.suite.placeholders import fill_script
@@ -62,6 +63,7 @@ from stepwatch.trainers.live import Watcher
 from tests.builders import FIRST_NIGHT
 from tests.doctor.cards import rocm_smi
 from tests.exchange.samples import MAD, maxtext_run
+from tests.exchange.test_benchmark_action import data_js, entry
 from tests.profiles.traces import ROCPD, ROCPROF_JSON, torch_trace, tpu_trace, xplane
 from tests.reading.bars import Screen
 from tests.reading.logs import header, maxtext, stamped, tarred, write, zipped
@@ -79,6 +81,7 @@ BAR = " 5%|#| {n}/9 [00:0{n}<00:09, 1.00it/s]\r{{'loss': 2.5, 'epoch': 0.1}}"
 MLLOG = ':::MLLOG {{"time_ms": {n}000, "key": "block_st{end}", "metadata": {{"samples_count": {n}}}}}'
 FACTS = 'stepwatch: {"facts": {"devices": 4, "precision": "bf16", "steps": 3}, "suspects": {"jax": "0.8"}}'
 LOG = "\n".join(maxtext()[:6]).encode()
+BENCHES = [entry(n, "jmh", a=(1.5, "ms/op"), b=(9, "ops/s"), c=(2, "tokens/s")) for n in (0, 1)]
 RUN = maxtext_run(labels={"jax": "1"})
 VALUES = {"matrix.a": "1", "matrix.b": "it's $x", "env.HOME": ""}
 
@@ -454,6 +457,7 @@ TARGETS = {
             "\n".join(tidy_csv.steps_csv([RUN], tidy_csv.Choice()).splitlines()[:5]),
         ],
     ),
+    "data_js": Target(results, lambda: [Path(data_js({"Benchmark": BENCHES})).read_bytes()]),
     "table_dumps": Target(results, dumps),
     "training_summary": Target(
         lambda data: training_summary.step_rows("t", text(data), FIRST_NIGHT),
@@ -486,6 +490,10 @@ TARGETS = {
     "git_remote": Target(
         lambda data: web_address(text(data)),
         lambda: ["git@example.com:a/b.git", "https://me:word@example.com:8443/a/b.git"],
+    ),
+    "git_store_address": Target(
+        lambda data: parse_address(text(data)).name,
+        lambda: ["git+https://me:word@example.com:8443/a/b.git#perf/x", "git+git@example.com:a/b.git"],
     ),
     "node_record": Target(
         lambda data: staging.read_record(Path(write("input", data))),

@@ -15,7 +15,7 @@ from stepwatch.text import count
 RULE = "github-action-benchmark"
 _ASSIGNMENT = re.compile(r"\s*window\.BENCHMARK_DATA\s*=")
 _AS_JSON = re.compile(
-    r'\s*\{\s*(?:"\w+"\s*:\s*(?:\d+|"[^"]*")\s*,\s*)*"entries"\s*:\s*\{.*?"(?:benches|commit)"', re.DOTALL
+    r'\s*\{\s*(?:"\w+"\s*:\s*(?:[\d.]+|"[^"]*")\s*,\s*)*"entries"\s*:\s*\{.*?"(?:benches|commit)"', re.DOTALL
 )
 _HIGHER_IS_BETTER = ("benchmarkjs", "pytest", "customBiggerIsBetter")
 """The action's own rule, by the tool that measured."""
