@@ -75,7 +75,6 @@ def run_the_night(cli, server, mishap):
         for _ in range(2):
             cli("report", "--notify", status=4)
         server.start()
-        assert "[undelivered]" in cli("check").stderr
     elif mishap == "killed":
         Path("hold").touch()
         before, driver = logged("step: 19"), start()
@@ -103,9 +102,8 @@ def test_a_month_in_short(cli, server, chat):
         head = commit(pace, "nan" if "nan" in str(mishap) else "2.5", 7 * (mishap == "crash"))
         slow = head if mishap == "slow" else slow
         run_the_night(cli, server, mishap)
-        expected = (
-            ["speed"] if pace > 2 or mishap == "fixed" else ["outcome"] if mishap in ("nan", "crash") else []
-        )
+        fails = mishap in ("nan", "crash", "nan in an outage")
+        expected = ["speed"] if pace > 2 or mishap == "fixed" else ["outcome"] if fails else []
         (verdict,) = cli.json("check", status=int(bool(expected)))["verdicts"]
         cli("report", "--notify")
         posted += [(mishap, message["text"].splitlines()[0]) for message in chat.messages[len(posted) :]]
@@ -125,7 +123,8 @@ def test_a_month_in_short(cli, server, chat):
         ("crash", "stepwatch: llama fails"),
         (None, "stepwatch: closed: llama fails"),
         ("nan in an outage", "stepwatch: the store is down, so nothing was judged"),
-        (None, "stepwatch: llama failed, and has passed since"),
+        ("nan in an outage", "stepwatch: llama fails"),
+        (None, "stepwatch: closed: llama fails"),
         ("killed", "stepwatch: the driver of s died with 1 run unfinished"),
     ]
 

@@ -18,6 +18,7 @@ from stepwatch.flows.judge.archive import StoreArchive
 from stepwatch.flows.judge.loading import LoadedSuite, Loader, asked_branch
 from stepwatch.flows.judge.profiles import explained, sides_of
 from stepwatch.flows.keep import decisions as kept
+from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace, why_none
 from stepwatch.model.decision import Decision, muted, set_aside
 from stepwatch.model.incident import KINDS, Event, Hit, Incident
@@ -133,13 +134,14 @@ def check(
     of_this_commit: bool = False,
     of_today: bool = False,
 ) -> Checked:
-    """Judge the selected series. Nothing is written.
+    """Judge the selected series, with this machine's runs that an outage kept from the store. No event is written.
 
     `every_run` reads the older runs too, and `with_history` also the profiles of closed incidents, as the dashboard
     needs. With `of_today`, a selected date does not count.
     With `every_branch`, the incidents are those of all branches, unless one is selected.
     With `of_this_commit`, it is an error if this CI job's commit has no run.
     """
+    outbox.deliver_if_allowed(workspace)
     selection, here = workspace.selection(*words), workspace.context
     selection = replace(selection, until=None) if of_today else selection
     now = min(selection.until or rundir.now(), _LAST_TIME).timestamp()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stepwatch import rundir
-from stepwatch.errors import UserError
+from stepwatch.errors import StepwatchError, UserError
 from stepwatch.flows.keep.workspace import Workspace
 
 
@@ -46,6 +46,12 @@ def deliver(workspace: Workspace) -> list[str]:
     added = workspace.save(runs) if runs else []
     withdraw(ids)
     return added
+
+
+def deliver_if_allowed(workspace: Workspace) -> None:
+    """For commands that read. Whoever may not write must still get their answer."""
+    with suppress(StepwatchError):
+        deliver(workspace)
 
 
 def _folder() -> Path:
