@@ -18,7 +18,7 @@ STILL_SDS = 30.0
 """In a series so still, such as peak memory, one run need only be a large change."""
 BEYOND_STRAYS, BEYOND_MODES = 4.0, 1.25
 """One run must lie so many times further out than any stray before it, and two runs than its second largest."""
-AGREE_SDS = 2.5
+AGREE_SDS = 3.5
 OF_A_HOST = 0.035
 """A smaller change may be how two hosts differ. It is not plain where the hosts changed too."""
 MOST_RUNS, LEVEL_RUNS, NOISE_RUNS = 6, 40, 120

@@ -15,7 +15,7 @@ from stepwatch.analysis.changes.noise import Scatter
 from stepwatch.analysis.stats.levels import level_of, medians
 from stepwatch.model.steps import Floats, Ints
 
-ALONE, ONE_CASE, SEVERAL = 8.0, 5.3, 10.0
+ALONE, ONE_CASE, SEVERAL = 7.5, 5.3, 10.0
 """The logarithm of the likelihood ratio that makes a change: in a series by itself; in one case of a suite, which is
 divided by a power of the number of cases; and in several, which is divided by the ways to choose them."""
 OF_CASES = 0.6
@@ -25,7 +25,7 @@ AGREEMENT, RETURN = 4.5, 6.0
 CLIP, NIGHT_CLIP = 3.2, 4.0
 """Standard deviations beyond which a value counts for no more, and nor does what its whole suite did that night."""
 LEAST_VALUES = 3
-"""On either side of a start. Fewer may all have strayed."""
+"""Before a start, and in a suite after it too. Fewer may all have strayed."""
 LONGEST_WAIT = 3
 """A change shows before it has lasted so many times as long as the level before it."""
 OWN_EVIDENCE, OWN_SHARE = 1.5, 0.4
@@ -127,7 +127,7 @@ def _clipped(scores: Floats, shared: float) -> Floats:
 
 
 def _each_alone(splits: _Splits) -> Iterator[Move]:
-    evidence = np.where(splits.nights >= LEAST_VALUES, np.nan_to_num(splits.z) ** 2 / 2, 0)
+    evidence = np.where(splits.nights > 1, np.nan_to_num(splits.z) ** 2 / 2, 0)
     for case in np.flatnonzero(evidence.max(axis=0) > ALONE).tolist():
         start = int(evidence[:, case].argmax())
         yield Move(start, int(np.sign(splits.z[start, case])), np.array([case]))
