@@ -149,6 +149,28 @@ def test_perf_runs_read_back_though_the_old_uploader_misdated_new_year(cli, sql)
     assert cli.json("import", "rocm-jax-db", status=2)["added"] == []
 
 
+def test_a_slower_jax_in_perf_runs_goes_on_with_the_line_and_fails(cli, sql):
+    for night in range(1, 13):
+        jax, seconds = ("0.8.1", 20) if night < 11 else ("0.8.2", 26)
+        clocks = (f"01:{row * seconds // 60:02}:{row * seconds % 60:02}.{night:03}000" for row in range(5))
+        lines = (line(f"12{night + 19}", clock, 10 * row) for row, clock in enumerate(clocks))
+        Path("training_summary.txt").write_text("".join(lines))
+        cli(
+            "export",
+            "rocm-jax-db",
+            *LLAMA_FLAGS,
+            *GITHUB_FLAGS,
+            "--jax-version",
+            jax,
+            "--github-run-id",
+            night,
+        )
+    cli("import", "rocm-jax-db")
+    [verdict] = cli.json("check", status=1)["verdicts"]
+    assert (verdict["name"], verdict["change"]) == ("train_dense[jax=0.8.2]", pytest.approx(0.3))
+    assert {"key": "jax", "before": "0.8.1", "after": "0.8.2"}.items() <= verdict["suspects"][0].items()
+
+
 def test_summary_json_goes_to_ci_model_runs_and_reads_back_under_todays_rule(cli, sql, server):
     Workspace("old.db").save([maxtext_run()])
     cli("export", "summary-json", "--warmup", 0, "--output", "summary.json", "--store", "old.db")

@@ -133,6 +133,13 @@ def test_a_slower_push_to_a_topic_branch_fails_as_its_pull_request_would(cli):
     cli("check", "branch=main")
 
 
+def test_outside_a_checkout_a_healthy_release_hides_no_regression_of_main(cli):
+    history((1, 20), (1.1, 3), context=MAIN)
+    store(run_with(1, night + 0.2, context=Context(branch="release")) for night in range(15, 23))
+    assert cli.json("check", status=1)["verdicts"][0]["change"] == pytest.approx(0.1, abs=0.01)
+    cli("check", "branch=release")
+
+
 def test_in_ci_a_commit_with_no_run_is_an_error(cli, monkeypatch):
     history((1, 10), context=Context(branch="main", commit="a" * 40, run_id="1"))
     for name, value in {"REF_NAME": "main", "RUN_ID": "2", "SHA": "b" * 40}.items():
