@@ -96,7 +96,7 @@ class Team:
         self.repository, self.github, self._numbers = repository, github, count(1)
         self.workflow = yaml.safe_load(blocks(GUIDE, "yaml")[0])
 
-    def job(self, files, inputs, days_ago=0, pull_from=None, rocm="7.1.1", token=WRITER):
+    def job(self, files, inputs, days_ago=0, pull_from=None, branch="main", rocm="7.1.1", token=WRITER):
         number, folder = next(self._numbers), Path(tempfile.mkdtemp(dir=Path.cwd()))
         for name, text in files(random.Random(number)).items():
             (folder / name).write_text(text)
@@ -113,8 +113,8 @@ class Team:
             "GITHUB_SERVER_URL": self.repository.site,
             "GITHUB_RUN_ID": str(number),
             "GITHUB_SHA": f"{number:040x}",
-            "GITHUB_REF": "refs/pull/7/merge" if pull_from else "refs/heads/main",
-            "GITHUB_REF_NAME": "7/merge" if pull_from else "main",
+            "GITHUB_REF": "refs/pull/7/merge" if pull_from else f"refs/heads/{branch}",
+            "GITHUB_REF_NAME": "7/merge" if pull_from else branch,
             "GITHUB_HEAD_REF": f"idea-{number}" if pull_from else "",
             "GITHUB_BASE_REF": "main" if pull_from else "",
             "RUNNER_NAME": "mi300x-1",
@@ -181,6 +181,7 @@ def test_a_month_of_pushes_with_a_pull_request_a_race_and_decisions_from_elsewhe
     writes = git_server.git(team.repository.repository, "rev-parse", "stepwatch")
     passes(team.push(3.0, days_ago=11.5, pull_from="stranger/training", token=READER), is_green=False)
     assert git_server.git(team.repository.repository, "rev-parse", "stepwatch") == writes
+    passes(team.push(3.0, days_ago=11.2, branch="gh-readonly-queue/main/pr-7-ab12"), is_green=False)
     passes(team.push(2.0, days_ago=11))
     assert (github.messages, github.issues, len(github.comments)) == ([], [], 1)
 
@@ -205,4 +206,4 @@ def test_a_month_of_pushes_with_a_pull_request_a_race_and_decisions_from_elsewhe
     assert [each["state"] for each in cli.json("incidents", "--all", "--store", store)["incidents"]] == [
         "accepted"
     ] * 2
-    assert (len(Workspace(store).find([])), len(github.messages)) == (18, 4)
+    assert (len(Workspace(store).find([])), len(github.messages)) == (19, 4)

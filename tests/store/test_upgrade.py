@@ -20,6 +20,7 @@ from stepwatch.store.schema import FORMAT
 from stepwatch.store.store import insert_runs
 from tests.compatibility.write_store import WEBHOOK
 from tests.store import servers
+from tests.store.git_server import bare_repository
 from tests.store.helpers import ROOT, execute, load_dump, reader_url, run_writer, select
 
 STATES = {"llama": "open", "gemma": "accepted", "mixtral": "open"}
@@ -152,6 +153,17 @@ def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, version, sql_url,
     cli("report", "--notify", "suite=nightly", "--store", sql_url)
     assert_upgraded(version, sql_url)
     assert ids(cli, sql_url) and not posted
+
+
+def test_a_workflows_old_file_is_copied_to_a_branch_with_its_incidents_and_posts(cli, posted):
+    load(2, "store.db")
+    known, branch = old_ids("store.db"), f"git+{bare_repository(Path('team.git'))}"
+    cli("store", "copy", branch, "--store", "store.db")
+    shutil.rmtree(rundir.home())
+    assert_runs_whole(2, branch)
+    assert known.items() >= ids(cli, branch).items()
+    cli("report", "--notify", "suite=nightly", "--store", branch)
+    assert (posted, format_of("store.db")) == ([], 2)
 
 
 def test_the_gate_fills_the_figures_in_and_changes_no_state(cli, old):

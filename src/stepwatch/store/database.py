@@ -60,7 +60,8 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
     if "://" not in text:
         if ":" in text and ("@" in text or text.partition(":")[0].lower() in _DRIVERS):
             raise UserError(
-                "The database URL has no scheme, or no //. Write it as mysql://USER@HOST/DATABASE."
+                "The database URL has no scheme, or no //. Write it as mysql://USER@HOST/DATABASE, "
+                "or put git+ before a repository's address."
             )
         return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
@@ -75,7 +76,8 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
     scheme = url.drivername.partition("+")[0].lower()
     if scheme not in _DRIVERS:
         raise UserError(
-            f"{scheme}:// is no database that stepwatch knows. Use sqlite, mysql or postgresql, or git+URL."
+            f"{scheme}:// is no database that stepwatch knows. Use sqlite, mysql or postgresql, "
+            "or put git+ before a repository's address."
         )
     if not url.database:
         raise UserError(f"The {scheme} URL names no database. Add /NAME to it.")

@@ -1,8 +1,9 @@
 """Bytes as JSON, within one file on the branch.
 
-Packed text becomes `{"gzip": PARTS}`. It is cut at each `,"`, which in JSON is between keys. A part is a piece that is new
-to the file, or `[FROM, TO]` for some that it has had, counted from 0. So the hundreds of settings that a night's runs
-share are written once, and git can pack one night against the next. Other bytes become `{"base64": TEXT}`.
+Packed text becomes `{"gzip": PARTS}`. It is cut at each `,"`, which in JSON is between keys. A part is a piece
+that is new to the file, or `[FROM, TO]` for some that it has had, counted from 0. So the hundreds of settings that
+a night's runs share are written once, and git can pack one night against the next.
+Other bytes become `{"base64": TEXT}`.
 """
 
 import base64

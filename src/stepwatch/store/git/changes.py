@@ -86,7 +86,10 @@ def _changes_to(table: sa.Table, connection: sa.Connection) -> Iterator[tuple[st
 
 
 def apply(file: bytes, connection: sa.Connection) -> None:
-    """A damaged file raises one of `rundir.DAMAGE`. Its text reaches SQL only as values."""
+    """A damaged file raises one of `rundir.DAMAGE`. Its text reaches SQL only as values.
+
+    Files are never rewritten, so a later format must read the rows of this one here.
+    """
     header, *lines = file.splitlines()
     if (found := json.loads(header)["format"]) > schema.FORMAT:
         raise NewerFormat(found)

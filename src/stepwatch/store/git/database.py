@@ -192,7 +192,8 @@ class GitDatabase(Database):
             raise
         except ServiceError as error:
             raise ServiceError(
-                f"{self.name} cannot be reached: {error} Check the address, and that `git ls-remote` works with it."
+                f"{self.name} cannot be reached: {error} Check the address, and that `git ls-remote` works with it. "
+                "A token goes in $STEPWATCH_GIT_TOKEN."
             ) from None
 
 
