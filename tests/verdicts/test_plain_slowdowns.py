@@ -74,6 +74,40 @@ def test_a_label_that_is_added_beside_another_is_a_line_of_its_own(cli, later):
         assert len(cli.json("check")["verdicts"]) == 2
 
 
+def test_of_two_labels_that_come_at_once_in_the_place_of_one_neither_goes_on_with_its_line(cli):
+    store(nights([1] * 10, 0.002, labels={"remat": "none"}))
+    for remat, level in (("minimal", 1.2), ("full", 1.5)):
+        store(nights([level] * 3, 0.002, first=10, labels={"remat": remat}))
+    assert [each["kind"] for each in cli.json("incidents")["incidents"]] == ["silence"]
+
+
+def test_a_regression_that_turns_out_to_be_a_hosts_is_withdrawn(cli):
+    def night(number, on_slow):
+        for case in range(8):
+            host = "c" if case in on_slow else "ab"[(number + case) % 2]
+            seconds = (1.08 if host == "c" and number >= 20 else 1) * rng.normal(1, 0.002)
+            yield run_with(seconds, number, name=f"case{case}", suspects={"hosts": host})
+
+    rng = np.random.default_rng(0)
+    store(run for number in range(22) for run in night(number, [number % 8 if number < 20 else 0]))
+    cli("check", status=1)
+    store(night(22, [1, 2, 3]))
+    found = cli.json("incidents", "--all")["incidents"]
+    assert [(each["kind"], each["state"]) for each in found] == [
+        ("regression", "withdrawn"),
+        ("machine", "open"),
+    ]
+
+
+def test_a_stray_that_has_passed_is_withdrawn_once_it_is_set_aside(cli):
+    stray = history((1, 20), (3, 1), (1, 3))[20]
+    cli("check")
+    cli("invalidate", stray.id, "--reason", "a shared GPU")
+    assert [each[0] for each in told(cli)] == ["withdrawn"]
+    cli("invalidate", stray.id, "--undo")
+    assert [each[0] for each in told(cli)] == ["fixed"]
+
+
 def test_unrelated_slowdowns_on_successive_nights(cli):
     history((1, 20, {"jax": "1"}), (1.1, 8, {"jax": "2"}), name="a")
     history((1, 21, {"setting.remat": "off"}), (1.15, 7, {"setting.remat": "full"}), name="b", seed=1)

@@ -2,7 +2,7 @@
 and do the nights so far add up to a smaller change?
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from stepwatch.analysis.changes.panel import Panel
 from stepwatch.analysis.changes.placing import placed
 from stepwatch.analysis.changes.pooled import moves_in, returns_in
 from stepwatch.analysis.changes.spells import Spells
-from stepwatch.analysis.changes.traces import Found, Levels, Shift, Spike, Trace
+from stepwatch.analysis.changes.traces import Found, Levels, Shift, Spell, Spike, Trace
 from stepwatch.analysis.stats.levels import CLIP
+from stepwatch.model.history import host_names
 from stepwatch.model.steps import Floats, Ints
 
 _AT_ONCE = 1000
@@ -58,13 +59,30 @@ class _Search:
         return Found(series, self._spells.spells, offsets)
 
     def _blame_hosts(self, runs: Ints) -> None:
-        panel = self._panel
+        panel, known = self._panel, len(self._spells.spells)
         residuals = self._fit.without_hosts(runs) - self._fit.level[panel.case[runs]]
         blamed = self._spells.blamed(panel, runs, residuals, self._sds[runs])
+        for spell in self._spells.spells[known:]:
+            blamed |= dict.fromkeys(self._hand_over_rises(spell, panel.night[runs[0]]), spell.size)
         for run, size in blamed.items():
             panel.costs[run] -= size
         for night in set(panel.night[list(blamed)].tolist()):
             panel.summarise(night)
+
+    def _hand_over_rises(self, spell: Spell, night: int) -> Iterator[int]:
+        """A recent rise that only a host's runs showed was the start of its spell. Yields those runs."""
+        panel = self._panel
+        for case, shifts in enumerate(self._shifts):
+            if not (shifts and 0 < shifts[-1].size < 2 * spell.size):
+                continue
+            rise = shifts[-1]
+            since = np.arange(panel.firsts[case] + rise.begin, panel.firsts[case + 1])
+            since = since[panel.night[since] <= night]
+            on_it = np.array([not set(spell.hosts).isdisjoint(host_names(panel.hosts[run])) for run in since])
+            if len(since) <= plain.MOST_RUNS and on_it[: rise.noticed + 1 - rise.begin].all():
+                shifts.pop()
+                self._fit.forget(case, rise, shifts[-1] if shifts else None)
+                yield from since[on_it].tolist()
 
     def _take_plain_shifts(self, runs: Ints) -> None:
         panel, fit, cases = self._panel, self._fit, self._panel.case[runs]

@@ -122,14 +122,19 @@ class Fit:
         self._go_to(case, shift, shift.after)
         panel.summarise(night)
 
+    def forget(self, case: int, rise: Shift, last: Shift | None) -> int:
+        """Go back to the level that an earlier shift began. Returns the night of the rise."""
+        night = int(self._panel.night[self._panel.firsts[case] + rise.begin])
+        self._begun[night].remove(rise.size)
+        self._go_to(case, last, rise.before)
+        return night
+
     def take_back(self, case: int, spike: Spike, last: Shift | None) -> None:
-        """Go back to the level that an earlier shift began. A large spike is evidence of nothing that follows."""
+        """A large spike is evidence of nothing that follows."""
         panel, rise = self._panel, spike.rise
         runs = slice(panel.firsts[case] + rise.begin, panel.firsts[case] + spike.back)
-        night = int(panel.night[runs.start])
-        self._begun[night].remove(rise.size)
+        night = self.forget(case, rise, last)
         self._spikes[night, case] = rise.size
-        self._go_to(case, last, rise.before)
         if rise.size > LARGE:
             panel.costs[runs] -= rise.size
             panel.values[night, case] = np.nan

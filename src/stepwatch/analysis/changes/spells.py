@@ -141,7 +141,7 @@ class Spells:
             return False
         well_since = [visit for visit in streak if self._was_well_after(visit, name)]
         came = {visit.series for visit in streak if visit.has_moved}
-        return 2 * len(well_since) >= len(streak) or (len(came) >= STREAK and len(elsewhere) >= len(came))
+        return 2 * len(well_since) >= len(streak) or min(len(came), len(elsewhere)) >= STREAK
 
     def _was_well_after(self, visit: Visit, name: str) -> bool:
         usual = self._usual.get(visit.series)

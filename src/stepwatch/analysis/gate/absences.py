@@ -24,8 +24,12 @@ def absence_of(
 ) -> Absence | None:
     """None where the runs that were read cannot tell. `aside` has the decision that keeps each run out of verdicts."""
     if decision := aside.get(hit.first_bad or ""):
+        if hit.state == "fixed" and (decision.action != "invalidate" or hit.last_bad not in aside):
+            return None
         why = f": {decision.text}" if decision.text else ""
         return Absence(f"the runs that raised it were {_DONE_TO_RUNS[decision.action]}{why}", decision.time)
+    if hit.state == "fixed":
+        return None
     if subject is None or hit.opened.timestamp() < subject.history["time"][0]:
         is_gone = hit.first_bad and not archive.infos([hit.first_bad])
         return Absence("the runs that raised it are no longer stored", now) if is_gone else None

@@ -20,14 +20,31 @@ def continued(histories: Sequence[History], are_apart: AreApart) -> list[History
     """Each line with the ones that it has replaced, under its newest labels."""
     by_name: dict[tuple[str | None, str], list[History]] = {}
     for history in sorted(histories, key=lambda history: (history["time"][0], history.key)):
-        lines = by_name.setdefault((history.identity["suite"], history.identity["name"]), [])
-        replaced = [line for line in lines if _replaces(history, line, are_apart)]
-        if replaced:
-            older = max(replaced, key=lambda line: (_same_labels(line, history), line["time"][-1]))
-            lines[lines.index(older)] = _as_one(older, history)
+        by_name.setdefault((history.identity["suite"], history.identity["name"]), []).append(history)
+    return [line for namesakes in by_name.values() for line in _lines(namesakes, are_apart)]
+
+
+def _lines(namesakes: Sequence[History], are_apart: AreApart) -> list[History]:
+    """Of two values that come at once in the place of one, neither is its heir."""
+    lines: list[History] = []
+    for new in namesakes:
+        replaced = [line for line in lines if _replaces(new, line, are_apart)]
+        older = max(replaced, key=lambda line: (_same_labels(line, new), line["time"][-1]), default=None)
+        if older is None or any(_is_rival(other, new, older, are_apart) for other in namesakes):
+            lines.append(new)
         else:
-            lines.append(history)
-    return [line for lines in by_name.values() for line in lines]
+            lines[lines.index(older)] = _as_one(older, new)
+    return lines
+
+
+def _is_rival(other: History, new: History, old: History, are_apart: AreApart) -> bool:
+    came_with_it = other is not new and abs(other["time"][0] - new["time"][0]) < NIGHT_GAP
+    return (
+        came_with_it
+        and _same_labels(old, other) >= _same_labels(old, new)
+        and _replaces(other, old, are_apart)
+        and not _replaces(*sorted((new, other), key=lambda each: -each["time"][0]), are_apart)
+    )
 
 
 def _same_labels(a: History, b: History) -> int:

@@ -78,7 +78,7 @@ def reconcile(
             episodes[name, (old or episode.hit).key] = episode
     for incident in recorded:
         for hit in incident.hits:
-            if (incident.id, hit.key) not in episodes and hit.state in ("open", "accepted"):
+            if (incident.id, hit.key) not in episodes and hit.state in ("open", "accepted", "fixed"):
                 updates[incident.id] += _of_absence(hit, absence(incident, hit))
     new = [
         event for name, about in abouts.items() for event in _add_events(about, events[name], updates[name])
@@ -294,6 +294,6 @@ def _reason(updates: Sequence[_Update]) -> str:
     cases: dict[str, list[str]] = {}
     for update in updates:
         cases.setdefault(update.reason, []).append(update.hit.case)
-    parts = [f"{some(names)}: {reason}" for reason, names in cases.items()]
+    parts = [f"{some(dict.fromkeys(names))}: {reason}" for reason, names in cases.items()]
     more = [f"and {len(parts) - _NAMED:,} more"] if len(parts) > _NAMED else []
     return "; ".join([*parts[:_NAMED], *more])

@@ -18,8 +18,8 @@ _RHYTHM_RUNS, _MISSED, _LEAST_SILENCE = 5, 2.5, 2 * 86400
 """A case with so many runs is silent after so many of its longer gaps, but not before so many seconds."""
 _GAPS = 30
 """How many of its newest nights tell a case's rhythm."""
-_LEAST_DISUSE = 7 * 86400
-"""The same for a case with no rhythm, and for a whole suite."""
+_LEAST_DISUSE, _LEAST_STOP = 7 * 86400, 5 * 86400
+"""The least silence of a case with no rhythm; and of a whole suite, which may rest over a long weekend."""
 
 
 def silences(subject: Subject, suite_times: Floats, now: float) -> Iterator[Episode]:
@@ -82,9 +82,7 @@ def stopped_at(subjects: Sequence[Subject], now: float) -> float | None:
         np.concatenate([[*each.line.judged["time"], *each.line.set_aside] for each in subjects])
     )
     return (
-        float(times[-1])
-        if now - times[-1] > max(_LEAST_DISUSE, _MISSED * (_longer_gap(times) or 0))
-        else None
+        float(times[-1]) if now - times[-1] > max(_LEAST_STOP, _MISSED * (_longer_gap(times) or 0)) else None
     )
 
 
