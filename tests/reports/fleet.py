@@ -9,6 +9,7 @@ import numpy as np
 
 from stepwatch import rundir
 from stepwatch.analysis.run.summary import summarize
+from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep.tunings import keep_tuning
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.decision import Decision, Mark
@@ -100,7 +101,9 @@ def fleet(length, models=MODELS, accelerators=("H100", "MI300X", "MI355X")):
     when = FIRST_NIGHT + timedelta(length * 2 // 3 + 2)
     accepted = [run for run in runs if run.name == "llama3_8b" and run.time == when]
     marks = tuple(Mark(series_key(run), "speed", run.id, when.timestamp()) for run in accepted)
-    decide("accept", "full remat saves memory", when + timedelta(hours=6), marks=marks)
+    incidents = check(["llama3_8b", f"until={when.isoformat()}"], workspace=Workspace()).incidents
+    [incident] = (each.id for each in incidents if each.state == "open" and each.kind == "regression")
+    decide("accept", "full remat saves memory", when + timedelta(hours=6), marks=marks, incident=incident)
     return runs
 
 

@@ -2,6 +2,7 @@
 
 import os
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,6 @@ from playwright.sync_api import expect, sync_playwright
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.report import write_site
-from tests.conftest import Cli
 from tests.reports.fleet import fleet, tuned
 
 FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -28,7 +28,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def team(tmp_path_factory):
-    """The address of the site of a team's sixty nights, and their incidents as the command line gives them."""
+    """The home of a team's sixty nights, the morning after them, and the address of their site."""
     if not {"STEPWATCH_TEST_CHROMIUM", "STEPWATCH_TEST_FIREFOX"} & os.environ.keys():
         pytest.skip("neither STEPWATCH_TEST_CHROMIUM nor STEPWATCH_TEST_FIREFOX names a browser")
     folder = tmp_path_factory.mktemp("fleet")
@@ -38,14 +38,20 @@ def team(tmp_path_factory):
         morning = max(run.time for run in fleet(60)) + timedelta(hours=5)
         patch.setattr(rundir, "now", lambda: morning)
         tuned()
-        return write_site(folder / "a site #1", Workspace()).as_uri(), Cli().json("incidents", "--all")[
-            "incidents"
-        ]
+        return folder, morning, write_site(folder / "a site #1", Workspace()).as_uri()
 
 
 @pytest.fixture
 def site(team):
-    return team[0]
+    return team[2]
+
+
+@pytest.fixture
+def ask(team, cli, monkeypatch):
+    """`ask("check")` is the JSON of a command in the team's home."""
+    monkeypatch.setenv("STEPWATCH_HOME", str(team[0]))
+    monkeypatch.setattr(rundir, "now", lambda: team[1])
+    return partial(cli.json, status=None)
 
 
 @pytest.fixture

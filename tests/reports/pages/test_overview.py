@@ -5,8 +5,9 @@ import re
 from playwright.sync_api import expect
 
 from stepwatch.model.series import series_key
-from tests.builders import make_run
+from tests.builders import FACTS, make_run
 from tests.reports.fleet import crashed
+from tests.reports.pages.browsing import go
 from tests.verdicts.nights import nights, run_with
 
 OLD, NEW = {"jax": "0.8.1"}, {"jax": "0.8.2"}
@@ -165,3 +166,63 @@ def test_filters_and_order_live_in_the_address(visit, site):
     expect(visit(page.url).locator("#results td:nth-child(2)")).to_have_text(hardware)
     page.keyboard.press("Enter")
     expect(page.locator("#results td:nth-child(2)")).to_have_text(hardware[::-1])
+
+
+def test_a_filter_finds_what_people_paste_or_says_that_it_is_not_offered(visit, keep, cli):
+    def slowed(accelerator):
+        fields = {"labels": {"batch": "8", "remat": "full"}, "facts": FACTS | {"accelerator": accelerator}}
+        level = 1.2 if accelerator == "H100" else 1.0
+        good = nights([1.0] * 12, 0.002, suspects={"setting.fused": "on"}, **fields)
+        return good + nights([level] * 3, 0.002, first=12, suspects={"setting.fused": "off"}, **fields)
+
+    keep([*slowed("H100"), *slowed("MI300X"), *nights([1.0] * 15, name="other")])
+    [incident] = cli.json("incidents")["incidents"]
+    cli("incident", incident["id"], "--owner", "Ada", "--ticket", "https://tracker.example/PERF-7")
+    printed = cli.json("check", status=1)["verdicts"][0]["name"]
+    page = visit()
+    shown = page.locator(".incident .members a").inner_text()
+    found = (printed, shown, "setting.fused: on → off", "ada", "owner=Ada", "PERF-7", incident["id"])
+    for address, item in {
+        "#/": ".tile",
+        "#/incidents": ".timeline li:not(.axis)",
+        "#/table": "a.result",
+    }.items():
+        go(page, address)
+        for text in found:
+            page.get_by_label("Filter").fill(text)
+            assert page.locator(item).count() == 1, (address, text)
+        for text in ("since=3d", "latest"):
+            page.get_by_label("Filter").fill(text)
+            expect(page.locator("main")).to_contain_text(f"“{text}” is not offered here")
+
+
+def test_a_link_with_a_filter_and_the_back_button_lead_to_the_place(visit, site):
+    page = visit(f"{site}#/?q=llama3_70b")
+    expect(page.locator(".tile").first).to_be_in_viewport()
+    expect(page.locator("h1")).not_to_be_in_viewport()
+    page.get_by_label("Filter").fill("")
+    page.locator(".tile").last.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    page.locator(".tile").last.click()
+    expect(page.locator(".chart")).to_be_visible()
+    assert page.evaluate("scrollY") == 0
+    page.go_back()
+    expect(page.locator(".tile").last).to_be_in_viewport()
+    assert page.evaluate("scrollY") == place
+
+
+def test_the_headline_counts_only_what_is_still_open(visit, keep, cli):
+    def slowed(name, level):
+        good = nights([1.0] * 12, 0, name=name, suspects=OLD)
+        return good + nights([level] * 3, 0, first=12, name=name, suspects=NEW)
+
+    broken = [*nights([1.0] * 14, name="large"), crashed(make_run(night=14, name="large"))]
+    keep([*slowed("a", 1.3), *slowed("b", 1.2), *broken])
+    cli("check", "a", "large", "--accept", "worth it")
+    page = visit()
+    expect(page.locator("h1")).to_have_text(re.compile(r"b is 20\.0% slower[^,]*jax 0.8.1 → 0.8.2"))
+    assert page.inner_text("h1") == headline_in_markdown(cli)
+    cli("check", "b", "--accept", "worth it")
+    page = visit()
+    expect(page.locator("h1")).to_have_text("No regression in 3 cases; the failure of 1 was accepted")
+    assert page.inner_text("h1") == headline_in_markdown(cli)

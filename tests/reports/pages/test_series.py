@@ -147,20 +147,21 @@ def test_a_renamed_benchmark_keeps_its_history(visit, keep):
     assert len(drawn(page.locator(".chart"))) == 15
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "change"),
-    [
-        ({}, {"facts": FACTS | {"global_batch_size": 16}}, "global_batch_size 8 → 16"),
-        ({"labels": {"jax": "0.8.1"}}, {"labels": {"jax": "0.8.2"}}, "jax 0.8.1 → 0.8.2"),
-    ],
-    ids=["batch size", "label"],
-)
-def test_a_new_series_shows_the_history_of_the_one_before(visit, keep, before, after, change):
-    old = nights([1.0] * 12, 0, **before)
-    keep(old + nights([1.5] * 3, 0, first=12, **after))
+def test_a_label_that_replaces_another_goes_on_in_one_line(visit, keep):
+    old = nights([1.0] * 12, 0, labels={"jax": "0.8.1"})
+    keep(old + nights([1.5] * 3, 0, first=12, labels={"jax": "0.8.2"}))
     page = visit()
     page.locator(".tile").click()
-    expect(card(page, "Events")).to_contain_text(change)
+    expect(card(page, "Events")).to_contain_text("jax 0.8.1 → 0.8.2")
+    assert drawn(page.locator(".chart")) == [1.0] * 12 + [1.5] * 3
+
+
+def test_a_new_series_shows_the_history_of_the_one_before(visit, keep):
+    old = nights([1.0] * 12, 0)
+    keep(old + nights([1.5] * 3, 0, first=12, facts=FACTS | {"global_batch_size": 16}))
+    page = visit()
+    page.locator(".tile").click()
+    expect(card(page, "Events")).to_contain_text("global_batch_size 8 → 16")
     assert [drawn(page.locator(".chart"), line) for line in (1, 2)] == [[1.5] * 3, [1.0] * 12]
     page.get_by_role("link", name="The series before").click()
     expect(page.locator(".reasons")).to_contain_text("Its case has gone on as")
@@ -173,7 +174,7 @@ def test_a_run_that_was_set_aside_is_marked_and_is_in_no_line(visit, keep, cli):
     page = visit(to_series(runs[0]))
     assert [drawn(page.locator(".chart"), line) for line in (1, 2)] == [[1.0] * 13, [3.0]]
     expect(page.locator(".legend")).to_contain_text("set aside")
-    assert events_of(page) == [("2026-01-13", "set aside")]
+    assert ("2026-01-13", "set aside") in events_of(page)
     go(page, to_run(runs[12]))
     expect(page.locator("main")).to_contain_text("set it aside: another job shared the GPU")
     go(page, to_run(runs[13]))

@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from stepwatch.flows.keep.tunings import keep_tuning
+from stepwatch.model.run import Context
 from tests.builders import FACTS, make_run
+from tests.experiments import test_tuner as tuner
 from tests.reports.fleet import crashed, trained
-from tests.reports.pages.browsing import card, cells_of, go, to_run, to_series
+from tests.reports.pages.browsing import PHONE, card, cells_of, drawn, go, to_run, to_series
 from tests.verdicts.nights import nights, run_with
 
 _WITH_INTERVALS = r"([\d,.]+)(?: s)? ±([\d.]+%)|([\d.]+×(?: ±[\d.]+)?)"
@@ -30,6 +33,7 @@ def standings(page):
         {"Metric": "step_time", "Rows": "model", "As of": "2026-01-31"},
         {"Against": "date:2026-01-31"},
         {"Columns": "version"},
+        {"Against": "version:jax 0.9"},
     ],
     ids=str,
 )
@@ -131,3 +135,88 @@ def test_a_tuning_is_shown_with_all_its_trials(visit, site):
     assert "the loss is 4% higher" in trials[2][5]
     assert "out of memory" in trials[3][5]
     expect(card(page, "What each change is worth")).to_contain_text("settings: {remat_policy: minimal}")
+
+
+def test_sweeps_show_what_the_cluster_ended_as_failed(visit, keep):
+    ended = {1: "preempted", 4: "node_failure"}
+    runs = {
+        nodes: trained("m", 0, 1 + nodes / 100, nodes=nodes, labels={"nodes": str(nodes)})
+        for nodes in (1, 2, 4, 8)
+    }
+    keep(replace(crashed(run), outcome=ended[n]) if n in ended else run for n, run in runs.items())
+    page = visit("#/sweeps")
+    assert [cells[1] for cells in cells_of(page.locator(".scaling"))] == [
+        "✕preempted",
+        "100%",
+        "✕node failure",
+        "94.4%",
+    ]
+    expect(page.locator(".warning")).to_contain_text("its 100% is at nodes 2")
+    assert standings(page)["nodes 1"][1] == "✕preempted"
+
+
+@pytest.mark.parametrize("label", ["nodes", "hosts"])
+def test_sweeps_go_by_a_label_for_size_where_the_devices_are_unknown(visit, keep, label):
+    def of_size(size, efficiency):
+        rates = {"tokens_per_second_per_device": None, "tokens_per_second": 1000 * size * efficiency}
+        return run_with(1.0, labels={label: str(size)}, facts={}, metrics=rates)
+
+    keep([of_size(1, 1.0), of_size(2, 0.95), of_size(4, 0.8)])
+    page = visit("#/sweeps")
+    assert "best" not in page.inner_text(".ranking tbody")
+    assert drawn(page.locator(".scaling .chart")) == pytest.approx([1, 0.95, 0.8])
+
+
+def test_a_ratio_across_sizes_has_the_note_of_the_command_and_marks_stand_apart(visit, keep, cli):
+    runs = nights([1.0] * 10, 0.002, facts=FACTS | {"devices": 8})
+    large = nights([0.67] * 11, 0.002, facts=FACTS | {"precision": "fp8", "devices": 64})
+    keep([*runs, *large[:-1], crashed(large[-1])])
+    page = visit("#/table?columns=precision&against=column:bf16")
+    [row] = cli.json("table", "--columns", "precision", "--against", "precision=bf16")["table"]["rows"]
+    notes = row["cells"]["fp8"]["notes"]
+    assert "its ratio is to runs with devices=8" in notes
+    assert [text.lower() for text in page.locator(".footnotes li").all_inner_texts()] == notes
+    assert cells_of(page.locator("#results"))[0][2].startswith("[1][2]")
+
+
+def test_the_command_of_a_table_has_its_branch_its_date_and_its_filter(visit, keep, cli):
+    def of(branch, level, first=0):
+        fields = {"context": Context(branch=branch), "first": first}
+        return [
+            run for name in ("llama", "gemma", "gpt") for run in nights([level] * 10, name=name, **fields)
+        ]
+
+    keep([*of("release", 2.0), *of("release", 3.0, first=10), *of("main", 1.0), *of("main", 1.0, first=15)])
+    page = visit("#/table", "branch=release", "until=2026-01-10")
+    for text, names in {"": ["gemma", "gpt", "llama"], "g*": ["gemma", "gpt"], "lam": ["llama"]}.items():
+        page.get_by_label("Filter").fill(text)
+        words = shlex.split(page.inner_text(".command code"))[1:-2]
+        rows = cli.json(*words)["table"]["rows"]
+        shown = {cells[0]: float(cells[1].split()[0]) for cells in cells_of(page.locator("#results"))}
+        assert list(shown) == names
+        told = {row["keys"]["name"]: row["cells"][""]["value"] for row in rows}
+        assert shown == pytest.approx(told, abs=0.05) == dict.fromkeys(names, pytest.approx(512, rel=0.02))
+
+
+@pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
+def test_the_metric_box_has_room_for_its_longest_title(visit, site, device):
+    page = visit(f"{site}#/table", **device)
+    spare = page.get_by_label("Metric").evaluate("""box => {
+      const context = document.createElement("canvas").getContext("2d");
+      context.font = getComputedStyle(box).font;
+      return box.clientWidth - Math.max(...[...box.options].map(({ text }) => context.measureText(text).width));
+    }""")
+    assert spare > 30
+
+
+def test_a_tuning_gives_the_real_tolerance_and_no_gain_points_down(visit, cli):
+    def trainer(fast_math, fused):
+        return {"seconds": 0.44 if fused == "on" else 1, "loss": 1.2 if fast_math == "on" else 1}
+
+    keep_tuning(tuner.tuned(trainer, fast_math=tuner.SWITCH, fused=tuner.SWITCH))
+    page = visit("#/tunings")
+    expect(page.locator("tbody .badge")).to_have_text(re.compile(r"✓gain \+12\d\.\d%"))
+    page.locator("tbody a").click()
+    expect(card(page, "Rejected")).to_contain_text(
+        re.compile(r"\+20\.\d% against .* where 0\.[5-9]% is tolerated")
+    )

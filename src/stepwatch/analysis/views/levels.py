@@ -15,7 +15,7 @@ from stepwatch.analysis.stats.nights import nights_of
 from stepwatch.analysis.stats.student import critical
 from stepwatch.model.history import History
 from stepwatch.model.metrics import METRICS, STEP_TIME, Metric
-from stepwatch.model.policy import SPEED
+from stepwatch.model.policy import LEARNING, SPEED
 from stepwatch.model.steps import Ints, Mask
 
 NIGHTS = 7
@@ -51,8 +51,6 @@ class _Scatter:
     """How the nights of a series vary, by the gate."""
 
     noise: Noise
-    usual: float
-    """The standard deviation by which a night strays. In a short history, that night has widened `noise` itself."""
     unit: float | None
     """Of the noise. None makes it a share of the value."""
     correlation: float
@@ -124,18 +122,18 @@ def _changes(curves: Sequence[Curve]) -> Iterator[tuple[float, float]]:
 
 
 def _scatter(curve: Curve) -> _Scatter:
-    """One night of repeats does not show how nights differ, so there the assumed noise holds."""
+    """One night of repeats does not show how nights differ, and a few runs cannot tell their noise from a change."""
     nights = curve.levels.nights
-    noise = noise_of(curve) if nights[-1] > nights[0] else Noise(curve.check.noise, math.inf, "assumed")
-    usual = curve.check.noise if noise.source == "assumed" else noise.sd
-    return _Scatter(noise, usual, curve.scale.unit, curve.levels.correlation)
+    is_shown = nights[-1] > nights[0] and len(curve.runs) >= LEARNING
+    noise = noise_of(curve) if is_shown else Noise(curve.check.noise, math.inf, "assumed")
+    return _Scatter(noise, curve.scale.unit, curve.levels.correlation)
 
 
 def _kept(nightly: Sequence[float], metric: Metric, scatter: _Scatter | None) -> Sequence[float]:
     """All nights but one that strays from their level. Several are how the series varies, as from host to host."""
     if scatter is None:
         return nightly
-    sd = scatter.usual * (scatter.unit or min(map(abs, nightly)))
+    sd = scatter.noise.sd * (scatter.unit or min(map(abs, nightly)))
     if max(nightly) - min(nightly) <= CLIP * sd:
         return nightly
     sign = 1 if metric.better == "lower" else -1
@@ -149,15 +147,13 @@ def _figure(nightly: Sequence[float], metric: Metric, scatter: _Scatter | None) 
     kept = _kept(nightly, metric, scatter)
     mean, n = kept[0] + math.fsum(value / len(kept) - kept[0] / len(kept) for value in kept), len(kept)
     unit = (scatter and scatter.unit) or abs(mean)
-    own_sd = (
-        math.hypot(*(value - mean for value in kept)) / math.sqrt(n - 1) if n >= _OWN_NOISE_FROM else None
-    )
+    own_sd = math.hypot(*(value - mean for value in kept)) / math.sqrt(max(n - 1, 1))
     if scatter:
         lingering = (1 + scatter.correlation) / (1 - scatter.correlation)
-        error = max(scatter.noise.sd * unit, own_sd or 0) * math.sqrt(min(lingering / n, 1))
+        error = max(scatter.noise.sd * unit, own_sd) * math.sqrt(min(lingering / n, 1))
         radius = critical(LEVEL, max(round(min(scatter.noise.dof, _ALMOST_ALL_DOF)), 2)) * error
     else:
-        radius = math.inf if own_sd is None else critical(LEVEL, n - 1) * own_sd / math.sqrt(n)
+        radius = math.inf if n < _OWN_NOISE_FROM else critical(LEVEL, n - 1) * own_sd / math.sqrt(n)
     return Figure(
         mean, radius if math.isfinite(radius) else None, None if nightly[-1] in kept else nightly[-1]
     )
