@@ -93,7 +93,9 @@ def test_the_first_night_of_a_new_batch_size_is_held_against_the_run_before_per_
 
 def test_a_run_is_reproduced_after_it_was_pruned(visit, cli):
     settings = "{steps: 4, layers: 1, width: 32, vocabulary: 32, sequence_length: 16}"
-    Path("suite.yaml").write_text(f"benchmarks: [{{name: tiny, trainer: builtin, settings: {settings}}}]")
+    Path("suite.yaml").write_text(
+        f"name: n\nbenchmarks: [{{name: tiny, trainer: builtin, settings: {settings}}}]"
+    )
     cli("run")
     assert "Freed" in cli("store", "prune", "tiny").stderr
     page = visit()

@@ -102,7 +102,7 @@ def test_a_slow_host_stands_out_from_the_others(visit, site):
     slowest, *rest = cells_of(page.locator("table"))
     assert re.fullmatch(r"h100-2 ▲[345]\.\d% slow since \d+ Feb \+[34]\.\d%", " ".join(slowest[:2]))
     assert len(rest) == 8
-    assert all(re.fullmatch(r"[+−]?0\.\d+%", cells[1]) for cells in rest)
+    assert all(re.fullmatch(r"[+−]0\.\d+%", cells[1]) for cells in rest)
 
 
 def on_three_hosts(slow_until):

@@ -48,10 +48,10 @@ def test_one_slow_night_of_a_lone_case_is_in_the_headline_with_its_size(visit, k
     expect(page.locator(".tile")).to_contain_text(re.compile(r"\+(9|10)\.\d%"))
 
 
-def test_a_suite_that_stopped_six_nights_ago_is_not_green(visit, keep, cli, real_ages):
-    keep(nights([1.0] * 20), days_later=6)
+def test_a_suite_that_stopped_eight_nights_ago_is_not_green(visit, keep, cli, real_ages):
+    keep(nights([1.0] * 20), days_later=8)
     page = visit()
-    expect(page.locator("h1")).to_have_text("Silent: no run of nightly for 6 days, since 2026-01-20")
+    expect(page.locator("h1")).to_have_text("Silent: no run of nightly for 8 days, since 2026-01-20")
     assert page.inner_text("h1") == headline_in_markdown(cli)
     expect(page.locator(".tile")).to_contain_text("last run 2026-01-20")
 
@@ -184,7 +184,7 @@ def test_a_filter_finds_what_people_paste_or_says_that_it_is_not_offered(visit, 
     found = (printed, shown, "setting.fused: on → off", "ada", "owner=Ada", "PERF-7", incident["id"])
     for address, item in {
         "#/": ".tile",
-        "#/incidents": ".timeline li:not(.axis)",
+        "#/incidents": ".timeline > li:not(.axis)",
         "#/table": "a.result",
     }.items():
         go(page, address)
@@ -200,8 +200,8 @@ def test_a_link_with_a_filter_and_the_back_button_lead_to_the_place(visit, site)
     page = visit(f"{site}#/?q=llama3_70b")
     expect(page.locator(".tile").first).to_be_in_viewport()
     expect(page.locator("h1")).not_to_be_in_viewport()
-    page.get_by_label("Filter").fill("")
-    page.locator(".tile").last.scroll_into_view_if_needed()
+    go(page, "#/")
+    page.locator(".tile").last.hover()
     place = page.evaluate("scrollY")
     page.locator(".tile").last.click()
     expect(page.locator(".chart")).to_be_visible()

@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 
 from stepwatch.flows.keep.tunings import keep_tuning
 from stepwatch.model.run import Context
-from tests.builders import FACTS, make_run
+from stepwatch.model.tuning import Tuning
+from stepwatch.text import told_apart
+from tests.builders import FACTS, FIRST_NIGHT, make_run
 from tests.experiments import test_tuner as tuner
 from tests.reports.fleet import crashed, trained
 from tests.reports.pages.browsing import PHONE, card, cells_of, drawn, go, to_run, to_series
@@ -192,7 +194,8 @@ def test_the_command_of_a_table_has_its_branch_its_date_and_its_filter(visit, ke
         page.get_by_label("Filter").fill(text)
         words = shlex.split(page.inner_text(".command code"))[1:-2]
         rows = cli.json(*words)["table"]["rows"]
-        shown = {cells[0]: float(cells[1].split()[0]) for cells in cells_of(page.locator("#results"))}
+        figures = map(float, page.locator(".result b").all_inner_texts())
+        shown = dict(zip((cells[0] for cells in cells_of(page.locator("#results"))), figures, strict=True))
         assert list(shown) == names
         told = {row["keys"]["name"]: row["cells"][""]["value"] for row in rows}
         assert shown == pytest.approx(told, abs=0.05) == dict.fromkeys(names, pytest.approx(512, rel=0.02))
@@ -211,12 +214,16 @@ def test_the_metric_box_has_room_for_its_longest_title(visit, site, device):
 
 def test_a_tuning_gives_the_real_tolerance_and_no_gain_points_down(visit, cli):
     def trainer(fast_math, fused):
-        return {"seconds": 0.44 if fused == "on" else 1, "loss": 1.2 if fast_math == "on" else 1}
+        return {"seconds": 0.44 if fused == "on" else 1, "loss": 1.05 if fast_math == "on" else 1}
 
-    keep_tuning(tuner.tuned(trainer, fast_math=tuner.SWITCH, fused=tuner.SWITCH))
+    found = tuner.tuned(trainer, fast_math=tuner.SWITCH, fused=tuner.SWITCH)
+    where = {"suite": "nightly", "target": "local", "accelerator": None}
+    keep_tuning(Tuning(**vars(found), **where, id="a1", name="llama", finished=FIRST_NIGHT, yaml=""))
     page = visit("#/tunings")
     expect(page.locator("tbody .badge")).to_have_text(re.compile(r"✓gain \+12\d\.\d%"))
     page.locator("tbody a").click()
-    expect(card(page, "Rejected")).to_contain_text(
-        re.compile(r"\+20\.\d% against .* where 0\.[5-9]% is tolerated")
-    )
+    expect(card(page, "Rejected")).to_contain_text("fast_math=on")
+    told = re.findall(r"\+([\d.]+)% against .*? where ([\d.]+)% is tolerated", page.inner_text("main"))
+    assert told
+    assert all(float(size) > float(tolerated) for size, tolerated in told)
+    assert told_apart(0.05004, 0.05) == ("+5.004%", "5.000%")

@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean, median
 
 import numpy as np
 
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.analysis.stats.levels import level_of
 from stepwatch.analysis.stats.nights import nights_of
-from stepwatch.model.history import host_names
+from stepwatch.model.history import History, host_names
 from stepwatch.model.incident import Incident
 from stepwatch.model.policy import SPEED
 from stepwatch.model.steps import Floats
@@ -35,7 +37,7 @@ class Host:
     failures: int
     last_seen: float
     offset: float | None
-    """Against the suite's other hosts now, as the gate allows for it."""
+    """Against the other hosts of its cases now, as the gate allows for it."""
     spells: Sequence[SlowSpell]
     """Newest first."""
     nights: Floats
@@ -72,7 +74,7 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
     np.minimum.at(nights, night_of, times)
     residuals = np.where(counts, residuals, 0)
     all_runs, all_sums = np.bincount(night_of, counts), np.bincount(night_of, residuals)
-    offsets = _against_the_others(suite)
+    offsets = _against_the_others(suite, histories)
     hosts = []
     for name, rows in rows_of.items():
         runs, sums = (
@@ -117,20 +119,22 @@ def _residuals(curve: Curve) -> Iterator[tuple[str, float]]:
     begins = (shift.begin for shift in curve.levels.shifts)
     for begin, end in pairwise(sorted({0, *begins, len(costs)})):
         if end - begin >= _LEAST_RUNS:
-            level = curve.level(begin, end)
+            level = level_of(costs[begin:end], curve.levels.sd)
             yield from zip(ids[begin:end], (costs[begin:end] - level).tolist(), strict=True)
 
 
-def _against_the_others(suite: JudgedSuite) -> dict[str, float]:
-    """The gate's offsets have no fixed zero, so each is taken against the median of the rest."""
+def _against_the_others(suite: JudgedSuite, histories: Sequence[History]) -> dict[str, float]:
+    """The gate's offsets compare only among the hosts of one case. Each is taken against their median, or the other."""
     by_host: dict[str, list[float]] = {}
     for hosts, offset in suite.offsets.items():
         for name in host_names(hosts):
             by_host.setdefault(name, []).append(offset)
-    offsets = np.array([np.mean(own) for own in by_host.values()])
-    if len(offsets) < 2:
-        return {}
-    return {
-        name: math.expm1(min(offsets[place] - float(np.median(np.delete(offsets, place))), 100))
-        for place, name in enumerate(by_host)
-    }
+    offsets = {name: fmean(own) for name, own in by_host.items()}
+    leads: dict[str, list[float]] = {}
+    for history in histories:
+        pool = {name for hosts in set(history["hosts"]) for name in host_names(hosts)} & offsets.keys()
+        if len(pool) > 1:
+            usual = median(offsets[name] for name in pool)
+            for name in pool:
+                leads.setdefault(name, []).append((offsets[name] - usual) * (2 if len(pool) == 2 else 1))
+    return {name: math.expm1(min(fmean(own), 100)) for name, own in leads.items()}

@@ -66,9 +66,9 @@ function comparisonTitle(a, b) {
   const isLevel = !main.change || (main.isMeasured && !main.isBeyond);
   const level = !main.isMeasured || others.length ? `Both have ${main.change ? "about " : ""}the same ${main.metric.title}` : "A and B are within noise of each other";
   const caution = [a, b].some((run) => run.trial === "profile") ? "A profiler slows the run that it watches, so take the size from plain runs."
-    : main.isMeasured ? `In ${main.metric.title}, a change below ${inUnit(main.share, "fraction", 3)} between two runs of A's series means nothing.`
+    : main.isMeasured ? `Between two runs of A's series, less than ${inUnit(main.share, "fraction", 3)} means nothing.`
       : "One run a side cannot tell a small change from noise.";
-  return [worse.size ? `B ${[...worse].join(" and ")} than A` : isLevel ? level : `B ${size} than A`, [...[main, ...others].map((each) => each.text), caution].join(" ")];
+  return [worse.size ? `B ${[...worse].join(" and ")} than A` : isLevel ? level : `B ${size} than A`, [main.text, caution, ...others.map((each) => each.text)].join(" ")];
 }
 
 /** The suspects first. The rest is folded: names and paths, facts, and what only one of the runs got to tell. */
@@ -108,6 +108,6 @@ async function comparePage() {
       curveCards(b.series.row, sides)),
     sides.length < 2 && note("This report had no room for the steps of a side, so that has no curve."),
     figuresCard(a, b),
-    card("For a verdict with its interval", commandBox(`stepwatch compare ${a.id} ${b.id}${unlikeIn(a, b).length ? " --per-token" : ""}`)),
+    card("For a verdict, with its interval and on the loss curve too", commandBox(`stepwatch compare ${a.id} ${b.id}${unlikeIn(a, b).length ? " --per-token" : ""}`)),
   ];
 }

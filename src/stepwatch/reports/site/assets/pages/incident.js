@@ -81,7 +81,7 @@ async function incidentPage(id) {
       dotted(`Incident ${id}`, incident.kind, incident.suite, incident.branch && `branch ${incident.branch}`), incidentActions(incident)),
     incident.state !== "open" && h("p.reasons", capital(incident.ending)),
     h("div.stats",
-      incident.change != null && stat("size", incident.size, incident.cases > 1 && "that of its worst case"),
+      incident.change != null && stat("size", incident.size, incident.cases > 1 && !incident.host && "that of its worst case"),
       stat("time to detect", incident.toDetect, `began ${day(incident.began)}`),
       stat(incident.state === "fixed" ? "time to fix" : incident.closed ? "was open for" : "open for", incident.lasted, `opened ${day(incident.opened)}`),
       stat("owner", incident.owner ?? "nobody", incident.ticket && ticketLink(incident.ticket))),

@@ -31,7 +31,7 @@ function hostsTable(hosts) {
 
 async function machinesPage() {
   const suites = await load("machines");
-  const title = heading("Machines", "How much longer a step takes on each host than on the others of its suite. Verdicts allow for it.");
+  const title = heading("Machines", "How much longer a step takes on each host than on the others that run its cases. Verdicts allow for it.");
   if (!suites.length) return [title, card(null, note("No run names its hosts. Runs that stepwatch launches do."))];
   const named = (suite) => suite.hosts.find((host) => host.name === param("host"));
   const suiteName = ({ suite, branch }) => dotted(suite, branch && `branch ${branch}`) || "All runs";

@@ -68,7 +68,7 @@ async function tablePage() {
       select("Metric", Object.entries(data.metrics).map(([key, { title }]) => [key, title]), name, (value) => choose({ metric: value })),
       select("Rows", plain([...new Set(data.tables.map((each) => each.rowKey))]), layout.rowKey, (rows) => choose({ rows })),
       select("Columns", plain(site.tables), columnKey, (columns) => choose({ columns, against: "" })),
-      select("As of", layouts.map(({ date }) => [date, date || "The newest run"]), layout.date, (until) => choose({ until })),
+      select("As of", layouts.map(({ date }) => [date, date || "Now"]), layout.date, (until) => choose({ until })),
       layout.against.length > 0 &&
         select("Against", [["", "Nothing"], ...layout.against.map((each) => [each.name, each.title])], against?.name ?? "", (value) => choose({ against: value }))),
     results,
