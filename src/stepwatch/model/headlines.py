@@ -19,7 +19,7 @@ _WORDS = {
 
 def subject_of(incident: Incident) -> str:
     """Its worst case, or its host."""
-    return incident.host or _first_hit(incident).case
+    return incident.host or first_hit(incident).case
 
 
 def predicate(incident: Incident, past: bool = False) -> str:
@@ -37,7 +37,7 @@ def predicate(incident: Incident, past: bool = False) -> str:
     still_open = {hit.series or hit.case for hit in incident.hits if hit.state == "open"}
     others = (len(still_open) or incident.case_count) - 1
     more = f", and {count(others, 'more case')} {KINDS[incident.kind].verb} with it" if others else ""
-    first = _first_hit(incident)
+    first = first_hit(incident)
     now = "" if first.left is None or first.state == "fixed" else f" ({percent(first.left).lstrip('+')} now)"
     return what_happened(first.finding, past) + now + more
 
@@ -60,6 +60,6 @@ def what_happened(finding: Finding, past: bool = False) -> str:
     return f"{'was' if past else 'is'} {size}{how}"
 
 
-def _first_hit(incident: Incident) -> Hit:
+def first_hit(incident: Incident) -> Hit:
     """A case that is open and muted comes before one that is closed."""
     return next((hit for hit in incident.hits if hit.state == "open"), incident.hits[0])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from stepwatch.model.headlines import predicate, subject_of, what_happened
+from stepwatch.model.headlines import first_hit, predicate, subject_of, what_happened
 from stepwatch.model.incident import Incident
 from stepwatch.model.policy import LEARNING
 from stepwatch.model.run import Note
@@ -49,9 +49,7 @@ def headline_of(
     silence = [*_silence(stopped)]
     if failing := [incident for incident in incidents if incident.fails]:
         worst = failing[0]
-        name = next(
-            (each.name for each in verdicts if each.series == worst.hits[0].series), subject_of(worst)
-        )
+        name = full_subject(worst, verdicts)
         parts = ["Regressed: ", Quoted(name), f" {predicate(worst)}", *_suspects(worst.suspects)]
         return Headline("regressed", (*parts, *(["; ", *silence] if silence else [])))
     if silence:
@@ -79,6 +77,12 @@ def headline_of(
         return Headline("inconclusive", ("Nothing was judged",))
     accepted = f"; the failure of {failing_as_accepted:,} was accepted" if failing_as_accepted else ""
     return Headline("unchanged", (f"No regression in {cases}{accepted}",))
+
+
+def full_subject(incident: Incident, verdicts: Sequence[Verdict]) -> str:
+    """Its host, or its worst case as the verdicts name it, which tells namesakes apart."""
+    names = (each.name for each in verdicts if each.series == first_hit(incident).series)
+    return incident.host or next(names, subject_of(incident))
 
 
 def open_incidents(incidents: Sequence[Incident]) -> str:

@@ -166,6 +166,8 @@ def score_text(overall: Overall) -> str:
     """`2 won, 1 lost, 5 within noise, 1 missing`. A column that is held against itself has none."""
     if overall.figure == Figure(1.0, None) and not overall.missing:
         return ""
+    if not overall.rows:
+        return "no case in common"
     level = overall.rows - overall.won - overall.lost
     return f"{overall.won:,} won, {overall.lost:,} lost, {level:,} within noise, {overall.missing:,} missing"
 

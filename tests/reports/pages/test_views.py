@@ -198,7 +198,8 @@ def test_the_command_of_a_table_has_its_branch_its_date_and_its_filter(visit, ke
         shown = dict(zip((cells[0] for cells in cells_of(page.locator("#results"))), figures, strict=True))
         assert list(shown) == names
         told = {row["keys"]["name"]: row["cells"][""]["value"] for row in rows}
-        assert shown == pytest.approx(told, abs=0.05) == dict.fromkeys(names, pytest.approx(512, rel=0.02))
+        assert shown == pytest.approx(told, abs=0.05)
+        assert told == pytest.approx(dict.fromkeys(names, 512), rel=0.02)
 
 
 @pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])

@@ -12,6 +12,8 @@ from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import series_key
 from stepwatch.suite.policies import Policies
 
+_NEWEST_LEVEL = Note("newest-level", "each side is the newest level of its runs, as in `stepwatch table`")
+
 
 def at_levels(
     pairs: Sequence[Pair], texts: tuple[str, str], policies: Policies, workspace: Workspace
@@ -26,14 +28,12 @@ def at_levels(
     ]
     sources = _sources([side[-1] for side in long], policies, workspace)
     for pair in pairs:
-        sides, notes = [], []
-        for name, side, cut in zip("AB", pair[1:], cuts, strict=True):
-            kept = _level_of(side, sources) if cut and nights_in(side) > 1 else side
-            sides.append(kept)
-            if len(kept) < len(side):
-                message = f"{name} is the newest level of its runs, as in `stepwatch table`"
-                notes.append(Note("newest-level", message))
-        yield Pair(pair.name, *sides), notes
+        before, after = (
+            _level_of(side, sources) if cut and nights_in(side) > 1 else side
+            for side, cut in zip(pair[1:], cuts, strict=True)
+        )
+        is_whole = (len(before), len(after)) == (len(pair.before), len(pair.after))
+        yield Pair(pair.name, before, after), [] if is_whole else [_NEWEST_LEVEL]
 
 
 def _sources(

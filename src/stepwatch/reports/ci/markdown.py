@@ -17,7 +17,7 @@ from stepwatch.model.profile import Difference, TimeChange
 from stepwatch.model.run import Note, RunInfo
 from stepwatch.model.series import title
 from stepwatch.model.verdict import Kind, Suspect, Verdict
-from stepwatch.reports.headline import Headline, NextStep, Quoted, headline_of, open_incidents
+from stepwatch.reports.headline import Headline, NextStep, Quoted, full_subject, headline_of, open_incidents
 from stepwatch.reports.incidents import how_it_ended, page_of, profiled, reasons_of, why
 from stepwatch.reports.ranks import of_runs
 from stepwatch.reports.spending import spending_text
@@ -63,7 +63,7 @@ def verdicts_markdown(
             yield f"{counts}. Figures are {prose(legend(verdicts))}."
         yield from (f"**Warning:** {prose(note.message)}" for note in warnings)
         yield from (f"**Next:** {step.text} {code(step.command)}" for step in steps)
-        yield from _period(period, most) if period else ()
+        yield from _period(period, verdicts, most) if period else ()
         shown = verdicts[:most]
         notable = min(sum(v.verdict != "unchanged" for v in shown), _OPEN_ROWS)
         in_view = len(shown) if len(shown) <= _OPEN_ROWS // 2 else notable
@@ -167,7 +167,7 @@ def _padded_prose(text: str) -> str:
     return text.replace(text.strip(), prose(text), 1) if text.strip() else text
 
 
-def _period(period: Period, most: int) -> Iterator[str]:
+def _period(period: Period, verdicts: Sequence[Verdict], most: int) -> Iterator[str]:
     """Each incident is listed once, under what it is now."""
     counts = [
         f"{count(len(period.opened), 'incident')} opened",
@@ -178,8 +178,8 @@ def _period(period: Period, most: int) -> Iterator[str]:
     cost = f" The runs took {spending_text(period.spending)}." if period.spending else ""
     yield f"**Since {period.since:%Y-%m-%d}:** {', '.join(counts)}.{cost}"
     lists = {
-        "Still open": [_incident_item(each) for each in period.still_open],
-        "Closed": [_incident_item(each) for each in period.closed],
+        "Still open": [_incident_item(each, verdicts) for each in period.still_open],
+        "Closed": [_incident_item(each, verdicts) for each in period.closed],
         "Gains": [_gain_item(each) for each in period.gains],
     }
     for heading, items in lists.items():
@@ -188,7 +188,7 @@ def _period(period: Period, most: int) -> Iterator[str]:
             yield _left_out(len(items) - most, "line")
 
 
-def _incident_item(incident: Incident) -> str:
+def _incident_item(incident: Incident, verdicts: Sequence[Verdict]) -> str:
     parts = [f"incident {incident.id}", f"opened on {incident.opened:%Y-%m-%d}"]
     if incident.closed or incident.muted_until:
         parts.append(prose(how_it_ended(incident)))
@@ -196,7 +196,7 @@ def _incident_item(incident: Incident) -> str:
         parts.append(f"owner {code(incident.owner)}" if incident.owner else "no owner")
     if incident.ticket:
         parts.append(_link("ticket", incident.ticket) or f"ticket {code(incident.ticket)}")
-    title = f"{code(subject_of(incident))} {prose(predicate(incident, is_over(incident)))}"
+    title = f"{code(full_subject(incident, verdicts))} {prose(predicate(incident, is_over(incident)))}"
     return f"- {title}: {', '.join(parts)}"
 
 
