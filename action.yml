@@ -142,6 +142,7 @@ runs:
         COMMENT: ${{ (inputs.logs || inputs.token) && 'yes' || '' }}
         ISSUES: ${{ inputs.issues == 'true' && 'yes' || '' }}
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name }}
+        LABELS: ${{ inputs.logs && inputs.labels }}
         SUITE: ${{ inputs.suite }}
       run: |
         compgen -G "$STEPWATCH_HOME/runs/*/run.json" > /dev/null || { echo "There is no run to judge."; exit 1; }
@@ -153,7 +154,10 @@ runs:
         status=0
         "$FOLDER/venv/bin/stepwatch" report ${SUITE:+--suite "$SUITE"} --html "$FOLDER/site" \
           ${COMMENT:+--comment} ${STEPWATCH_WEBHOOK:+--notify} ${ISSUES:+--issues} || status=$?
-        "$FOLDER/venv/bin/stepwatch" check ${SUITE:+--suite "$SUITE"}
+        # A matrix's job fails for its own cases alone. The others may not have run on this commit yet.
+        own=()
+        while read -r line; do own+=(${line:+"label.${line//[ ,]/?}"}); done <<< "$LABELS"
+        "$FOLDER/venv/bin/stepwatch" check ${SUITE:+--suite "$SUITE"} "${own[@]}"
         exit "$status"
     - name: Keep the dashboard and the runs
       if: always() && steps.install.outcome == 'success'

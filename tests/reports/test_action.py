@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
@@ -17,11 +17,13 @@ import yaml
 
 from stepwatch import rundir
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.model.run import Context
 from tests.manual.pages import ROOT, blocks
 from tests.reading.logs import header, maxtext
 from tests.reports.test_workflows import ACTION, SUITE
 from tests.store import git_server
 from tests.store.git_server import READER, WRITER
+from tests.verdicts.nights import nights
 
 GUIDE = ROOT / "docs/guide/github.md"
 PERSON = {"login": "ada", "type": "User"}
@@ -123,7 +125,7 @@ class Team:
         inputs = {key: filled(value, {"matrix.rocm-version": rocm}) for key, value in inputs.items()}
         return run_action(folder, inputs, context, variables)
 
-    def push(self, seconds, more=(), **about):
+    def push(self, seconds, more=(), labels="", **about):
         def logs(chance):
             level = seconds * chance.gauss(1, 0.001)
             times = [40, *(level * chance.gauss(1, 0.001) for _ in range(19))]
@@ -133,7 +135,7 @@ class Team:
             }
 
         [steps] = (job["steps"] for job in self.workflow["jobs"].values())
-        told = {"webhook": os.environ["STEPWATCH_WEBHOOK"], "issues": "true"}
+        told = {"webhook": os.environ["STEPWATCH_WEBHOOK"], "issues": "true", "labels": labels}
         return self.job(logs, steps[-1]["with"] | told, **about)
 
 
@@ -151,6 +153,16 @@ def test_the_guides_step_keeps_and_judges_the_good_logs_although_one_is_bad(team
     assert "llama" in team.github.comments[0]["body"]
     assert (ended.site / "index.html").exists()
     assert team.workflow["permissions"] == {"contents": "write", "pull-requests": "write"}
+
+
+@pytest.mark.usefixtures("long_tests")
+def test_a_job_of_a_matrix_fails_for_its_own_cases_alone(team):
+    slower = nights([1.0] * 12 + [1.3] * 3, labels={"gpu": "MI355X"}, context=Context(branch="main"))
+    late = rundir.now() - slower[-1].time
+    Workspace(team.repository.url(WRITER)).save([replace(run, time=run.time + late) for run in slower])
+    ended = team.push(2.0, labels="gpu=MI300X, air cooled\nte=2.4\n")
+    assert (ended.failed, len(team.github.issues)) == ({}, 1), ended.output
+    assert "air cooled" in ended.output.rpartition("median step time")[2]
 
 
 @pytest.mark.usefixtures("long_tests")
