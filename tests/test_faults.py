@@ -94,20 +94,23 @@ def test_of_two_drivers_that_resume_at_once_one_does():
     assert Path("started").read_text() == "ran\n" * 2
 
 
-def test_the_next_run_delivers_what_an_outage_kept_from_that_store(cli):
+def test_the_next_run_or_check_delivers_what_an_outage_kept_from_that_store(cli):
+    def run_in_an_outage():
+        Path("nightly.db").rename("away")
+        Path("nightly.db").mkdir()
+        cli("run", "--store", "nightly.db", status=4)
+        Path("nightly.db").rmdir()
+        Path("away").rename("nightly.db")
+
     write_suite({"command": steps()})
     cli("run", "--store", "nightly.db")
-    Path("nightly.db").rename("away")
-    Path("nightly.db").mkdir()
-    cli("run", "--store", "nightly.db", status=4)
-    Path("nightly.db").rmdir()
-    Path("away").rename("nightly.db")
-    assert "the store lacks 1 run of this machine" in cli("check", "--store", "nightly.db").stderr
+    run_in_an_outage()
     (stray := rundir.home() / "outbox/.DS_Store").write_bytes(b"\xff")
     assert "earlier run" not in cli("run", "--store", "scratch.db").stderr
     assert "stored 1 earlier run" in cli("run", "--store", Path("nightly.db").absolute()).stderr
-    assert [len(Workspace(store).find([])) for store in ("nightly.db", "scratch.db")] == [3, 1]
+    run_in_an_outage()
     assert "lacks" not in cli("check", "--store", "nightly.db").stderr
+    assert [len(Workspace(store).find([])) for store in ("nightly.db", "scratch.db")] == [4, 1]
     assert list(stray.parent.iterdir()) == [stray]
 
 

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.judge.check import check
+from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
 from stepwatch.store import schema
@@ -180,11 +181,14 @@ def test_whoever_may_only_read_judges_a_pull_request(served, cli, machine, monke
     Workspace(served.url(WRITER)).save(nights([1.0] * 12, context=Context(branch="main")))
     machine("fork")
     reader = Workspace(served.url(READER))
+    refused = make_run(night=13)
+    outbox.promise([refused.id], reader)
     with pytest.raises(ServiceError, match="contents: write"):
-        reader.save([make_run(night=13)])
+        reader.save([refused])
     proposed = nights([1.5], first=14, context=Context(branch="idea", base_branch="main"))
     reader.save(proposed)
-    cli("check", "branch=idea,base_branch=main", "--store", reader.store_url, status=1)
+    judged = cli("check", "branch=idea,base_branch=main", "--store", reader.store_url, status=1)
+    assert "the store lacks 1 run of this machine" in judged.stderr
     assert git(served.repository, "rev-list", "--count", "stepwatch") == "1"
     cli("store", "sync", "--store", served.url(WRITER))
     machine("fresh")
