@@ -51,6 +51,7 @@ def with_own_mounts(script):
     return [int(line[7:]) for line in done.stdout.splitlines() if line.startswith("status ")], done
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_kills_at_seeded_points():
     argv = [sys.executable, "-m", "benchmarks.faults", "10"]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)

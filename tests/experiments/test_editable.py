@@ -1,11 +1,11 @@
 """An experiment over commits runs each commit's code, although the checkout is installed as editable."""
 
-import subprocess
-import sys
+import venv
 from pathlib import Path
 
 import pytest
 
+from stepwatch.flows.build.editable import imported_from
 from tests.launching.helpers import write_suite
 from tests.reading.logs import write
 from tests.verdicts.trainer import git
@@ -24,18 +24,27 @@ sys.meta_path.append(Finder)
 """
 
 
-@pytest.mark.parametrize("kind", ["folder", "finder"])
-def test_each_commit_imports_its_own_package(cli, kind):
+def installed_as(kind):
     """pip leaves a folder in a .pth file for a layout with `src`, and setuptools' finder for any other."""
     library = str(Path("repo/lib").absolute())
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "repo/.venv"], check=True)
-    [installed] = Path("repo/.venv").glob("lib/*/site-packages")
-    write(installed / "model.pth", [library if kind == "folder" else "import finder"])
+    write("repo/lib/model/__init__.py", [])
+    venv.create("repo/.venv", symlinks=True)
+    [packages] = Path("repo/.venv").glob("lib/*/site-packages")
+    write(packages / "model.pth", [library if kind == "folder" else "import finder"])
     if kind == "finder":
-        write(installed / "finder.py", [FINDER.format(library)])
-        write(installed / "model-1.dist-info/top_level.txt", ["model"])
-        write(installed / "model-1.dist-info/direct_url.json", ['{"dir_info": {"editable": true}}'])
-    python = str(Path("repo/.venv/bin/python").absolute())
+        write(packages / "finder.py", [FINDER.format(library)])
+        write(packages / "model-1.dist-info/top_level.txt", ["model"])
+        write(packages / "model-1.dist-info/direct_url.json", ['{"dir_info": {"editable": true}}'])
+    return str(Path("repo/.venv/bin/python").absolute())
+
+
+@pytest.mark.parametrize("kind", ["folder", "finder"])
+def test_the_checkouts_code_is_found_and_not_its_environment(kind):
+    assert imported_from(Path("repo").resolve(), installed_as(kind)) == (Path("lib"),)
+
+
+def test_each_commit_imports_its_own_package(cli):
+    python = installed_as("folder")
     write("repo/train.py", [TRAIN])
     write("repo/.gitignore", [".venv", "__pycache__"])
     benchmark = {"command": f"{python} train.py"}

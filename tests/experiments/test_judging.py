@@ -1,7 +1,5 @@
 """Experiments judge by the same checks as everything else, and by any metric."""
 
-import shlex
-
 import pytest
 
 from stepwatch.flows.keep.workspace import Workspace
@@ -58,7 +56,7 @@ def test_a_figure_that_crosses_zero_is_bisected(cli):
 def test_plain_bisect_goes_by_the_metric_that_regressed(cli):
     figures_suite(SCORED)
     history(cli)
-    cli("run", "--set", "score=0.5")
+    cli("run", "--set", "score=0.5", "--record")
     found = cli.json("bisect")["bisection"]
     assert (found["figure"], found["result"], found["candidates"]) == (
         "score",
@@ -70,23 +68,18 @@ def test_plain_bisect_goes_by_the_metric_that_regressed(cli):
 
 def test_plain_bisect_goes_by_a_rate_where_there_are_no_steps(cli):
     figures_suite({"command": "echo performance: ${{ settings.score }}000 samples_per_second"})
-    history(cli, "--set", "score=4")
-    cli("run", "--set", "score=2")
+    history(cli, "--set", "score=4", "--record")
+    cli("run", "--set", "score=2", "--record")
     assert "samples/s, all devices at this step: 4,000 samples/s → 2,000 samples/s" in cli("bisect").stdout
 
 
-def test_hand_runs_count_unless_they_are_trials(cli):
+def test_hand_runs_are_trials_unless_they_are_recorded(cli):
     figures_suite({"matrix": {"n": [1]}})
     history(cli)
     assert "history" not in cli("run", "--set", "matrix.n=1", "--set", "n=1").stderr
-    assert "history" not in cli("run", "--set", "seconds=2", "--trial").stderr
-    assert Workspace().find([])[-1].trial == "manual"
+    assert "history" not in cli("run", "--trial").stderr
+    assert "--record would let it count" in cli("run", "--set", "seconds=2").stderr
+    assert [run.trial for run in Workspace().find([])[-3:]] == [None, "manual", "manual"]
     assert cli.json("check")["verdicts"][0]["verdict"] == "unchanged"
-    told = cli("run", "--set", "seconds=2", "--repeat", 2).stderr
-    assert "these runs count in the history, though --set changed seconds; --trial avoids that" in told
-    undo = shlex.split(told.rpartition("aside: ")[2])
-    ids = [run.id for run in Workspace().find([])[-2:]]
-    assert undo == ["stepwatch", "invalidate", *ids, "--reason", "hand run with --set seconds"]
+    cli("run", "--set", "seconds=2", "--record")
     cli("check", status=1)
-    cli(*undo[1:])
-    cli("check")

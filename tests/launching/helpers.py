@@ -27,9 +27,14 @@ def steps(count=5, first=0):
 
 
 def write_suite(*benchmarks, path="suite.yaml", **keys):
-    # Listing packages counts towards a time limit, and on a busy machine could use up a short one.
+    def lists_no_packages(each):
+        """Listing them is half the cost of a run, and on a busy machine could use up a short time limit."""
+        command = str(each.get("command", "python"))
+        is_shell = "python" not in command and not keys.keys() & {"targets", "defaults"}
+        return is_shell or isinstance(each.get("timeout"), int)
+
     benchmarks = [
-        {"name": f"b{i}", **({"python": "true"} if isinstance(each.get("timeout"), int) else {}), **each}
+        {"name": f"b{i}", **({"python": "true"} if lists_no_packages(each) else {}), **each}
         for i, each in enumerate(benchmarks)
     ]
     Path(path).write_text(yaml.safe_dump({"name": "s", "benchmarks": benchmarks, **keys}, sort_keys=False))

@@ -36,6 +36,7 @@ def history(cli, *arguments):
     )
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_slow_commit_among_16_is_found_across_an_interruption(cli):
     suite("$(cat ../speed)", "repo/bench")
     commits = repository("repo", [1] * 7 + ["crash"] + [1] * 3 + [1.1] * 5)
@@ -107,6 +108,7 @@ def test_the_incident_names_the_culprit_everywhere_and_it_is_posted_once(cli, mo
     assert row["suspects"].endswith(commits[2])
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_of_several_suspects_a_commit_is_searched_further(cli):
     suite("$(cat speed) ${{ settings.size }}", "repo", benchmark={"settings": {"size": 1}})
     commits = repository("repo", [1, 1, 1.3, 1.3])

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -186,6 +187,7 @@ class Table:
         return mark
 
 
+@lru_cache(4096)
 def heading(text: str) -> str:
     """A heading as columns are keyed: `Step Time` and `step-time` are `step_time`."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
