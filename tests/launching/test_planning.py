@@ -129,7 +129,7 @@ def other_jax(monkeypatch):
 
 @pytest.mark.parametrize("command", [steps(), f"true && {sys.executable} train.py"])
 def test_a_python_that_may_not_have_trained_does_not_outrank_the_matrix(cli, other_jax, command):
-    write_suite({"command": command, "matrix": {"jax": ["0.6.0", "0.8.2"]}})
+    write_suite({"command": command, "python": None, "matrix": {"jax": ["0.6.0", "0.8.2"]}})
     runs = cli.json("run")["runs"]
     assert [(run["suspects"]["jax"], "jaxlib" in run["suspects"]) for run in runs] == [
         ("0.6.0", False),

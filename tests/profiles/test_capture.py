@@ -20,6 +20,7 @@ def assert_profiled(run, numbers):
     assert run["steps"]["profiled"] == [step for step in numbers if step not in run["steps"]["warmup"]]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_real_extra_operation_comes_first(cli):
     pytest.importorskip("jax", minversion="0.7")  # 0.6 records no operations of a CPU
     small = {"steps": 9, "per_device_batch_size": 1, "sequence_length": 16}
