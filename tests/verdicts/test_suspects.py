@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepwatch.analysis.verdicts.suspects import find_suspects
+from stepwatch.analysis.verdicts.suspects import differ_deliberately, find_suspects
 from stepwatch.model import xla
 from tests.builders import make_run
 
@@ -26,3 +26,12 @@ def test_a_flag_that_is_set_reads_back_and_leaves_the_others(value):
     changed = xla.with_flag('--a="x y" --b=old --c', "b", value)
     assert xla.flags(changed) == {"xla.a": "x y", "xla.c": "true", "xla.b": value}
     assert xla.flags(xla.with_flag(changed, "b", None)) == {"xla.a": "x y", "xla.c": "true"}
+
+
+def test_a_new_name_and_its_paths_are_no_deliberate_change():
+    def run(name, **more):
+        own = {"setting.run_name": name, "setting.metrics_dir": f"gs://out/{name}/metrics", "hosts": name}
+        return make_run(suspects=own | more)
+
+    assert not differ_deliberately(run("a"), run("b"))
+    assert differ_deliberately(run("a", jax="1"), run("b", jax="2"))

@@ -5,6 +5,7 @@ runs have a say.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from stepwatch.analysis.gate.rises import Causes, Rise, rises_in
 from stepwatch.analysis.gate.standing import between
 from stepwatch.analysis.gate.subjects import GOOD_RUNS, Archive
 from stepwatch.analysis.verdicts.checks import only_median_fell
-from stepwatch.analysis.verdicts.suspects import find_suspects, is_deliberate, lagging_rank, suspects_of
+from stepwatch.analysis.verdicts.suspects import (
+    differ_deliberately,
+    find_suspects,
+    is_deliberate,
+    lagging_rank,
+)
 from stepwatch.model.incident import Hit
 from stepwatch.model.policy import SPEED
 from stepwatch.model.run import Note, RunInfo
@@ -97,9 +103,13 @@ def _at_its_cause(curve: Curve, shift: Shift, archive: Archive) -> Shift:
     if shift.earliest == shift.latest:
         return shift
     first = max(shift.earliest, shift.begin - GOOD_RUNS)
-    runs = archive.infos(curve.runs["id"][first - 1 : min(shift.latest, shift.begin + GOOD_RUNS) + 1])
-    chosen = [{item for item in suspects_of(run).items() if is_deliberate(item[0])} for run in runs]
-    changed = [first + row for row in range(len(runs) - 1) if chosen[row] != chosen[row + 1]]
+    ids = curve.runs["id"][first - 1 : min(shift.latest, shift.begin + GOOD_RUNS) + 1]
+    ends = archive.infos([*ids[:1], *ids[-1:]])
+    if len(ends) < 2 or not differ_deliberately(*ends):  # which spares reading the runs between
+        return shift
+    changed = [
+        row for row, pair in enumerate(pairwise(archive.infos(ids)), first) if differ_deliberately(*pair)
+    ]
     return replace(shift, begin=changed[0]) if len(changed) == 1 else shift
 
 

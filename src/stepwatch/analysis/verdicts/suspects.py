@@ -64,6 +64,14 @@ def is_deliberate(key: str) -> bool:
     return not key.startswith(("commit", "source.")) and not is_of_machine(key)
 
 
+def differ_deliberately(a: RunInfo, b: RunInfo) -> bool:
+    """Whether two runs have another version or setting, beyond their names and the paths that are made of them."""
+    differing = {key for key, _ in a.suspects.items() ^ b.suspects.items()}
+    return any(
+        is_deliberate(key) and not _named_after_the_run(key, a.suspects, b.suspects) for key in differing
+    )
+
+
 def _other_series(good: RunInfo, bad: RunInfo, found: Sequence[Suspect]) -> Iterator[Suspect]:
     """The labels and the workload, where two runs are of different series."""
     before, after = ({key: run.facts.get(key) for key in WORKLOAD} | dict(run.labels) for run in (good, bad))
