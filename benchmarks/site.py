@@ -80,7 +80,8 @@ def slower(run, factor):
 def year(count, logged):
     rng, model = np.random.default_rng(0), one_run(50, logged)
     name = logged.suspects["setting.run_name"]
-    named = {key: value for key, value in logged.suspects.items() if name in value}
+    named = {key: value for key, value in logged.suspects.items() if f"/{name}" in value}
+    named["setting.run_name"] = name
     for night in range(NIGHTS):
         for series, noise in enumerate(rng.normal(1, 0.01, count).tolist()):
             slow, run_id = series % 10 == 0 and night > 100 + series, rundir.content_id(series, night)

@@ -26,3 +26,13 @@ def test_only_what_changed_is_told_whatever_the_values_hold():
             now = run.suspects
             assert changes == {key: now.get(key) for key in before | now if before.get(key) != now.get(key)}
             before = now
+
+
+def test_a_credential_that_an_earlier_release_stored_is_masked_among_the_changes():
+    told = [{"jax": "1", "setting.url": "https://x"}, {"jax": "2", "setting.url": "https://ci:hunter22@x"}]
+    told.append({"jax": "3", "setting.hf_access_token": "abc"})
+    with Store("in-turn.db", write=True) as store:
+        runs = [make_run(night=night, suspects=suspects) for night, suspects in enumerate(told)]
+        store.add(runs)
+        found = [changes for _, changes in runs_in_turn(store, [run.id for run in runs])]
+    assert found[1:] == [{"jax": "2", "setting.url": "https://ci:***@x"}, {"jax": "3", "setting.url": None}]

@@ -1,7 +1,9 @@
 """What a run was. The facts that stepwatch itself reads are declared here; a trainer or a suite may add others."""
 
 from collections.abc import Mapping
+from itertools import compress
 from math import isfinite
+from operator import ne
 from typing import Any, Literal, NamedTuple
 
 Facts = Mapping[str, Any]
@@ -59,3 +61,11 @@ def typed_facts(facts: Facts) -> dict[str, Any]:
             continue
         typed[name] = str(value) if kind == "text" else value
     return typed
+
+
+def changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """What is new or has changed, and None for what has gone."""
+    if list(before) == list(after):  # as on most nights, and several times quicker
+        return dict(compress(after.items(), map(ne, before.values(), after.values())))
+    changed = {key: value for key, value in after.items() if before.get(key) != value}
+    return changed | dict.fromkeys(before.keys() - after.keys())

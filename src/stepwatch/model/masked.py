@@ -32,6 +32,11 @@ def each_text(data: Any, change: Callable[[str, str], str], name: str = "") -> A
     return data
 
 
+def _is_left_out(key: str, value: str) -> bool:
+    """A suspect that is nothing but a credential explains no change."""
+    return bool(_NEVER_A_SUSPECT.search(key)) or is_credential(key, value)
+
+
 class RunMasker:
     """Runs repeat each other's texts, so it remembers what it has seen."""
 
@@ -64,9 +69,14 @@ class RunMasker:
         masked = zip(suspects, map(self._suspect, suspects, suspects.values()), strict=True)
         return {key: value for key, value in masked if value is not None}
 
+    def new_suspects(self, suspects: Mapping[str, str]) -> Mapping[str, str]:
+        """As `suspects`, for a few that are unlikely to have been seen. One search of them all is far quicker."""
+        if self._masker.found_in("\n".join(suspects.values())):
+            return self.suspects(suspects)
+        return {key: value for key, value in suspects.items() if not _is_left_out(key, value)}
+
     def _masked_suspect(self, key: str, value: str) -> str | None:
-        """One that is nothing but a credential explains no change, and is left out."""
-        return None if _NEVER_A_SUSPECT.search(key) or is_credential(key, value) else self.text(value)
+        return None if _is_left_out(key, value) else self.text(value)
 
     def _diagnosis(self, found: Diagnosis) -> Diagnosis:
         return replace(

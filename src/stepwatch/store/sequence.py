@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import sqlalchemy as sa
 
+from stepwatch.model.facts import changes_between
 from stepwatch.model.masked import run_masker
 from stepwatch.model.run import RunInfo
 from stepwatch.model.wire import run_from_json
@@ -22,9 +23,9 @@ def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Ch
     mask, shown = run_masker(), set[str]()
     before: Mapping[str, str] = {}
     for run, suspects in _unmasked(store, ids):
-        changed = {key: value for key, value in suspects.items() if before.get(key) != value}
-        told = mask.suspects(changed)
-        gone = (shown - suspects.keys()) | (shown & (changed.keys() - told.keys()))
+        changes = changes_between(before, suspects)
+        told = mask.new_suspects({key: value for key, value in changes.items() if value is not None})
+        gone = shown & (changes.keys() - told.keys())
         shown -= gone
         shown.update(told)
         before = suspects

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from itertools import compress
-from operator import ne
 from typing import Any
 
 from stepwatch.analysis.verdicts.suspects import comparing_pages, gist, own_names
 from stepwatch.analysis.views.steps import MOST_MARKS, steps_view
+from stepwatch.model.facts import changes_between
 from stepwatch.model.metrics import Metric
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.reports.site.html import rounded
@@ -49,7 +48,7 @@ class Records:
             "time": round(run.time.timestamp()),
             "outcome": run.outcome,
             "count": run.summary.count,
-            "delta": list(map(_delta, self._before, now)),
+            "delta": list(map(changes_between, self._before, now)),
             **self._suspects_record(names),
             **{key: value for key, value in optional.items() if value},
         }
@@ -105,11 +104,3 @@ def details(run: Run, metrics: Sequence[Metric], log: object) -> dict[str, Any]:
 
 def _about(run: RunInfo) -> dict[str, Any]:
     return {**vars(run.context), "trainer": run.trainer, "rule": run.summary.rule, "trial": run.trial}
-
-
-def _delta(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
-    """What is new or has changed, and None for what has gone."""
-    if list(before) == list(after):  # as on most nights, and several times quicker
-        return dict(compress(after.items(), map(ne, before.values(), after.values())))
-    changed = {key: value for key, value in after.items() if before.get(key) != value}
-    return changed | dict.fromkeys(before.keys() - after.keys())
