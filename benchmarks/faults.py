@@ -2,8 +2,8 @@
 
     python -m benchmarks.faults [POINTS] [SERVER...]
 
-A point is just before or after one call that changes something outside the process. With servers (mariadb, mysql,
-postgres; see `.ci/setup/databases.sh`), only the imports are killed, on a new database of each.
+A point is just before or after one call that changes something outside the process. With servers (git, mariadb, mysql,
+postgres; see `.ci/setup/databases.sh`), only the imports are killed, on a new repository or database of each.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ import psutil
 from stepwatch import rundir
 from stepwatch.cli import main as stepwatch
 from stepwatch.flows.keep.workspace import Workspace
-from tests.store import servers
+from tests.store import git_server, servers
 
 EFFECTS = {"replace", "fsync", "mkdir", "unlink", "rmdir", "fork_exec", "flock"}
 STATEMENTS = {"do_execute", "do_executemany", "do_commit"}
@@ -85,11 +85,23 @@ def call(words, kill_at=None):
 
 
 @contextlib.contextmanager
-def fresh_folder(server, kind):
+def stores_on(server):
+    """Yields what makes an empty store for a folder."""
+    if server == "sqlite":
+        yield lambda folder: f"{folder}/store.db"
+    elif server == "git":
+        yield lambda folder: f"git+{git_server.bare_repository(Path(folder, 'team.git'))}"
+    else:
+        with servers.running(server) as running:
+            yield lambda _: running.url(running.new_database())
+
+
+@contextlib.contextmanager
+def fresh_folder(new_store, kind):
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["STEPWATCH_HOME"] = f"{folder}/home"
-        os.environ["STEPWATCH_STORE"] = server.url(server.new_database()) if server else f"{folder}/store.db"
+        os.environ["STEPWATCH_STORE"] = new_store(folder)
         Path("suite.yaml").write_text(SUITE)
         for case in CASES:
             Path(f"{case}.log").write_text(STEPS)
@@ -108,6 +120,11 @@ def write_table(rows):
 def stored_rows(store=None):
     runs = Workspace(store or os.environ["STEPWATCH_STORE"]).find([])
     return [(run.summary.step_time.median, run.outcome) for run in runs]
+
+
+def seen_from(home):
+    os.environ["STEPWATCH_HOME"] = str(Path(home).absolute())
+    return stored_rows()
 
 
 def survive_correction(kind, point):
@@ -157,14 +174,16 @@ def survive(kind, point):
     return killed, [problem for problem, found in checks.items() if found]
 
 
-def kill_everywhere(kind, points, server=None):
+def kill_everywhere(kind, points, new_store):
     """Print each point that is not survived, and yield whether each was a kill and whether it was survived."""
-    with fresh_folder(server, kind):
+    with fresh_folder(new_store, kind):
         assert call(COMMANDS[kind]) in (0, 3), Path("output").read_text()
         every = range(1, int(Path("points").read_text()) + 1)
     for point in sorted(random.Random(kind).sample(every, min(points, len(every)))):
-        with fresh_folder(server, kind):
+        with fresh_folder(new_store, kind):
             killed, problems = (survive_correction if kind.startswith("correction") else survive)(kind, point)
+            if seen_from("elsewhere") != seen_from("home"):
+                problems.append("another machine sees other runs")
             if problems:
                 print(f"{kind}, point {point} of {len(every)}: {', '.join(problems)}")
                 print(Path("output").read_text())
@@ -181,12 +200,13 @@ def main(points, kinds_of_server):
     ):
         __import__(f"stepwatch.{module}")  # once, not in every child
     results = []
-    for kind in () if kinds_of_server else COMMANDS:
-        results += kill_everywhere(kind, points // len(COMMANDS))
-    for kind in kinds_of_server:
-        with servers.running(kind) as server:
-            for command in ("import", "correction and sync"):
-                results += kill_everywhere(command, points // len(kinds_of_server) // 2, server)
+    kinds = ("import", "correction and sync") if kinds_of_server else COMMANDS
+    for server in kinds_of_server or ["sqlite"]:
+        with stores_on(server) as new_store:
+            for kind in kinds:
+                results += kill_everywhere(
+                    kind, points // (len(kinds_of_server) or 1) // len(kinds), new_store
+                )
     failures = sum(not survived for _, survived in results)
     print(f"{sum(killed for killed, _ in results)} kills, {failures} not survived")
     return bool(failures)

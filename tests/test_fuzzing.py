@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
 from unittest import mock
 
 import pytest
@@ -27,9 +28,12 @@ from hypothesis import strategies as st
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from stepwatch import rundir
+from stepwatch.analysis.profiles.logged_ranks import logged_parts
 from stepwatch.errors import StepwatchError, UserError
 from stepwatch.exchange import perf_csv, summary_json, tidy_csv, training_summary
+from stepwatch.flows.judge.check import check
 from stepwatch.flows.judge.detect import detect_table
+from stepwatch.flows.keep import event_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.plan.jobs import check_case
 from stepwatch.flows.read import artifacts
@@ -42,6 +46,7 @@ from stepwatch.model import xla
 from stepwatch.model.fields import parse_duration
 from stepwatch.model.job import Job
 from stepwatch.model.policy import Limit, parse_share
+from stepwatch.model.record import event_to_json, incident_of
 from stepwatch.model.run import Declared
 from stepwatch.model.target import Target as LaunchTarget
 from stepwatch.model.wire import run_to_json, steps_to_bytes, steps_to_json
@@ -56,15 +61,16 @@ from stepwatch.reports.terminal.runs import runs_table
 from stepwatch.services.context import web_address
 from stepwatch.store import selection
 from stepwatch.store.git.address import parse_address
+from stepwatch.store.git.branch import BranchFile
 from stepwatch.suite.cases import plan
 from stepwatch.suite.load import load_suite
 from stepwatch.suite.placeholders import fill_script
 from stepwatch.trainers.live import Watcher
-from tests.builders import FIRST_NIGHT
+from tests.builders import FIRST_NIGHT, make_run
 from tests.doctor.cards import rocm_smi
 from tests.exchange.samples import MAD, maxtext_run
 from tests.exchange.test_benchmark_action import data_js, entry
-from tests.profiles.traces import ROCPD, ROCPROF_JSON, torch_trace, tpu_trace, xplane
+from tests.profiles.traces import ROCPD, ROCPROF_JSON, gpu_job, torch_trace, tpu_trace, xplane
 from tests.reading.bars import Screen
 from tests.reading.logs import header, maxtext, stamped, tarred, write, zipped
 from tests.reading.test_described import FOLD, MINE, TIMED_BY_STAMPS, litgpt
@@ -75,6 +81,8 @@ from tests.reading.test_general import log as general_log
 from tests.reading.test_steps_and_totals import SUMMARY, dicts
 from tests.reading.test_steps_and_totals import header as announced
 from tests.reading.test_trainers import LINES
+from tests.store import git_server
+from tests.verdicts.nights import nights
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 BAR = " 5%|#| {n}/9 [00:0{n}<00:09, 1.00it/s]\r{{'loss': 2.5, 'epoch': 0.1}}"
@@ -281,7 +289,11 @@ def artifacts_of_a_run():
 
 
 def profile(data):
-    found = read_profile(write("input", data))
+    return shown_profile(write("input", data))
+
+
+def shown_profile(path):
+    found = read_profile(path)
     return json.dumps(profile_to_json(found), allow_nan=False), profile_text(found, 5).encode()
 
 
@@ -369,6 +381,62 @@ def kubectl_answers():
         containers = [{"name": CONTAINER, "state": state}]
         status = {"phase": "Pending", "startTime": "2026-01-01T00:00:00Z", "containerStatuses": containers}
         yield json.dumps({"items": [job, pod | {"status": status}]})
+
+
+def rank_lines():
+    waits = ('"data_wait": 0.2, "peer_wait": 0.01', '"data_wait": 0.01, "peer_wait": 0.2')
+    for rank, own in enumerate(waits):
+        yield f'stepwatch: {{"rank": {rank}, "host": "node-{rank}"}}'
+        yield from (f'stepwatch: {{"step": {n}, "rank": {rank}, "seconds": 0.5, {own}}}' for n in range(7))
+
+
+def ranks_in_a_log(data):
+    runs = analyze([write("input", data)])
+    return shown(runs), list(map(logged_parts, runs))
+
+
+def rank_traces():
+    gpu_job("job", [(100, 10, 50), (900, 10, 50)], steps=2)
+    return [b"|||".join(path.read_bytes() for path in sorted(Path("job").iterdir()))]
+
+
+def ranks_in_traces(data):
+    for rank, trace in enumerate(data.partition(b"|||")[::2]):
+        write(f"ranks/rank-{rank}.json", trace)
+    return shown_profile("ranks")
+
+
+def first_events():
+    Workspace("events.db").save(nights([1.0] * 12 + [1.3] * 3))
+    return check(workspace=Workspace("events.db")).events
+
+
+def incident_file(data):
+    """The file is named after the first id in it."""
+    shutil.rmtree("events", ignore_errors=True)
+    name = re.search(rb'"id": "([0-9a-f]{7})"|$', data)[1] or b"0" * 7
+    write(f"events/{name.decode()}-{'0' * 16}.json", data)
+    return [incident_of(events).state for events in event_files.found_in(Path("events"), [])]
+
+
+def branch_files():
+    remote = git_server.bare_repository(Path(mkdtemp(dir="."), "team.git").absolute())
+    Workspace(f"git+{remote}").save([make_run()])
+    return [git_server.git(remote, "show", "stepwatch:changes/0000/00/00-0000.jsonl")]
+
+
+def branch_file(data):
+    """git's answers are given here, and the empty tables are made once, so that an input is quick."""
+    copies, file = rundir.home() / "branches", BranchFile("changes/0000/00/00-0000.jsonl", "blob")
+    with mock.patch("stepwatch.store.git.database.RemoteBranch") as branch:
+        if not Path("empty").exists():
+            branch().fetch.return_value = None
+            with Workspace("git+team.git").open_store():
+                shutil.copytree(copies, "empty")
+        shutil.copytree("empty", copies, dirs_exist_ok=True)
+        branch().fetch.return_value, branch().contents.return_value = "commit", [data]
+        branch().files.side_effect = lambda commit: [file] if commit else []
+        return shown(Workspace("git+team.git").load([]))
 
 
 TARGETS = {
@@ -495,6 +563,12 @@ TARGETS = {
         lambda data: parse_address(text(data)).name,
         lambda: ["git+https://me:word@example.com:8443/a/b.git#perf/x", "git+git@example.com:a/b.git"],
     ),
+    "branch_file": Target(branch_file, branch_files),
+    "incident_file": Target(
+        incident_file, lambda: [json.dumps({"format": 1, "events": list(map(event_to_json, first_events()))})]
+    ),
+    "rank_lines": Target(ranks_in_a_log, lambda: ["\n".join(rank_lines())]),
+    "rank_traces": Target(ranks_in_traces, rank_traces),
     "node_record": Target(
         lambda data: staging.read_record(Path(write("input", data))),
         lambda: ['{"started": 1.5}\n{"exit_code": 0}\n'],
