@@ -37,6 +37,11 @@ def test_a_rank_that_computes_three_times_as_long_is_named_though_the_step_times
     assert "lagging-rank" in [note.code for note in run.warnings]
 
 
+@pytest.mark.parametrize(("facts", "hosts"), [({}, "node-0,node-1"), ({"launcher": "slurm"}, "declared")])
+def test_the_ranks_name_the_hosts_of_a_run_that_no_launcher_saw(facts, hosts):
+    assert run_of(job((0.1, 0.1)), facts=facts, suspects={"hosts": "declared"}).suspects["hosts"] == hosts
+
+
 @pytest.mark.parametrize("keys", [("data_wait",), ("data_wait", "peer_wait")])
 def test_the_wait_for_input_is_that_of_the_worst_rank(keys):
     run = run_of(job((0.1, 0.1, 0.1), (0.001, 0.001, 0.19), keys))

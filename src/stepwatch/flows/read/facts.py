@@ -7,6 +7,7 @@ from typing import Any
 from stepwatch.model import xla
 from stepwatch.model.accelerator import CPU
 from stepwatch.model.facts import typed_facts
+from stepwatch.model.ranks import HOST_OF_RANK
 from stepwatch.model.run import Declared, Facts, Note
 from stepwatch.model.series import HARDWARE, WORKLOAD
 from stepwatch.readers.accelerators import find_accelerator
@@ -27,7 +28,9 @@ class Joined:
 def join(reading: Reading, declared: Declared) -> Joined:
     """The facts and suspects of a run, and a note for each declaration that the run contradicts."""
     observed, stated = _tidy(reading.facts), _tidy(declared.facts)
-    suspects = {**declared.suspects, **reading.suspects}
+    # A launcher knows the machines. A rank in a container knows only the container's name.
+    hosts = {} if "launcher" in stated else _hosts_of_ranks(observed)
+    suspects = {**declared.suspects, **hosts, **reading.suspects}
     suspects |= xla.flags(str(observed.get("xla_flags", "")))
     claims = [(key, stated[key], observed.get(key)) for key in (*WORKLOAD, *HARDWARE) if key in stated]
     for key, label in declared.labels.items():
@@ -48,6 +51,11 @@ def join(reading: Reading, declared: Declared) -> Joined:
     return Joined(
         facts, suspects, notes, observed.get("accelerator") == CPU and (wanted not in (None, CPU) or labelled)
     )
+
+
+def _hosts_of_ranks(facts: Facts) -> dict[str, str]:
+    names = {str(name) for key, name in facts.items() if key.startswith(HOST_OF_RANK) and name}
+    return {"hosts": ",".join(sorted(names))} if names else {}
 
 
 def _tidy(facts: Facts) -> dict[str, Any]:
