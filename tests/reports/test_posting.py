@@ -334,3 +334,4 @@ def test_the_post_the_comment_and_the_issue_say_why(server, cli):
     cli("report", "--comment", "--issues", "--notify")
     for text in (server.messages[-1]["text"], server.comments[-1]["body"], server.issues[-1]["body"]):
         assert "slower: rank 1 (node-1) waits 190 ms a step for input" in text
+    assert "**Why:** llama is " in server.comments[-1]["body"]

@@ -249,3 +249,10 @@ def test_a_replaced_label_keeps_its_column_and_its_incident(cli):
     )
     [row] = cli.json("table", "--columns", "jax")["table"]["rows"]
     assert ["20.0% slower" in cell["notes"][0] for cell in row["cells"].values()] == [True, True]
+
+
+def test_a_release_whose_regression_was_fixed_since_tells_it_as_past(cells):
+    for version, levels, first in (("1", [1.0] * 12, 0), ("2", [1.28] * 3, 12), ("3", [1.0] * 3, 15)):
+        store(nights(levels, 0, first=first, suspects={"jax": version}))
+    [note] = cells("--columns", "jax", field="notes")["llama", "2"]
+    assert note.startswith("it was 28.0% slower from 2026-01-13 to 2026-01-17: incident")

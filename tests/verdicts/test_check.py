@@ -1,6 +1,7 @@
 """`stepwatch check` on stored histories."""
 
 import json
+import re
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -443,6 +444,16 @@ def test_a_further_rise_is_named_with_its_own_suspects(gate):
     assert (verdict["codes"], verdict["suspects"][0]["after"]) == (["speed", "rose-again"], "1.2")
     assert verdict["reasons"][1].endswith("what changed then: jax: 1.2 → 1.25")
     assert gate(*at([1.2] * 4, 39))["codes"] == ["speed"]
+
+
+def test_an_accepted_rise_on_top_of_an_open_one_is_told_since_the_change_has_it(gate, cli):
+    store(nights(QUIET + [1.2] * 5 + [1.32] * 4, noise=0.003))
+    cli("incident", cli.json("incidents")["incidents"][-1]["id"], "--accept", "meant")
+    verdict = gate()
+    assert verdict["change"] == pytest.approx(0.32, abs=0.01)
+    assert re.fullmatch(
+        r"it got worse again on \S+, by (9|10)\.\d%, which was accepted", verdict["reasons"][1]
+    )
 
 
 @pytest.mark.parametrize(("level", "back"), [(1.0, True), (0.9, False)])

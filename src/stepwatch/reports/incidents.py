@@ -42,12 +42,12 @@ def slowdown_in(incident: Incident) -> Slowdown | None:
     return next((each for each in found if each.cause), found[0] if found else None)
 
 
-def why(incident: Incident) -> list[str]:
-    """The one sentence on its cause, or nothing. Among several cases it says whose that is."""
+def why(incident: Incident, among_others: bool = False) -> list[str]:
+    """The one sentence on its cause, or nothing. Among several cases or incidents it says whose that is."""
     hit = next((hit for hit in incident.hits if hit.slowdown and hit.slowdown.cause), None)
     if hit is None:
         return []
-    whose = f"{hit.case} is " if incident.case_count > 1 else ""
+    whose = f"{hit.case} is " if among_others or incident.case_count > 1 else ""
     return [f"{whose}{why_line(hit.slowdown)}"]
 
 

@@ -143,7 +143,12 @@ def caveats(cell: Cell, newest: float) -> Iterator[str]:
         yield f"it was measured only on a slow host: {', '.join(cell.slow_hosts)}"
     for incident in cell.incidents:
         hit = next(hit for hit in incident.hits if hit.series == cell.source.line)
-        yield f"it {what_happened(hit.finding)} since {hit.began:%Y-%m-%d}: incident {incident.id}"
+        when = (
+            f"from {hit.began:%Y-%m-%d} to {hit.closed:%Y-%m-%d}"
+            if hit.closed
+            else f"since {hit.began:%Y-%m-%d}"
+        )
+        yield f"it {what_happened(hit.finding, past=bool(hit.closed))} {when}: incident {incident.id}"
 
 
 def figure_notes(cell: Cell, metric: Metric) -> Iterator[str]:

@@ -30,13 +30,14 @@ def on_its_branch(
         suspects = first.incident.culprit.causes if first.incident.culprit else first.hit.suspects
         draft.explanations.append(Explanation(suspects, first.hit.last_good, first.hit.first_bad))
     hits = [each.today for each in still_open]
+    accepted = [each.hit for each in suite.hits_of(subject) if each.hit.state == "accepted"]
     if not ran_well and all(hit.finding.check != "outcome" for hit in hits):
         draft.findings.append(excused_failure(subject))
     draft.findings += [hit.finding for hit in hits if hit.finding.before is None]
     for curve in curves:
         of_check = [hit for hit in hits if hit.finding.check == curve.check.name]
         if of_curve := [hit for hit in of_check if hit.finding.figure == curve.check.metric.name]:
-            _add_open_regression(draft, curve, of_curve)
+            _add_open_regression(draft, curve, of_curve, accepted)
         elif of_check or not ran_well:
             continue
         elif curve.runs["id"][-1] == subject.newest.id:
@@ -56,14 +57,17 @@ def last_level(subject: Subject, suite: JudgedSuite) -> History:
     return speed[0].runs.take(slice(speed[0].level_began(), None)) if speed else subject.history
 
 
-def _add_open_regression(draft: Draft, curve: Curve, hits: Sequence[Hit]) -> None:
+def _add_open_regression(draft: Draft, curve: Curve, hits: Sequence[Hit], accepted: Sequence[Hit]) -> None:
     """Its figures are from the level before the first of its open rises to the level now."""
     now, first = standing_of(curve), hits[0]
     assert first.finding.before
     before = float(curve.scale.costs(first.finding.before.value))
     begin = int(curve.runs["time"].searchsorted(first.began.timestamp() - 1e-3))
     finding = between(curve, "regressed", before, present_level(curve), slice(begin, None))
-    notes = [*first.finding.reasons, *map(_rose_again, hits[1:])]
+    on_top = [
+        hit for hit in accepted if hit.finding.figure == first.finding.figure and hit.began > first.began
+    ]
+    notes = [*first.finding.reasons, *map(_rose_again, [*hits[1:], *on_top])]
     if now.apart:
         share = abs(curve.scale.change(now.level, now.apart) or 0)
         direction = (
@@ -82,7 +86,8 @@ def _rose_again(hit: Hit) -> Note:
         named.append(f"{suspect.key}: {before} → {after}")
     size = "" if hit.finding.change is None else f", by {percent(hit.finding.change).lstrip('+')}"
     then = f"; what changed then: {', '.join(named)}" if named else ""
-    return Note("rose-again", f"it got worse again on {hit.began:%Y-%m-%d}{size}{then}")
+    said = ", which was accepted" if hit.state == "accepted" else ""
+    return Note("rose-again", f"it got worse again on {hit.began:%Y-%m-%d}{size}{said}{then}")
 
 
 def _add_standing(draft: Draft, curve: Curve, suite: JudgedSuite, archive: Archive) -> None:

@@ -72,7 +72,7 @@ def verdicts_markdown(
             heading = (
                 f"Incident {incident.id or position}" if incident.id or len(incidents) > 1 else "What changed"
             )
-            yield from _why(incident)
+            yield from _why(incident, among_others=True)
             yield _folded(heading, *_incident(incident, most))
             yield _link(f"Incident {incident.id} on the dashboard", page_of(incident, dashboard))
         others = [v for v in shown if v.verdict != "regressed"]
@@ -254,8 +254,8 @@ def _figures(run: RunInfo | None, metrics: Sequence[Metric]) -> Iterator[str]:
         yield prose(quantity(value, "" if str(metric.headline).startswith(metric.unit) else metric.unit))
 
 
-def _why(incident: Incident) -> list[str]:
-    return [f"**Why:** {prose(sentence)}." for sentence in why(incident)]
+def _why(incident: Incident, among_others: bool = False) -> list[str]:
+    return [f"**Why:** {prose(sentence)}." for sentence in why(incident, among_others)]
 
 
 def _incident(incident: Incident, most: int) -> Iterator[str]:

@@ -43,7 +43,7 @@ async function incidentsPage() {
   const closed = [...groupBy(incidents.filter((each) => each.closed), (each) => each.state)];
   update({});
   return [
-    heading("Incidents", "All that there have been, newest first."),
+    heading("Incidents", "Those that this report selected, newest first."),
     h("div.stats",
       stat("open", number(incidents.filter((each) => !each.closed).length, 1)),
       stat("closed", number(incidents.filter((each) => each.closed).length, 1), closed.map(([state, own]) => `${own.length} ${state}`).join(", ")),
