@@ -93,7 +93,9 @@ def run_the_night(cli, server, mishap):
 def test_a_month_in_short(cli, server, chat):
     subprocess.run(["git", "init", "-q", "-b", "main"], check=True)
     write_suite({"name": "llama", "command": TRAINING})
-    old = [f"{date(2025, 1, 1) + timedelta(n)},llama,{1.9 + 0.002 * (n % 5)}" for n in range(20)]
+    old = [
+        f"{date(2025, 1, 1) + timedelta(n)},llama,{2.2 + 0.002 * (n % 5)}" for n in range(20)
+    ]  # with compilation
     cli("import", write("old.csv", ["date,name,value", *old]))
     quiet, pace, slow, posted = NIGHTS - len(MISHAPS), 2.0, None, []
     for night, mishap in enumerate([None] * quiet + list(MISHAPS)):

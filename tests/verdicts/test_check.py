@@ -242,6 +242,7 @@ def test_a_slowdown_on_the_night_of_a_switch_of_tools_is_seen(gate, old):
     store(nights([1.0] * 30, suite=None, trainer=None, facts={}, **old))
     verdict = gate(*nights([1.1] * 2, first=30))
     assert (verdict["verdict"], verdict["change"]) == ("regressed", pytest.approx(0.1, abs=0.02))
+    assert "rule-seam" in verdict["codes"]
 
 
 def test_results_with_only_a_rate_are_judged_by_it(gate):

@@ -248,6 +248,8 @@ def _finding(curve: Curve, rise: Rise, began: datetime, notes: Sequence[Note] = 
     if (left := _left(curve, rise)) is not None:
         said += f"; it was partly mended, and is {percent(left)} now"
     reasons = [Note(curve.check.name, said)]
+    if begin in curve.seams:
+        reasons.append(Note("rule-seam", "the way of measuring changed then too, but cannot account for it"))
     if rise.further:
         last = day(curve.runs["time"][rise.further[-1].begin])
         reasons.append(
