@@ -142,7 +142,7 @@ def runs_of_night(night, rng):
     for number, (name, seconds) in enumerate(CASES.items()):
         host, facts = HOSTS[(night + number) % len(HOSTS)], FACTS
         is_slow_jax = name == "llama" and SLOW_JAX <= night < REVERTED
-        seconds *= rng.normal(1, 0.002) * (1.15 if is_slow_jax else 1)
+        seconds *= rng.normal(1, 0.002) * (1.2 if is_slow_jax else 1)
         seconds *= 1.08 if host == "node2" and BAD_NODE <= night < NODE_MENDED else 1
         rate = 1024 / seconds
         if name == "gemma" and night >= LARGER_BATCH:

@@ -106,10 +106,10 @@ def test_the_documented_columns_and_queries_work_with_only_select(cli, sql_url, 
     ]
     cli("invalidate", "jax=0.8.2", "--reason", "disturbed")
     assert select(reader, "SELECT id, state FROM stepwatch_view_incidents") == [
-        {"id": incident["id"], "state": "fixed"}
+        {"id": incident["id"], "state": "withdrawn"}
     ]
     events = select(reader, "SELECT event FROM stepwatch_view_events ORDER BY number")
-    assert (events[0], events[-1]) == ({"event": "opened"}, {"event": "closed"})
+    assert (events[0], events[-1]) == ({"event": "opened"}, {"event": "withdrawn"})
 
 
 @pytest.mark.parametrize("any_server", ["mariadb", "mysql"], indirect=True)

@@ -409,9 +409,9 @@ def test_a_curve_that_departs_only_mid_run_never_ages_in(gate):
     assert gate(run_with(1, 50))["verdict"] == "unchanged"
 
 
-def test_a_run_dated_in_the_future_is_named(cli):
-    store([*nights(QUIET), run_with(1.0, 60_000)])
-    assert "in the future" in cli("check").stderr
+def test_a_run_dated_in_the_future_is_named_and_hides_nothing(cli):
+    store([*nights(QUIET), run_with(1.0, 30, outcome="failed"), run_with(1.0, 60_000)])
+    assert "in the future" in cli("check", status=1).stderr
 
 
 def test_a_series_is_selected_by_its_key(cli):

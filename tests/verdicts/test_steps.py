@@ -60,6 +60,18 @@ def test_find_is_quiet_on_hosts_whose_differences_depend_on_the_case():
     assert false <= 1
 
 
+def test_find_puts_none_of_the_level_down_to_hosts_that_are_alike():
+    rng = np.random.default_rng(0)
+    hosts = [[f"pool{case % 3}-{host}" for host in rng.integers(3, size=60)] for case in range(18)]
+    found = find([trace([1] * 60, case, hosts=own) for case, own in enumerate(hosts)])
+    assert max(map(abs, found.offsets.values())) < 0.003
+
+
+def test_find_does_not_split_a_large_suite_by_chance():
+    found = find([trace([1] * 80, case, 0.01) for case in range(600)])
+    assert sum(len(levels.shifts) for levels in found.series) < 10
+
+
 def test_find_learns_nothing_from_names_that_never_return():
     hosts = [f"pod-{night}" for night in range(40)]
     found = find([trace([1] * 30 + [1.03] * 10, case, hosts=hosts) for case in range(6)])

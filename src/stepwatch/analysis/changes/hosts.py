@@ -24,7 +24,9 @@ def offsets_of(residuals: Floats, hosts: Ints) -> tuple[Floats, Mask]:
     of_all = _from_the_others(np.bincount(visit, values) / runs, visits // len(residuals), SPREAD)[visit]
     _, pair = np.unique(host * residuals.shape[1] + cases, return_inverse=True)
     offsets = np.zeros(residuals.shape)
-    offsets[known] = of_all + _from_the_others(values - of_all, pair, SPREAD_BY_CASE)
+    own = of_all + _from_the_others(values - of_all, pair, SPREAD_BY_CASE)
+    # What all of a case's hosts add is its level. Left in, it would build up from night to night.
+    offsets[known] = own - np.bincount(cases, own)[cases] / np.bincount(cases)[cases]
     is_new = np.zeros(residuals.shape, bool)
     is_new[known] = np.bincount(visits // len(residuals))[host] == 1
     return offsets, is_new & (2 * is_new.sum() < known.sum())

@@ -54,7 +54,7 @@ def plain_shift(chart: Chart) -> Shift | None:
             continue
         sd, needed = _needed(chart, begin, sign)
         if len(set(trace.hosts[begin - len(level) : run + 1])) > 1:
-            needed = max(needed, OF_A_HOST)
+            needed = max(needed, OF_A_HOST if runs > 1 else FAR)
         if begin == 1:  # a first run is no level
             needed = max(needed, FAR) if runs > 2 else np.inf
         if gap > needed:

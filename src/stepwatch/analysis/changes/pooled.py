@@ -19,7 +19,7 @@ ALONE, ONE_CASE, SEVERAL = 7.7, 5.3, 10.0
 """The logarithm of the likelihood ratio that makes a change: in a series by itself; in one case of a suite, which is
 divided by a power of the number of cases; and in several, which is divided by the ways to choose them."""
 OF_CASES = 0.6
-"""That power."""
+"""That power. It spares at most as much again as `SEVERAL`, or half of a large suite would always seem to move."""
 AGREEMENT, RETURN = 4.5, 6.0
 """The same where the levels are given: for a case's nights to show one new level, and to be back at the one before."""
 CLIP, NIGHT_CLIP = 3.2, 4.0
@@ -169,7 +169,9 @@ def _spare_evidence(ranked: Floats, shared: float) -> Floats:
     evidence = np.maximum(excess, 0) ** 2 / (2 * (1 - shared) * chosen * (1 - chosen * pull))
     logs = _log_factorials(ranked.shape[1])
     ways = logs[cases] - logs[chosen] - logs[np.maximum(cases - chosen, 0)]
-    return np.asarray(evidence - np.where(chosen == 1, ONE_CASE, SEVERAL) - OF_CASES * ways)
+    return np.asarray(
+        evidence - np.where(chosen == 1, ONE_CASE, SEVERAL) - np.maximum(OF_CASES * ways, ways - SEVERAL)
+    )
 
 
 @cache

@@ -38,12 +38,13 @@ def _lines(namesakes: Sequence[History], are_apart: AreApart) -> list[History]:
 
 
 def _is_rival(other: History, new: History, old: History, are_apart: AreApart) -> bool:
+    earlier, later = sorted((new, other), key=lambda each: each["time"][0])
     came_with_it = other is not new and abs(other["time"][0] - new["time"][0]) < NIGHT_GAP
     return (
         came_with_it
         and _same_labels(old, other) >= _same_labels(old, new)
         and _replaces(other, old, are_apart)
-        and not _replaces(*sorted((new, other), key=lambda each: -each["time"][0]), are_apart)
+        and not _replaces(later, earlier, are_apart)
     )
 
 

@@ -13,6 +13,9 @@ from stepwatch.model.steps import Floats, Mask
 SET_ASIDE = "set aside"
 """In a history, such a run is a trial of this kind."""
 
+AHEAD, _LEAP = 86400, 8 * 86400
+"""How far clocks may differ, and a longer gap than a weekly case has."""
+
 Renames = Mapping[tuple[str | None, str], str]
 """By suite and earlier name, a benchmark's name now."""
 
@@ -50,6 +53,12 @@ def with_set_aside(history: History, ids: Collection[str]) -> History:
         return history
     trials = np.where([each in ids for each in history["id"]], SET_ASIDE, history["trial"])
     return replace(history, columns={**history.columns, "trial": trials.astype(object)})
+
+
+def without_misdated(history: History, now: float) -> History:
+    """A run that leaps into the future would hide all until then. Where runs go on past now, our clock is behind."""
+    leaps = np.flatnonzero((history["time"][1:] > now + AHEAD) & (np.diff(history["time"]) > _LEAP))
+    return history.take(slice(leaps[0] + 1)) if len(leaps) else history
 
 
 def trunk_of(histories: Sequence[History]) -> str:

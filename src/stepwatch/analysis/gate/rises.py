@@ -11,7 +11,7 @@ from stepwatch.model.steps import Floats
 
 STAIRS = 14
 """A small rise within so many nights of the one before is one more step of the same staircase."""
-LEAST_SDS = 1.35
+LEAST_SDS = 1.2
 """Standard deviations that a rise must have. Noise that lingers can hold a smaller one."""
 DIP_NIGHTS, LEAST_RUNS = 30, 3
 """The end of a small fall that held for fewer nights is no regression, and nor is that of one with fewer runs."""

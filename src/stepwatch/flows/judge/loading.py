@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stepwatch import rundir
 from stepwatch.analysis.gate.labels import continued
 from stepwatch.analysis.gate.lines import (
     Line,
@@ -15,6 +16,7 @@ from stepwatch.analysis.gate.lines import (
     newest_branch,
     trunk_of,
     with_set_aside,
+    without_misdated,
 )
 from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.suites import Scope
@@ -97,9 +99,8 @@ class Loader:
             if self.checkpoint and record is not None
             else None
         )
-        histories = [
-            with_set_aside(each, self.set_aside) for each in read_histories(self.store, series, until, since)
-        ]
+        read, now = read_histories(self.store, series, until, since), rundir.now().timestamp()
+        histories = [with_set_aside(without_misdated(each, now), self.set_aside) for each in read]
         by_suite: dict[str | None, list[History]] = {}
         for history in continued(joined(histories, self._renames(histories)), self._are_apart):
             by_suite.setdefault(history.identity["suite"], []).append(history)

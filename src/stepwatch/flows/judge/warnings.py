@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from stepwatch import rundir
+from stepwatch.analysis.gate.lines import AHEAD
 from stepwatch.errors import UserError
 from stepwatch.flows.judge.loading import LoadedSuite
 from stepwatch.flows.keep import outbox
@@ -12,13 +13,12 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Note
 from stepwatch.model.times import day, moment
 from stepwatch.model.verdict import Stale
+from stepwatch.store.history import newest_time
 from stepwatch.store.store import Store
 from stepwatch.text import count, natural_order, some
 
 if TYPE_CHECKING:
     from stepwatch.flows.execute.batches import Batch
-
-_AHEAD = 86400
 
 
 def of_check(
@@ -33,7 +33,7 @@ def of_check(
 
     `is_chosen` says that the branches were asked for, so that a pull request among them is no surprise.
     """
-    notes = [*(() if is_chosen else _of_pull_requests(suites)), *_of_the_future(suites, now)]
+    notes = [*(() if is_chosen else _of_pull_requests(suites)), *_of_the_future(newest_time(store, None))]
     if stopped:
         notes.append(_stale(sorted(stopped.items(), key=lambda each: natural_order(each[0] or "")), now))
     if owed := store.missing(outbox.owed(workspace)):
@@ -69,13 +69,9 @@ def _of_pull_requests(suites: Sequence[LoadedSuite]) -> Iterator[Note]:
         yield Note("pull-request", message)
 
 
-def _of_the_future(suites: Sequence[LoadedSuite], now: float) -> Iterator[Note]:
-    newest = max((subject.line.judged["time"][-1] for each in suites for subject in each.asked), default=now)
-    if newest - now > _AHEAD:
-        message = (
-            f"a run is dated {day(newest)}, in the future, and hides those made before then; "
-            "`stepwatch runs` lists it and `stepwatch store remove` removes it"
-        )
+def _of_the_future(newest: float) -> Iterator[Note]:
+    if newest - rundir.now().timestamp() > AHEAD:
+        message = f"a run is dated {day(newest)}, in the future; `stepwatch runs` lists it"
         yield Note("future", message)
 
 
