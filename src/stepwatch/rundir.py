@@ -45,9 +45,14 @@ DAMAGE = (
 )
 
 
+def expanded(path: str | Path) -> Path:
+    """As in a shell, `~name` stays as it is where there is no such user. `Path.expanduser` raises then."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def home() -> Path:
     """Where run directories and the SQLite store live."""
-    return Path(os.environ.get("STEPWATCH_HOME") or ".stepwatch").expanduser().absolute()
+    return expanded(os.environ.get("STEPWATCH_HOME") or ".stepwatch").absolute()
 
 
 def hide_from_git() -> None:

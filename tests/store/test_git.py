@@ -227,6 +227,7 @@ def test_a_token_reaches_no_command_line_file_or_other_server(served, monkeypatc
         ("git+ssh://git@host.example:22/a/b", "git+ssh://git@host.example:22/a/b"),
         ("git+git@host.example:a/b.git", "git+git@host.example:a/b.git"),
         ("git+/srv/team.git", "git+/srv/team.git"),
+        ("git+~\0", None),
         *((text, None) for text in ("git+", "git+ext::sh -c x", "git+ftp://host.example/a", "git+/a#-f")),
         *((text, None) for text in ("git+/a#b..c", "git+https://me:p/w@host.example/a", "git+ssh://-oX/a")),
     ],
@@ -237,6 +238,10 @@ def test_addresses(text, name):
     else:
         with pytest.raises(UserError, match="store's address"):
             parse_address(text)
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path():
+    assert parse_address("git+~no one/team.git").remote == str(Path.cwd() / "~no one/team.git")
 
 
 def test_a_suite_names_the_store_of_every_command(url, remote, cli):

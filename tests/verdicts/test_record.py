@@ -141,6 +141,17 @@ def test_a_case_whose_nights_were_set_aside_has_not_stopped_reporting(cli):
     store([*nights([1] * 16), *nights([1] * 16, name="gemma")])
     cli("invalidate", "llama,latest=4", "--reason", "disturbed")
     assert (failing(cli), states(cli)) == ([], [])
+    assert "as of 2026-01-12, with 4 later runs set aside" in cli("check").stdout
+
+
+def test_an_incident_is_not_reopened_before_it_was_withdrawn(cli):
+    store(nights([1] * 12 + [1.3] * 3))
+    cli("check", status=1)
+    cli("invalidate", "llama,latest=3", "--reason", "disturbed")
+    cli("invalidate", "llama", "--undo")
+    [incident] = incidents(cli)
+    events = sorted(incident["events"], key=lambda event: event["time"])
+    assert [event["event"] for event in events] == ["opened", "withdrawn", "reopened"]
 
 
 def test_a_regression_that_only_main_has_fixed_is_open_on_the_release(cli, posts):

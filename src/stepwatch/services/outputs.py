@@ -17,7 +17,7 @@ def write(path: str, text: str) -> None:
 
 def output_file(path: str) -> Path:
     """Where to write a file that the user named. Its folder is made if need be."""
-    target = Path(path).expanduser()
+    target = rundir.expanded(path)
     if target.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_random
 
+from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError, did_you_mean, missing_extra
 
 T = TypeVar("T")
@@ -63,7 +64,7 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
                 "The database URL has no scheme, or no //. Write it as mysql://USER@HOST/DATABASE, "
                 "or put git+ before a repository's address."
             )
-        return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
+        return sa.URL.create("sqlite", database=str(rundir.expanded(text).absolute()))
     try:
         url = sa.make_url(text)
         if "@" in f"{url.host}{url.database}" and url.password:
@@ -82,7 +83,7 @@ def parse_url(text: str, password_variable: str = "STEPWATCH_STORE_PASSWORD") ->
     if not url.database:
         raise UserError(f"The {scheme} URL names no database. Add /NAME to it.")
     if scheme == "sqlite":
-        return parse_url(str(Path(url.database).expanduser().absolute()))
+        return parse_url(str(rundir.expanded(url.database).absolute()))
     return url.set(drivername=_DRIVERS[scheme], password=url.password or os.environ.get(password_variable))
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from stepwatch import rundir
 from stepwatch.readers.bytes.encoding import decode
 from stepwatch.suite import find_suite
 
@@ -19,14 +20,14 @@ def store_of(path: Path) -> str | None:
     store = document.data.get("store") if isinstance(document.data, dict) else None
     if store is None:
         return None
-    if not isinstance(store, str) or not store.strip() or "${{" in store:
+    if not isinstance(store, str) or not store.strip() or "${{" in store or "\0" in store:
         raise document.error(
             ("store",), "give one address with no placeholder, such as git+https://HOST/REPOSITORY."
         )
     if ":" in store:
         return store
     prefix = "git+" if store.startswith("git+") else ""
-    return f"{prefix}{file.parent.absolute() / Path(store.removeprefix(prefix)).expanduser()}"
+    return f"{prefix}{file.parent.absolute() / rundir.expanded(store.removeprefix(prefix))}"
 
 
 def _mentions_a_store(file: Path) -> bool:

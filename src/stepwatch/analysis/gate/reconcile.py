@@ -160,8 +160,9 @@ def _updates(
             each.by_settings for each in reversed(events) if any(h.key == old.key for h in each.hits)
         )
         why = why if old.state in _STATES.values() and not by_settings else "its runs show it again"
+        time = time or max(newest, old.closed or newest)
         old = replace(hit, state="open", closed=None)
-        yield _Update(time or newest, "reopened", old, why, True, by_settings)
+        yield _Update(time, "reopened", old, why, True, by_settings)
     elif not hit.closed:
         yield from _remeasured(old, replace(hit, state=old.state, closed=old.closed), newest)
     if state != "open" and state != old.state:

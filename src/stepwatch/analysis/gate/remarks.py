@@ -16,7 +16,7 @@ from stepwatch.analysis.verdicts.suspects import flop_formula, slower_gpus
 from stepwatch.model.history import host_names
 from stepwatch.model.policy import CHECKS
 from stepwatch.model.run import Note
-from stepwatch.text import shortened
+from stepwatch.text import count, shortened
 
 _TOLD_OFFSET = 0.02
 """How much slower or faster a host must be for that to be told."""
@@ -25,6 +25,8 @@ _LONGEST_NAMES = 60
 
 def remarks(subject: Subject, suite: JudgedSuite, decided: Decided, archive: Archive) -> Iterator[Note]:
     newest = subject.newest
+    if later := int((subject.line.set_aside > newest.time.timestamp()).sum()):
+        yield Note("set-aside", f"as of {newest.time:%Y-%m-%d}, with {count(later, 'later run')} set aside")
     yield from _of_flop_formula(subject)
     if "gpu" in newest.facts and newest.outcome == "ok":
         earlier = good_before(subject, newest.time.timestamp() - 1)

@@ -171,7 +171,7 @@ def _read_unlisted(case: Case, name: str, build: Build, needs: Made) -> list[Pat
         return []
     folders = [case.folder] if "suite.dir" in names_in(template) else []
     if not _starts_in(build, needs):
-        workdir = case.folder / Path(build.workdir or ".").expanduser()
+        workdir = case.folder / rundir.expanded(build.workdir or ".")
         folders.append(case.folder if build.container else workdir)
     return folders
 

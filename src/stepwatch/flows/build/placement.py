@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from stepwatch import rundir
 from stepwatch.model.job import LOCAL_DEVICES, Job, Mount
 from stepwatch.model.target import Container
 
@@ -87,4 +88,4 @@ def _mount(text: str, folder: Path) -> Mount:
 
 
 def _absolute(path: str, folder: Path) -> str:
-    return os.path.normpath(folder / os.path.expanduser(path))  # noqa: PTH111 - this one never raises
+    return os.path.normpath(folder / rundir.expanded(path))

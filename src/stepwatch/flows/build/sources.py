@@ -44,7 +44,7 @@ def state_of(folder: Path) -> str | None:
 def check_out(name: str, source: Source, folder: Path) -> Checkout:
     """The source as its ref stands now. Relative paths start from `folder`. Raises ServiceError or OSError."""
     remote = ":" in source.git.partition("/")[0]
-    url = source.git if remote else str((folder / Path(source.git).expanduser()).resolve())
+    url = source.git if remote else str((folder / rundir.expanded(source.git)).resolve())
     patches = [folder / patch for patch in source.patches]
     patched = digest(*patches) if patches else None
     mirror = rundir.home() / "sources" / f"{name}-{rundir.content_id(url)}.git"

@@ -63,7 +63,7 @@ class Workspace:
         if is_git(url):
             return rundir.content_id(parse_address(url).name)
         if url and "://" not in url:
-            url = str(Path(url).expanduser().resolve())
+            url = str(rundir.expanded(url).resolve())
         where = re.findall(r"[?&]((?:host|port|dbname|service|unix_socket)=[^&]*)", url)
         return rundir.content_id(re.sub(r"(?<=//).*@|\?.*", "", url), sorted(where))
 

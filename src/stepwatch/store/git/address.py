@@ -3,9 +3,9 @@
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import unquote
 
+from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.model.masked import run_masker
 
@@ -52,8 +52,8 @@ def parse_address(text: str) -> BranchAddress:
         return _over_http(url, branch)
     if (url and url["password"] is None) or remote.startswith("file://") or _AS_FOR_SCP.fullmatch(remote):
         return BranchAddress(remote, branch)
-    if remote and ":" not in remote:
-        return BranchAddress(str(Path(remote).expanduser().absolute()), branch)
+    if remote and remote.isprintable() and ":" not in remote:
+        return BranchAddress(str(rundir.expanded(remote).absolute()), branch)
     raise UserError(
         "The store's address is not git+https://HOST/REPOSITORY, git+ssh://USER@HOST/REPOSITORY or git+file:///PATH. "
         "A branch follows as #NAME, and a token goes in $STEPWATCH_GIT_TOKEN."
