@@ -170,6 +170,13 @@ def test_a_table_of_steps(head, row):
     )
 
 
+@pytest.mark.parametrize("unit", [86400, 1], ids=["a spreadsheet's days", "seconds since boot"])
+def test_a_table_whose_timestamps_are_five_digits(unit):
+    rows = (f"{n},{46095.5 + 2 * n / unit:.10f},2.5" for n in range(1, 31))
+    [run] = analyze([write("steps.csv", ["step,timestamp,loss", *rows])])
+    assert run.summary.step_time.median == pytest.approx(2)
+
+
 def test_a_table_with_no_step_column_says_so():
     with pytest.raises(UserError, match="no header row with a column such as `step`"):
         analyze([write("history.csv", ["epoch,loss", "1,2.5"])])

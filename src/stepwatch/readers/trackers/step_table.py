@@ -15,6 +15,10 @@ COLUMNS = {
 _DATES = ("timestamp", "date", "datetime", "date_time", "time", "wall_time")
 _NOT_FINITE = ("nan", "inf", "-inf")
 _MOST_COLUMNS = 150
+_SPREADSHEET_DAYS = 40_000, 60_000
+"""The years 2009 to 2064, as a spreadsheet counts days."""
+_LONGEST_ROW = 0.01
+"""In days. As seconds it would be too short for a step."""
 
 
 def has_steps(text: str) -> bool:
@@ -29,11 +33,12 @@ def as_lines(file: str, text: str, settings: Mapping[str, str]) -> str:
     table = parse_table(file, text, COLUMNS)
     names = list(dict.fromkeys(filter(None, map(heading, table.header.row.cells))))[:_MOST_COLUMNS]
     worded = [name for name in names if table.holds_words(name)]
-    dated = next((name for name in worded if name in _DATES), None)
+    dates = (name for name in names if name in _DATES)
+    dated = next((name for name in dates if name in worded or _counts_days(table, name)), None)
     durations = [
         name for name in worded if name != dated and any(word in name for word in ("time", "elapsed"))
     ]
-    numeric = [name for name in names if name not in worded]
+    numeric = [name for name in names if name not in worded and name != dated]
     suspects = {f"setting.{key}": value for key, value in settings.items()}
     lines = [f"stepwatch: {json.dumps({'suspects': suspects})}"]
     for row in table.rows:
@@ -44,6 +49,15 @@ def as_lines(file: str, text: str, settings: Mapping[str, str]) -> str:
             " ".join(" | ".join([f"{stamp:%Y-%m-%d %H:%M:%S.%f}", *cells] if stamp else cells).split())
         )
     return "\n".join([*lines, ""])
+
+
+def _counts_days(table: Table, name: str) -> bool:
+    """Whether a column of numbers holds a spreadsheet's dates, and not seconds."""
+    values = [value for row in table.rows if (value := table.number(row, name)) is not None]
+    first, last = _SPREADSHEET_DAYS
+    if not values or not first < min(values) <= max(values) < last:
+        return False
+    return max(values) - min(values) < _LONGEST_ROW * (len(values) - 1)
 
 
 def _cells(table: Table, row: Row, names: list[str]) -> Iterator[str]:
