@@ -55,6 +55,10 @@ def test_each_incident_has_the_figures_of_incidents(visit, site, ask):
         assert incident["began"][:10] in page.locator(".stat", has_text="time to detect").inner_text()
         story = page.locator(".story").text_content()
         assert all(event["reason"] in story for event in incident["events"])
+        if (incident["kind"], incident["state"]) == ("regression", "open"):
+            key = card(page, "Step time of").get_by_role("link").get_attribute("href").split("/")[-1]
+            marked = page.evaluate("async (key) => (await loadSeries(key)).changes.at(-1).change", key)
+            assert marked == incident["change"]
         if incident["kind"] == "machine":
             go(page, "#/machines")
             assert figures_in(page.inner_text(".host h2 .badge"))[0] == incident["change"]

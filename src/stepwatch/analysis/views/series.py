@@ -1,7 +1,7 @@
 """One series with all that the gate found along it, as a report may ask for it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -92,7 +92,14 @@ class Series:
         return {curve.check.metric.name: band for curve in curves if (band := band_of(curve))}
 
     def changes(self) -> list[Boundary]:
-        return [change for curve in self.curves if curve.check.is_main for change in changes_of(curve)]
+        """One that is all of a regression has the size that its incident gives."""
+        sizes = {
+            (hit.finding.figure, hit.first_bad): hit.finding.change
+            for _, hit in self.hits
+            if not hit.worsened
+        }
+        found = (change for curve in self.curves if curve.check.is_main for change in changes_of(curve))
+        return [replace(each, change=sizes.get((each.metric, each.run)) or each.change) for each in found]
 
     def margins(self) -> list[Margin]:
         """Speed first. A check that needs several runs to fail has none."""
