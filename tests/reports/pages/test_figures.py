@@ -103,8 +103,9 @@ def test_the_table_has_the_cells_and_the_overall_row_of_its_command(visit, site,
             ratios = figures_in(" ".join(re.findall(r"\d\.\d{3}×", text)))
             assert ratios == list(filter(None, [cell["ratio"]]))
     for text, told in zip(overall, table["overall"].values(), strict=True):
-        assert figures_in(text)[:1] == [told["ratio"]] or told["rows"] == 0
-        assert told["ratio"] == 1 or f"{told['won']} won, {told['lost']} lost" in text
+        assert figures_in(text)[:1] == ([told["ratio"]] if told["rows"] else [])
+        score = f"{told['won']} won, {told['lost']} lost" if told["rows"] else "no case in common"
+        assert told["ratio"] == 1 or score in text
 
 
 def test_sweeps_have_the_figures_of_the_table(visit, site, ask):

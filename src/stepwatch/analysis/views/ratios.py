@@ -48,17 +48,17 @@ class Pairing:
         """`differing` are the keys in which the two are meant to differ."""
         self._layout, column_key = layout, layout.column_key
         asked = [key for key in (*layout.asked_keys, column_key) if key not in differing]
-        candidates: dict[tuple[str, ...], list[Cell]] = {}
-        for other in current(others, asked):
-            candidates.setdefault(values_of(other, asked), []).append(other)
+        candidates = current(others, asked)
+        by_keys: dict[tuple[str, ...], dict[tuple[str, ...], list[Cell]]] = {}
         self.counterparts: dict[Cell, Counterpart] = {}
         for row in layout.rows:
-            same = [key for key in (*row.keys, column_key) if key not in differing]
+            same = tuple(key for key in (*row.keys, column_key) if key not in differing)
+            if same not in by_keys:
+                by_keys[same] = _by_values(candidates, same)
             for cell in row.cells.values():
-                own, found = values_of(cell, same), candidates.get(values_of(cell, asked), ())
-                alike = [other for other in found if values_of(other, same) == own]
+                alike = by_keys[same].get(values_of(cell, same), [])
                 self.counterparts[cell] = _counterpart(cell, alike, differing)
-        measured = [other for own_kind in candidates.values() for other in own_kind if other.runs]
+        measured = [other for other in candidates if other.runs]
         self._unmatched = {}
         for column in layout.columns:
             matched = {self.counterparts[cell].cell for cell in layout.cells_of(column)}
@@ -97,6 +97,13 @@ def ratio_of(cell: Cell, counterpart: Counterpart, metric: Metric) -> Ratio:
     if (figure := cell.figures[metric.name].over(other.figures[metric.name])) is None:
         return Ratio(None, "no ratio, since a figure is zero or below")
     return Ratio(figure, counterpart.remark)
+
+
+def _by_values(cells: Iterable[Cell], keys: Sequence[str]) -> dict[tuple[str, ...], list[Cell]]:
+    groups: dict[tuple[str, ...], list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(values_of(cell, keys), []).append(cell)
+    return groups
 
 
 def _is_itself(cell: Cell, counterpart: Counterpart) -> bool:
