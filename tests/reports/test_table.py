@@ -256,3 +256,14 @@ def test_a_release_whose_regression_was_fixed_since_tells_it_as_past(cells):
         store(nights(levels, 0, first=first, suspects={"jax": version}))
     [note] = cells("--columns", "jax", field="notes")["llama", "2"]
     assert note.startswith("it was 28.0% slower from 2026-01-13 to 2026-01-17: incident")
+
+
+@pytest.mark.parametrize(("moved", "told"), [({"hosts": "new"}, True), ({}, False)])
+def test_a_ratio_tells_an_accepted_slowdown_that_was_not_the_release(cells, cli, moved, told):
+    store(nights([1.0] * 12, 0, suspects={"jax": "1", "hosts": "old"}))
+    store(nights([1.0 if moved else 1.2] * 4, 0, first=12, suspects={"jax": "2", "hosts": "old"}))
+    store(nights([1.2] * 4, 0, first=16, suspects={"jax": "2", "hosts": "old"} | moved))
+    cli("check", "--accept", "meant")
+    notes = cells("--columns", "jax", "--against", "jax=1", field="notes")["llama", "2"]
+    expected = ["its ratio includes the accepted incident ID, when hosts changed"] if told else []
+    assert [re.sub(r"\b[0-9a-f]{7}\b", "ID", note) for note in notes] == expected

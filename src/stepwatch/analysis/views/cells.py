@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stepwatch.analysis.gate.outcomes import is_among
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.analysis.gate.suites import JudgedSuite
+from stepwatch.analysis.gate.suites import CaseHit, JudgedSuite
 from stepwatch.analysis.views.levels import Figure, JointLevels
 from stepwatch.model.history import History, host_names
 from stepwatch.model.incident import Incident
@@ -102,6 +102,11 @@ class CellSource:
             # A run that died before it told its version is no column of its own.
             if all(own.values()) or (alike & self._good).any() or (alike == chosen).all():
                 yield self._cell(alike, self.keys | own, until)
+
+    def accepted_between(self, first: float, last: float) -> list[CaseHit]:
+        """The regressions that began after one time and by another, and were accepted."""
+        accepted = (each for each in self._hits if each.hit.state == "accepted")
+        return [each for each in accepted if first < each.hit.began.timestamp() <= last]
 
     def level_among(self, ids: Collection[str]) -> set[str]:
         """Those of some good runs that a cell's speed would rest on."""

@@ -1,13 +1,14 @@
 """A table's cells held against other cells: one by one, and column by column."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from stepwatch.analysis.views.cells import Cell
 from stepwatch.analysis.views.levels import Figure
 from stepwatch.analysis.views.table import TELLING_APART, Layout, current, values_of
 from stepwatch.model.metrics import Metric
+from stepwatch.text import some
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,19 @@ def _counterpart(cell: Cell, alike: Sequence[Cell], differing: Collection[str]) 
         for key in dict.fromkeys(traits)
         if key not in differing and other.keys.get(key) and other.keys[key] != cell.keys[key]
     ]
-    return Counterpart(other, f"its ratio is to runs with {', '.join(unlike)}" if unlike else "")
+    remarks = [f"its ratio is to runs with {', '.join(unlike)}"] if unlike else []
+    return Counterpart(other, "; ".join([*remarks, *_other_causes(cell, other, differing)]))
+
+
+def _other_causes(cell: Cell, other: Cell, differing: Collection[str]) -> Iterator[str]:
+    """An accepted slowdown between two cells of one line would be blamed on what they are meant to differ in."""
+    if cell.source.line != other.source.line:
+        return
+    for each in cell.source.accepted_between(*sorted((cell.time, other.time))):
+        keys = [suspect.key for suspect in each.hit.suspects]
+        if not any(key in differing for key in keys):
+            changed = f", when {some(keys)} changed" if keys else ""
+            yield f"its ratio includes the accepted incident {each.incident.id}{changed}"
 
 
 def _overall(ratios: Sequence[Figure], missing: int, metric: Metric) -> Overall:
