@@ -617,6 +617,12 @@ def test_an_edited_run_directory_is_refused(old, new):
         run_directory("\n".join(run_files()).replace(old, new).encode())
 
 
+def test_a_number_too_large_in_a_branch_is_a_damaged_run():
+    edited = branch_files()[0].replace('weight\\":[', f'weight\\":[{"9" * 29}')
+    with pytest.raises(StepwatchError, match=r"is damaged \(OverflowError"):
+        branch_file(edited.encode())
+
+
 def test_half_a_character_in_json_is_replaced():
     text = dumps()[0].replace('"t"', '"t\\ud800"').replace('"ab', '"\\ud800')
     assert b"t?" in results(text.encode())[0]

@@ -1,7 +1,6 @@
 """The store: every run with its steps."""
 
 import json
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from stepwatch import rundir
 from stepwatch.errors import UserError
 from stepwatch.model.masked import run_masker
 from stepwatch.model.run import Run, RunInfo
@@ -230,7 +230,7 @@ class Store:
     def _decoding(self, run_id: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError, zlib.error, KeyError, TypeError, ValueError) as error:
+        except rundir.DAMAGE as error:
             raise DamagedStore(
                 f"{self.name}: run {run_id} is damaged ({type(error).__name__}: {error}). "
                 f"{self.repair_advice}"
