@@ -623,6 +623,11 @@ def test_a_number_too_large_in_a_branch_is_a_damaged_run():
         branch_file(edited.encode())
 
 
+def test_a_step_so_short_that_its_rates_are_infinite_is_refused(cli):
+    write("steps.csv", ["id,date,name,step,seconds,tokens", "a,2026-01-01,a,3,1e-320,8"])
+    assert "too small to be a measurement" in cli("import", "steps.csv", status=2).stderr
+
+
 def test_half_a_character_in_json_is_replaced():
     text = dumps()[0].replace('"t"', '"t\\ud800"').replace('"ab', '"\\ud800')
     assert b"t?" in results(text.encode())[0]

@@ -242,6 +242,8 @@ def _steps(table: Table, rows: Sequence[Row], logged: dict[str, str]) -> Steps:
     seconds = floats("seconds")
     if (seconds < 0).any() or (seconds > LARGEST).any():
         raise UserError(f"{table.place(rows[0])}: this run has a negative or infinite step time.")
+    if ((seconds > 0) & (seconds < 1 / LARGEST)).any():
+        raise UserError(f"{table.place(rows[0])}: this run has a step time too small to be a measurement.")
     columns = {name: floats(column) for name, column in logged.items()}
     for name in (name for name in _WORK if name in columns and (abs(columns[name]) > LARGEST).any()):
         raise UserError(f"{table.place(rows[0])}: this run has {name} too large to be a measurement.")
