@@ -34,6 +34,11 @@ def test_every_float_survives(values):
     np.testing.assert_array_equal(back.column("loss"), steps.seconds)
 
 
+def test_a_column_whose_name_has_half_a_character_survives():
+    steps = Steps.of([0], [1.0], **{"loss\udc80": [2.0]})
+    assert steps_from_bytes(steps_to_bytes(steps)).column("loss\udc80").tolist() == [2.0]
+
+
 def test_a_directory_without_its_last_file_is_not_finished():
     done, cut = rundir.write(make_run(night=0)), rundir.write(make_run(night=1))
     (cut / rundir.RUN_FILE).unlink()

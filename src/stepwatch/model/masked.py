@@ -27,14 +27,19 @@ def each_text(data: Any, change: Callable[[str, str], str], name: str = "") -> A
         return change(data, name)
     if isinstance(data, dict):
         return {key: each_text(item, change, str(key)) for key, item in data.items()}
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
         return type(data)(each_text(item, change, name) for item in data)
     return data
 
 
+@lru_cache(_REMEMBERED)
+def _is_never_a_suspect(key: str) -> bool:
+    return bool(_NEVER_A_SUSPECT.search(key))
+
+
 def _is_left_out(key: str, value: str) -> bool:
     """A suspect that is nothing but a credential explains no change."""
-    return bool(_NEVER_A_SUSPECT.search(key)) or is_credential(key, value)
+    return _is_never_a_suspect(key) or is_credential(key, value)
 
 
 class RunMasker:

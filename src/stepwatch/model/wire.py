@@ -203,6 +203,15 @@ def _checked(data: object, schema: type[T]) -> T:
     return msgspec.convert(data, schema)
 
 
+def _decoded(text: bytes, schema: type[T]) -> T:
+    import msgspec
+
+    try:
+        return msgspec.json.decode(text, type=schema)
+    except ValueError:  # damaged, or with half a character in a name, which only `json` reads
+        return _checked(json.loads(text), schema)
+
+
 def _plain(value: Any) -> Any:
     """Dataclasses and tuples as the dictionaries and lists of JSON."""
     if isinstance(value, tuple):
@@ -238,7 +247,7 @@ def steps_from_bytes(packed: bytes) -> Steps:
         with gzip.open(io.BytesIO(packed)) as file:
             if file.seek(most) == most:
                 raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
-    data = _checked(json.loads(gzip.decompress(packed)), _StepsDocument)
+    data = _decoded(gzip.decompress(packed), _StepsDocument)
     steps = Steps(
         np.array(data.number, np.int64),
         np.array(data.seconds, np.float64),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-import msgspec
+import pydantic_core
 import sqlalchemy as sa
 
 from stepwatch.model.facts import changes_between
@@ -38,10 +38,11 @@ def _unmasked(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Mappi
         documents = dict(store.query(sa.select(schema.documents).where(schema.documents.c.run.in_(batch))))
         for run_id in filter(documents.__contains__, batch):
             try:
-                fields = msgspec.json.decode(document_text(documents[run_id]))
+                # This decoder reuses the strings that it has made, so equal settings are quick to compare.
+                fields = pydantic_core.from_json(document_text(documents[run_id]))
                 suspects, run = fields["suspects"], run_from_json(fields | {"suspects": {}})
             except (KeyError, TypeError, ValueError):
-                # This names what is damaged, or reads the odd text that msgspec does not.
+                # This names what is damaged, or reads the odd text that the decoder does not.
                 [whole] = store.infos([run_id])
                 suspects, run = whole.suspects, replace(whole, suspects={})
             yield run, suspects
