@@ -63,7 +63,7 @@ def test_a_killed_tuning_goes_the_same_way_within_the_same_budget(cli):
 def test_a_killed_rerun_counts_only_once_it_has_been_compared_with_the_suspect(cli):
     figures_suite()
     history(cli)
-    cli("run", "--set", "seconds=1.5")
+    cli("run", "--set", "seconds=1.5", "--record")
     assert cli.json("check", "--confirm", "--dry-run")["estimate"]["runs"] == [1, 3]
     assert "--budget is spent" in cli("check", "--confirm", "--budget", "0.000001", status=1).stderr
     with killed_in_run(1, "check", "--confirm"):

@@ -29,14 +29,18 @@ def settled_starts(levels: Levels, least: float) -> list[int]:
     @cache
     def evidence(begin: int, edge: int, end: int) -> float:
         """In standard errors, and below zero for a change that is too brief or too small."""
-        step = abs(level_of(costs[edge:end], sd) - level_of(costs[begin:edge], sd))
+        before, after = level_of(costs[begin:edge], sd), level_of(costs[edge:end], sd)
+        step = abs(after - before)
         is_newest = end == len(costs) and end - edge < 2 * SHORTEST and edge == noticed[-2]
         if edge - begin < SHORTEST or (end - edge < SHORTEST and not is_newest):
             return -2 - 1 / (1 + step)
         if step <= max(_SLACK * least, LEAST_SDS * sd):
             return -1 / (1 + step)
         worths = (1 + (length - 1) * fresh for length in (edge - begin, end - edge))
-        return math.inf if is_newest else step / sd / math.sqrt(sum(1 / worth for worth in worths))
+        # Where these rows scatter more than the series does at its end, their own spread counts.
+        residuals = np.concatenate([costs[begin:edge] - before, costs[edge:end] - after])
+        spread = max(sd, math.sqrt(np.minimum(residuals**2, step**2).mean()))
+        return math.inf if is_newest else step / spread / math.sqrt(sum(1 / worth for worth in worths))
 
     def pruned(edges: list[int]) -> list[int]:
         """Without the weakest change, again and again, until all have the evidence."""
