@@ -113,7 +113,7 @@ def test_a_build_of_the_suites_own_files_is_never_stale(cli):
     Path("code").mkdir()
     write_suite(benchmark, builds={"b": build}, path="code/suite.yaml")
     Path("code/version").write_text("outside git\n")
-    assert built() == ("outside git", 1)
+    assert [built(), built()] == [("outside git", 1), ("outside git", 1)]
     Path("code/version").write_text("still outside\n")
     assert built() == ("still outside", 2)
     commit("code", "one")

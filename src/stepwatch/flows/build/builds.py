@@ -128,8 +128,9 @@ class Builder:
             self.secrets.update(build.secrets, [login.secret] if login else [])
             return step.value
         inputs = digest(*(case.folder / path for path in build.inputs))
-        around = [state_of(folder) for folder in _read_unlisted(case, name, build, needs)]
-        fresh = None if build.cache and all(around) else rundir.new_id()
+        built = step.folder.with_name(f"{step.folder.name}.built")
+        around = [state_of(folder, built) for folder in _read_unlisted(case, name, build, needs)]
+        fresh = None if build.cache else rundir.new_id()
         key = rundir.content_id(key, inputs, build_step.image_id(step, self._display), fresh, *around)
         step = self._filled(case, name, replace(step, folder=step.folder.with_name(f"{name}-{key}")), needs)
         with rundir.locked(step.folder):
@@ -139,6 +140,8 @@ class Builder:
                 build_step.carry_out(step, self._display)
                 shutil.rmtree(step.folder / WORK, ignore_errors=True)
                 (step.folder / _DONE).touch()
+                if built.exists():
+                    built.touch()
         return step.value
 
     def _filled(self, case: Case, name: str, step: build_step.Step, needs: Made) -> build_step.Step:

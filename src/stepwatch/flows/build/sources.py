@@ -35,10 +35,18 @@ def digest(*paths: Path) -> str:
     return found.hexdigest()[:16]
 
 
-def state_of(folder: Path) -> str | None:
-    """A digest of the commit and the edits of a folder's repository. None where it is in none."""
-    commit = commit_of(folder, "HEAD")
-    return commit and rundir.content_id(commit, ask(folder, "diff", "--no-ext-diff", "--binary", "HEAD"))
+def state_of(folder: Path, built: Path) -> str:
+    """A digest of the commit and the edits of a folder's repository.
+
+    Outside git it is an id, kept in the file `built`, that is renewed when anything in the folder is newer than that.
+    """
+    if commit := commit_of(folder, "HEAD"):
+        return rundir.content_id(commit, ask(folder, "diff", "--no-ext-diff", "--binary", "HEAD"))
+    own = (each for each in folder.rglob("*") if not each.is_relative_to(rundir.home()))
+    if not built.exists() or any(each.lstat().st_ctime_ns > built.stat().st_mtime_ns for each in own):
+        built.parent.mkdir(parents=True, exist_ok=True)
+        built.write_text(rundir.new_id())
+    return built.read_text()
 
 
 def check_out(name: str, source: Source, folder: Path) -> Checkout:
