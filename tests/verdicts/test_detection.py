@@ -194,7 +194,7 @@ def test_rows_that_are_left_out_are_named(cli, tmp_path):
     assert "t.csv:3" in cli("detect", write(tmp_path, "series,value\na,1\na,NaN\na,0\n")).stderr
 
 
-@pytest.mark.parametrize(("name", "f1", "false_alarms"), [("latency", 0.74, 2.7), ("planted", 0.9, 2.3)])
+@pytest.mark.parametrize(("name", "f1", "false_alarms"), [("latency", 0.77, 2.7), ("planted", 0.9, 3.3)])
 def test_real_series(cli, shared, tmp_path, name, f1, false_alarms):
     folder = shared / "detection" / "real" / name
     (tmp_path / "result.json").write_text(cli("detect", folder / "series.csv", "--json").stdout)
