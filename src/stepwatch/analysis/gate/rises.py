@@ -118,7 +118,7 @@ def _undo_beneath(standing: list[Rise], fall: Shift, causes: Causes) -> None:
 def _measure(standing: Sequence[Rise], levels: Levels, shift: Shift, end: int, least: float) -> None:
     """Hold each rise against the level that a shift began."""
     costs = levels.costs[max(shift.begin, 0) : end]
-    level = level_of(costs, shift.sd) if len(costs) > 2 else shift.after
+    level = level_of(costs, shift.sd) if len(costs) > 1 else shift.after
     for rise in standing:
         above = level - rise.reference
         if shift.size < 0 and (back := _back(rise, costs, shift, least)) is not None:

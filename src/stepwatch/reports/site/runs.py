@@ -63,7 +63,7 @@ class Records:
         if 2 * len(self.suspects) < len(self._sent):
             return {"only": {key: gist(key, value, names) for key, value in self.suspects.items()}}
         changed: dict[str, str | None] = {}
-        for key in self._unsent | self._named:
+        for key in sorted(self._unsent | self._named):
             self._named.discard(key)
             if (value := self.suspects.get(key)) is None:
                 changed |= {key: None} if self._sent.pop(key, None) is not None else {}
