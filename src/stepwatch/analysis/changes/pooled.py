@@ -5,6 +5,7 @@ The cases that moved most are then added up, one by one, and the best of these s
 been chosen from so many.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -134,11 +135,11 @@ def _each_alone(splits: _Splits) -> Iterator[Move]:
 
 
 def _joining(splits: _Splits, window: Window, scatter: Scatter) -> Iterator[Move]:
-    """A case needs no more than its own agreement to have done what others did, and when they did."""
+    """A case needs no more than its own agreement to have done what others did, and when; more among hundreds."""
     for start in np.flatnonzero(window.company).tolist():
         share, sign = splits.size[start] / window.company[start], int(np.sign(window.company[start]))
         alike = np.flatnonzero((sign * splits.z[start] > 0) & (share > OWN_SHARE) & (share < 1 / OWN_SHARE))
-        if cases := [case for case in alike.tolist() if _agrees(start, case, window, scatter)]:
+        if cases := [case for case in alike.tolist() if _agrees(start, case, window, scatter, len(share))]:
             yield Move(start, sign, np.array(cases))
 
 
@@ -179,12 +180,12 @@ def _log_factorials(most: int) -> Floats:
     return np.cumsum(np.log(np.maximum(np.arange(most + 1), 1)))
 
 
-def _agrees(start: int, case: int, window: Window, scatter: Scatter) -> bool:
+def _agrees(start: int, case: int, window: Window, scatter: Scatter, among: int = 1) -> bool:
     """Whether a case's nights since a start show one new level, and not a few strays among usual nights."""
     earlier, since = (part[np.isfinite(part)] for part in np.split(window.residuals[:, case], [start]))
     sd = scatter.sd[case]
     before = level_of(earlier, sd) if len(earlier) else window.older[case]
-    return _evidence(since, before, level_of(since, sd), sd) > AGREEMENT
+    return _evidence(since, before, level_of(since, sd), sd) > max(AGREEMENT, math.log(among))
 
 
 def _evidence(values: Floats, level: float, rival: float, sd: float) -> float:
