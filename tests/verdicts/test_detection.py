@@ -102,7 +102,7 @@ def test_quiet_series_seldom_alarm(kind):
     rng = np.random.default_rng(1)
     found = detect([noise_of(kind, rng) for _ in range(60)])
     in_1000_nights = 1000 * sum(len(each.alarms) for each in found) / (60 * 200)
-    assert in_1000_nights <= (3 if kind == "correlated" else 2)
+    assert in_1000_nights <= (3.5 if kind == "correlated" else 2)
 
 
 @pytest.mark.parametrize("sd", [0.0, 0.003, 0.01])

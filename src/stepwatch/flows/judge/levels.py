@@ -58,15 +58,16 @@ def _sources(
 
 
 def _level_of(side: list[RunInfo], sources: dict[str, list[CellSource]]) -> list[RunInfo]:
-    """With the runs that failed since it began. A side that ends outside any line, as with a trial, stays whole.
+    """With its profiles, and the runs that failed since. A side that ends outside any line, as with a trial, stays whole.
 
     Another tool's figures have a level of their own, since the comparison chooses between those and ours.
     """
-    good = [run for run in side if run.outcome == "ok"]
+    good = [run for run in side if run.outcome == "ok" and run.trial != "profile"]
     for source in sources.get(series_key(good[-1]), ()) if good else ():
         if good[-1].id in source.runs["id"]:
             by_rule = ({run.id for run in good if measurer(run) == rule} for rule in set(map(measurer, good)))
             kept = {run for ids in by_rule for run in source.level_among(ids)}
             began = min(run.time for run in good if run.id in kept)
+            kept |= {run.id for run in side if run.trial == "profile"}
             return [run for run in side if run.id in kept or (run.outcome != "ok" and run.time >= began)]
     return side
