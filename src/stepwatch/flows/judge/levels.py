@@ -58,7 +58,7 @@ def _sources(
 
 
 def _level_of(side: list[RunInfo], sources: dict[str, list[CellSource]]) -> list[RunInfo]:
-    """With its profiles, and the runs that failed since. A side that ends outside any line, as with a trial, stays whole.
+    """With its profiles, and the runs that failed since. A side that ends in a trial stays whole.
 
     Another tool's figures have a level of their own, since the comparison chooses between those and ours.
     """
