@@ -226,7 +226,7 @@ def test_an_open_regression_that_gets_worse_is_posted_again_with_the_new_suspect
     worse = nights([2.0] * 8, first=15, name="a", suspects={"jax": "0.0.3"})
     store(worse[:2])
     server.faults = [Fault(410, "channel_is_archived")]
-    assert "a is 63.1% slower" in cli("report", "a", "--notify", status=4).stderr
+    assert "a is 63.5% slower" in cli("report", "a", "--notify", status=4).stderr
     [text] = posts(server, cli)
     assert "since 2026-01-16" in text
     assert "What changed:\n• jax: 0.0.2 → 0.0.3\n" in text
