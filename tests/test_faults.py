@@ -58,6 +58,7 @@ def test_kills_at_seeded_points():
     assert done.stdout.endswith(" 0 not survived\n"), done.stdout + done.stderr
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_full_disk_and_a_read_only_one():
     Path("a.log").write_text(subprocess.getoutput(steps()))
     write_suite({"command": steps()})
@@ -72,6 +73,7 @@ def test_a_full_disk_and_a_read_only_one():
     assert done.stdout.count('"outcome": "ok"') == 2
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_two_drivers_share_a_home():
     write_suite({"command": f"sleep 1; {steps()}", "matrix": {"n": [1, 2]}})
     runs = [run for driver in [start(), start()] for run in finished(driver, 0)]
@@ -115,6 +117,7 @@ def test_the_next_run_or_check_delivers_what_an_outage_kept_from_that_store(cli)
     assert list(stray.parent.iterdir()) == [stray]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_trainer_that_fills_the_disk_is_ended_and_its_steps_are_kept():
     write_suite({"command": f"{steps()}; yes"})
     statuses, done = on_a_small_disk("""
@@ -133,6 +136,7 @@ def test_checkpoints_that_fill_the_disk_cost_only_their_own_run():
     assert (statuses, outcomes(printed_runs(done))) == ([3], [("failed", 5), ("ok", 5)]), done.stderr
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_trainer_that_floods_its_output_closes_it_or_leaves_children(cli):
     flood = f"head -c 50000000 /dev/zero | tr '\\0' x; echo; {steps()}"
     write_suite(

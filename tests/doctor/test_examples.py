@@ -30,6 +30,7 @@ def test_the_nightly_example_builds_a_wheel_for_each_version_and_architecture(cl
         assert shown.count("bazelisk-linux-amd64") == 2
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_the_nightly_example_hands_bazel_its_jax_and_wheels(cli, tool, monkeypatch):
     """Its real commands, on a made-up workload and wheels, and with no container."""
     Path("llama", LOCK).parent.mkdir(parents=True)

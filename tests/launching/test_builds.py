@@ -51,6 +51,7 @@ def test_a_source_is_checked_out_at_its_ref_and_its_commit_is_a_suspect(cli, mon
     assert Path("repo/version").read_text() == "not committed\n"
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_build_runs_once_for_each_value_that_it_uses_and_again_when_an_input_changes(cli):
     commit("repo", "one")
     Path("flags").write_text("a")

@@ -10,6 +10,7 @@ pytest.importorskip("jax")
 TINY = {"steps": 25, "width": 32, "vocabulary": 32, "sequence_length": 16, "learning_rate": 0.02}
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_it_learns_and_remat_changes_neither_the_losses_nor_the_workload(cli):
     benchmark = {"trainer": "builtin", "matrix": {"remat": ["false", "true"]}}
     write_suite({**benchmark, "settings": {**TINY, "remat": "${{ matrix.remat }}"}})

@@ -81,6 +81,7 @@ def test_no_failure_is_hidden_and_none_stops_the_rest(cli):
     assert "nowhere: No such file" in log_of(runs[3])
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_limits_end_the_whole_tree_and_keep_the_steps(cli):
     chatty = f"{steps()}; while sleep 0.1; do echo still here; done"
     steady = "; sleep 0.5; ".join(steps(1, first=i) for i in range(9))
@@ -193,6 +194,7 @@ def test_when_the_store_fails_the_runs_finish_and_stay_on_disk(cli):
     assert len(list(rundir.finished(rundir.home()))) == 2
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_progress_is_plain_in_ci_and_redrawn_on_a_terminal(cli, monkeypatch):
     announce = """echo 'stepwatch: {"facts": {"steps": 10}}'"""
     write_suite({"command": f"{announce}; {steps()}; sleep 1; {steps(first=5)}"})

@@ -94,6 +94,7 @@ with jax.profiler.trace(f"profile/process{rank}"):
 """
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_of_two_real_jax_processes_the_one_with_the_slow_loader_is_named(cli):
     pytest.importorskip("jax", minversion="0.7")
     Path("train.py").write_text(TWO_PROCESSES)

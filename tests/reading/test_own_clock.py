@@ -67,11 +67,13 @@ def test_output_in_bursts_is_not_timed(cli):
     assert (run["outcome"], run["step_time"], codes(run)) == ("ok", None, ["buffered-output", "no-timing"])
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_loop_that_nobody_described_has_not_hung(cli):
     run = launched(cli, LOOP.format("print(f'step {step} loss 2.8'); time.sleep(0.4)"), hang_timeout=4)
     assert run["outcome"] == "ok"
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_the_event_file_of_this_job_and_not_of_the_one_before(cli):
     first, second = (launched(cli, EVENTS.format(sleep)) for sleep in (0.05, 0.15))
     assert (second["steps"]["count"], "steps-from-file" in codes(second)) == (12, True)

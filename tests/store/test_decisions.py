@@ -154,6 +154,7 @@ def test_they_are_kept_by_a_rebuilt_store_a_copy_and_an_artifact(cli, monkeypatc
     assert shown(cli, "state") == ["open", "open"]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_people_who_decide_at_once_lose_nothing(url):
     two_incidents(url)
     first, second = (each.id for each in stepwatch.incidents(store=url))

@@ -144,6 +144,7 @@ def test_it_is_upgraded_with_no_id_changed_and_nothing_posted_again(
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.usefixtures("long_tests")
 def test_a_kill_at_any_stage_of_the_upgrade_loses_nothing(cli, version, sql_url, any_server, posted):
     load(version, sql_url, any_server)
     before = kept_tables(sql_url)

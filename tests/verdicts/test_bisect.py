@@ -68,6 +68,7 @@ def test_a_slow_commit_among_16_is_found_across_an_interruption(cli):
     assert not list(rundir.home().glob("experiments/*"))
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_stored_regression_gives_the_ends_and_a_broken_build_leaves_a_range(cli):
     commits = repository("lib", [1, "broken", 1.3])
     build = {"command": "grep -v broken ${{ sources.lib }}/speed > ${{ build.output }}/speed"}
@@ -83,6 +84,7 @@ def test_a_stored_regression_gives_the_ends_and_a_broken_build_leaves_a_range(cl
     assert "change 1: it does not build" in shown
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_the_incident_names_the_culprit_everywhere_and_it_is_posted_once(cli, monkeypatch):
     posted = []
     monkeypatch.setenv("STEPWATCH_WEBHOOK", "https://chat.invalid/hook")
@@ -119,6 +121,7 @@ def test_of_several_suspects_a_commit_is_searched_further(cli):
     assert cli.json("bisect", "repo")["bisection"]["causes"][0]["after"] == commits[2]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_flags_that_do_harm_only_together_are_both_named(cli):
     suite("""$(case "$XLA_FLAGS" in *--old*) echo 1;; *--b=2*) echo 1.2;; *) echo 1;; esac)""",
           benchmark={"env": {"XLA_FLAGS": "--old --b=1"}})  # fmt: skip

@@ -41,6 +41,7 @@ def incidents_of_reward(cli, values):
     return cli.json("incidents", "--all")["incidents"]
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_a_noisy_metric_is_not_held_to_the_noise_of_step_times(cli, monkeypatch):
     false_incidents = []
     for seed, level in enumerate([0, 0.1, 0.4] * 8):
@@ -123,6 +124,7 @@ main()
 """
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_one_entry_in_the_table_reaches_every_output():
     def stepwatch(*args):
         done = subprocess.run(

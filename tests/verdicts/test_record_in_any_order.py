@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
@@ -159,6 +160,7 @@ class Team(RuleBasedStateMachine):
         self.events, self.ids = events, {incident.id for incident in checked.incidents}
 
 
+@pytest.mark.usefixtures("long_tests")
 def test_the_record_holds(monkeypatch):
     sent = Counter()
     monkeypatch.setattr(Team, "sent", sent, raising=False)
