@@ -2,11 +2,12 @@
 
 import json
 import threading
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode, urlsplit
+
+from tests.serving import serving
 
 BOT = {"login": "github-actions[bot]", "type": "Bot"}
 ISSUES = "/repos/ml/training/issues"
@@ -165,13 +166,5 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def running():
-    with Server() as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
+    return serving(Server())

@@ -3,9 +3,9 @@
 import base64
 import os
 import subprocess
-import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.serving import serving
 
 WRITER, READER = "ghs_secret", "may-only-read"
 """The tokens."""
@@ -89,13 +89,5 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def running(folder):
-    with GitServer(folder) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
+    return serving(GitServer(folder))
