@@ -20,18 +20,13 @@ def at_levels(
 ) -> Iterator[tuple[Pair, list[Note]]]:
     """Files, runs that are named by their ids, and the repeats of one night stay as they are."""
     cuts = [not (names_a_path(text) or workspace.selection(text).id_prefixes) for text in texts]
-    long = [
-        side
+    sides = [
+        [(side, cut and nights_in(side) > 1) for side, cut in zip(pair[1:], cuts, strict=True)]
         for pair in pairs
-        for side, cut in zip(pair[1:], cuts, strict=True)
-        if cut and nights_in(side) > 1
     ]
-    sources = _sources([side[-1] for side in long], policies, workspace)
-    for pair in pairs:
-        before, after = (
-            _level_of(side, sources) if cut and nights_in(side) > 1 else side
-            for side, cut in zip(pair[1:], cuts, strict=True)
-        )
+    sources = _sources([side[-1] for two in sides for side, is_long in two if is_long], policies, workspace)
+    for pair, two in zip(pairs, sides, strict=True):
+        before, after = (_level_of(side, sources) if is_long else side for side, is_long in two)
         is_whole = (len(before), len(after)) == (len(pair.before), len(pair.after))
         yield Pair(pair.name, before, after), [] if is_whole else [_NEWEST_LEVEL]
 
