@@ -15,6 +15,12 @@ from tests.reports.fleet import fleet, tuned
 
 FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync"""
+SLOW_LINKS = """addEventListener("hashchange", (event) => {
+  if (!event.isTrusted) return;
+  event.stopImmediatePropagation();
+  setTimeout(() => dispatchEvent(new Event("hashchange")), 300);
+})"""
+"""A link is followed late, so that a test which does not wait for the next page fails on every machine."""
 expect.set_options(timeout=30_000)
 
 
@@ -66,6 +72,7 @@ def visit(browser, cli):
         page, root = browser.new_page(**device), address.partition("index.html")[0]
         pages.append(page)
         page.set_default_timeout(60_000)
+        page.add_init_script(SLOW_LINKS)
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("dialog", problems.append)

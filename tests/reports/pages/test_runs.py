@@ -95,6 +95,7 @@ def test_a_run_from_a_table_is_not_said_to_have_no_steps(visit, cli):
     cli("import", "runs.csv")
     page = visit()
     page.locator(".tile").click()
+    expect(card(page, "Runs")).to_be_visible()
     assert cells_of(card(page, "Runs"))[0][3:] == ["–", "1.500 s"]
     page.get_by_role("link", name="Newest run").click()
     expect(page.locator(".heading p")).to_have_text(re.compile(r"Run \w+ · 2026-01-01 00:00 UTC$"))
