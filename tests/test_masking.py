@@ -43,12 +43,31 @@ PLAIN = Masker({})
         "redis://:%s@host",
         "https://%s@github.com/a/b",
         "https://bucket/x?X-Amz-Signature=%s&y=1",
+        "\x1b[1mapi_key\x1b[0m: \x1b[32m'%s'\x1b[0m",
+        "Command '['train', '--token', '%s']' returned 1",
+        "WANDB_API_KEY\t%s",
+        "api_key    = b'%s'",
+        "│ wandb_key │ %s │",
+        "https://host/x?key=%s&y=1",
+        "GH_PAT=%s NPM_AUTH=",
+        "+ wandb login --relogin %s",
+        "docker login -u me -p %s registry",
+        "curl -s -u me:%s https://host",
+        "https://me@example.com:%s@host",
         "-----BEGIN PRIVATE KEY-----%s-----END",
     ],
 )
 def test_a_credential_is_told_by_what_stands_around_it(text):
     assert PLAIN.text(text % ("0aB9" * 16)) == text % "***"
     assert PLAIN.text(text % "***") == text % "***"
+
+
+def test_a_token_is_found_after_a_colour_or_an_escape_and_a_password_may_have_any_sign():
+    for before in ("\x1b[32m", r"a\n", "me%3A"):
+        assert PLAIN.text(before + TOKEN) == f"{before}***"
+    assert (
+        PLAIN.text(f"s3://ID:a{'/0aB9' * 8}@bucket password='a\"b(c'") == "s3://ID:***@bucket password='***'"
+    )
 
 
 def test_figures_settings_and_code_stay():
@@ -59,6 +78,8 @@ def test_figures_settings_and_code_stay():
         "moe_token_dispatcher_type ..... alltoall_seq, time per token: 12.34567ms",
         "hf_access_token: None, login(token=args.hf_token), password=os.environ['A'] --token $HF_TOKEN",
         "hf_train_files_of_the_second_kind docker://registry:5000/image@sha256:0123456789abcdef",
+        "docker run -u 1000:1000 x; ssh login -p 22222222; wandb login $KEY; cache_key=" + "0a" * 20,
+        "forward_pass=enabled ['api_key', 'another_name'] git+ssh://git@host:team/repository@main",
         "stepwatch-node: /home/me/.stepwatch/runs https://me:${PASSWORD}@host",
     ):
         assert masker.text(text) == text

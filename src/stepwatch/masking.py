@@ -24,7 +24,9 @@ _SHORTEST_GUESS, _SHORTEST_TOKEN = 6, 8
 _LONGEST_LINE, _LONGEST_SECRET = 1 << 20, 8192
 _LONGEST_NAME = 80
 
-_PASSWORD_NAME = re.compile(r"(?i:passw(?:or)?d|passphrase)$|_(?:PASS|PWD)$")
+_PASSWORD_NAME = re.compile(
+    r"(?i:passw(?:or)?d|passphrase|(?:db|sql|user|admin|proxy)[_-]?pass)$|_(?:PASS|PWD)$"
+)
 _TOKEN_NAME = re.compile(
     r"(?:token|secret|credentials?|jwt|webhook(?:_url)?|(?:api|access|secret|private|account)[_-]?key)$",
     re.IGNORECASE,
@@ -36,6 +38,8 @@ _SUGGESTIVE_NAME = re.compile(
     r"(?i:token(?![a-z])|secret|passw|credential|webhook)|_(?:KEY|PAT|AUTH)(?![A-Z])"
 )
 _RANDOM = re.compile(r"(?=\D*\d)[\w+=-][\w+/=.-]{19,}")
+_VAGUE_NAME = re.compile(r"(?<![a-z])(?<!cache[_-])(?:key|pat|auth)$", re.IGNORECASE)
+_UNBROKEN = re.compile(r"(?=\D*\d)[A-Za-z0-9][A-Za-z0-9+/=]{19,}")
 _STAND_IN = re.compile(r"(?i:none|null|true|false|required)$|\$[({A-Z_]|.*\*\*\*|<.*>$|\[.*\]$|id=\w+$")
 _FIGURE_FILE_OR_CODE = re.compile(
     r"[\d.e+/-]{1,24}[a-z%/]{0,3}|\d+\.\d+\.[\w.+]+"
@@ -43,28 +47,57 @@ _FIGURE_FILE_OR_CODE = re.compile(
 )
 
 # These are searched in lower-case text. Each begins with a literal, which `re` finds many times quicker.
-_SIGN = rb"[\w-]{0,30}(?P<sign>\\*[\"']? ?[=:] *| \.{3,} | )"
-_VALUE = re.compile(
-    rb"\\*[\"'](?P<quoted>[^\"'\\\r\n]{4,4000})\\*[\"']|\\*[\"']?(?P<bare>[^\s\"'\\,;&<>|(){}\[\]]{4,4000})"
+_GAP = rb"(?:[ \t]|\x1b\[[\d;]{0,20}m)"  # a colour too
+_SIGNS = rb"=>|->|[=:]|\.{3,}|\xe2\x94\x82"  # the last is the bar of a drawn table
+_SIGN = rb"[\w-]{0,30}(?P<sign>\\*[\"']?%s{0,80}(?P<assigns>%s)%s*|\\*[\"'],%s*|%s+)" % (
+    _GAP,
+    _SIGNS,
+    _GAP,
+    _GAP,
+    _GAP,
 )
-_ASSIGNMENTS = [
-    re.compile(word + _SIGN)
-    for word in (rb"token(?![a-z])", b"secret", b"pass", b"_pwd", b"credential", b"key", b"webhook", b"jwt")
-]
+_VALUE = re.compile(
+    rb"b?\\*(?P<quote>[\"'])(?P<quoted>(?:(?!(?P=quote))[^\\\r\n]){4,4000})\\*(?P=quote)"
+    rb"|\\*[\"']?(?P<bare>[^\s\x1b\"'\\,;&<>|(){}\[\]]{4,4000})"
+)
+_WORDS = (
+    rb"token(?![a-z])",
+    b"secret",
+    b"pass",
+    b"_p(?:wd|at(?!h))",
+    b"credential",
+    b"key",
+    b"webhook",
+    b"jwt",
+    b"auth",
+)
+_ASSIGNMENTS = [re.compile(word + _SIGN) for word in _WORDS]
 _PRIVATE_KEY = re.compile(rb"private key-----((?:\s|\\+n)*(?:[a-z0-9+/=]{4,}(?:\s|\\+n)*){0,200})")
 _SHAPES = [
     _PRIVATE_KEY,
-    re.compile(rb"bearer ([\w.~+/=-]{16,})"),
+    re.compile(rb"bearer(?: +|%20)([\w.~+/=-]{16,})"),
     re.compile(rb"authorization\\?[\"']?: ?\\?[\"']?(?:basic|token|bearer) ([\w.~+/=-]{8,})"),
-    re.compile(rb"://[^\s/:@\"']{0,100}:(?!\$[{(a-z_]+[})]?@)([^\s/\"'\\]{1,200})@(?!sha256:)"),
+    re.compile(
+        rb"://[^\s/:\"']{0,100}:(?!\$[{(a-z_]+[})]?@)"
+        rb"([^\s/\"'\\]{1,200}|(?!\d*/)[\w+/=]{30,200})@(?!sha256:)"  # an AWS key may have slashes
+    ),
+    re.compile(
+        rb"curl [^\r\n]{0,300}?(?<= )(?:-u|--user)[ =]?[\"']?[^\s:]{1,100}:([^\s\"'$][^\s\"']{3,200})"
+    ),
+    re.compile(
+        rb"login(?:(?<=wandb login)(?: -[\w-]+){0,3}|(?:(?<=docker login)|(?<=podman login))[^\r\n;&|]{0,200}? -p)"
+        rb" [\"']?([^\s\"'$`<\[-][^\s\"';]{7,200})"
+    ),
     re.compile(rb"://([\w-]{20,200})(?::[^\s/@]{0,20})?@(?!sha256:)"),
     re.compile(rb"hooks\.slack\.com/([\w/]{20,})"),
     re.compile(rb"/api/webhooks/([\w/-]{20,})"),
     re.compile(rb"sig(?<=[?&-]sig)(?:nature)?=([\w%+/=-]{16,})"),
 ]
 # And these in the text as it is: the tokens of well-known services.
+_AT_A_START = rb"(?:(?<![\w-]@)|(?<=[\d\[]m@)|(?<=\\[nt]@)|(?<=%\w\w@))"
+"""What stands for @ begins a word, or follows a colour or an escape."""
 _TOKENS = [
-    re.compile(b"(" + start + rb"(?<![\w-]" + start + b")" + rest + b")")
+    re.compile(b"(" + start + _AT_A_START.replace(b"@", start) + rest + b")")
     for start, rest in (
         (b"hf_", rb"[A-Za-z0-9]{20,}"),
         (b"gh", rb"[pousr]_\w{20,}"),
@@ -73,6 +106,8 @@ _TOKENS = [
         (b"xox", rb"[abprs]-[\w-]{20,}"),
         (b"sk-", rb"[\w-]{20,}"),
         (rb"ya29\.", rb"[\w.-]{20,}"),
+        (b"nvapi-", rb"[\w-]{20,}"),
+        (b"wandb_v1_", rb"\w{20,}"),
         (b"AIza", rb"[\w-]{35}"),
         (b"A[KS]IA", rb"[A-Z0-9]{16}\b"),
         (b"eyJ", rb"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
@@ -83,7 +118,9 @@ _NAME_CHARACTERS = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456
 
 @lru_cache(10_000)
 def _may_name_one(name: str) -> bool:
-    return any(pattern.search(name) for pattern in (_PASSWORD_NAME, _TOKEN_NAME, _SUGGESTIVE_NAME))
+    return any(
+        pattern.search(name) for pattern in (_PASSWORD_NAME, _TOKEN_NAME, _SUGGESTIVE_NAME, _VAGUE_NAME)
+    )
 
 
 def is_credential(name: str, value: str) -> bool:
@@ -94,7 +131,8 @@ def is_credential(name: str, value: str) -> bool:
         return True
     if len(value) < _SHORTEST_TOKEN or _FIGURE_FILE_OR_CODE.fullmatch(value) or _OF_A_TOKENIZER.search(name):
         return False
-    return bool(_TOKEN_NAME.search(name) or (_SUGGESTIVE_NAME.search(name) and _RANDOM.fullmatch(value)))
+    needed = _RANDOM if _SUGGESTIVE_NAME.search(name) else _UNBROKEN
+    return bool(_TOKEN_NAME.search(name) or needed.fullmatch(value))
 
 
 def as_passwords(credentials: Mapping[str, str]) -> dict[str, str]:
@@ -132,19 +170,20 @@ def _text(data: bytes) -> str:
 
 
 def _assigned(data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
-    """The values in `token=X`, `--token X`, `"token": "X"` and `token ..... X`."""
+    """The values in `token=X`, `"token": "X"`, `token ..... X`, `--token X` and `['--token', 'X']`."""
     for pattern in _ASSIGNMENTS:
         place = 0
         while match := pattern.search(lower, place):
             place = match.end()
             before = data[max(match.start() - _LONGEST_NAME, 0) : match.start("sign")]
             name = before[len(before.rstrip(_NAME_CHARACTERS)) :].decode()
-            is_option = name.startswith("--") and data[place : place + 1] != b"-"
-            is_assigned = match["sign"] != b" " or is_option
-            if is_assigned and _may_name_one(name) and (value := _VALUE.match(data, place)):
+            if _may_name_one(name) and (value := _VALUE.match(data, place)):
                 start, end = value.span("quoted" if value["quoted"] else "bare")
+                text = data[start:end].decode(errors="replace")
+                is_option = name.startswith("--") and not text.startswith("-")
+                is_its_value = match["assigns"] or is_option or _UNBROKEN.fullmatch(text)
                 is_code = data[end : end + 1] in (b"(", b"[")
-                if not is_code and is_credential(name, data[start:end].decode(errors="replace")):
+                if is_its_value and not is_code and is_credential(name, text):
                     place = end
                     yield start, end
 
