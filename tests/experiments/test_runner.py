@@ -106,6 +106,8 @@ def test_the_estimate_goes_by_earlier_runs(cli):
     [run] = cli.json("run")["runs"]
     estimate = cli.json("run", "--ab", "seconds=2", "--dry-run")["estimate"]
     assert (estimate["basis"], estimate["seconds_per_run"]) == ("earlier runs", run["facts"]["wall_seconds"])
+    night = cli.json("run", "--dry-run")["estimate"]
+    assert estimate["gpu_hours"] == pytest.approx([runs * night["device_hours"] for runs in estimate["runs"]])
 
 
 @pytest.mark.parametrize("text", ["{", json.dumps({"format": 2})])
