@@ -1,6 +1,7 @@
 """A plain slowdown is never green, and it is told rightly."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -182,6 +183,20 @@ def test_in_ci_a_commit_with_no_run_is_an_error(cli, monkeypatch):
     cli("check", "branch=main")
     store([run_with(1, 10, context=Context(branch="main", commit="b" * 40, run_id="3"))])
     cli("check")
+
+
+def test_in_ci_a_case_with_no_run_of_the_commit_is_not_unchanged(cli, monkeypatch):
+    before, now = (Context(branch="main", commit=each * 40, run_id=each) for each in "ab")
+    store(run_with(1, night, name=name, context=before) for night in range(10) for name in ("ran", "lost"))
+    store([run_with(1, 10, name="ran", context=now)])
+    for name, value in {"REF_NAME": "main", "RUN_ID": "c", "SHA": "b" * 40}.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    lost, ran = cli.json("check")["verdicts"]
+    assert (lost["verdict"], lost["codes"][0], ran["verdict"]) == ("inconclusive", "not-run", "unchanged")
+    assert "no run of this commit" in cli("report", "--markdown", "-").stdout
+    assert "no run of this commit" in cli("check", "lost", status=2).stderr
+    store([run_with(1, 10.1, name="ran", context=replace(now, branch="topic", base_branch="main"))])
+    assert "the pull request has no run of them: lost" in cli("check", "branch=topic,base_branch=main").stderr
 
 
 def test_a_suite_that_has_stopped_does_not_pass(cli, real_ages):

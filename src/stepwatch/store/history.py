@@ -69,13 +69,14 @@ def time_of_last(store: Store, keys: Collection[str], runs: int, since: float) -
     return {key: min(time, since) for key, time in found.items()}
 
 
-def has_runs_of(store: Store, commit: str | None, ci_run: str | None) -> bool:
-    """Whether a commit or a CI job has a stored run."""
+def series_run_by(store: Store, commit: str | None, ci_run: str) -> set[str]:
+    """The keys of the series that have a run of a commit or of a CI job."""
     facts = schema.run_facts.c
     named = [
         column == value for column, value in ((facts.commit_sha, commit), (facts.ci_run, ci_run)) if value
     ]
-    return bool(store.query(sa.select(facts.run).where(sa.or_(*named)).limit(1)))
+    runs = sa.select(facts.run).where(sa.or_(*named))
+    return {row.series for row in store.query(sa.select(_RUNS.series).where(_RUNS.id.in_(runs)).distinct())}
 
 
 class _ColumnReader:

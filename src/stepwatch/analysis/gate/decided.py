@@ -76,8 +76,4 @@ def is_worse(before: float | None, now: float | None) -> bool:
 
 def mute_of(subject: Subject | None, mutes: Mapping[str, Decision]) -> Decision | None:
     """A case stays muted when it goes on under another workload."""
-    while subject and mutes:
-        if found := next((mutes[key] for key in subject.line.judged.keys if key in mutes), None):
-            return found
-        subject = subject.predecessor
-    return None
+    return next((mutes[key] for key in subject.keys_so_far if key in mutes), None) if subject else None

@@ -40,3 +40,12 @@ class Subject:
     @property
     def history(self) -> History:
         return self.line.history
+
+    @property
+    def keys_so_far(self) -> tuple[str, ...]:
+        """Of its series, and then of those that its case had before."""
+        keys, each = self.line.judged.keys, self
+        while each.predecessor:
+            each = each.predecessor
+            keys += each.line.judged.keys
+        return keys

@@ -1,6 +1,6 @@
 """The verdict on one series, put together from its findings and what people have decided."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from stepwatch.analysis.gate.decided import Decided, mute_of
@@ -40,6 +40,7 @@ class VerdictMaker:
     """When the newest ordinary run of any suite began."""
     proposal_level: float
     """The chance that one case of a pull request fails although nothing has changed."""
+    not_run: Collection[Subject] = ()
 
     def is_current(self, subject: Subject, suite: JudgedSuite) -> bool:
         """A series that was retired, or that its case has left, has a verdict only while it has an open incident."""
@@ -64,6 +65,9 @@ class VerdictMaker:
             missing = unjudged("silence", "stale", f"its suite has had no run since {day(stopped)}")
         if any(each.incident.kind == "silence" for each in still_open):
             missing = None
+        elif subject in self.not_run and not missing:
+            why = f"it has no run of this commit; its figures are from {subject.newest.time:%Y-%m-%d}"
+            draft.findings.append(unjudged("silence", "not-run", why))
         notes = [*draft.notes, *remarks(subject, suite, self.decided, self.archive)]
         explanation = draft.explanations[0] if draft.explanations else Explanation()
         verdict = replace(

@@ -27,7 +27,7 @@ from stepwatch.model.run import Context, Note
 from stepwatch.model.series import Identity, differences
 from stepwatch.model.times import moment
 from stepwatch.model.verdict import Verdict, rank
-from stepwatch.store.history import has_runs_of, newest_time
+from stepwatch.store.history import newest_time, series_run_by
 from stepwatch.store.record import newest_checkpoint, read_events
 from stepwatch.store.selection import Selection
 from stepwatch.store.store import Store
@@ -168,14 +168,14 @@ def check(
         has_verdict = any(_is_recent(subject, selection) for each in loaded for subject in each.asked)
         if not (has_verdict or (every_branch and any(each.selected for each in loaded))):
             raise NothingToJudge(_why_nothing(store, selection))
-        if of_this_commit and not (selection.until or "branch" in selection.wanted):
-            _require_own_runs(store, here, loaded)
+        is_of_this_job = not (selection.until or "branch" in selection.wanted)
+        not_run = _not_run(store, here, loaded, must_have_run=of_this_commit) if is_of_this_job else set()
         gate = Gate(record, decisions, archive, now)
         suites = list(zip(loaded, gate.judge([each.scope for each in loaded]), strict=True))
         suites = suites if branch or every_branch else _where_they_fail(suites)
         level = LEVEL / max(sum(len(each.asked) for each, _ in suites), 1)
         store_time = min(newest_time(store, selection.until), now)
-        maker = VerdictMaker(archive, gate.decided, muted(decisions, moment(now)), store_time, level)
+        maker = VerdictMaker(archive, gate.decided, muted(decisions, moment(now)), store_time, level, not_run)
         series = [each for pair in suites for each in _verdicts(*pair, maker, selection, now)]
         incidents = [
             _with_profiles(each, store) if with_history or each.state == "open" else each
@@ -210,16 +210,20 @@ def _up_to(events: Sequence[Event], until: datetime | None) -> list[Event]:
     return [event for event in events if event.number < ends.get(event.about.id, len(events))]
 
 
-def _require_own_runs(store: Store, here: Context, loaded: Sequence[LoadedSuite]) -> None:
-    """A store that CI fills must not pass a commit on the runs of the one before it."""
-    is_filled_by_ci = any(subject.newest.context.run_id for each in loaded for subject in each.asked)
+def _not_run(store: Store, here: Context, loaded: Sequence[LoadedSuite], must_have_run: bool) -> set[Subject]:
+    """Those with no run of this CI job's commit. A store that CI fills must not pass one on the commit before."""
+    asked, lacking = {subject for each in loaded for subject in each.asked}, set[Subject]()
+    if here.run_id and any(subject.newest.context.run_id for subject in asked):
+        own = series_run_by(store, here.commit, here.run_id)
+        lacking = {subject for subject in asked if own.isdisjoint(subject.line.judged.keys)}
     is_due = here.base_branch and not any(each.scope.base_branch for each in loaded)
-    if is_due or (here.run_id and is_filled_by_ci and not has_runs_of(store, here.commit, here.run_id)):
+    if must_have_run and (is_due or lacking == asked):
         which = "pull request" if here.base_branch else f"commit ({(here.commit or 'unknown')[:12]})"
         raise NothingToJudge(
-            f"{store.name} has no run of this {which}, so nothing can be said of it. Run or import its benchmarks "
-            "first. To judge the newest stored runs, give branch=NAME."
+            f"{store.name} has no run of this {which} for these cases, so nothing can be said of it. Run or import "
+            "them first. To judge the newest stored runs, give branch=NAME."
         )
+    return set() if lacking == asked else lacking  # a job that ran nothing reports on the store
 
 
 def _where_they_fail(

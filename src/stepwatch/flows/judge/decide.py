@@ -45,8 +45,6 @@ class Triage:
 
     def incidents(self, words: Sequence[str], texts: Mapping[Action, str]) -> list[Incident]:
         """Those that some ids name, or the open ones of a selection, after what is said of them."""
-        for action, text in texts.items():
-            _require_text(action, text)
         checked, chosen = self._chosen(words, closed="reopen" in texts)
         if not texts:
             return chosen
@@ -107,17 +105,11 @@ class Triage:
         decision = self._decision("mute" if until else "unmute", reason, until=until)
         checked = self.judged(words)
         chosen = [each for each in checked.series.values() if until or each.verdict.muted]
-        keys = {
-            key
-            for each in chosen
-            for subject in _with_predecessors(each.subject)
-            for key in subject.line.judged.keys
-        }
-        keys = (
-            {each.subject.line.judged.key for each in chosen}
-            if until
-            else keys & muted(checked.decisions, rundir.now()).keys()
-        )
+        if until:
+            keys = {each.subject.line.judged.key for each in chosen}
+        else:
+            keys = {key for each in chosen for key in each.subject.keys_so_far}
+            keys &= muted(checked.decisions, rundir.now()).keys()
         if keys:
             self._keep([replace(decision, series=tuple(sorted(keys)))], checked)
         return [each.verdict for each in chosen]
@@ -241,12 +233,6 @@ def _marks_without_incident(judged: JudgedSeries) -> Iterator[Mark]:
         checks.append("silence")
     for name in (each for each in checks if each != "limits" and len(runs)):
         yield Mark(runs.key, name, runs["id"][-1], float(runs["time"][-1]))
-
-
-def _with_predecessors(subject: Subject | None) -> Iterator[Subject]:
-    while subject:
-        yield subject
-        subject = subject.predecessor
 
 
 def _refuse_pointless(incident: Incident, action: Action) -> None:

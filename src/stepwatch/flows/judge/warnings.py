@@ -34,6 +34,11 @@ def of_check(
     `is_chosen` says that the branches were asked for, so that a pull request among them is no surprise.
     """
     notes = [*(() if is_chosen else _of_pull_requests(suites)), *_of_the_future(newest_time(store, None))]
+    proposed = (subject for each in suites if each.scope.base_branch for subject in each.selected)
+    if left_out := [each.history.title for each in proposed if each.line.proposed is None]:
+        notes.append(
+            Note("not-run", f"not judged, since the pull request has no run of them: {some(left_out)}")
+        )
     if stopped:
         notes.append(_stale(sorted(stopped.items(), key=lambda each: natural_order(each[0] or "")), now))
     if owed := store.missing(outbox.owed(workspace)):
