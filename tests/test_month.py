@@ -119,14 +119,14 @@ def test_a_month_in_short(cli, server, chat):
     )
     assert [(mishap, re.sub(r"[\d.]+% ", "", text)) for mishap, text in posted] == [
         ("slow", "stepwatch: llama is slower"),
-        ("borne out", "stepwatch: closed: llama is slower"),
+        ("borne out", "stepwatch: closed: llama was slower"),
         ("nan", "stepwatch: llama fails"),
-        (None, "stepwatch: closed: llama fails"),
+        (None, "stepwatch: closed: llama failed"),
         ("crash", "stepwatch: llama fails"),
-        (None, "stepwatch: closed: llama fails"),
+        (None, "stepwatch: closed: llama failed"),
         ("nan in an outage", "stepwatch: the store is down, so nothing was judged"),
         ("nan in an outage", "stepwatch: llama fails"),
-        (None, "stepwatch: closed: llama fails"),
+        (None, "stepwatch: closed: llama failed"),
         ("killed", "stepwatch: the driver of s died with 1 run unfinished"),
     ]
 
@@ -203,12 +203,12 @@ def test_a_month_of_everyday_work_posts_each_event_once(cli, server, chat, monke
         posted += [(night, message["text"].splitlines()[0]) for message in chat.messages[len(posted) :]]
     assert [re.sub(r"[\d.]+% ", "", text.removeprefix("stepwatch: ")) for _, text in posted] == [
         "llama is slower",
-        "closed: llama2 is slower",
+        "closed: llama2 was slower",
         "mixtral is slower",
-        "closed: mixtral is slower",
+        "closed: mixtral was slower",
         "node2 is a slow host: runs on it take longer",
         "flaky fails",
-        "closed: node2 is a slow host: runs on it take longer",
+        "closed: node2 was a slow host: runs on it took longer",
     ]
     nights = [night for night, _ in posted]
     assert [*nights[:4], nights[5]] == [SLOW_JAX, REVERTED + 1, BY_HAND + 1, SET_ASIDE, UNMUTED]

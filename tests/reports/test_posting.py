@@ -1,13 +1,16 @@
 """The pull-request comment and the webhook, against a server that pages, limits and fails."""
 
 import json
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from stepwatch import rundir
 from stepwatch.flows.judge.record import recorded
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.notify import notify, webhook
@@ -187,6 +190,18 @@ def test_a_post_that_may_have_arrived_is_not_repeated(server, cli, status):
     assert len(server.messages) == 1
 
 
+def test_the_post_of_a_killed_job_is_sent_once_its_lease_has_lapsed(server, monkeypatch):
+    slowed()
+    checked, now = recorded(Workspace()), rundir.now()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("stepwatch.services.web.send", lambda *_: sys.exit())
+        notify(checked, webhook(), Workspace())
+    for minutes, posts in [(1, 0), (20, 1), (60, 0)]:
+        monkeypatch.setattr(rundir, "now", lambda minutes=minutes: now + timedelta(minutes=minutes))
+        assert notify(checked, webhook(), Workspace()) == posts
+    assert len(server.messages) == 1
+
+
 def test_of_several_jobs_at_once_one_posts(server):
     slowed("a")
     slowed("b")
@@ -242,7 +257,7 @@ def test_an_open_regression_hides_no_other_check(server, cli):
     [text] = posts(server, cli, night(15, 1.2, 2e9))
     assert text.startswith("stepwatch: llama needs more memory")
     [text] = posts(server, cli, night(16, 1.0, 2e9), night(17, 1.0, 2e9))
-    assert text.startswith("stepwatch: closed: llama is 20.0% slower\nIt was fixed on 2026-01-18")
+    assert text.startswith("stepwatch: closed: llama was 20.0% slower\nIt was fixed on 2026-01-18")
 
 
 def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
@@ -255,7 +270,7 @@ def test_a_failure_that_passed_before_anyone_looked_is_posted_once(server, cli):
     assert text.count("of 2026-01-13 ended in diverged") == 2
     store(nights([1.0] * 3, first=14, name="b"))
     assert len(posts(server, cli, run_with(1, 14, name="a", outcome="oom"))) == 1
-    assert "closed: a fails" in posts(server, cli, run_with(1, 15, name="a"))[0]
+    assert "closed: a failed" in posts(server, cli, run_with(1, 15, name="a"))[0]
     assert not posts(server, cli, run_with(1, 16, name="a", outcome="preempted"), run_with(1, 17, name="a"))
 
 
@@ -291,7 +306,7 @@ def test_a_failure_is_posted_when_it_opens_changes_its_cause_and_closes(server, 
     assert text.startswith("stepwatch: another cause: llama fails")
     assert "import-error" in text
     [text] = posts(server, cli, run_with(1, 15))
-    assert text.startswith("stepwatch: closed: llama fails")
+    assert text.startswith("stepwatch: closed: llama failed")
 
 
 def test_an_incident_that_fails_another_check_for_the_same_cause_is_worse(server, cli):

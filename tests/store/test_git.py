@@ -79,7 +79,7 @@ def test_a_clone_that_is_behind_gets_no_claim_and_adds_no_event_twice(url, machi
             assert (claim(first, [POST]), claim(second, [POST])) == ([POST], [])
             assert (append_events(second, events, 0), append_events(first, events, 0)) == (True, False)
             assert [each.id for each in read_events(first)] == [each.id for each in events] != []
-            release(second, [POST])
+            release(second, POST)
     machine("third")
     with Workspace(url).open_store() as third:
         assert read_posts(third) == []

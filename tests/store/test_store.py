@@ -23,7 +23,7 @@ from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
 from stepwatch.store import schema
 from stepwatch.store.database import Database, parse_url
-from stepwatch.store.decisions import Post, add_decisions, claim, read_decisions, read_posts, release
+from stepwatch.store.decisions import Post, add_decisions, claim, lease, read_decisions, read_posts, release
 from stepwatch.store.sequence import runs_in_turn
 from stepwatch.store.store import Store
 from tests.builders import FIRST_NIGHT, make_run
@@ -162,9 +162,24 @@ def test_of_several_writers_one_claims_the_posts(url):
     with ThreadPoolExecutor(4) as pool:
         for event, number in (("open", 2), ("open", 0), ("closed", 2)):
             assert sorted(pool.map(claimed, [event] * 4)) == [0, 0, 0, number]
+
+
+def test_of_several_writers_one_gets_a_lease_until_it_lapses_or_is_given_back(url):
+    post = Post("chat", "a", "0")
+
+    def leased(now):
+        with Workspace(url).open_store(write=True) as store:
+            return lease(store, post, now)
+
+    Workspace(url).open_store(write=True).close()
+    with ThreadPoolExecutor(2) as pool:
+        for now in (0, 1000):
+            [right] = filter(None, pool.map(leased, [now] * 2))
     with Workspace(url).open_store(write=True) as store:
-        release(store, [Post("chat", "a", "open"), Post("chat", "b", "open"), Post("chat", "a", "closed")])
-        assert read_posts(store) == [Post("chat", "b", "closed")]
+        release(store, right)
+        assert lease(store, post, 1001)
+        claim(store, [post])
+        assert post in read_posts(store) and not lease(store, post, 5000)
 
 
 _AWKWARD = st.lists(st.sampled_from(['"', ",", "\\", ":", "a", "\udc80"]), max_size=3).map("".join)

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 import sqlalchemy as sa
 
@@ -13,6 +14,11 @@ from stepwatch.store import schema
 from stepwatch.store.database import DamagedStore
 from stepwatch.store.facts import add_decision_facts
 from stepwatch.store.store import Store, batches, delete_runs, insert_runs
+
+LEASE = "telling "
+"""How the event of a lease begins. The event that it is for follows, and then its turn. Its title is its time."""
+_LEASE_SECONDS = 900
+"""Longer than all tries to tell something take."""
 
 
 @dataclass(frozen=True, order=True)
@@ -75,14 +81,33 @@ def claim(store: Store, posts: Iterable[Post]) -> list[Post]:
     return store.write(partial(_claim, sorted(posts)))
 
 
-def release(store: Store, posts: Iterable[Post]) -> None:
-    """Forget posts that are known not to have arrived."""
+def lease(store: Store, post: Post, now: float) -> Post | None:
+    """The sole right to make a post that is not on record. That of a job which was killed lapses after a while."""
 
-    def forget(connection: sa.Connection) -> None:
-        for post in sorted(posts):
-            connection.execute(schema.posts.delete().filter_by(**_key(post)))
+    def take(connection: sa.Connection) -> Post | None:
+        if _title_of(post, connection) is not None:
+            return None
+        for turn in count():
+            right = replace(post, event=f"{LEASE}{post.event} {turn}", title=str(now))
+            if (since := _title_of(right, connection)) is None:
+                connection.execute(schema.posts.insert(), vars(right))
+                return right
+            if now - float(since) <= _LEASE_SECONDS:
+                break
+        return None
 
-    store.write(forget)
+    return store.write(take)
+
+
+def release(store: Store, right: Post) -> None:
+    """Give a lease back, since its post is known not to have arrived."""
+    store.write(lambda connection: connection.execute(schema.posts.delete().filter_by(**_key(right))))
+
+
+def _title_of(post: Post, connection: sa.Connection) -> str | None:
+    """None where it is not on record."""
+    title: str | None = connection.scalar(sa.select(schema.posts.c.title).filter_by(**_key(post)))
+    return title
 
 
 def _key(post: Post) -> dict[str, str]:
@@ -92,7 +117,7 @@ def _key(post: Post) -> dict[str, str]:
 def _claim(posts: list[Post], connection: sa.Connection) -> list[Post]:
     new = []
     for post in posts:
-        if connection.scalar(sa.select(schema.posts.c.event).filter_by(**_key(post))) is None:
+        if _title_of(post, connection) is None:
             connection.execute(schema.posts.insert(), vars(post))
             new.append(post)
     return new

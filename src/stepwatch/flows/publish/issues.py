@@ -14,23 +14,21 @@ from stepwatch.flows.keep import decisions, post_files
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish.issue_decisions import decided_on
 from stepwatch.model.decision import Decision
-from stepwatch.model.headlines import headline
+from stepwatch.model.headlines import headline, is_over
 from stepwatch.model.incident import Incident
 from stepwatch.model.times import moment
 from stepwatch.reports.ci.markdown import incident_markdown
 from stepwatch.services import web
 from stepwatch.services.github import Repository, dashboard_address
 from stepwatch.services.github_issues import Issue, Issues
-from stepwatch.store.decisions import Post, claim, read_posts, release
+from stepwatch.store.decisions import Post, claim, lease, read_posts, release
 from stepwatch.store.git.address import is_git
 from stepwatch.store.store import Store
 from stepwatch.text import printable, shortened
 
 _LONGEST_TITLE = 200
-_CLAIMED, _OPENED, _SHOWN = "opening ", "issue ", "shown "
-"""How the events of its posts begin. A number follows: a turn, the issue's, or the time up to which its text goes."""
-_CLAIM_SECONDS = 900
-"""Longer than all tries to open an issue take."""
+_OPENED, _SHOWN = "issue ", "shown "
+"""How the events of its posts begin. A number follows: the issue's, or the time up to which its text goes."""
 
 
 def keep_issues(workspace: Workspace, suite: Path | None = None, words: Sequence[str] = ()) -> int:
@@ -41,7 +39,7 @@ def keep_issues(workspace: Workspace, suite: Path | None = None, words: Sequence
     repository, checked = Repository.current("--issues"), recorded(workspace, suite, words)
     issues, channel, touched = Issues(repository), rundir.content_id(repository.api, repository.name), 0
     with workspace.open_store(write=True) as store, repository.failures("No issue in", "issues: write"):
-        # In this order: what another job opens in between is then listed, or else still claimed.
+        # In this order: what another job opens in between is then listed, or else still leased.
         posts = [post for post in read_posts(store) if post.channel == channel]
         numbers, shown = _numbers_after(_OPENED, posts), _numbers_after(_SHOWN, posts)
         existing = _issues_of(checked.on_record, numbers, issues)
@@ -57,7 +55,7 @@ def keep_issues(workspace: Workspace, suite: Path | None = None, words: Sequence
             if issue:
                 is_written = _update(issues, issue, wanted)
             elif incident.state == "open" and not incident.muted_until and incident.id not in numbers:
-                issue = _open(issues, wanted, _claim_of(incident, channel, posts), store)
+                issue = _open(issues, wanted, channel, store)
                 is_written = issue is not None
             if is_written:
                 claim(store, [Post(channel, incident.id, f"{_SHOWN}{_known_until(incident, checked)}")])
@@ -91,7 +89,8 @@ def _known_until(incident: Incident, checked: Checked) -> int:
 
 def _wanted(incident: Incident, store: Store) -> Issue:
     """The job's link is left out, or every night would rewrite it. A title mentions nobody."""
-    title = printable(shortened(f"stepwatch: {headline(incident)}", _LONGEST_TITLE)).replace("@", "@\u200b")
+    title = f"stepwatch: {headline(incident, is_over(incident))}"
+    title = printable(shortened(title, _LONGEST_TITLE)).replace("@", "@\u200b")
     closed_as = {"open": None, "fixed": "completed"}.get(incident.state, "not_planned")
     body = incident_markdown(incident, dashboard_address(), store.name if is_git(store.name) else None)
     return Issue(incident.id, title, body, closed_as, is_over=bool(closed_as))
@@ -107,20 +106,10 @@ def _update(issues: Issues, issue: Issue, wanted: Issue) -> bool:
     return True
 
 
-def _claim_of(incident: Incident, channel: str, posts: Sequence[Post]) -> Post:
-    """The right to open its issue. That of a job which was killed passes to another after a while.
-
-    A claim has its time as its title.
-    """
-    earlier = [post for post in posts if post.incident == incident.id and post.event.startswith(_CLAIMED)]
-    now = rundir.now().timestamp()
-    turn = sum(now - float(post.title) > _CLAIM_SECONDS for post in earlier)
-    return Post(channel, incident.id, f"{_CLAIMED}{turn}", title=str(now))
-
-
-def _open(issues: Issues, wanted: Issue, right: Post, store: Store) -> Issue | None:
-    """Of several jobs at once, the one that claims it opens it."""
-    if not claim(store, [right]):
+def _open(issues: Issues, wanted: Issue, channel: str, store: Store) -> Issue | None:
+    """Of several jobs at once, the one that gets the lease opens it."""
+    right = lease(store, Post(channel, wanted.incident, "opening"), rundir.now().timestamp())
+    if right is None:
         return None
     tries = 0
 
@@ -134,7 +123,7 @@ def _open(issues: Issues, wanted: Issue, right: Post, store: Store) -> Issue | N
     try:
         return web.with_retries(attempt)
     except web.RequestError:
-        release(store, [right])
+        release(store, right)
         raise
 
 

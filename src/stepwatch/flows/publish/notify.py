@@ -1,7 +1,7 @@
 """Each event of the record that is news goes once to a Slack-compatible webhook.
 
-The store decides who posts: an event is claimed there first, and the claim is given back where the post is known
-not to have arrived.
+The store decides who posts: a job takes a lease there, sends, and then records the post. So a kill loses none, and
+only one between the last two steps repeats one.
 """
 
 import os
@@ -26,7 +26,7 @@ from stepwatch.reports.ci.alerts import chat_message, incident_lines
 from stepwatch.reports.incidents import how_it_ended, page_of
 from stepwatch.services import web
 from stepwatch.services.github import dashboard_address, job_address
-from stepwatch.store.decisions import Post, claim, read_posts, release
+from stepwatch.store.decisions import LEASE, Post, claim, lease, read_posts, release
 from stepwatch.store.migrations.earlier import NOTICE
 from stepwatch.store.store import Store
 from stepwatch.text import count, printable
@@ -59,7 +59,7 @@ def notify(checked: Checked, address: str, workspace: Workspace) -> int:
         told: dict[str, set[str]] = {}
         posts = read_posts(store)
         notices = {post.channel: float(post.title) for post in posts if post.event == NOTICE}
-        for post in (post for post in posts if post.channel == channel):
+        for post in (post for post in posts if post.channel == channel and not post.event.startswith(LEASE)):
             told.setdefault(post.incident, set()).add(post.event)
         news = list(_of_dead_drivers(channel))
         for incident in (each for each in checked.on_record if not each.muted_until):
@@ -202,21 +202,19 @@ def _post_each(news: Sequence[_News], store: Store, address: str) -> int:
 
 def _post(news: _News, store: Store, address: str) -> bool:
     def attempt() -> bool:
-        claimed = claim(store, news.posts)
-        if news.posts[0] not in claimed:
+        right = lease(store, news.posts[0], rundir.now().timestamp())
+        if right is None:
             return False
-        _send(store, claimed, address, chat_message(news.lines))
+        try:
+            web.send("POST", address, chat_message(news.lines))
+        except web.RequestError as refusal:
+            if refusal.unsure:
+                refusal.wait = None
+                claim(store, news.posts)
+            else:
+                release(store, right)
+            raise
+        claim(store, news.posts)
         return True
 
     return web.with_retries(attempt)
-
-
-def _send(store: Store, claimed: Sequence[Post], address: str, message: object) -> None:
-    try:
-        web.send("POST", address, message)
-    except web.RequestError as refusal:
-        if refusal.unsure:
-            refusal.wait = None
-        else:
-            release(store, claimed)
-        raise

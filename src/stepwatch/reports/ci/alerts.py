@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stepwatch.model.headlines import headline
+from stepwatch.model.headlines import headline, is_over
 from stepwatch.model.incident import Incident
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import title
@@ -67,7 +67,7 @@ def incident_lines(incident: Incident) -> list[str]:
     cases = [f"• {hit.case}: {reasons_of(hit)}" for hit in hits if not incident.host]
     suspects = [f"• {suspect_line(suspect)}" for suspect in incident.suspects if not incident.host]
     changed = ["What changed:", *_some(suspects)] if suspects else []
-    return [headline(incident), *why(incident), *_some(cases), *changed]
+    return [headline(incident, is_over(incident)), *why(incident), *_some(cases), *changed]
 
 
 def _some(lines: list[str]) -> list[str]:
