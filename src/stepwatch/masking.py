@@ -188,6 +188,12 @@ def _assigned(data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
                     yield start, end
 
 
+def _matched(patterns: Iterable[re.Pattern[bytes]], data: bytes) -> Iterator[tuple[int, int]]:
+    for pattern in patterns:
+        if first := pattern.search(data):  # on a short text, `finditer` takes thrice as long to find nothing
+            yield from (match.span(1) for match in pattern.finditer(data, first.start()))
+
+
 class Masker:
     """Masks `secrets` wherever they stand, the credentials among some `variables`, and whatever looks like one."""
 
@@ -205,9 +211,7 @@ class Masker:
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         """Where the credentials are, in order. Those that overlap are one."""
         lower = data.lower()
-        found = list(_assigned(data, lower))
-        found += [match.span(1) for pattern in _SHAPES for match in pattern.finditer(lower)]
-        found += [match.span(1) for pattern in (*_TOKENS, *self._known) for match in pattern.finditer(data)]
+        found = [*_assigned(data, lower), *_matched(_SHAPES, lower), *_matched(_TOKENS + self._known, data)]
         merged: list[tuple[int, int]] = []
         for start, end in sorted(found):
             if merged and start < merged[-1][1]:

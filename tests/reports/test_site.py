@@ -1,6 +1,9 @@
 """What goes into the site, without a browser."""
 
 import json
+import os
+import subprocess
+import sys
 from ast import literal_eval
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +18,8 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish import report
 from stepwatch.model.series import series_key
 from stepwatch.model.steps import Steps
-from tests.builders import make_run
-from tests.reports.fleet import crashed, slowed, trained
+from tests.builders import FACTS, make_run
+from tests.reports.fleet import crashed, fleet, slowed, trained, tuned
 from tests.verdicts.nights import nights, store
 
 
@@ -85,6 +88,27 @@ def test_writing_again_drops_old_data_and_nothing_else():
     assert not list(Path("site").rglob(f"{dropped}*"))
     assert Path("site/CNAME").exists()
     assert Path("site/stepwatch/vendor/uPlot.LICENSE.txt").exists()
+
+
+def test_two_builds_of_one_store_are_the_same_bytes_whatever_the_hash_seed(long_tests):
+    evening = max(run.time for run in fleet(24, ["llama3_8b", "llama3_70b"], ["H100", "MI355X"]))
+    tuned()
+    many = dict.fromkeys("abcdefgh", "1")
+    store([make_run(facts=FACTS | many, suspects=many), make_run(night=1)])
+    build = f"""
+import datetime, pathlib, sys
+from stepwatch import rundir
+rundir.now = lambda: {evening!r}
+from stepwatch.flows.publish.report import Workspace, write_site
+write_site(pathlib.Path(sys.argv[1]), Workspace())
+"""
+    built = []
+    for seed in "123":
+        subprocess.run(
+            [sys.executable, "-c", build, seed], env=os.environ | {"PYTHONHASHSEED": seed}, check=True
+        )
+        built.append({file.relative_to(seed): file.read_bytes() for file in Path(seed).rglob("*.*")})
+    assert [name for name, text in built[0].items() if any(other[name] != text for other in built)] == []
 
 
 def test_a_launched_runs_diagnosis_comes_with_the_lines_around_it(cli):

@@ -20,11 +20,13 @@ from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.judge.check import check
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.flows.publish.report import write_site
 from stepwatch.model.run import Context
 from stepwatch.store import schema
 from stepwatch.store.decisions import Post, claim, read_posts, release
 from stepwatch.store.git import changes
 from stepwatch.store.git.address import parse_address
+from stepwatch.store.git.branch import RemoteBranch
 from stepwatch.store.git.cells import CellReader, CellWriter
 from stepwatch.store.record import append_events, read_events
 from tests.builders import make_run
@@ -83,6 +85,17 @@ def test_a_clone_that_is_behind_gets_no_claim_and_adds_no_event_twice(url, machi
     machine("third")
     with Workspace(url).open_store() as third:
         assert read_posts(third) == []
+
+
+def test_a_site_of_many_series_fetches_no_more_often_than_that_of_one(url, monkeypatch):
+    Workspace(url).save([make_run(name=name) for name in "abcd"])
+    fetches, fetch, counts = [], RemoteBranch.fetch, []
+    monkeypatch.setattr(RemoteBranch, "fetch", lambda *arguments: fetches.append(1) or fetch(*arguments))
+    for names in ("a", "abcd"):
+        fetches.clear()
+        write_site(Path("site"), Workspace(url), list(names))
+        counts.append(len(fetches))
+    assert counts[0] == counts[1] > 0
 
 
 def test_a_push_whose_answer_is_lost_counts_once(served):

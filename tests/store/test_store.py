@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from stepwatch import rundir
 from stepwatch.errors import ServiceError, UserError
 from stepwatch.flows.keep.workspace import Workspace
+from stepwatch.flows.publish.report import write_site
 from stepwatch.model.decision import Decision, Mark
 from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
@@ -180,6 +181,14 @@ def test_of_several_writers_one_gets_a_lease_until_it_lapses_or_is_given_back(ur
         assert lease(store, post, 1001)
         claim(store, [post])
         assert post in read_posts(store) and not lease(store, post, 5000)
+
+
+def test_the_workers_of_a_site_each_read_their_series(url, monkeypatch):
+    monkeypatch.setattr("stepwatch.flows.publish.site._WORTH_WORKERS", 0)
+    runs = [make_run(name=name, suspects={"jax": f"jax-of-{name}"}) for name in "abcd"]
+    Workspace(url).save(runs)
+    data = write_site(Path("site"), Workspace(url)).parent / "stepwatch" / "data"
+    assert all(run.suspects["jax"] in (data / f"{series_key(run)}.js").read_text() for run in runs)
 
 
 _AWKWARD = st.lists(st.sampled_from(['"', ",", "\\", ":", "a", "\udc80"]), max_size=3).map("".join)

@@ -68,4 +68,4 @@ def changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict
     if list(before) == list(after):  # as on most nights, and several times quicker
         return dict(compress(after.items(), map(ne, before.values(), after.values())))
     changed = {key: value for key, value in after.items() if before.get(key) != value}
-    return changed | dict.fromkeys(before.keys() - after.keys())
+    return changed | {key: None for key in before if key not in after}

@@ -13,6 +13,7 @@ from stepwatch.model.run import Diagnosis, RunInfo
 R = TypeVar("R", bound=RunInfo)
 
 _REMEMBERED = 50_000
+_WITHOUT_TEXT = {int, float}
 _NEVER_A_SUSPECT = re.compile(
     r"(?:^|[._])(?:token|secret|passw(?:or)?d|credentials?|(?:api|access)_key)$", re.IGNORECASE
 )
@@ -26,7 +27,10 @@ def each_text(data: Any, change: Callable[[str, str], str], name: str = "") -> A
     if isinstance(data, str):
         return change(data, name)
     if isinstance(data, dict):
-        return {key: each_text(item, change, str(key)) for key, item in data.items()}
+        return {
+            key: item if type(item) in _WITHOUT_TEXT else each_text(item, change, str(key))
+            for key, item in data.items()
+        }
     if isinstance(data, (list, tuple)):
         return type(data)(each_text(item, change, name) for item in data)
     return data

@@ -4,9 +4,11 @@ import gzip
 import io
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, is_dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 import numpy as np
 
@@ -46,7 +48,7 @@ class _StepNumbers:
 
 
 @dataclass(kw_only=True)
-class _RunDocument:
+class _RunDocument(Generic[T]):
     """The one schema of a run as JSON. It is written from this, and checked against it when it is read."""
 
     id: str
@@ -68,8 +70,11 @@ class _RunDocument:
     trial: str | None
     command: str | None
     sources: tuple[str, ...]
-    suspects: dict[str, str]
+    suspects: T
     control: Control = field(default_factory=Control)
+
+
+_WholeDocument = _RunDocument[dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -121,7 +126,7 @@ def run_to_bytes(run: RunInfo) -> bytes:
         return json.dumps(run_to_json(run), separators=(",", ":"), allow_nan=False).encode()
 
 
-def _document(run: RunInfo) -> _RunDocument:
+def _document(run: RunInfo) -> _WholeDocument:
     summary = run.summary
     return _RunDocument(
         id=run.id,
@@ -157,7 +162,27 @@ def _document(run: RunInfo) -> _RunDocument:
 
 def run_from_json(data: object) -> RunInfo:
     """The inverse of `run_to_json`. A damaged document raises ValueError, which says where."""
-    document = _checked(data, _RunDocument)
+    document = _checked(data, _WholeDocument)
+    return _run(document, document.suspects)
+
+
+def run_and_suspects(text: bytes, keys: frozenset[str] | None = None) -> tuple[RunInfo, dict[str, str]]:
+    """The inverse of `run_to_bytes`, with the suspects apart. Given some keys, it passes over all others."""
+    document = _decoder(keys)(text)
+    return _run(document, {}), document.suspects
+
+
+@lru_cache
+def _decoder(keys: frozenset[str] | None) -> Callable[[bytes], _WholeDocument]:
+    import msgspec
+
+    if keys is None:
+        return msgspec.json.Decoder(_WholeDocument).decode
+    some = TypedDict("some", dict.fromkeys(keys, str), total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(_RunDocument[some]).decode  # type: ignore[return-value]
+
+
+def _run(document: _WholeDocument, suspects: dict[str, str]) -> RunInfo:
     time, steps = datetime.fromisoformat(document.time), document.steps
     if time.tzinfo is None:
         raise ValueError("its time has no zone")
@@ -179,7 +204,7 @@ def run_from_json(data: object) -> RunInfo:
         labels=document.labels,
         summary=summary,
         facts=facts,
-        suspects=document.suspects,
+        suspects=suspects,
         control=control,
     )
 

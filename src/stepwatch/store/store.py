@@ -73,6 +73,7 @@ class Store:
             return seeds_of(earlier, earlier.posts)
 
     def close(self) -> None:
+        """Ends its connections. A later query makes a new one, and does not fetch a branch again."""
         self._database.close()
 
     def __enter__(self) -> "Store":

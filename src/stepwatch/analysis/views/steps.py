@@ -1,6 +1,6 @@
 """The steps of a run, thinned so that a browser draws them at once and every spike stays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,16 +52,15 @@ def steps_view(run: Run, metrics: Iterable[Metric] = ()) -> StepsView:
     rows = np.arange(len(steps)) if in_order else _last_attempts_in_order(run)
     number, seconds = steps.number[rows], steps.seconds[rows]
 
-    def places(numbers: Iterable[int]) -> Ints:
-        wanted = np.fromiter(numbers, np.int64)
-        return np.minimum(number.searchsorted(wanted), len(number) - 1) if len(number) else wanted[:0]
+    def places(numbers: Sequence[int]) -> Ints:
+        return number[:-1].searchsorted(numbers) if len(number) else rows
 
     left_out = places((*summary.warmup, *summary.profiled))
     settled = seconds.copy()
     settled[left_out] = np.nan
     counted = _as_counted(run, rows, settled)
     kinds = {"warm-up": left_out[: len(summary.warmup)], "profiled": left_out[len(summary.warmup) :]}
-    kinds["outlier"] = places(outlier.step for outlier in summary.outliers)
+    kinds["outlier"] = places([outlier.step for outlier in summary.outliers])
     if counted is not settled:
         kinds["shared"] = np.flatnonzero(np.abs(counted - settled) > 1e-9)
     if not in_order or (len(steps) and steps.attempt[-1]):

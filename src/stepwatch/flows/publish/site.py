@@ -64,9 +64,9 @@ class Dashboard:
 
     def __init__(self, checked: Checked, selection: Selection, workspace: Workspace) -> None:
         """`checked` was made with its history."""
-        self._checked, self._selection, self._workspace = checked, selection, workspace
-        with workspace.open_store() as store:
-            self._shown = shown_series(checked, selection, store)
+        self._checked, self._selection = checked, selection
+        with workspace.open_store() as self._store:
+            self._shown = shown_series(checked, selection, self._store)
         found = finished_tunings()
         self._tunings = [each for each in found.tunings if self._shows(each, selection)]
         self._warnings = [*checked.warnings, *found.warnings]
@@ -133,7 +133,7 @@ class Dashboard:
         )
 
     def _write_series(self, site: Site, max_size: int) -> dict[str, WrittenSeries]:
-        """Each has a share of the room that goes by its steps. A worker opens the store for itself."""
+        """Each has a share of the room that goes by its steps."""
         every = [series for series, _ in self._shown]
         weights = {series.key: weight(series) for series in every}
         total = sum(weights.values())
@@ -141,7 +141,7 @@ class Dashboard:
         with_profile = {folder.parent.name for folder in (rundir.home() / "runs").glob(f"*/{PROFILES}")}
 
         def work(series: Series) -> WrittenSeries | None:
-            with self._workspace.open_store() as store:
+            with self._store as store:  # closed in between, so that workers share no connection
                 return write_series(series, site, store, room * weights[series.key] / total, with_profile)
 
         if total < _WORTH_WORKERS:

@@ -130,20 +130,21 @@ def write_series(
     reference = reference_of(good, references) if good else None
     data = series_data(series, runs, records.records, reference)
     data["profiled"] = [run.id for run in runs if run.id in with_profile]
-    size = len(encoded(data)) + sum(len(run.id) + 4 for run in runs)
-    data["files"], details_size = _write_details(series, runs, site, store, room - size)
-    size = site.write(series.key, encoded(data)) + details_size
+    text = encoded(data)
+    size = len(text) + sum(len(run.id) + 4 for run in runs)
+    files, details_size = _write_details(series, runs, site, store, room - size)
+    size = site.write(series.key, f'{{"files":{encoded(files)},{text[1:]}') + details_size
     by_id = {run.id: {VERSION: framework_of(run), **run.suspects} for run in runs}
     ids = series.subject.history["id"] if series.subject else ()
     return WrittenSeries(
         row=overview_row(series, runs, reference) | {"terms": _terms(series, good or newest, newest)},
-        files=[series.key, *(f"{series.key}-{part}" for part in range(len(data["files"])))],
+        files=[series.key, *(f"{series.key}-{part}" for part in range(len(files)))],
         size=size,
         reference=reference,
         nodes=(good or newest).facts.get("nodes"),
         releases={key: [by_id.get(run, {}).get(key) or "" for run in ids] for key in RELEASES},
         cost=_cost(series, runs, store),
-        without_steps=len(runs) - sum(map(len, data["files"])),
+        without_steps=len(runs) - sum(map(len, files)),
         profiled=[run for run in reversed(runs) if run.id in with_profile],
     )
 
