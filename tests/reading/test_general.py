@@ -23,7 +23,19 @@ def log(line, every=10, count=30, pace=PACE, length=10**6):
         eta = timedelta(seconds=round((5000 - n) * pace))
         now = START + timedelta(seconds=t)
         yield line.format(
-            n=n, e=e + 1, i=i + 1, t=t, now=now, eta=eta, unix=now.timestamp(), samples=64 * n, left=900 - n
+            n=n,
+            e=e + 1,
+            i=i + 1,
+            t=t,
+            now=now,
+            eta=eta,
+            unix=now.timestamp(),
+            samples=64 * n,
+            left=900 - n,
+            mean=t / n,
+            rate=n / t,
+            minutes=t / 60,
+            jittery=t + n % 3 / 1000,
         )
 
 
@@ -54,6 +66,13 @@ TIMED = {
     "caffe": "I{now:%m%d %H:%M:%S.%f} 42 solver.cpp:218] Iteration {n} (3.0581 iter/s, 3.27s/10 iters), loss = 2.5",
     "loss on the next line": "{now} current step: {n}th\n{now} batch loss:2.5",
     "running clock beside the data time": "step {n} loss 2.5 total time {t:.2f}s data time 0.01s",
+    "mean rate since the start": "step {n} loss 2.5 | {rate:.4f} steps/s",
+    "mean time since the start": "{now} step {n} loss 2.5 | {mean:.5f} s/it",
+    "clock in minutes": '{{"step": {n}, "loss": 2.5, "elapsed_min": {minutes:.5f}}}',
+    "clock with no unit": '{{"step": {n}, "loss": 2.5, "t": {jittery:.3f}}}',
+    "milliseconds": "step {n} | loss 2.5 | 327 ms | 25.1k tok/s",
+    "counter with no name": "I{now:%m%d %H:%M:%S.%f} 1 writer.py:48] [{n}] accuracy=0.5, train_loss=2.5",
+    "time on the next line": "iters: {n} | loss: 2.5\n  speed: 0.3270s/iter; left time: {left}s",
     "axlearn": "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] loss=2.5 aux={{}}\n"
     "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] Average step time: 0.327 seconds",
 }
@@ -85,7 +104,7 @@ def test_a_line_for_each_step_needs_no_second_clock(line):
 
 
 @pytest.mark.parametrize(
-    "line", ["step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 327"]
+    "line", ["step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 3.27s"]
 )
 def test_a_time_that_nothing_bears_out_is_no_figure(line):
     run = run_of(log(line))
@@ -129,6 +148,62 @@ def test_the_time_of_a_part_gives_way_to_the_clock():
 def test_two_clocks_that_contradict_each_other_give_no_figure(pattern):
     run = run_of(log("{now} step {n} loss 2.5 step time 16874s"), pattern=pattern)
     assert (run.summary.step_time, codes(run)) == (None, ["clocks-disagree", "no-timing"])
+
+
+def test_a_step_time_that_is_the_whole_interval_gives_way_to_the_clock():
+    run = run_of(log("{now} step {n} loss 2.5 step time 3.27s"))
+    assert run.summary.step_time.median == pytest.approx(PACE)
+
+
+def test_timestamps_without_seconds_are_a_coarse_clock():
+    run = run_of(log("{now:%Y-%m-%d %H:%M} step {n} loss 2.5", every=1000))
+    assert run.summary.step_time.mean == pytest.approx(PACE, rel=0.01)
+
+
+def test_a_step_may_be_a_block_of_lines():
+    run = run_of(
+        log("step: {n}\nloss: 2.5\nLR: 0.1\ncurrent step time: 0.327\noverall step time: {mean:.5f}")
+    )
+    assert (run.summary.step_time.median, run.summary.metrics["final_loss"]) == (PACE, 2.5)
+
+
+def test_a_warm_up_is_no_mean_since_the_start():
+    times = [PACE * (1 + 3 * 0.6**n) for n in range(30)]
+    run = run_of(f"step {n} loss 2.5 {time:.5f} s/it" for n, time in enumerate(times, 1))
+    assert run.steps.seconds == pytest.approx(times, abs=1e-5)
+
+
+def test_a_line_with_no_loss_that_goes_back_is_no_restart():
+    lines = list(log("step {n} loss 2.5 time 0.327 data_time 0.01"))
+    run = run_of([*lines[:20], "step 1 mAP 0.2 time 0.05 data_time 0.01", *lines[20:]])
+    assert (run.summary.count, run.facts.get("restarts")) == (30, None)
+
+
+@pytest.mark.parametrize(("held_out", "outcome"), [("2.4", "ok"), ("nan", "diverged")])
+def test_nan_beside_a_sound_validation_loss_only_fills_a_place(held_out, outcome):
+    lines = [*log("step {n} train_loss 2.5 val_loss nan"), f"step 300 train_loss nan val_loss {held_out}"]
+    assert run_of(lines).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "line", ["step {n}/900 loss 2.5", "step:{n}/900 train_loss:2.5 train_time:{samples}ms"]
+)
+def test_closing_words_count_only_after_the_last_step(line):
+    lines = list(log(line))
+    assert run_of([*lines, "stopping_early: out of time"]).outcome == "ok"
+    assert run_of([*lines[:9], "Training time: 30 s", *lines[9:]]).outcome == "incomplete"
+    assert run_of([*lines, "Loss is nan, stopping training"]).outcome == "diverged"
+
+
+def test_a_run_that_ends_in_its_first_epoch_has_only_early_draws():
+    draws = [f"{n}/500 [>.....] - ETA: 9:00 - loss: {loss}" for n, loss in enumerate([3, 9, 80, "inf"], 1)]
+    run = run_of(["Epoch 1/9", *draws])
+    assert (run.outcome, run.summary.last) == ("diverged", 4)
+
+
+def test_a_total_that_keeps_changing_is_none():
+    with pytest.raises(UserError, match="no training steps"):
+        run_of(log("{now} Batch {e}/{i} loss 2.5", length=100))
 
 
 def test_most_clocks_outvote_one():
@@ -217,6 +292,7 @@ def test_a_bar_times_the_lines_beside_it():
     [
         ("{now} Epoch {n}/300 loss 2.5 time 12.1s", "counts epochs"),
         ("Train Epoch: 1 [{samples}/60000 (1%)]\tLoss: 2.5", "may count samples"),
+        ("[{e}] loss 2.5", "may count epochs"),
         ("{now} step {n}00000 loss 2.5", "may count tokens"),
         ("Processed batch {n} in 12ms", "nothing shows that it is training"),
         ("Step {n}/300 : RUN pip install torch", "nothing shows that it is training"),
@@ -224,7 +300,7 @@ def test_a_bar_times_the_lines_beside_it():
 )
 def test_what_is_no_step_is_refused_with_the_reason_and_no_untried_pattern(line, why):
     with pytest.raises(UserError, match=why) as refusal:
-        run_of(log(line))
+        run_of(log(line, length=10))
     assert (
         ("--pattern" in str(refusal.value)) == ("this gives steps" in str(refusal.value)) == ("tokens" in why)
     )

@@ -102,6 +102,14 @@ LINES = (
     *(LineFormat(needle, plain.announcements) for needle in ('"facts"', '"suspects"')),
 )
 
+_FINISHED = (
+    *("arly stop", "topping early", "topping_early", "raining complete", "raining finished"),
+    *("raining done", "done training", "inished training", "inished Training", "Training time"),
+)
+_NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |[:=] ?(?:true|false|none)))"
+CLOSING_WORDS = tuple(clue("done", needle, _NO_SETTING, unless_steps_follow=True) for needle in _FINISHED)
+"""How a loop that people write or change for themselves says that it has ended, maybe before its last step."""
+
 
 def precision_name(text: str) -> str:
     """One spelling for each precision: `bfloat16` and `bf16-mixed` are `bf16`."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.readers.dialect import NUMBER, Dialect, Rows, clue, sample
+from stepwatch.trainers.common import CLOSING_WORDS
 
 _LOSS = rf"(?P<loss>{NUMBER})"
 
@@ -43,6 +44,7 @@ NANOGPT = Dialect(
         clue("fact", "block_size = ", r"block_size = (?P<sequence_length>\d+)"),
         clue("evaluation", ", val loss "),
         clue("resume", "Resuming training from"),
+        *CLOSING_WORDS,
     ),
     derive=_tokens,
 )
@@ -55,6 +57,7 @@ MODDED = Dialect(
             rf"step:(?P<step>\d+)/(?P<total>\d+) (?:train_loss:{_LOSS} )?train_time:(?P<_spent>\d+)ms",
         ),
         clue("evaluation", " val_loss:"),
+        *CLOSING_WORDS,
     ),
     derive=_from_running_total,
 )

@@ -211,6 +211,8 @@ def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
                 later.found[mark.kind].update(mark.values)
         if mark.dialect not in (None, attempt.dialect.name) and mark.kind != "result":
             continue
+        if "unless_steps_follow" in mark.values and mark.kind == "done" and mark.line < ends[index]:
+            continue
         if mark.kind == "evaluation" or mark.kind == "checkpoint" or mark.kind == "profile":
             following = attempt.rows["step"][np.searchsorted(attempt.rows["_line"], mark.line) :][:1]
             for step in [mark.values["step"]] if "step" in mark.values else following.tolist():

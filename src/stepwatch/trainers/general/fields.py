@@ -17,6 +17,7 @@ MAX_LINE = 8192
 
 _STAMP = lazy_pattern(
     r"(?:\d[-/.]\d\d(?:\d\d)?|[IWEF]\d{4}|[A-Z][a-z]{2} +\d\d?|\d{8})[ T_,-]{1,2}(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)"
+    r"|\d[-/.]\d\d[-/.]\d\d(?:\d\d)?[ T](\d\d):(\d\d)(?![:\d])"
     r"|^(?:\d+: )?\W{0,2}(?:[A-Z]{1,8}\W{1,3})?(\d\d):(\d\d):(\d\d(?:[.,]\d+)?)"
 )
 _STAMP_REACH = 120
@@ -65,8 +66,9 @@ def numbers_in(line: str) -> dict[str, NamedNumber]:
     found: dict[str, NamedNumber] = {}
     line = line[:MAX_LINE]
     if stamp := _STAMP.search(line, 0, _STAMP_REACH):
-        hours, minutes, seconds = (float(each.replace(",", ".")) for each in stamp.groups() if each)
-        found[TIME_OF_DAY] = NamedNumber(TIME_OF_DAY, hours * 3600 + minutes * 60 + seconds, None, "s", "")
+        hours, minutes, *seconds = (float(each.replace(",", ".")) for each in stamp.groups() if each)
+        since_midnight = hours * 3600 + minutes * 60 + sum(seconds)
+        found[TIME_OF_DAY] = NamedNumber(TIME_OF_DAY, since_midnight, None, "s", "")
         line = f"{line[: stamp.start()].rstrip('0123456789-/')} | {line[stamp.end() :]}"
     line = _SOURCE.sub("", line)
     name, unnamed, end = "", 0, 0

@@ -14,12 +14,12 @@ from stepwatch.trainers.general import times, words
 from stepwatch.trainers.general.fields import THOUSANDS, TIME_OF_DAY, NamedNumber, key_of, numbers_in
 from stepwatch.trainers.general.words import Counts
 
-_WORTH_A_LOOK = lazy_pattern(r"(?i)step|\bit\b|iter|itr|batch|update|epoch|loss|\[ *\d+ ?/ *\d+\]")
+_WORTH_A_LOOK = lazy_pattern(r"(?i)step|\bit\b|iter|itr|batch|update|epoch|loss|total time|\[ *\d+ ?/ *\d+\]")
 IS_BAR = lazy_pattern(r"(?<!\d)(\d{1,15})/(\d{1,15}) \[[\d:]+<")
 _KEPT, _MOST_KINDS, _LONGEST_INTERVAL = 400, 200, 100_000
 _DRAWN = ("\b", "━", "[=", "[>", "[.")
-_NEARBY = 4
-"""A loss on a line of its own stands within so many lines of its step."""
+_NEARBY, _BLOCK = 4, 40
+"""On a line of its own, a loss stands within so many lines of its step, and a time within so many."""
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _OF_ONE_SHAPE, _MOST_PARSED = 2000, 300_000
 """Lines that differ only in their digits, and numbers in all. So a log with no steps is refused in seconds."""
@@ -37,7 +37,7 @@ class CountingLine(NamedTuple):
     text: str
     numbers: Numbers
     nearby: dict[str, NamedNumber]
-    """The losses on the next few lines."""
+    """The losses and times on the next few lines."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ class StepLayout:
     epoch: str | None
     total: str | None
     loss: str | None
-    loss_below: NamedNumber | None
-    """One of the losses, where they stand on lines of their own."""
+    below: tuple[NamedNumber, ...]
+    """One of each loss or time that stands on a line of its own, after the counter's."""
     times: Mapping[str, str]
     """With their units."""
     beside_data_time: bool
@@ -64,7 +64,8 @@ class StepLayout:
     def is_step_line(self, numbers: Numbers) -> bool:
         if self.counter not in numbers or is_held_out(numbers, self.loss or self.counter):
             return False
-        own = [key for key in (self.loss, *self.times) if key and key != TIME_OF_DAY]
+        elsewhere = (None, TIME_OF_DAY, *(each.key for each in self.below))
+        own = [key for key in (self.loss, *self.times) if key not in elsewhere]
         return not own or any(key in numbers for key in own)
 
 
@@ -73,6 +74,8 @@ class LayoutSearch:
 
     def __init__(self) -> None:
         self._kinds: dict[str, list[CountingLine]] = defaultdict(list)
+        self._early: dict[str, list[CountingLine]] = defaultdict(list)
+        """Early draws, which are all that a run has if it ends in its first epoch."""
         self._shapes: Counter[int] = Counter()
         self._parsed = 0
 
@@ -85,18 +88,29 @@ class LayoutSearch:
         numbers = _numbers_of(text)
         counters = _counters(numbers)
         self._parsed += len(numbers)
-        if not counters and (loss := _loss_of(numbers)) and not is_held_out(numbers, loss):
-            for line in (lines[-1] for lines in self._kinds.values() if number - lines[-1].number <= _NEARBY):
-                line.nearby.setdefault(loss, numbers[loss])
-        for key in (counter.key for counter in counters if not is_early_draw(text, counter)):
-            if len(self._kinds[key]) < _KEPT if key in self._kinds else len(self._kinds) < _MOST_KINDS:
-                self._kinds[key].append(CountingLine(number, text, numbers, {}))
+        if not counters:
+            self._add_below(number, numbers)
+        for counter in counters:
+            kinds, key = self._early if is_early_draw(text, counter) else self._kinds, counter.key
+            if len(kinds[key]) < _KEPT if key in kinds else len(kinds) < _MOST_KINDS:
+                kinds[key].append(CountingLine(number, text, numbers, {}))
         full = any(len(self._kinds.get(key, ())) == _KEPT for key in numbers)
         return (full and bool(_loss_of(numbers))) or self._parsed > _MOST_PARSED
 
+    def _add_below(self, number: int, numbers: Numbers) -> None:
+        """Give a line's loss and times to the counting lines above it."""
+        loss = _loss_of(numbers)
+        for key, found in numbers.items():
+            if (key == loss or times.is_of_steps(key, found.unit)) and not is_held_out(numbers, key):
+                reach = _NEARBY if key == loss else _BLOCK
+                for line in (
+                    lines[-1] for lines in self._kinds.values() if number - lines[-1].number <= reach
+                ):
+                    line.nearby.setdefault(key, found)
+
     def best(self, of_training: bool = False) -> StepLayout | None:
         """The lines that are most like steps. A log that is known to be `of_training` needs no loss."""
-        layouts = [_layout(key, lines, of_training) for key, lines in self._kinds.items()]
+        layouts = [_layout(key, lines, of_training) for key, lines in (self._early | self._kinds).items()]
         return max(filter(None, layouts), key=_likeness, default=None)
 
 
@@ -146,6 +160,7 @@ def _counters(numbers: Numbers) -> list[NamedNumber]:
     loss = _loss_of(numbers)
     whole = (each for each in numbers.values() if each.value.is_integer())
     counters = (each for each in whole if _counts(each) is not None or words.EPOCH.search(each.key))
+    counters = (each for each in counters if loss or each.key or each.total)
     return [each for each in islice(counters, _COUNTERS_A_LINE) if not is_held_out(numbers, loss or each.key)]
 
 
@@ -157,7 +172,8 @@ def _counts(number: NamedNumber) -> Counts | None:
     if words.EPOCH.search(number.key):
         return None
     named = words.counts(number.key if number.unit in ("", THOUSANDS) else number.unit)
-    return Counts.UNNAMED if named is None and number.total and not number.unit else named
+    leads = not number.key  # as in `[100] loss=2.8`
+    return Counts.UNNAMED if named is None and (number.total or leads) and not number.unit else named
 
 
 def _loss_of(keys: Iterable[str]) -> str | None:
@@ -183,29 +199,38 @@ def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepL
         return None
     clocks = {key: unit for key, unit in units.items() if key != counter and times.is_time(key, unit)}
     counts = _counts(lines[-1].numbers[counter])
-    below = [line.nearby[key] for line in lines if not loss and (key := _loss_of(line.nearby))]
-    loss_below = below[-1] if len(below) > steps / 2 else None
+    below = _usually_below(lines, steps, usual)
+    clocks |= {key: each.unit for key, each in below.items() if times.is_of_steps(key, each.unit)}
     return StepLayout(
         counter,
         counts or Counts.UNNAMED,
         _epoch_of(counter, usual),
         next((key for key in usual if words.TOTAL.search(key) and key != counter), None),
         loss,
-        loss_below,
+        tuple(below.values()),
         clocks,
         any(map(words.DATA_TIME.search, usual)),
         _needle(lines[-1].numbers, counter, loss),
-        _doubt(
-            counter, counts, lines, [*usual, *([loss_below.key] if loss_below else [])], clocks, of_training
-        ),
+        _doubt(counter, counts, lines, [*usual, *below], clocks, of_training),
         tuple(lines),
     )
+
+
+def _usually_below(lines: list[CountingLine], steps: int, own: list[str]) -> dict[str, NamedNumber]:
+    """The loss and the times that follow most steps, and that their own lines lack."""
+    shown = Counter(key for line in lines for key in line.nearby)
+    found = {key: each for line in lines for key, each in line.nearby.items() if shown[key] > steps / 2}
+    loss = None if _loss_of(own) else _loss_of(found)
+    wanted = (key for key, each in found.items() if key == loss or times.is_of_steps(key, each.unit))
+    return {key: found[key] for key in wanted if key not in own}
 
 
 def _counts_up(counter: list[NamedNumber], with_loss: bool) -> bool:
     """One that is always at its total has a line for each epoch."""
     if len(counter) > 1 and all(each.value == each.total != 1 for each in counter):
         return True
+    if sum(before.total != after.total for before, after in pairwise(counter)) > max(len(counter) / 2, 2):
+        return False  # as in `Batch 3/1200`, where 3 is the epoch
     changes = [after.value - before.value for before, after in pairwise(counter)]
     rises, falls = sum(change > 0 for change in changes), sum(change < 0 for change in changes)
     needed = 1 if with_loss and _rank(counter[0]) >= Counts.ITERATIONS else 2
@@ -234,6 +259,7 @@ def _doubt(
         (of_training and counts >= Counts.ITERATIONS)
         or _loss_of(keys)
         or any(map(words.OF_TRAINING.search, keys))
+        or (counts >= Counts.BATCHES and any(map(words.EPOCH.search, keys)))
     )
     timed = [
         key
@@ -247,6 +273,13 @@ def _doubt(
     if counts is not Counts.UNNAMED:
         return None if interval <= _LONGEST_INTERVAL else "it rises so fast that it may count tokens"
     per_step = any(words.STEP_TIME.search(f"{key} {key_of(clocks[key])}") for key in timed)
+    if (
+        interval == 1
+        and not lines[-1].numbers[counter].total
+        and not per_step
+        and "ms" not in clocks.values()
+    ):
+        return "its counter has no name, and may count epochs"
     if interval in _USUAL_INTERVALS or per_step or any(map(words.DATA_TIME.search, keys)):
         return None if _loss_of(keys) or timed else "nothing shows that it is training"
     return "its counter has no name, and may count samples"

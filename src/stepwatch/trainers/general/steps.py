@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from math import inf, isfinite
+from math import inf, isfinite, nan
 
 import numpy as np
 
@@ -15,30 +15,24 @@ from stepwatch.readers.dialect import (
     Rows,
     Sample,
     carried_forward,
-    clue,
     column,
     select,
 )
-from stepwatch.trainers import bars
+from stepwatch.trainers import bars, common
 from stepwatch.trainers.general import times, words
 from stepwatch.trainers.general.fields import THOUSANDS, numbers_in
-from stepwatch.trainers.general.layout import IS_BAR, StepLayout, is_early_draw, is_held_out, word_of
+from stepwatch.trainers.general.layout import IS_BAR, Numbers, StepLayout, is_early_draw, is_held_out, word_of
 
 NAME = "general"
-_FINISHED = (
-    *("arly stop", "raining complete", "raining finished", "raining done", "done training"),
-    *("inished training", "inished Training", "Training time"),
-)
-_NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |: (?:true|false|none)))"
-
 _SAME_LENGTH = 0.02
+_BELOW = "_below "
+"""Before the name of a column whose values belong to the step above them."""
 
 
 def dialect(layout: StepLayout) -> Dialect:
     """The trainer that prints such lines. It has no name."""
     headings = () if layout.epoch else (LineFormat("poch", _heading),)
-    below = layout.loss_below
-    losses = [LineFormat(word_of(below), partial(_loss_line, below.key))] if below else []
+    below = (LineFormat(word_of(each), partial(_line_below, layout, each.key)) for each in layout.below)
     return Dialect(
         name=NAME,
         trainer="",
@@ -46,9 +40,9 @@ def dialect(layout: StepLayout) -> Dialect:
         lines=(
             LineFormat(layout.needle, partial(_read, layout)),
             *headings,
-            *losses,
+            *below,
             *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
-            *(clue("done", needle, _NO_SETTING) for needle in _FINISHED),
+            *common.CLOSING_WORDS,
         ),
         prepare=partial(_numbered, layout),
         derive=partial(_times, layout),
@@ -64,13 +58,14 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
         return
     sample = {"step": counter.value} | ({"total": counter.total} if counter.total else {})
     if is_early_draw(text, counter):
-        yield sample | {"_early": 1}
+        lost = layout.loss in numbers and not isfinite(numbers[layout.loss].value)
+        yield sample | {"_early": 1} | ({"loss": inf} if lost else {})
         return
     if counter.unit == THOUSANDS:
         sample["_rounded"] = 1
     for key, number in numbers.items():
         if key == layout.loss:
-            sample["loss"] = number.value if isfinite(number.value) else inf
+            sample["loss"] = number.value if isfinite(number.value) else _not_finite(numbers)
         elif key == layout.total:
             sample.setdefault("total", number.value)
         elif key == layout.epoch:
@@ -82,10 +77,23 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
     yield sample
 
 
-def _loss_line(key: str, text: str) -> Iterator[Sample]:
+def _not_finite(numbers: Numbers) -> float:
+    """Beside a finite validation loss the weights are sound, and `nan` only fills the place of a training loss."""
+    held_out = (
+        each for key, each in numbers.items() if words.LOSS.search(key) and words.HELD_OUT.search(key)
+    )
+    return nan if any(isfinite(each.value) and "best" not in each.key for each in held_out) else inf
+
+
+def _line_below(layout: StepLayout, key: str, text: str) -> Iterator[Sample]:
     numbers = numbers_in(text)
-    if key in numbers and not is_held_out(numbers, key):
-        yield {PART: 1, "_loss_below": numbers[key].value if isfinite(numbers[key].value) else inf}
+    if key not in numbers or is_held_out(numbers, key) or IS_BAR.search(text):
+        return
+    value = numbers[key].value
+    if key in layout.times:
+        yield {PART: 1, f"{_BELOW}_{key}": value * times.in_unit(numbers[key].unit, layout.times[key])}
+    else:
+        yield {PART: 1, f"{_BELOW}loss": value if isfinite(value) else inf}
 
 
 def _heading(text: str) -> Iterator[Sample]:
@@ -110,27 +118,32 @@ def _with_total_of_bar(rows: Rows) -> Rows:
     return rows | {"total": np.where(beside, total, np.nan)}
 
 
-def _with_loss_below(rows: Rows) -> Rows:
-    if "_loss_below" not in rows:
-        return rows
-    numbered = np.isfinite(rows["step"])
-    steps, below = (
-        np.flatnonzero(numbered),
-        np.flatnonzero(~np.isnan(rows["_loss_below"]) & (np.cumsum(numbered) > 0)),
-    )
-    loss = np.full(len(numbered), np.nan)
-    loss[steps[np.searchsorted(steps, below) - 1]] = rows["_loss_below"][below]
-    return rows | {"loss": loss}
+def _with_values_below(rows: Rows) -> Rows:
+    """Each step takes the first of each value that follows it."""
+    above = carried_forward(np.where(np.isfinite(rows["step"]), np.arange(len(rows["step"])), np.nan))
+    found = {}
+    for name in (name for name in rows if name.startswith(_BELOW)):
+        below = np.flatnonzero(~np.isnan(rows[name]) & np.isfinite(above))
+        steps, first = np.unique(above[below].astype(np.intp), return_index=True)
+        values = found[name.removeprefix(_BELOW)] = np.full(len(above), np.nan)
+        values[steps] = rows[name][below[first]]
+    return rows | found
 
 
 def _are_steps(rows: Rows) -> Mask:
-    """Of early draws only the last counts, as how far the run got. An epoch of another length is an evaluation's."""
+    """Of early draws only the last counts, as how far the run got.
+
+    An epoch of another length is an evaluation's, and so is a line with no loss that goes back behind one with a loss.
+    """
     steps: Mask = np.isfinite(rows["step"])
     total = column(rows, "total")
     if np.isfinite((total * rows["_epoch"])[steps]).any():
         lengths, counts = np.unique(total[steps & np.isfinite(total)], return_counts=True)
         usual = lengths[np.argmax(lengths * counts)]
         steps &= ~(np.abs(total - usual) > _SAME_LENGTH * usual)
+    trained = ~np.isnan(column(rows, "loss"))
+    behind = rows["step"] < carried_forward(np.where(trained, rows["step"], np.nan))
+    steps &= ~behind | (column(rows, "_early") == 1)
     is_last = np.cumsum(steps) == steps.sum()
     steps &= (column(rows, "_early") != 1) | is_last
     return steps
@@ -148,7 +161,7 @@ def _without_rounded_repeats(rows: Rows) -> Rows:
 
 def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     """Steps are counted on from epoch to epoch, where the counter begins again in each."""
-    rows = _with_loss_below(_with_total_of_bar(rows))
+    rows = _with_values_below(_with_total_of_bar(rows))
     rows |= {name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs")}
     rows = _without_rounded_repeats(select(rows, _are_steps(rows)))
     count, total, epoch = rows["step"], column(rows, "total"), rows["_epoch"]

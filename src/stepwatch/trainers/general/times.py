@@ -24,6 +24,8 @@ _USUAL_UNITS = (1.0, 1e-3)
 _ESTIMATE = 0.3
 """The error of a pace that comes from the time left, which is a mean that includes the warm-up."""
 _ENOUGH_RISES = 7
+_EARLY, _DRIFT = 20, 0.01
+"""A mean since the start shows within so many lines, as a drift of over this share."""
 
 
 def is_time(key: str, unit: str) -> bool:
@@ -42,6 +44,15 @@ def is_time(key: str, unit: str) -> bool:
     return bool(timely) and not unit and "#" not in key and not words.OTHER_RATE.search(name)
 
 
+def is_of_steps(key: str, unit: str) -> bool:
+    """Whether a time's name is enough to tie it to the steps, so that it may stand on a line of its own."""
+    named = f"{key} {key_of(unit)}".strip()
+    plain_clock = words.RUNNING_TIME.search(key) and words.PLAIN_TIME.search(key)
+    return is_time(key, unit) and bool(
+        words.STEP_TIME.search(named) or words.STEP_RATE.search(named) or plain_clock
+    )
+
+
 def in_unit(unit: str, usual: str) -> float:
     """The factor from a number's unit to that of other lines, as where `1s/step` stands among `980ms/step`."""
     own, wanted = (_UNITS.get(each.partition("/")[0]) for each in (unit, usual))
@@ -54,7 +65,8 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     stamps = stamp_clock(rows)
     if "time" not in rows and not in_bursts(day := column(rows, f"_{TIME_OF_DAY}")):
         stamps = day
-    witnesses = [of_clock("lines", step, stamps)]
+    in_minutes = not (stamps % 60 > 0).any()
+    witnesses = [of_clock("lines", step, stamps, 60 if in_minutes else None)]
     for key, unit in units.items():
         if key != TIME_OF_DAY and np.isfinite(values := column(rows, f"_{key}")).mean() > 0.5:
             witnesses += _readings(key, unit, values, step, beside_data_time)
@@ -78,7 +90,7 @@ def _readings(key: str, unit: str, values: Floats, step: Floats, beside_data_tim
     if words.TIME_LEFT.search(name):
         return
     if words.STEP_RATE.search(name):
-        yield Witness(key, np.where(values > 0, 1 / values, np.nan), certain=True, error=error)
+        yield _stated(key, np.where(values > 0, 1 / values, np.nan), step, True, error)
         return
     scale, named_so = _scale(key, unit, usual), bool(words.STEP_TIME.search(name))
     if not named_so and _rises(values):
@@ -89,22 +101,50 @@ def _readings(key: str, unit: str, values: Floats, step: Floats, beside_data_tim
     counts = np.diff(step, prepend=np.nan)
     every_step = len(step) < 2 or np.median(counts[1:]) == 1
     plain = words.PLAIN_TIME.search(key) and unit != DURATION and not _is_countdown(values)
-    of_one_step = named_so or bool(plain and (every_step or beside_data_time))
+    of_one_step = named_so or bool(plain and (every_step or beside_data_time or scale == _UNITS["ms"]))
     in_seconds = usual < (_SECONDS_BESIDE_DATA if beside_data_time else _SURELY_SECONDS)
     for each in [scale] if scale else _USUAL_UNITS:
-        yield Witness(
-            key, values * each, of_one_step and (each == scale or (each == 1 and in_seconds)), error=error
-        )
-        if not named_so and not every_step:
+        has_unit = each == scale or (each == 1 and in_seconds)
+        yield _stated(key, values * each, step, of_one_step and has_unit, error)
+        if not every_step:
             yield Witness(key, values * each / counts, certain=False, error=error)
+
+
+def _stated(key: str, seconds: Floats, step: Floats, certain: bool, error: float) -> Witness:
+    """A step time as it stands, unless it is the mean since the start. That times the steps is a running clock.
+
+    Taking any other time so would multiply its noise, so the steadier of the two readings is the true one.
+    """
+    clock = seconds * step
+    early = np.flatnonzero(clock > 0)[:_EARLY]
+    paces = np.diff(clock[early]) / np.diff(step[early])
+    if len(paces) > _ENOUGH_RISES and (paces > 0).all():
+        drift = _spread(seconds[early][1:])
+        if drift > max(_DRIFT, 2 * _spread(paces)):
+            return of_clock(key, step, clock, 2 * error * float(np.nanmax(clock)), certain)
+    return Witness(key, seconds, certain, error=error)
+
+
+def _spread(seconds: Floats) -> float:
+    """The usual distance from the median, as a share of it."""
+    return float(np.median(np.abs(np.log(seconds / np.median(seconds)))))
 
 
 def _as_clock(key: str, unit: str, values: Floats, step: Floats, scale: float | None) -> Iterator[Witness]:
     named = bool(words.RUNNING_TIME.search(key)) or unit == DURATION
     runs = named or _began_with_the_steps(step, values) or np.nanmedian(values) > _UNIX[0][0]
+    scale = scale or _UNITS.get(key.rpartition(" ")[2])  # of a clock, `min` is no minimum
     for each in [scale] if scale else _USUAL_UNITS:
-        known = each == scale or (each == 1 and named)
+        known = each == scale or (each == 1 and (named or _ticks_in_seconds(step, values)))
         yield of_clock(key, step, values * each, _last_digit(values) * each, bool(known and runs))
+
+
+def _ticks_in_seconds(step: Floats, values: Floats) -> bool:
+    """A clock has fractions and jitter, as a count or a simulated time has not."""
+    known = np.isfinite(values)
+    paces = np.diff(values[known]) / np.diff(step[known])
+    jitters = not np.allclose(paces, paces[0])
+    return bool(jitters and _last_digit(values) < 1 and np.median(paces) < _SURELY_SECONDS)
 
 
 def _is_countdown(values: Floats) -> bool:

@@ -23,7 +23,8 @@ MAIN_LOSS = lazy_pattern(r"(?:^|\b(?:train|training|total|info|lm) (?:/ )?)loss$
 OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$|^train \w")
 
 TIME = lazy_pattern(
-    rf"\b(?:time|times|took|takes|elapsed|wall|walltime|runtime|duration|latency|timestamp|cost|dt|ms|{_SECONDS})\b"
+    r"\b(?:time|times|took|takes|elapsed|wall|walltime|runtime|duration|latency|timestamp|cost|dt|ms|minutes|hours"
+    rf"|{_SECONDS})\b|\bts?$"
 )
 PART_OF_A_STEP = lazy_pattern(
     r"\b(?:data\w*|load\w*|reader|io|forward|fwd|backward|bwd|optim\w*|opt|comm\w*|sync|wait\w*|sav\w+|checkpoint\w*"
@@ -31,12 +32,12 @@ PART_OF_A_STEP = lazy_pattern(
 )
 PLAIN_TIME = lazy_pattern(
     rf"(?:^|\b(?:train|training|avg|average|mean|total|info) (?:/ )?)(?:time|duration|latency|elapsed|ms|{_SECONDS})"
-    rf"(?: \w{{1,7}})?$|\b(?:took|takes|in)$|#"
+    rf"(?: \w{{1,7}})?$|\bdt ms$|\b(?:took|takes|in|dt|total)$|#"
 )
 """A name that does not say of what it is the time, as `reward time` does."""
 DATA_TIME = lazy_pattern(r"data(?: time| t)?$")
 STEP_TIME = lazy_pattern(
-    rf"\b(?:{_STEP} (?:/ )?(?:time|duration|latency|cost|t|ms|{_SECONDS})|(?:time|ms|{_SECONDS}){_PER}{_STEP}|dt"
+    rf"\b(?:{_STEP} (?:/ )?(?:time|duration|latency|cost|t|ms|{_SECONDS})|(?:time|ms|{_SECONDS}){_PER}{_STEP}"
     r"|(?:step|iter|batch)time)\b"
 )
 STEP_RATE = lazy_pattern(rf"\b(?:{_STEP}{_PER}{_SECONDS}|ups)$")
