@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepwatch.errors import UserError
+from stepwatch.flows.read.analyze import analyze
+from stepwatch.model.run import Declared
 from tests.reading.bars import Screen
 from tests.reading.logs import START, codes, run_of, runs_of, stamped, write
 
@@ -71,6 +73,9 @@ TIMED = {
     "clock in minutes": '{{"step": {n}, "loss": 2.5, "elapsed_min": {minutes:.5f}}}',
     "clock with no unit": '{{"step": {n}, "loss": 2.5, "t": {jittery:.3f}}}',
     "milliseconds": "step {n} | loss 2.5 | 327 ms | 25.1k tok/s",
+    "rate with no slash": '{{"step": {n}, "loss": 2.5, "steps_s": 3.0581, "tok_s": {samples}}}',
+    "millions before a clock": "step {n} loss 2.5 tokens {n}.5M {t:.2f}s",
+    "bar with no total": "Epoch 0: |    | {n}/? [{now:%M:%S.%f}<00:00, loss=2.5]",
     "counter with no name": "I{now:%m%d %H:%M:%S.%f} 1 writer.py:48] [{n}] accuracy=0.5, train_loss=2.5",
     "time on the next line": "iters: {n} | loss: 2.5\n  speed: 0.3270s/iter; left time: {left}s",
     "axlearn": "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] loss=2.5 aux={{}}\n"
@@ -104,7 +109,12 @@ def test_a_line_for_each_step_needs_no_second_clock(line):
 
 
 @pytest.mark.parametrize(
-    "line", ["step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 3.27s"]
+    "line",
+    [
+        *("step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 3.27s"),
+        *("step {n} loss 2.8 time 3270ms", "step {n} loss 2.8 audio {samples}s"),
+        "iter {samples} step {n} loss 2.8 batch_time 0.005s",
+    ],
 )
 def test_a_time_that_nothing_bears_out_is_no_figure(line):
     run = run_of(log(line))
@@ -165,6 +175,50 @@ def test_a_step_may_be_a_block_of_lines():
         log("step: {n}\nloss: 2.5\nLR: 0.1\ncurrent step time: 0.327\noverall step time: {mean:.5f}")
     )
     assert (run.summary.step_time.median, run.summary.metrics["final_loss"]) == (PACE, 2.5)
+
+
+@pytest.mark.parametrize("time", ["time {in_epoch:.3f}s", "{mean:.5f} s/it"])
+def test_a_clock_or_a_mean_may_begin_again_in_each_epoch(time):
+    lines = (
+        f"epoch {epoch} step {n}/8 loss 2.5 " + time.format(in_epoch=2 + n * PACE, mean=2 / n + PACE)
+        for epoch in (1, 2, 3)
+        for n in range(1, 9)
+    )
+    assert run_of(lines).summary.step_time.median == pytest.approx(PACE, rel=0.001)
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("step {n} loss 2.5 eta {eta}", "incomplete"),
+        ("step {n} loss 2.5 | {left}s remaining", "incomplete"),
+        ("Epoch [{e}][{i}/100] loss 2.5 eta {eta}", "incomplete"),
+        ("epoch {e}/30 step {n} loss 2.5", "incomplete"),
+        ("epoch {e}/3 step {n} loss 2.5 eta 0:00:03", "ok"),
+    ],
+)
+def test_time_or_epochs_left_show_that_a_log_is_cut(line, outcome):
+    assert run_of(log(line, length=100)).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("header", "form"), [("", '{{"step": {}, "loss": 2.5, "phase": "{}"}}'), ("step,loss,split", "{},2.5,{}")]
+)
+def test_a_record_may_say_after_its_numbers_that_it_is_an_evaluation(header, form):
+    records = [*((n, "train") for n in range(1, 9)), (1, "val"), (2, "val"), (3, "val")]
+    path = write("train.csv" if header else "train.log", [header, *(form.format(*each) for each in records)])
+    assert [run.summary.count for run in analyze([path], Declared())] == [8]
+
+
+@pytest.mark.parametrize("unit", ["iter/s", " steps/s", "batches/s"])
+def test_a_bar_may_spell_its_unit_out(unit):
+    draws = (f"Train: 1%|# | {n}/60 [00:{n // 2:02}<00:09, 2.00{unit}, loss=2.5]" for n in range(1, 61))
+    assert run_of(draws).summary.step_time.median == pytest.approx(0.5, rel=0.03)
+
+
+def test_a_bar_of_epochs_gives_no_step_time():
+    with pytest.raises(UserError, match="not recognised"):
+        run_of(f"Epochs: 1%|# | {n}/50 [{n:02}:00<09:00, 60.00s/it, loss=2.5]" for n in range(1, 51))
 
 
 def test_a_warm_up_is_no_mean_since_the_start():
@@ -293,7 +347,9 @@ def test_a_bar_times_the_lines_beside_it():
         ("{now} Epoch {n}/300 loss 2.5 time 12.1s", "counts epochs"),
         ("Train Epoch: 1 [{samples}/60000 (1%)]\tLoss: 2.5", "may count samples"),
         ("[{e}] loss 2.5", "may count epochs"),
+        ("[{e}/30] loss 2.5 val_loss 2.6 time 40.1s", "may count epochs"),
         ("{now} step {n}00000 loss 2.5", "may count tokens"),
+        ("Tokenizing: {n}it [{now:%M:%S}, 3.06it/s]", "no training steps|nothing shows that it is training"),
         ("Processed batch {n} in 12ms", "nothing shows that it is training"),
         ("Step {n}/300 : RUN pip install torch", "nothing shows that it is training"),
     ],

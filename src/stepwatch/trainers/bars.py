@@ -13,14 +13,15 @@ from stepwatch.readers.dialect import FROM_CLOCK, NUMBER, Rows, Sample, column, 
 from stepwatch.readers.logs.clocks import line_clock, resolution_of, seconds_from_clock
 from stepwatch.readers.patterns import lazy_pattern
 
-NEEDLES = ("it/s", "s/it", "step/s", "s/step", "batch/s", "s/batch")
+NEEDLES = ("it/s", "s/it", "step/s", "s/step", "batch/s", "s/batch", "iter/s", "steps/s", "batches/s")
 NOT_TRAINING = lazy_pattern(r"(?i)eval|valid|\bval\b|\btest|predict|sanity|infer|generat|sampl(?:e|ing)\b")
 """In the title of a bar."""
 EPOCH = lazy_pattern(r"(?i)\bepoch[: \[(#]{0,3}(?P<epoch>\d+)(?: ?/ ?(?P<epochs>\d+))?(?!\d*$)")
 """In what stands before a bar. The number that ends that is the percentage."""
+_COUNTED = "(?:iter|it|steps?|batch(?:es)?)"
 _BAR = lazy_pattern(
     r"%(?:\|[^|]{0,900}\|)? *(?P<step>\d+)/(?P<total>\d+) \[(?P<elapsed>[\d:]+)<[\d:?]+, *"
-    r"(?P<rate>[\d.]+)(?P<unit>(?:it|step|batch)/s|s/(?:it|step|batch))(?P<postfix>[^\]]*)\]"
+    rf"(?P<rate>[\d.]+)(?P<unit> ?{_COUNTED}/s|s/ ?{_COUNTED})(?P<postfix>[^\]]*)\]"
 )
 _OPENED = lazy_pattern(r"%(?:\|[^|]{0,900}\|)? *0/(\d+) \[00:00<\?")
 _PREFIX = lazy_pattern(r".*(?:\dZ|pid=\d+[^)]*\)|\|) ")

@@ -38,7 +38,7 @@ class Evidence:
     short_of: int | None = None
     """The number of steps that it announced, if it did not get there."""
     cut_short: bool = False
-    """The log lacks the lines with which this trainer always ends."""
+    """The log lacks the lines with which this trainer always ends, or its last step says that more will follow."""
     counted: bool = False
     """The step numbers only count the lines."""
     quotes: Mapping[int, Quote] = field(default_factory=dict)
@@ -75,7 +75,7 @@ def _early_end(evidence: Evidence, last: int | None) -> Diagnosis | None:
     elif evidence.short_of and not evidence.counted:
         where = f"at step {last:,} of {evidence.short_of:,}"
     else:
-        where = "before the trainer's closing summary"
+        where = "before training does"
     advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
     return Diagnosis(
         "incomplete", "ends-early", f"The log ends {where}, with no sign of why.", advice, step=last

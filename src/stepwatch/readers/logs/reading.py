@@ -149,7 +149,7 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         suspects={f"setting.{key}": value for key, value in found["setting"].items()} | found["suspect"],
         symptoms=last.symptoms,
         done="done" in last.found,
-        unfinished=(UNFINISHED in last.rows or (not stepping and "start" in last.found))
+        unfinished=(_is_flagged([last.rows], UNFINISHED) or (not stepping and "start" in last.found))
         and "steps" not in facts,
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),

@@ -13,6 +13,8 @@ COLUMNS = {
     ]
 }
 _DATES = ("timestamp", "date", "datetime", "date_time", "time", "wall_time")
+_TELLING = ("time", "elapsed", "phase", "split", "mode", "stage")
+"""In the names of the columns of words that are kept: durations, and what tells an evaluation's rows."""
 _NOT_FINITE = ("nan", "inf", "-inf")
 _MOST_COLUMNS = 150
 _SPREADSHEET_DAYS = 40_000, 60_000
@@ -35,15 +37,13 @@ def as_lines(file: str, text: str, settings: Mapping[str, str]) -> str:
     worded = [name for name in names if table.holds_words(name)]
     dates = (name for name in names if name in _DATES)
     dated = next((name for name in dates if name in worded or _counts_days(table, name)), None)
-    durations = [
-        name for name in worded if name != dated and any(word in name for word in ("time", "elapsed"))
-    ]
+    texts = [name for name in worded if name != dated and any(word in name for word in _TELLING)]
     numeric = [name for name in names if name not in worded and name != dated]
     suspects = {f"setting.{key}": value for key, value in settings.items()}
     lines = [f"stepwatch: {json.dumps({'suspects': suspects})}"]
     for row in table.rows:
         stamp = dated and table.time(row, dated)
-        cells = [*_cells(table, row, numeric), *(f"{name}={table.text(row, name)}" for name in durations)]
+        cells = [*_cells(table, row, numeric), *(f"{name}={table.text(row, name)}" for name in texts)]
         lines += [""] * (row.line - len(lines) - 1)
         lines.append(
             " ".join(" | ".join([f"{stamp:%Y-%m-%d %H:%M:%S.%f}", *cells] if stamp else cells).split())

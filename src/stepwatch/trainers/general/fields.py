@@ -27,12 +27,14 @@ _SOURCE = lazy_pattern(
     r"|(?:np\.\w+|tensor|Tensor|(?:Device)?Array|array)\(\[?|, (?:device|dtype|grad_fn)=[^,)]*|[\x08\r]"
 )
 """What stands in a line and is neither a name nor a number: where it was printed, and a value's type."""
+_OPEN_BAR = lazy_pattern(r"(?<!\d)(\d{1,15})(?:it|/\?) \[(?=\d+:)")
+"""tqdm's count where it knows no total, and the bracket before its clock."""
 _TIME_UNIT = r"(?:ms|msecs?|us|µs|s|secs?|seconds?|mins?|minutes?|m|h|hrs?|hours?)"
 _COUNTED = r"(?:steps?|it|iters?|iterations?|batch(?:es)?|updates?)"
 _TOKEN = lazy_pattern(
     r"(?:(?<![\w.@])|(?<=step)|(?<=iter)|(?<=epoch)|(?<=loss)(?=\d\.))(?:"
     r"(?P<clock>(?:\d{1,4} days?, )?\d{1,6}:\d\d(?::\d\d)?(?:\.\d+)?"
-    r"|(?:\d{1,6}(?:\.\d+)?[dhm] ?){1,3}\d{1,2}(?:\.\d+)?[ms]\b)"
+    r"|(?:\d{1,6}(?:\.\d+)?(?-i:[dhm]) ?){1,3}\d{1,2}(?:\.\d+)?[ms]\b)"
     r"|(?P<number>(?<![\w)\]-])-?(?:nan|inf)\b"
     r"|(?:(?<![\w)\]-])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d*)?(?:e[-+]?\d+)?)"
     r"(?: {0,8}(?:/|of ) {0,8}(?P<total>\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?![\d.]*\d))?"
@@ -42,6 +44,7 @@ _TOKEN = lazy_pattern(
     re.IGNORECASE,
 )
 _NUMBER_FOLLOWS, _WORD_FOLLOWS = lazy_pattern(r" +[-\d]"), lazy_pattern(r" [^\W\d]")
+_IS_LEFT = lazy_pattern(r" (?:remaining|left)\b(?! time| ?[:=]| +\d)")
 _ONLY_COUNTED = lazy_pattern(f" {_COUNTED}", re.IGNORECASE)
 _ENDS_A_NAME = lazy_pattern(r"[^\w@.()/ -]|  | - |\.\.")
 _ORDINALS = ("st", "nd", "rd", "th")
@@ -70,7 +73,7 @@ def numbers_in(line: str) -> dict[str, NamedNumber]:
         since_midnight = hours * 3600 + minutes * 60 + sum(seconds)
         found[TIME_OF_DAY] = NamedNumber(TIME_OF_DAY, since_midnight, None, "s", "")
         line = f"{line[: stamp.start()].rstrip('0123456789-/')} | {line[stamp.end() :]}"
-    line = _SOURCE.sub("", line)
+    line = _OPEN_BAR.sub(r"\1it | elapsed ", _SOURCE.sub("", line))
     name, unnamed, end = "", 0, 0
     while len(found) < _MOST_NUMBERS and (token := _TOKEN.search(line, end)):
         before, end, unit = line[end : token.start()], token.end(), token["unit"] or ""
@@ -81,6 +84,8 @@ def numbers_in(line: str) -> dict[str, NamedNumber]:
             # It names the next number.
             end, unit = token.start("unit"), ""
         own = key_of(before[-_LONGEST_NAME:])
+        if not own and _IS_LEFT.match(line, end):
+            own = "remaining"
         name, unnamed = (own, 1) if own else (name, unnamed + 1)
         key = name if unnamed == 1 else f"{name}#{unnamed}"
         if token["clock"]:

@@ -46,6 +46,7 @@ class StepLayout:
 
     counter: str
     counts: Counts
+    micro_batches: tuple[str, ...]
     epoch: str | None
     total: str | None
     loss: str | None
@@ -110,8 +111,10 @@ class LayoutSearch:
 
     def best(self, of_training: bool = False) -> StepLayout | None:
         """The lines that are most like steps. A log that is known to be `of_training` needs no loss."""
-        layouts = [_layout(key, lines, of_training) for key, lines in (self._early | self._kinds).items()]
-        return max(filter(None, layouts), key=_likeness, default=None)
+        kinds = (self._early | self._kinds).items()
+        layouts = [found for key, lines in kinds if (found := _layout(key, lines, of_training))]
+        finer = {key for each in layouts if not each.doubt for key in each.micro_batches}
+        return max((each for each in layouts if each.counter not in finer), key=_likeness, default=None)
 
 
 class CounterWatch:
@@ -142,10 +145,15 @@ def is_held_out(numbers: Numbers, key: str) -> bool:
     return bool(said) and "train" not in key
 
 
+def may_be_step(text: str) -> bool:
+    """Bars have readers of their own, and a record may say that it is an evaluation's."""
+    return not (IS_BAR.search(text) or words.HELD_OUT_LABEL.search(text))
+
+
 def _numbers_of(text: str) -> Numbers:
     """Nothing for a line that cannot be a step's."""
     try:
-        return numbers_in(text) if _WORTH_A_LOOK.search(text) and not IS_BAR.search(text) else {}
+        return numbers_in(text) if _WORTH_A_LOOK.search(text) and may_be_step(text) else {}
     except ValueError:
         return {}
 
@@ -169,7 +177,7 @@ def _rank(counter: NamedNumber) -> Counts:
 
 
 def _counts(number: NamedNumber) -> Counts | None:
-    if words.EPOCH.search(number.key):
+    if words.EPOCH.search(number.key) or "/" in number.unit:
         return None
     named = words.counts(number.key if number.unit in ("", THOUSANDS) else number.unit)
     leads = not number.key  # as in `[100] loss=2.8`
@@ -199,11 +207,16 @@ def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepL
         return None
     clocks = {key: unit for key, unit in units.items() if key != counter and times.is_time(key, unit)}
     counts = _counts(lines[-1].numbers[counter])
+    if micro_batches := _micro_batches(counter, lines):  # the time of one of those is not the step's
+        clocks = {
+            key: unit for key, unit in clocks.items() if not words.OF_BATCHES.search(times.name_of(key, unit))
+        }
     below = _usually_below(lines, steps, usual)
     clocks |= {key: each.unit for key, each in below.items() if times.is_of_steps(key, each.unit)}
     return StepLayout(
         counter,
         counts or Counts.UNNAMED,
+        micro_batches,
         _epoch_of(counter, usual),
         next((key for key in usual if words.TOTAL.search(key) and key != counter), None),
         loss,
@@ -214,6 +227,20 @@ def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepL
         _doubt(counter, counts, lines, [*usual, *below], clocks, of_training),
         tuple(lines),
     )
+
+
+def _micro_batches(counter: str, lines: list[CountingLine]) -> tuple[str, ...]:
+    """The other counters of these lines that are further from the optimizer, and rise at least twice as fast."""
+    numbers = lines[-1].numbers
+    others = (each for each in _counters(numbers) if _counts(each) is not None)
+    finer = (each.key for each in others if _rank(each) < _rank(numbers[counter]))
+    return tuple(key for key in finer if _interval(key, lines) >= 2 * _interval(counter, lines))
+
+
+def _interval(counter: str, lines: list[CountingLine]) -> float:
+    """By how much it usually rises."""
+    values = [line.numbers[counter].value for line in lines if counter in line.numbers]
+    return median([after - before for before, after in pairwise(values) if after > before] or [1])
 
 
 def _usually_below(lines: list[CountingLine], steps: int, own: list[str]) -> dict[str, NamedNumber]:
@@ -268,17 +295,14 @@ def _doubt(
     ]
     if not trains and not (timed and counts >= Counts.ITERATIONS):
         return "nothing shows that it is training"
-    values = [line.numbers[counter].value for line in lines]
-    interval = median([after - before for before, after in pairwise(values) if after > before] or [1])
+    interval = _interval(counter, lines)
     if counts is not Counts.UNNAMED:
         return None if interval <= _LONGEST_INTERVAL else "it rises so fast that it may count tokens"
     per_step = any(words.STEP_TIME.search(f"{key} {key_of(clocks[key])}") for key in timed)
-    if (
-        interval == 1
-        and not lines[-1].numbers[counter].total
-        and not per_step
-        and "ms" not in clocks.values()
-    ):
+    first = lines[0].numbers[counter]
+    bare = not first.total and "ms" not in clocks.values()
+    always_evaluated = first.value != first.total and any(map(words.HELD_OUT.search, keys))
+    if interval == 1 and not per_step and (bare or always_evaluated):
         return "its counter has no name, and may count epochs"
     if interval in _USUAL_INTERVALS or per_step or any(map(words.DATA_TIME.search, keys)):
         return None if _loss_of(keys) or timed else "nothing shows that it is training"

@@ -10,6 +10,7 @@ from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
     PART,
+    UNFINISHED,
     Dialect,
     LineFormat,
     Rows,
@@ -21,7 +22,15 @@ from stepwatch.readers.dialect import (
 from stepwatch.trainers import bars, common
 from stepwatch.trainers.general import times, words
 from stepwatch.trainers.general.fields import THOUSANDS, numbers_in
-from stepwatch.trainers.general.layout import IS_BAR, Numbers, StepLayout, is_early_draw, is_held_out, word_of
+from stepwatch.trainers.general.layout import (
+    IS_BAR,
+    Numbers,
+    StepLayout,
+    is_early_draw,
+    is_held_out,
+    may_be_step,
+    word_of,
+)
 
 NAME = "general"
 _SAME_LENGTH = 0.02
@@ -44,14 +53,14 @@ def dialect(layout: StepLayout) -> Dialect:
             *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
             *common.CLOSING_WORDS,
         ),
-        prepare=partial(_numbered, layout),
+        prepare=partial(_prepared, layout),
         derive=partial(_times, layout),
     )
 
 
 def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
     numbers = numbers_in(text)
-    if IS_BAR.search(text) or not layout.is_step_line(numbers):
+    if not may_be_step(text) or not layout.is_step_line(numbers):
         return
     counter = numbers.pop(layout.counter)
     if not counter.value.is_integer():
@@ -87,7 +96,7 @@ def _not_finite(numbers: Numbers) -> float:
 
 def _line_below(layout: StepLayout, key: str, text: str) -> Iterator[Sample]:
     numbers = numbers_in(text)
-    if key not in numbers or is_held_out(numbers, key) or IS_BAR.search(text):
+    if key not in numbers or is_held_out(numbers, key) or not may_be_step(text):
         return
     value = numbers[key].value
     if key in layout.times:
@@ -159,6 +168,19 @@ def _without_rounded_repeats(rows: Rows) -> Rows:
     return select(rows | {times.UNTIMED: untimed.astype(float)}, changes)
 
 
+def _prepared(layout: StepLayout, rows: Rows) -> Rows:
+    """A log with epochs or time left is unfinished. If it has reached its total, that was only an epoch's."""
+    rows = _numbered(layout, rows)
+    step = rows["step"]
+    if len(step) < 2 or not (
+        rows["_epoch"][-1] + 1 < rows["_epochs"][-1] or times.has_time_left(rows, layout.times)
+    ):
+        return rows
+    if column(rows, "total")[-1] <= 2 * step[-1] - step[-2]:
+        del rows["total"]
+    return rows | {UNFINISHED: np.where(np.arange(len(step)) == len(step) - 1, 1, np.nan)}
+
+
 def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     """Steps are counted on from epoch to epoch, where the counter begins again in each."""
     rows = _with_values_below(_with_total_of_bar(rows))
@@ -185,7 +207,7 @@ def _across_epochs(rows: Rows, epoch: Floats, epochs: Floats, begins: Mask) -> R
     before = (epoch - first) * length
     # Where a log begins in a later epoch, nothing tells whether the epochs count from 0 or 1.
     whole = np.fmax(before + total, length * epochs if stated and epoch.min() <= 1 else np.nan)
-    found = {"step": count + before, "total": whole, times.LEFT: total - count}
+    found = {"step": count + before, "total": whole, times.IN_EPOCH: count, times.LEFT: total - count}
     return rows | found | ({} if stated else {times.UNTIMED: begins.astype(float)})
 
 

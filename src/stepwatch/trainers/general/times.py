@@ -12,20 +12,25 @@ from stepwatch.readers.logs.witnesses import Witness, agreed_times, of_clock
 from stepwatch.trainers.general import words
 from stepwatch.trainers.general.fields import DURATION, TIME_OF_DAY, key_of
 
-UNTIMED, LEFT = "_untimed", "_left"
-"""Marks a line that follows an unknown number of steps; and the steps left in its epoch."""
+UNTIMED = "_untimed"
+"""Marks a line that follows an unknown number of steps."""
+EPOCH, IN_EPOCH, LEFT = "_epoch", "_in_epoch", "_left"
+"""A line's epoch, and the steps done and left in that."""
 _UNITS = {**UNIT_SECONDS, "us": 1e-6, "µs": 1e-6, "msec": 1e-3, "msecs": 1e-3, DURATION: 1.0}
 _UNIX = ((1e9, 1.0), (1e12, 1e-3))
 """Where Unix times in seconds and in milliseconds begin."""
 _SURELY_SECONDS = 3
 """A step time with no unit is in seconds if it is under this. No training takes so few milliseconds a step."""
-_SECONDS_BESIDE_DATA = 30
+_USUALLY_SECONDS = 30
+"""The same for one that is named a step's, or stands beside the time spent on data."""
 _USUAL_UNITS = (1.0, 1e-3)
 _ESTIMATE = 0.3
 """The error of a pace that comes from the time left, which is a mean that includes the warm-up."""
 _ENOUGH_RISES = 7
-_EARLY, _DRIFT = 20, 0.01
-"""A mean since the start shows within so many lines, as a drift of over this share."""
+_ENOUGH_MEANS, _NOTABLE = 6, 0.01
+"""So many lines can show a mean since the start. It matters if it is off the pace by this share."""
+_SOON = 60
+"""Seconds left that may be a rough estimate of none."""
 
 
 def is_time(key: str, unit: str) -> bool:
@@ -34,6 +39,8 @@ def is_time(key: str, unit: str) -> bool:
     if words.STEP_TIME.search(spelt) or words.STEP_RATE.search(spelt) or key == TIME_OF_DAY:
         return True
     name = key.partition("#")[0]
+    if words.WORK_RATE.search(name):
+        return False
     if "/" in unit or (words.PART_OF_A_STEP.search(name) and not words.TIME_LEFT.search(name)):
         return False
     if words.STEP_TIME.search(name) or words.STEP_RATE.search(name):
@@ -44,9 +51,15 @@ def is_time(key: str, unit: str) -> bool:
     return bool(timely) and not unit and "#" not in key and not words.OTHER_RATE.search(name)
 
 
+def name_of(key: str, unit: str) -> str:
+    """A unit such as `s/it` says more than a name."""
+    spelt = key_of(unit)
+    return spelt if words.STEP_TIME.search(spelt) or words.STEP_RATE.search(spelt) else key
+
+
 def is_of_steps(key: str, unit: str) -> bool:
     """Whether a time's name is enough to tie it to the steps, so that it may stand on a line of its own."""
-    named = f"{key} {key_of(unit)}".strip()
+    named = name_of(key, unit)
     plain_clock = words.RUNNING_TIME.search(key) and words.PLAIN_TIME.search(key)
     return is_time(key, unit) and bool(
         words.STEP_TIME.search(named) or words.STEP_RATE.search(named) or plain_clock
@@ -68,8 +81,8 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     in_minutes = not (stamps % 60 > 0).any()
     witnesses = [of_clock("lines", step, stamps, 60 if in_minutes else None)]
     for key, unit in units.items():
-        if key != TIME_OF_DAY and np.isfinite(values := column(rows, f"_{key}")).mean() > 0.5:
-            witnesses += _readings(key, unit, values, step, beside_data_time)
+        if key != TIME_OF_DAY and np.isfinite(column(rows, f"_{key}")).mean() > 0.5:
+            witnesses += _readings(key, unit, rows, beside_data_time)
     witnesses = _with_time_left(witnesses, rows, units)
     arrived = arrival_clock(rows)
     seen = [] if arrived is None else [of_clock(ARRIVED, step, arrived, tick=0)]
@@ -81,58 +94,70 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     return agreed_times(witnesses, rows) if DISSENT in found and np.isnan(found["seconds"]).all() else found
 
 
-def _readings(key: str, unit: str, values: Floats, step: Floats, beside_data_time: bool) -> Iterator[Witness]:
+def _readings(key: str, unit: str, rows: Rows, beside_data_time: bool) -> Iterator[Witness]:
     """Each thing that a number can mean: a rate, a step's time, the time since the line before, or a clock."""
-    spelt = key_of(unit)
-    name = spelt if words.STEP_TIME.search(spelt) or words.STEP_RATE.search(spelt) else key
+    name, values, step = name_of(key, unit), rows[f"_{key}"], rows["step"]
     usual = float(np.nanmedian(values))
     error = _last_digit(values) / 2 / usual if usual > 0 else 1.0
     if words.TIME_LEFT.search(name):
         return
     if words.STEP_RATE.search(name):
-        yield _stated(key, np.where(values > 0, 1 / values, np.nan), step, True, error)
+        yield _stated(key, np.where(values > 0, 1 / values, np.nan), rows, True, error)
         return
     scale, named_so = _scale(key, unit, usual), bool(words.STEP_TIME.search(name))
-    if not named_so and _rises(values):
+    changes = _changes(values, rows)
+    if not named_so and _rises(changes):
         clocks = list(_as_clock(key, unit, values, step, scale))
         yield from clocks
         if any(each.certain for each in clocks) or len(values) > _ENOUGH_RISES:
             return
     counts = np.diff(step, prepend=np.nan)
     every_step = len(step) < 2 or np.median(counts[1:]) == 1
-    plain = words.PLAIN_TIME.search(key) and unit != DURATION and not _is_countdown(values)
-    of_one_step = named_so or bool(plain and (every_step or beside_data_time or scale == _UNITS["ms"]))
-    in_seconds = usual < (_SECONDS_BESIDE_DATA if beside_data_time else _SURELY_SECONDS)
+    may_be_clock = len(changes) == 1 and changes[0] > 0
+    plain = words.PLAIN_TIME.search(key) and unit != DURATION and not (may_be_clock or _is_countdown(changes))
+    of_one_step = named_so or bool(plain and (every_step or beside_data_time or _is_brief(key, usual, scale)))
+    in_seconds = usual < (_USUALLY_SECONDS if beside_data_time or named_so else _SURELY_SECONDS)
     for each in [scale] if scale else _USUAL_UNITS:
         has_unit = each == scale or (each == 1 and in_seconds)
-        yield _stated(key, values * each, step, of_one_step and has_unit, error)
+        yield _stated(key, values * each, rows, of_one_step and has_unit, error)
         if not every_step:
             yield Witness(key, values * each / counts, certain=False, error=error)
 
 
-def _stated(key: str, seconds: Floats, step: Floats, certain: bool, error: float) -> Witness:
-    """A step time as it stands, unless it is the mean since the start. That times the steps is a running clock.
+def _is_brief(key: str, usual: float, scale: float | None) -> bool:
+    """People give a step in milliseconds, and the time of many steps in seconds."""
+    return scale == _UNITS["ms"] and usual * scale < _SURELY_SECONDS and not words.RUNNING_TIME.search(key)
 
-    Taking any other time so would multiply its noise, so the steadier of the two readings is the true one.
+
+def _stated(key: str, seconds: Floats, rows: Rows, certain: bool, error: float) -> Witness:
+    """A step time as it stands, unless it is the mean since the run or its epoch began.
+
+    Such a mean, times the steps that it covers, is a running clock.
     """
-    clock = seconds * step
-    early = np.flatnonzero(clock > 0)[:_EARLY]
-    paces = np.diff(clock[early]) / np.diff(step[early])
-    if len(paces) > _ENOUGH_RISES and (paces > 0).all():
-        drift = _spread(seconds[early][1:])
-        if drift > max(_DRIFT, 2 * _spread(paces)):
-            return of_clock(key, step, clock, 2 * error * float(np.nanmax(clock)), certain)
+    for covered in (rows["step"], column(rows, IN_EPOCH)):
+        known = seconds * covered > 0
+        first = known & (np.cumsum(np.diff(covered, prepend=-1) <= 0) == 0)
+        if _is_mean_since_start(seconds[first], covered[first]):
+            clock = np.where(known, seconds * covered, np.nan)
+            return of_clock(key, rows["step"], clock, 2 * error * float(np.nanmax(clock)), certain)
     return Witness(key, seconds, certain, error=error)
 
 
-def _spread(seconds: Floats) -> float:
-    """The usual distance from the median, as a share of it."""
-    return float(np.median(np.abs(np.log(seconds / np.median(seconds)))))
+def _is_mean_since_start(seconds: Floats, step: Floats) -> bool:
+    """Such a mean spreads the cost of starting over ever more steps, so it nears the pace as one over their number."""
+    if len(step) < _ENOUGH_MEANS or step[0] > 2 * (step[-1] - step[-2]) + 1:
+        return False
+    clock = seconds * step
+    pace = (clock[-1] - clock[0]) / (step[-1] - step[0])
+    expected = (clock[0] + pace * (step - step[0])) / step
+    misfit, excess = (np.median(np.abs(np.log(seconds / each))) for each in (expected, pace))
+    return bool(excess > _NOTABLE and misfit < excess / 4)
 
 
 def _as_clock(key: str, unit: str, values: Floats, step: Floats, scale: float | None) -> Iterator[Witness]:
     named = bool(words.RUNNING_TIME.search(key)) or unit == DURATION
-    runs = named or _began_with_the_steps(step, values) or np.nanmedian(values) > _UNIX[0][0]
+    of_the_run = words.PLAIN_TIME.search(key) or words.CLOCK.search(key)
+    runs = named or (of_the_run and _began_with_the_steps(step, values)) or np.nanmedian(values) > _UNIX[0][0]
     scale = scale or _UNITS.get(key.rpartition(" ")[2])  # of a clock, `min` is no minimum
     for each in [scale] if scale else _USUAL_UNITS:
         known = each == scale or (each == 1 and (named or _ticks_in_seconds(step, values)))
@@ -147,9 +172,9 @@ def _ticks_in_seconds(step: Floats, values: Floats) -> bool:
     return bool(jitters and _last_digit(values) < 1 and np.median(paces) < _SURELY_SECONDS)
 
 
-def _is_countdown(values: Floats) -> bool:
+def _is_countdown(changes: Floats) -> bool:
     """A step time falls too, but only while it warms up."""
-    return len(values) > _ENOUGH_RISES and _rises(-values) and _rises(-values[len(values) // 2 :])
+    return len(changes) >= _ENOUGH_RISES and _rises(-changes) and _rises(-changes[len(changes) // 2 :])
 
 
 def _scale(key: str, unit: str, usual: float) -> float | None:
@@ -162,12 +187,17 @@ def _scale(key: str, unit: str, usual: float) -> float | None:
     return next((scale for least, scale in _UNIX if least < usual < 10 * least), None)
 
 
-def _rises(values: Floats) -> bool:
-    """As a clock does, which may begin again in each epoch. A steady step time also rises, half of the time."""
-    changes = np.diff(values[np.isfinite(values)])
-    return bool(
-        (changes > 0).sum() >= max(2, 5 * (changes < 0).sum()) and np.ptp(values[np.isfinite(values)]) > 0
-    )
+def _changes(values: Floats, rows: Rows) -> Floats:
+    """From line to line, but for the falls of a clock that begins again with an epoch."""
+    known = np.isfinite(values)
+    changes = np.diff(values[known])
+    new_epoch = np.diff(column(rows, EPOCH)[known]) > 0
+    return changes if new_epoch.all() else changes[~(new_epoch & (changes < 0))]
+
+
+def _rises(changes: Floats) -> bool:
+    """As a clock does. A steady step time also rises, half of the time."""
+    return bool((changes > 0).sum() >= max(2, 5 * (changes < 0).sum()))
 
 
 def _began_with_the_steps(step: Floats, values: Floats) -> bool:
@@ -196,6 +226,16 @@ def _with_time_left(witnesses: list[Witness], rows: Rows, units: Mapping[str, st
     return [
         Witness(each.source, each.seconds, borne_out(each), each.runs_on, each.error) for each in witnesses
     ]
+
+
+def has_time_left(rows: Rows, units: Mapping[str, str]) -> bool:
+    """Whether the last line expects training to go on for longer than it takes to print two more."""
+    for key, unit in units.items():
+        left = column(rows, f"_{key}") * _UNITS.get(unit, np.nan)
+        left = left[np.isfinite(left)]
+        if words.TIME_LEFT.search(key) and len(left) > 1:
+            return bool(left[-1] > _SOON + 2 * np.median(np.abs(np.diff(left))))
+    return False
 
 
 def _last_digit(values: Floats) -> float:

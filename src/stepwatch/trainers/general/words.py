@@ -16,11 +16,13 @@ _SECONDS = r"(?:s|secs?|seconds?)"
 HELD_OUT = lazy_pattern(rf"\b{_HELD_OUT}\b")
 HELD_OUT_LINE = lazy_pattern(rf"(?i)(?<![\w/.-]){_HELD_OUT}(?![\w/-]|\.\w)")
 """In what stands before a line's numbers, as a word of its own and no part of a path or a name."""
+HELD_OUT_LABEL = lazy_pattern(rf"(?i)\b(?:phase|split|mode|stage|type|event)\W{{1,5}}{_HELD_OUT}\b(?![/.-])")
+"""Anywhere in a line."""
 EPOCH = lazy_pattern(rf"\b(?:epochs?|ep|epo){_SUFFIX}$")
 TOTAL = lazy_pattern(rf"\b(?:total|max)(?: train(?:ing)?)? {_STEP}$")
 LOSS = lazy_pattern(r"\b(?:loss(?:es)?|nll)\b(?! scale| weight|.*#)")
 MAIN_LOSS = lazy_pattern(r"(?:^|\b(?:train|training|total|info|lm) (?:/ )?)loss$")
-OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$|^train \w")
+OF_TRAINING = lazy_pattern(r"\b(?:lr|learning rate|grad norm|gnorm)$|^train \w|^(?:train|ce|xent|ppl)$")
 
 TIME = lazy_pattern(
     r"\b(?:time|times|took|takes|elapsed|wall|walltime|runtime|duration|latency|timestamp|cost|dt|ms|minutes|hours"
@@ -31,16 +33,20 @@ PART_OF_A_STEP = lazy_pattern(
     rf"|ckpt|gen|generat\w+|compil\w+|micro\w*|epoch|{_HELD_OUT})\b"
 )
 PLAIN_TIME = lazy_pattern(
-    rf"(?:^|\b(?:train|training|avg|average|mean|total|info) (?:/ )?)(?:time|duration|latency|elapsed|ms|{_SECONDS})"
-    rf"(?: \w{{1,7}})?$|\bdt ms$|\b(?:took|takes|in|dt|total)$|#"
+    rf"(?:^|\b(?:train|training|avg|average|mean|total|wall|info) (?:/ )?)"
+    rf"(?:time|duration|latency|elapsed|ms|{_SECONDS})(?: \w{{1,7}})?$|\bdt ms$|\b(?:took|takes|in|dt|total)$|#"
 )
 """A name that does not say of what it is the time, as `reward time` does."""
+CLOCK = lazy_pattern(r"\b(?:ts?|minutes|hours)$|[^ -~]$|^$")
+"""More such names, which only a clock has; a name in another language; or none."""
 DATA_TIME = lazy_pattern(r"data(?: time| t)?$")
 STEP_TIME = lazy_pattern(
     rf"\b(?:{_STEP} (?:/ )?(?:time|duration|latency|cost|t|ms|{_SECONDS})|(?:time|ms|{_SECONDS}){_PER}{_STEP}"
     r"|(?:step|iter|batch)time)\b"
 )
-STEP_RATE = lazy_pattern(rf"\b(?:{_STEP}{_PER}{_SECONDS}|ups)$")
+STEP_RATE = lazy_pattern(rf"\b(?:{_STEP}{_PER}{_SECONDS}|(?:steps|it|iters|batches|updates) (?:s|sec)|ups)$")
+WORK_RATE = lazy_pattern(r"\b(?:tok|tokens?|samples?|examples?|img|images?)s? (?:s|sec)$")
+OF_BATCHES = lazy_pattern(r"\b(?:it|itr|iter\w*|batch\w*)\b")
 OTHER_RATE = lazy_pattern(rf"{_PER}\w+(?: / \w+)?$")
 RUNNING_TIME = lazy_pattern(r"\b(?:elapsed|wall|walltime|runtime|timestamp|total)\b")
 TIME_LEFT = lazy_pattern(r"\b(?:eta|remain\w*|left)\b")

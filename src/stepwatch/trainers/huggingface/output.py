@@ -26,7 +26,8 @@ from stepwatch.trainers import bars
 from stepwatch.trainers.huggingface.with_bar import steps_of_bar
 from stepwatch.trainers.huggingface.without_bar import steps_of_dictionaries
 
-_TRAINING = lazy_pattern(r"(?i:train(?:ing)?(?: (?:progress|steps?|loop))?|steps?|iterations?|epoch ?)")
+_TRAINING = lazy_pattern(r"(?i:train(?:ing)?(?: (?:progress|steps?|loop))?|steps?|iterations?)")
+_EPOCHS = lazy_pattern(r"(?i)(?:train(?:ing)? )?epochs?")
 _UNTITLED = lazy_pattern(r"|[\w.-]*\d[\w.-]*")
 """No title, or only a host name before the bar."""
 _COLUMNS = lazy_pattern(r"\S {2,}\S+ {2,}\S+: +\d+$")
@@ -60,7 +61,9 @@ _UNSLOTH = lazy_pattern(r"Total steps = (\d[\d,]*)")
 def _bar(text: str) -> Iterator[Sample]:
     for bar in bars.bars(text):
         title, loss = bar.title, bar.loss
-        if _TRAINING.fullmatch(title) or (loss and not bars.NOT_TRAINING.search(title)):
+        if _TRAINING.fullmatch(title) or (
+            loss and not bars.NOT_TRAINING.search(title) and not _EPOCHS.fullmatch(title)
+        ):
             if not bars.EPOCH.search(bar.heading):
                 yield bar.values | loss | {"_titled": 1}
         elif _UNTITLED.fullmatch(title) and not _COLUMNS.search(bar.heading):
