@@ -37,6 +37,7 @@ def log(line, every=10, count=30, pace=PACE, length=10**6):
             mean=t / n,
             rate=n / t,
             minutes=t / 60,
+            minutes_left=(every * count - n) * pace / 60,
             jittery=t + n % 3 / 1000,
         )
 
@@ -76,6 +77,7 @@ TIMED = {
     "rate with no slash": '{{"step": {n}, "loss": 2.5, "steps_s": 3.0581, "tok_s": {samples}}}',
     "millions before a clock": "step {n} loss 2.5 tokens {n}.5M {t:.2f}s",
     "bar with no total": "Epoch 0: |    | {n}/? [{now:%M:%S.%f}<00:00, loss=2.5]",
+    "time left that falls steadily": '{{"step": {n}, "loss": 2.5, "eta_min": {minutes_left:.5f}}}',
     "counter with no name": "I{now:%m%d %H:%M:%S.%f} 1 writer.py:48] [{n}] accuracy=0.5, train_loss=2.5",
     "time on the next line": "iters: {n} | loss: 2.5\n  speed: 0.3270s/iter; left time: {left}s",
     "axlearn": "I{now:%m%d %H:%M:%S.%f} 1 trainer.py:1] gpt process 0 step {n:8}] loss=2.5 aux={{}}\n"
@@ -214,6 +216,24 @@ def test_a_record_may_say_after_its_numbers_that_it_is_an_evaluation(header, for
 def test_a_bar_may_spell_its_unit_out(unit):
     draws = (f"Train: 1%|# | {n}/60 [00:{n // 2:02}<00:09, 2.00{unit}, loss=2.5]" for n in range(1, 61))
     assert run_of(draws).summary.step_time.median == pytest.approx(0.5, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("header", "outcome"),
+    [
+        ('{"config": {"max_iters": 2000}}', "incomplete"),
+        ("Total training steps: 1,000", "incomplete"),
+        ("max_steps=300", "ok"),
+        ("warmup_max_steps=2000", "ok"),
+    ],
+)
+def test_a_header_may_announce_the_total(header, outcome):
+    assert run_of([header, *log("step {n} loss 2.5")]).outcome == outcome
+
+
+def test_a_total_that_the_steps_pass_does_not_excuse_a_crash():
+    crash = ["Traceback (most recent call last):", '  File "train.py", line 9, in <module>', "KeyError: 'x'"]
+    assert run_of(["total_steps: 100", *log("step {n} loss 2.5"), *crash]).outcome == "failed"
 
 
 def test_a_bar_of_epochs_gives_no_step_time():

@@ -105,6 +105,7 @@ LINES = (
 _FINISHED = (
     *("arly stop", "topping early", "topping_early", "raining complete", "raining finished"),
     *("raining done", "done training", "inished training", "inished Training", "Training time"),
+    *("raining Complete", "RAINING COMPLETE", "raining Finished", "raining ended", "arly Stop"),
 )
 _NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |[:=] ?(?:true|false|none)))"
 CLOSING_WORDS = tuple(clue("done", needle, _NO_SETTING, unless_steps_follow=True) for needle in _FINISHED)

@@ -19,6 +19,7 @@ from stepwatch.readers.dialect import (
     column,
     select,
 )
+from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import bars, common
 from stepwatch.trainers.general import times, words
 from stepwatch.trainers.general.fields import THOUSANDS, numbers_in
@@ -34,6 +35,11 @@ from stepwatch.trainers.general.layout import (
 
 NAME = "general"
 _SAME_LENGTH = 0.02
+_TOTAL_NEEDLES = ("max_", "MAX_", "otal_", "otal steps", "otal train", "otal iter")
+_TOTAL = lazy_pattern(
+    r"(?i)(?<![\w.])(?:max|total)[_ ](?:train(?:ing)?[_ ])?(?:steps|iters?|iterations)"
+    r"['\"]? ?[:=] *(\d{1,3}(?:,\d{3})+|\d+)\b"
+)
 _BELOW = "_below "
 """Before the name of a column whose values belong to the step above them."""
 
@@ -51,6 +57,7 @@ def dialect(layout: StepLayout) -> Dialect:
             *headings,
             *below,
             *(LineFormat(needle, _bar) for needle in bars.NEEDLES),
+            *(LineFormat(needle, _announcement) for needle in _TOTAL_NEEDLES),
             *common.CLOSING_WORDS,
         ),
         prepare=partial(_prepared, layout),
@@ -113,6 +120,11 @@ def _heading(text: str) -> Iterator[Sample]:
             return
 
 
+def _announcement(text: str) -> Iterator[Sample]:
+    if total := _TOTAL.search(text):
+        yield {PART: 1, "_announced": float(total[1].replace(",", ""))}
+
+
 def _bar(text: str) -> Iterator[Sample]:
     if bar := IS_BAR.search(text):
         yield {PART: 1, "_bar_count": float(bar[1]), "_bar_total": float(bar[2])}
@@ -170,7 +182,7 @@ def _without_rounded_repeats(rows: Rows) -> Rows:
 
 def _prepared(layout: StepLayout, rows: Rows) -> Rows:
     """A log with epochs or time left is unfinished. If it has reached its total, that was only an epoch's."""
-    rows = _numbered(layout, rows)
+    rows = _with_announced_total(_numbered(layout, rows))
     step = rows["step"]
     if len(step) < 2 or not (
         rows["_epoch"][-1] + 1 < rows["_epochs"][-1] or times.has_time_left(rows, layout.times)
@@ -181,10 +193,18 @@ def _prepared(layout: StepLayout, rows: Rows) -> Rows:
     return rows | {UNFINISHED: np.where(np.arange(len(step)) == len(step) - 1, 1, np.nan)}
 
 
+def _with_announced_total(rows: Rows) -> Rows:
+    """A header's total counts where the lines have none, unless the steps go past it."""
+    announced = rows["_announced"]
+    if np.isfinite(column(rows, "total")).any() or not (rows["step"] <= announced).all():
+        return rows
+    return rows | {"total": announced}
+
+
 def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     """Steps are counted on from epoch to epoch, where the counter begins again in each."""
     rows = _with_values_below(_with_total_of_bar(rows))
-    rows |= {name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs")}
+    rows |= {name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs", "_announced")}
     rows = _without_rounded_repeats(select(rows, _are_steps(rows)))
     count, total, epoch = rows["step"], column(rows, "total"), rows["_epoch"]
     if np.isnan(epoch).all():

@@ -1,6 +1,7 @@
 """The step times that a line's numbers may stand for, for the log's other clocks to choose from."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +30,8 @@ _ESTIMATE = 0.3
 _ENOUGH_RISES = 7
 _ENOUGH_MEANS, _NOTABLE = 6, 0.01
 """So many lines can show a mean since the start. It matters if it is off the pace by this share."""
+_STEADY = 0.03
+"""The share within which the time left must fall alike from line to line, to be a clock."""
 _SOON = 60
 """Seconds left that may be a rough estimate of none."""
 
@@ -208,34 +211,38 @@ def _began_with_the_steps(step: Floats, values: Floats) -> bool:
 
 
 def _with_time_left(witnesses: list[Witness], rows: Rows, units: Mapping[str, str]) -> list[Witness]:
-    """The time left, over the steps left, is too rough to be read. It can show which guess is right."""
-    paces = [
-        column(rows, f"_{key}") * _UNITS[unit] / steps
-        for key, unit in units.items()
-        if words.TIME_LEFT.search(key) and unit in _UNITS
-        for steps in (column(rows, LEFT), column(rows, "total") - rows["step"])
-    ]
+    """The time left is read only where it falls steadily. Over the steps left, it can show which guess is right."""
     if any(each.certain and np.isfinite(each.seconds).any() for each in witnesses):
         return witnesses
+    step, left = rows["step"], _time_left(rows, units)
+    paces = [left / steps for steps in (column(rows, LEFT), column(rows, "total") - step)]
+    falls = -np.diff(left) / np.diff(step)
+    steady = (
+        len(falls) >= _ENOUGH_MEANS - 1 and np.quantile(np.abs(falls / np.median(falls) - 1), 0.8) < _STEADY
+    )
+    countdown = [of_clock("left", step, -left, tick=0)] if steady else []
 
     def borne_out(guess: Witness) -> bool:
         ratios = (np.log(guess.seconds / pace) for pace in paces)
         finite = (each[np.isfinite(each)] for each in ratios)
         return any(len(each) and abs(np.median(each)) < _ESTIMATE for each in finite)
 
-    return [
-        Witness(each.source, each.seconds, borne_out(each), each.runs_on, each.error) for each in witnesses
-    ]
+    return [*(replace(each, certain=borne_out(each)) for each in witnesses), *countdown]
+
+
+def _time_left(rows: Rows, units: Mapping[str, str]) -> Floats:
+    """In seconds; NaN where the lines do not give it with a unit."""
+    for key, unit in units.items():
+        if words.TIME_LEFT.search(key) and (scale := _UNITS.get(unit or key.rpartition(" ")[2])):
+            return column(rows, f"_{key}") * scale
+    return np.full(len(rows["step"]), np.nan)
 
 
 def has_time_left(rows: Rows, units: Mapping[str, str]) -> bool:
     """Whether the last line expects training to go on for longer than it takes to print two more."""
-    for key, unit in units.items():
-        left = column(rows, f"_{key}") * _UNITS.get(unit, np.nan)
-        left = left[np.isfinite(left)]
-        if words.TIME_LEFT.search(key) and len(left) > 1:
-            return bool(left[-1] > _SOON + 2 * np.median(np.abs(np.diff(left))))
-    return False
+    left = _time_left(rows, units)
+    left = left[np.isfinite(left)]
+    return len(left) > 1 and bool(left[-1] > _SOON + 2 * np.median(np.abs(np.diff(left))))
 
 
 def _last_digit(values: Floats) -> float:
