@@ -79,6 +79,12 @@ def fetching_ahead():
             list(held_out)
 
 
+def new_data_each_epoch():
+    model, optimizer, _ = parts()
+    for *_, batches in [parts(8) for _ in range(3)]:
+        train(model, optimizer, batches)
+
+
 def compiled():
     model, optimizer, batches = parts()
     optimizer.step = torch.compile(optimizer.step, backend="eager")

@@ -23,6 +23,7 @@ LOOPS = {
     "workers": [4] * 5 + [2],
     "evaluation": [4] * 6,
     "fetching_ahead": [8, 4, 4, 4, 4, 0],
+    "new_data_each_epoch": [4] * 6,
     "compiled": [4] * 6,
     "compiled_whole": [4] * 6,
     "saved": [4] * 6,

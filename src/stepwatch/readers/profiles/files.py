@@ -30,7 +30,7 @@ _ENDINGS = (
 """A process may have written the same events in several of these. The first is read."""
 _KINDS = [re.compile(rf"(?:{ending})(?:\.gz|\.zst)?$") for ending in _ENDINGS]
 _COPIES = re.compile(r"_?memory_copy_trace\.csv(?:\.gz|\.zst)?$")
-_JSON = re.compile(r"\.json(?:\.gz|\.zst)?$")
+_JSON = re.compile(r"(?i)\.json(?:\.gz|\.zst)?$")
 _RANK = re.compile(r"(?i)rank[-_]?(\d{1,9})[^/]*$")
 _CAPTURE = re.compile(r"plugins/profile/[^/]+/")
 _NEXT = (

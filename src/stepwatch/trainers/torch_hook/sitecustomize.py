@@ -62,12 +62,13 @@ class Batches:
         waited, samples, self.waited, self.samples = self.waited, self.samples, {}, {}
         if not waited:
             return self.nothing
-        training = waited.keys() & self.before or {self.last}
+        read = {key for key, count in samples.items() if count}  # not those that only began or ended
+        training = read & self.before or {self.last}
         figures: dict[str, Any] = {"data_wait": round(sum(waited[key] for key in training), 6)}
         if (count := sum(samples[key] for key in training)) >= 0:  # not UNKNOWN
             figures["samples"] = count
         self.nothing = dict.fromkeys(figures, 0)
-        if self.before and len(waited) > len(training):
+        if self.before and read - training:
             figures["evaluated"] = True
         self.before = set(waited)
         return figures
