@@ -218,6 +218,18 @@ def test_a_corrected_status_suspect_or_accelerator_supersedes_as_a_figure_does(c
         assert described() == [tuple(each.split(",")[1:])]
 
 
+def test_a_row_that_is_rewritten_whole_supersedes_and_another_tables_row_does_not(cli):
+    def imported(*cells):
+        rows = (f"2026-01-0{day},a,{each}" for day, each in enumerate(cells, 1))
+        return codes(cli, write("t.csv", ["date,name,value,jax", *rows]))
+
+    imported("1,old", "2,old", "3,old")
+    assert imported("1,old", "2.1,new", "3,old") == ["supersedes"]
+    imported("4,other")
+    imported("4,other", "5,other")
+    assert sorted(medians()) == [1, 2.1, 3, 4, 5]
+
+
 def test_a_corrected_run_that_was_set_aside_stays_so(cli):
     cli("import", table([1, 9]))
     cli("invalidate", stored()[-1].id, "--reason", "a bad node")

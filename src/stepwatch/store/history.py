@@ -155,10 +155,12 @@ def newest_time(store: Store, until: datetime | None) -> float:
     return max((row.time for row in store.query(ordinary.order_by(_RUNS.time.desc()).limit(1))), default=0.0)
 
 
-def nearest_runs(store: Store, series: Collection[str], time: datetime, count: int) -> list[str]:
-    """The ids of some series' runs with steps that are nearest to a time, so many on each side."""
-    moment = time.timestamp()
-    theirs = sa.select(_RUNS.id).where(_RUNS.series.in_(series), _RUNS.last_step.is_not(None)).limit(count)
+def nearest_runs(
+    store: Store, series: Collection[str], time: datetime, count: int, rule: str | None = None
+) -> list[str]:
+    """The ids of some series' runs that are nearest to a time, so many on each side: a rule's, or those with steps."""
+    moment, kind = time.timestamp(), _RUNS.rule == rule if rule else _RUNS.last_step.is_not(None)
+    theirs = sa.select(_RUNS.id).where(_RUNS.series.in_(series), kind).limit(count)
     before = theirs.where(_RUNS.time <= moment).order_by(_RUNS.time.desc())
     after = theirs.where(_RUNS.time > moment).order_by(_RUNS.time)
     return [row.id for side in (before, after) for row in store.query(side)] if series else []

@@ -150,10 +150,21 @@ def of_rows(new: Sequence[RunInfo], offered: Set[str], repeats_rows: bool, store
     beside = stored_beside(new, store.series(), store)
     lacking = {moment: sorted(set(ids) - offered) for moment, ids in beside.items()}
     infos = {run.id: run for run in store.infos(each for ids in lacking.values() for each in ids)}
-    found = Corrections([], [])
+    found, contested = Corrections([], []), set(infos)
+
+    def in_its_place(run: RunInfo, candidates: Sequence[RunInfo]) -> list[RunInfo]:
+        """Changed in every way. The import shows that it is the old row's table by having the rows around that."""
+        for old in (each for each in candidates if repeats_rows and _lines_of(each) == _lines_of(run)):
+            around = nearest_runs(store, [series_key(old)], old.time, _NEIGHBOURS, PLAIN_RULE)
+            if (others := [each for each in around if each not in contested]) and all(
+                each in offered for each in others
+            ):
+                return [old]
+        return []
+
     # Rows that kept their figures pair off first: of several runs of one day, those are the surest.
     waiting = list(new)
-    for corrected_by in (_with_the_same_figures, _with_other_figures):
+    for corrected_by in (_with_the_same_figures, _with_other_figures, in_its_place):
         unpaired = []
         for run in waiting:
             candidates = [infos[each] for each in lacking.get(moment_of(run), ()) if each in infos]
@@ -206,3 +217,7 @@ def _place(run: RunInfo) -> object:
 
 def _file_of(run: RunInfo) -> list[str]:
     return [source.rpartition(":")[0] for source in run.sources]
+
+
+def _lines_of(run: RunInfo) -> list[str]:
+    return [source.rpartition(":")[2] for source in run.sources]
