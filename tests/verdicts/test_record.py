@@ -2,15 +2,18 @@
 
 import shutil
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stepwatch import rundir
+from stepwatch.flows.judge.record import record_all
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.run import Context
 from stepwatch.model.steps import Steps
+from tests.builders import FIRST_NIGHT
 from tests.launching.helpers import write_suite
 from tests.reading.logs import write
 from tests.store.helpers import select
@@ -165,6 +168,37 @@ def test_a_regression_that_only_main_has_fixed_is_open_on_the_release(cli, posts
             ("release", "open"),
         ]
     assert (failing(cli, "branch=main"), failing(cli, "branch=release")) == ([], ["llama"])
+
+
+def test_what_is_older_than_the_runs_that_are_read_stays_as_it_was_told(cli, posts, monkeypatch):
+    def live(levels, first):
+        monkeypatch.setattr(rundir, "now", lambda: FIRST_NIGHT + timedelta(days=first + len(levels)))
+        store(nights(levels, 0.002, first))
+        assert not record_all(Workspace())
+        return posts()
+
+    live([1] * 12 + [1.4], 0)
+    cli("invalidate", "latest", "--reason", "disturbed")
+    live([1] * 10 + [1.2] * 8 + [1.5] * 8, 13)
+    cli("check", "--accept", "known")
+    live([1.5] * 150, 39)
+    assert live([1.5], 189) == []
+    assert states(cli) == ["withdrawn", "accepted", "accepted"]
+    assert live([1.2] * 9 + [1.24] * 4, 190)[0].startswith("closed: llama was 2")
+    assert states(cli) == ["withdrawn", "accepted", "fixed", "open"]
+
+
+@pytest.mark.parametrize("command", [("invalidate", "--reason", "old"), ("store", "remove", "--yes")])
+def test_an_incident_outlives_the_runs_before_it(cli, posts, command):
+    assert len(posts(nights([1] * 12 + [1.2] * 8 + [1.5] * 8, 0.002))) == 2
+    cli(*command, "until=2026-01-12")
+    assert (posts(), states(cli)) == ([], ["open", "open"])
+
+
+def test_a_larger_change_of_interest_passes_what_is_on_record(cli, posts):
+    posts(nights([1] * 12 + [1.2] * 4, 0.002))
+    cli("check", "--min-change", "30%")
+    cli("check", status=1)
 
 
 def test_two_suites_that_notice_one_slow_host_both_show_it(cli):

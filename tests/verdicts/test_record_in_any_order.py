@@ -24,6 +24,7 @@ from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.publish import notify
 from stepwatch.flows.transfer.importing import ImportOptions, import_runs
 from stepwatch.model.run import Declared
+from stepwatch.store.decisions import claim
 from stepwatch.store.record import read_events
 from tests.builders import FIRST_NIGHT
 from tests.reading.logs import write
@@ -165,11 +166,13 @@ def test_the_record_holds(monkeypatch):
     sent = Counter()
     monkeypatch.setattr(Team, "sent", sent, raising=False)
     monkeypatch.setattr(notify, "_SECONDS_A_POST", 0)
-    monkeypatch.setattr(
-        notify,
-        "_send",
-        lambda store, posts, *rest: sent.update(f"{each.incident}-{each.event}" for each in posts),
-    )
+    monkeypatch.setattr(notify.web, "send", lambda *_: None)
+
+    def claim_once_sent(store, posts):
+        sent.update(f"{each.incident}-{each.event}" for each in posts)
+        return claim(store, posts)
+
+    monkeypatch.setattr(notify, "claim", claim_once_sent)
     examples = int(os.environ.get("STEPWATCH_TEST_HISTORIES", 6))
     quickly = settings(max_examples=examples, stateful_step_count=10, phases=[Phase.generate])
     run_state_machine_as_test(Team, settings=quickly)

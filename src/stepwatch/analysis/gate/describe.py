@@ -35,6 +35,7 @@ def regressions_of(curve: Curve, told: Sequence[Hit], archive: Archive) -> Itera
     if not (curve.levels.shifts or curve.levels.spikes or told):
         return
     shifts = [_at_its_cause(curve, shift, archive) for shift in curve.levels.shifts]
+    told = [hit for hit in told if (hit.finding.change or np.inf) >= curve.check.min_change]
     known = [shift for hit in told if (shift := _put_in(curve, shifts, hit))]
     curve = replace(curve, levels=replace(curve.levels, shifts=shifts))
     causes = Causes(
@@ -42,12 +43,11 @@ def regressions_of(curve: Curve, told: Sequence[Hit], archive: Archive) -> Itera
         undoes=lambda fall, rise: _undoes(curve, fall, rise, archive),
     )
     for rise in rises_in(curve.levels, curve.trace.least, causes, known):
-        if rise.shift.begin < 0:
-            yield _from_before(
-                curve, rise, next(hit for hit in told if hit.began.timestamp() < curve.runs["time"][0])
-            )
-        elif _is_real(curve, rise, archive):
+        if _is_real(curve, rise, archive):
             yield _episode(curve, rise, archive)
+    for hit in told:
+        if hit.state not in ("fixed", "withdrawn") and not _row(curve, hit.began):
+            yield from _from_before(curve, hit)
 
 
 def sides_of(curve: Curve, begin: int, archive: Archive) -> tuple[list[RunInfo], list[RunInfo]]:
@@ -124,17 +124,6 @@ def _put_in(curve: Curve, shifts: list[Shift], hit: Hit) -> Shift | None:
         back = int(np.flatnonzero(curve.runs["id"] == hit.last_bad)[0]) + 1
         _told_shift(curve, shifts, -1, back, back, _row(curve, hit.closed))
     begin = _row(curve, hit.began)
-    if begin == 0 and hit.state != "fixed" and hit.finding.before:  # it began before the runs that were read
-        before, after = (
-            float(curve.scale.costs(hit.finding.before.value)),
-            curve.level(0, _next(curve, shifts, 0)),
-        )
-        after = max(after, before + 2 * curve.trace.least)
-        shift = Shift(
-            begin=-1, earliest=-1, latest=-1, noticed=-1, before=before, after=after, sd=curve.levels.sd
-        )
-        shifts.insert(sum(each.begin < 0 for each in shifts), shift)
-        return shift
     return _told_shift(curve, shifts, 1, _row(curve, hit.since, "right"), begin, _row(curve, hit.opened))
 
 
@@ -147,7 +136,7 @@ def _told_shift(
             return shift
     if not 0 < begin < len(curve.runs) or any(shift.begin == begin for shift in shifts):
         return None
-    first = max((shift.begin for shift in shifts if 0 <= shift.begin < begin), default=0)
+    first = max((shift.begin for shift in shifts if shift.begin < begin), default=0)
     end = _next(curve, shifts, begin)
     before, after = curve.level(first, begin), curve.level(begin, end)
     if sign * (after - before) < max(curve.trace.least, curve.levels.sd):
@@ -209,15 +198,23 @@ def _episode(curve: Curve, rise: Rise, archive: Archive) -> Episode:
     )
 
 
-def _from_before(curve: Curve, rise: Rise, told: Hit) -> Episode:
-    """Of a rise that began before the runs that were read, the record knows the start."""
-    size = told.finding.after and float(curve.scale.costs(told.finding.after.value)) - rise.before
-    rise = replace(rise, size=max(rise.size, size or 0))
-    hit = _as_it_stands(curve, rise, replace(told, finding=_finding(curve, rise, told.began)))
-    return Episode(
+def _from_before(curve: Curve, told: Hit) -> Iterator[Episode]:
+    """Of a rise that began before the first run at hand, the record knows all but whether it has been mended since."""
+    if not (told.finding.before and told.finding.after):
+        return
+    before, after = (
+        float(curve.scale.costs(each.value)) for each in (told.finding.before, told.finding.after)
+    )
+    shift = Shift(
+        begin=-1, earliest=-1, latest=-1, noticed=-1, before=before, after=after, sd=curve.levels.sd
+    )
+    levels = replace(curve.levels, shifts=[shift, *curve.levels.shifts])
+    [rise, *_] = rises_in(levels, curve.trace.least, Causes(came_with_one=lambda _: True), [shift])
+    rise = replace(rise, size=shift.size)
+    yield Episode(
         subject=curve.subject,
         kind="regression",
-        hit=hit,
+        hit=_as_it_stands(curve, rise, replace(told, finding=_finding(curve, rise, told.began))),
         raised_by=str(told.first_bad),
         latest=told.began.timestamp(),
     )

@@ -17,6 +17,7 @@ from stepwatch.flows.judge import warnings
 from stepwatch.flows.judge.archive import StoreArchive
 from stepwatch.flows.judge.loading import LoadedSuite, Loader, asked_branch
 from stepwatch.flows.judge.profiles import explained, sides_of
+from stepwatch.flows.judge.recent import first_times, series_to_read_whole
 from stepwatch.flows.keep import decisions as kept
 from stepwatch.flows.keep import outbox
 from stepwatch.flows.keep.workspace import Workspace, why_none
@@ -157,21 +158,23 @@ def check(
             each for each in decisions if selection.until is None or each.counts_from <= now or each.runs
         ]
         branch = asked_branch(store, selection, here)
-        histories = loader.histories(
-            None if with_history or every_run or "branch" in selection.wanted else record.values()
-        )
-        loaded = list(
-            loader.suites(
-                histories, branch, in_ci=bool(here.run_id or here.base_branch), every_branch=every_branch
+        is_short = not (with_history or every_run or "branch" in selection.wanted)
+        since = first_times(store, checkpoint, record.values()) if checkpoint and is_short else {}
+        while True:
+            in_ci = bool(here.run_id or here.base_branch)
+            loaded = list(
+                loader.suites(loader.histories(since), branch, in_ci=in_ci, every_branch=every_branch)
             )
-        )
+            gate = Gate(record, decisions, archive, now)
+            suites = list(zip(loaded, gate.judge([each.scope for each in loaded]), strict=True))
+            if not (cut_short := series_to_read_whole([judged for _, judged in suites], since)):
+                break
+            since |= dict.fromkeys(cut_short, 0.0)
         has_verdict = any(_is_recent(subject, selection) for each in loaded for subject in each.asked)
         if not (has_verdict or (every_branch and any(each.selected for each in loaded))):
             raise NothingToJudge(_why_nothing(store, selection))
         is_of_this_job = not (selection.until or "branch" in selection.wanted)
         not_run = _not_run(store, here, loaded, must_have_run=of_this_commit) if is_of_this_job else set()
-        gate = Gate(record, decisions, archive, now)
-        suites = list(zip(loaded, gate.judge([each.scope for each in loaded]), strict=True))
         suites = suites if branch or every_branch else _where_they_fail(suites)
         level = LEVEL / max(sum(len(each.asked) for each, _ in suites), 1)
         store_time = min(newest_time(store, selection.until), now)

@@ -22,9 +22,7 @@ from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.analysis.gate.suites import Scope
 from stepwatch.analysis.verdicts.suspects import suspects_of
 from stepwatch.errors import UserError
-from stepwatch.flows.judge.recent import first_times
 from stepwatch.model.history import History
-from stepwatch.model.incident import Incident
 from stepwatch.model.record import Checkpoint
 from stepwatch.model.run import Context
 from stepwatch.model.series import HARDWARE, Identity, case_of
@@ -77,8 +75,8 @@ class Loader:
     set_aside: Collection[str]
     checkpoint: Checkpoint | None = None
 
-    def histories(self, record: Collection[Incident] | None) -> dict[str | None, list[History]]:
-        """By suite: every series of each suite that has a selected one. With the record, only the newer runs."""
+    def histories(self, since: Mapping[str, float]) -> dict[str | None, list[History]]:
+        """By suite: every series of each suite that has a selected one. `since` may leave out each one's older runs."""
         series = self.store.series()
         _check_keys(series, self.selection)
         new_names = self._renames_in_suite()
@@ -94,12 +92,7 @@ class Loader:
                 key: identity for key, identity in series.items() if identity["suite"] in (*suites, None)
             }
         until = self.selection.until.timestamp() if self.selection.until else None
-        since = (
-            first_times(self.store, series, self.checkpoint, record)
-            if self.checkpoint and record is not None
-            else None
-        )
-        read, now = read_histories(self.store, series, until, since), rundir.now().timestamp()
+        read, now = read_histories(self.store, series, until, since or None), rundir.now().timestamp()
         histories = [with_set_aside(without_misdated(each, now), self.set_aside) for each in read]
         by_suite: dict[str | None, list[History]] = {}
         for history in continued(joined(histories, self._renames(histories)), self._are_apart):

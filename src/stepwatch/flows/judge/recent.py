@@ -1,7 +1,8 @@
 """How much of a long history must be read. The record already holds what the older runs showed."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
+from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.model.incident import Incident
 from stepwatch.model.record import Checkpoint
 from stepwatch.store.history import time_of_last
@@ -13,14 +14,12 @@ _LEAST_RUNS = 40
 """A case that runs seldom has so many read all the same."""
 
 
-def first_times(
-    store: Store, keys: Collection[str], checkpoint: Checkpoint, record: Iterable[Incident]
-) -> dict[str, float]:
+def first_times(store: Store, checkpoint: Checkpoint, record: Iterable[Incident]) -> dict[str, float]:
     """By series, from when its runs are needed.
 
     A rise can be held against its recorded level. Anything else that has not ended needs the runs from before it.
     """
-    usual = checkpoint.time - _RUN_IN
+    usual, keys = checkpoint.time - _RUN_IN, store.series()
     times = dict.fromkeys(keys, float(usual)) | time_of_last(store, keys, _LEAST_RUNS, usual)
     for incident in record:
         for hit in incident.hits:
@@ -28,3 +27,13 @@ def first_times(
             if lasts and hit.finding.before is None and hit.series in times:
                 times[hit.series] = min(times[hit.series], hit.since.timestamp() - _RUN_IN)
     return times
+
+
+def series_to_read_whole(suites: Sequence[JudgedSuite], since: Mapping[str, float]) -> set[str]:
+    """The newer runs can show that an old incident has changed. How it has, only all of them can tell."""
+    hits = ((hit, suite.scope) for suite in suites for event in suite.events for hit in event.hits)
+    old = {hit.series for hit, scope in hits if hit.began.timestamp() <= scope.recorded_until}
+    subjects = (
+        subject for suite in suites for subject in suite.subjects if not old.isdisjoint(subject.history.keys)
+    )
+    return {key for subject in subjects for key in subject.history.keys if since.get(key)}
