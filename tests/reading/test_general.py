@@ -241,8 +241,10 @@ def test_a_bar_of_epochs_gives_no_step_time():
         run_of(f"Epochs: 1%|# | {n}/50 [{n:02}:00<09:00, 60.00s/it, loss=2.5]" for n in range(1, 51))
 
 
-def test_a_warm_up_is_no_mean_since_the_start():
-    times = [PACE * (1 + 3 * 0.6**n) for n in range(30)]
+@pytest.mark.parametrize(
+    "times", [[PACE * (1 + 3 * 0.6**n) for n in range(30)], [1.4, 1.32, 1.28, 1.33, 1.01, 0.99]]
+)
+def test_a_warm_up_or_a_gain_is_no_mean_since_the_start(times):
     run = run_of(f"step {n} loss 2.5 {time:.5f} s/it" for n, time in enumerate(times, 1))
     assert run.steps.seconds == pytest.approx(times, abs=1e-5)
 

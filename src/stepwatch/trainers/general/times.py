@@ -153,8 +153,10 @@ def _is_mean_since_start(seconds: Floats, step: Floats) -> bool:
     clock = seconds * step
     pace = (clock[-1] - clock[0]) / (step[-1] - step[0])
     expected = (clock[0] + pace * (step - step[0])) / step
-    misfit, excess = (np.median(np.abs(np.log(seconds / each))) for each in (expected, pace))
-    return bool(excess > _NOTABLE and misfit < excess / 4)
+    misfit = np.median(np.abs(np.log(seconds / expected))[1:-1])
+    excess = np.median(np.abs(np.log(seconds / pace)))
+    runs_on = (np.diff(clock[:_ENOUGH_MEANS]) > 0).all()  # later, rounding may hide a line's share
+    return bool(runs_on and excess > _NOTABLE and misfit < excess / 4)
 
 
 def _as_clock(key: str, unit: str, values: Floats, step: Floats, scale: float | None) -> Iterator[Witness]:
