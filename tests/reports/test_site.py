@@ -147,3 +147,19 @@ def test_the_distribution_counts_a_near_zero_step_as_the_figures_do():
     assert (view.seconds[5], view.counted) == (0.01, {4: pytest.approx(1), 5: pytest.approx(1)})
     assert view.histogram.low == pytest.approx(1, abs=0.01)
     assert view.histogram.width < 0.001
+
+
+def test_the_trend_of_a_series_is_of_what_has_regressed():
+    def night(n, memory):
+        run = make_run(night=n)
+        return replace(run, summary=replace(run.summary, metrics={"peak_memory_bytes": memory}))
+
+    store([night(n, 4e10 if n < 12 else 8e10) for n in range(15)])
+    only_series()
+    (row,) = data("overview")["series"]
+    assert (row["sparkOf"], row["spark"]) == ("peak memory of a device", [4e10] * 12 + [8e10] * 3)
+
+
+def test_a_fact_of_a_users_own_that_is_called_gpu_is_no_gauge():
+    store([make_run(facts=FACTS | {"gpu": {"mhz": "fast", "samples": 0, "power_cap_watts": 700}})])
+    assert only_series()["runs"][0]["delta"][-1] == {"gpu.power_cap": [700, 0, "700 W"]}

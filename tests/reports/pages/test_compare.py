@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,43 @@ def test_the_heading_names_what_the_command_finds_to_have_regressed(visit, keep,
     if history > 1:
         go(page, to_compare(*good[:2]))
         assert page.inner_text("h1") == "A and B are within noise of each other"
+
+
+def with_summary(run, **fields):
+    return replace(run, summary=replace(run.summary, **fields))
+
+
+def finely(night, seconds):
+    """Logged as 20 ms, and timed by a finer clock too."""
+    return with_summary(make_run(0.02, night), metrics={"precise_step_time": seconds * (1 + night % 3 / 1e3)})
+
+
+def with_memory(night, memory, basis):
+    return replace(measured(night, memory=memory), facts=FACTS | {"memory_basis": basis})
+
+
+@pytest.mark.parametrize(
+    ("good", "later", "heading", "failed"),
+    [
+        (lambda night: finely(night, 0.0196), finely(12, 0.0204), "B is 4.1% slower than A", ["speed"]),
+        (lambda night: make_run(0.005, night), make_run(0.006, 12), "A and B are within noise", []),
+        (measured, with_summary(measured(12, 1.2), rule="perf-csv"), "measured by different rules", []),
+        (
+            lambda night: with_memory(night, 4e10, "used"),
+            with_memory(12, 8e10, "held"),
+            "the same median",
+            [],
+        ),
+    ],
+    ids=["a finer clock", "rounding", "another rule", "another basis of memory"],
+)
+def test_the_heading_allows_for_how_runs_were_measured_as_the_command_does(
+    visit, keep, cli, good, later, heading, failed
+):
+    runs = keep([*map(good, range(12)), later])
+    [verdict] = cli.json("compare", runs[9].id, later.id, status=None)["verdicts"]
+    assert verdict["failed"] == failed
+    expect(visit(to_compare(runs[9], later)).locator("h1")).to_contain_text(heading)
 
 
 @pytest.mark.parametrize(

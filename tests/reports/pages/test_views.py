@@ -228,3 +228,10 @@ def test_a_tuning_gives_the_real_tolerance_and_no_gain_points_down(visit, cli):
     assert told
     assert all(float(size) > float(tolerated) for size, tolerated in told)
     assert told_apart(0.05004, 0.05) == ("+5.004%", "5.000%")
+
+
+def test_the_cost_of_a_night_says_which_cases_it_leaves_out(visit, keep):
+    keep([make_run(name="timed", facts=FACTS | {"wall_seconds": 3600}), make_run(name="untimed")])
+    page = visit("#/cost")
+    expect(page.locator("h1")).to_contain_text("1.00 device-hours")
+    expect(page.locator(".warning")).to_have_text(re.compile("leaves out 1 case .* untimed"))

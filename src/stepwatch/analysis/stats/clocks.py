@@ -24,9 +24,12 @@ class Clock:
         """Of several GPUs, or of several runs."""
         return Clock(median(clock.mhz for clock in clocks), sum(clock.readings for clock in clocks))
 
+    def doubt(self, by: float) -> float:
+        """Its part of the least drop between two clocks that counts. The parts add up as errors do."""
+        error = _JITTER * _MEDIAN_ERROR / math.sqrt(self.readings)
+        return math.hypot(by / math.sqrt(2), _STANDARD_ERRORS * error)
+
 
 def is_lower(clock: Clock, usual: Clock, by: float) -> bool:
     """Whether a clock is below the usual one by more than the share `by`, beyond what jitter can explain."""
-    error = _JITTER * _MEDIAN_ERROR * math.sqrt(1 / clock.readings + 1 / usual.readings)
-    drop = 1 - clock.mhz / usual.mhz
-    return drop > math.hypot(by, _STANDARD_ERRORS * error)
+    return 1 - clock.mhz / usual.mhz > math.hypot(clock.doubt(by), usual.doubt(by))

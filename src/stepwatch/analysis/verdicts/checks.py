@@ -48,6 +48,11 @@ class Check:
         return self.name == self.metric.name
 
     @property
+    def least_own_share(self) -> float:
+        """How far a figure that is held against the median must rise itself."""
+        return self.min_change / 2 if self.watch.over_median else 0.0
+
+    @property
     def title(self) -> str:
         if self.name == SPEED and self.metric.step_time_field:
             return "step time"
@@ -137,7 +142,7 @@ def only_median_fell(check: Check, before: History, after: History) -> bool:
     if not check.watch.over_median:
         return False
     was, now = (np.nanmedian(side.values(check.metric.name)) for side in (before, after))
-    return bool(now < was * (1 + check.min_change / 2))
+    return bool(now < was * (1 + check.least_own_share))
 
 
 def limits_for(run: RunInfo, policy: Policy) -> list[Limit]:

@@ -11,6 +11,8 @@ from stepwatch.model.verdict import Suspect
 
 _COMMIT = re.compile("[0-9a-f]{7,64}")
 KINDS = ("commit", "source.", "image", "xla.", "setting.", "env.", "driver", "hosts")
+SET_OR_ABSENT = ("xla", "env")
+"""Flags and variables are recorded only when set, so their absence is a value."""
 GPU_CLOCK, GPU_POWER_CAP = "gpu.clock", "gpu.power_cap"
 _CLOCK_DROP = 0.03
 """Room temperature moves a power-capped GPU's clock from night to night. A smaller drop is no suspect."""
@@ -40,7 +42,8 @@ def find_suspects(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Susp
     found = []
     for key in before.keys() | after.keys():
         old, new = before.get(key), after.get(key)
-        told = None not in (old, new) or ("." in key and _kind(key) in recorded_by_both) or _is_new_flag(key)
+        is_recorded = "." in key and _kind(key) in recorded_by_both
+        told = None not in (old, new) or is_recorded or _kind(key) in SET_OR_ABSENT
         if (
             old != new
             and told
@@ -92,8 +95,23 @@ def _slower_gpus(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> Iterator[Su
             yield Suspect(GPU_CLOCK, f"{usual.mhz:,.0f} MHz", f"{now.mhz:,.0f} MHz")
 
 
-def _gpu_facts(runs: Sequence[RunInfo]) -> list[Mapping[str, Any]]:
-    return [facts for run in runs if isinstance(facts := run.facts.get("gpu"), Mapping)]
+def gpu_gauges(run: RunInfo) -> dict[str, tuple[float, float, str]]:
+    """By suspect: a run's reading, its part of the least drop that counts, and the reading in words."""
+    gauges = {}
+    for cap in _power_caps([run]):
+        gauges[GPU_POWER_CAP] = (cap, 0.0, f"{cap:,.0f} W")
+    for clock in _clocks([run]):
+        gauges[GPU_CLOCK] = (clock.mhz, clock.doubt(_CLOCK_DROP), f"{clock.mhz:,.0f} MHz")
+    return gauges
+
+
+def _gpu_facts(runs: Sequence[RunInfo]) -> list[dict[str, Any]]:
+    """Only the numbers above zero, since a user's own fact may have that name."""
+    return [
+        {key: value for key, value in facts.items() if isinstance(value, int | float) and value > 0}
+        for run in runs
+        if isinstance(facts := run.facts.get("gpu"), Mapping)
+    ]
 
 
 def _power_caps(runs: Sequence[RunInfo]) -> list[float]:
@@ -148,11 +166,6 @@ def lagging_rank(good: Sequence[RunInfo], bad: Sequence[RunInfo]) -> tuple[Note,
 
 def _kind(key: str) -> str:
     return key.partition(".")[0]
-
-
-def _is_new_flag(key: str) -> bool:
-    """Flags and variables are recorded only when set, so their absence is a value."""
-    return _kind(key) in ("xla", "env")
 
 
 def own_names(suspects: Mapping[str, str]) -> dict[str, str]:
@@ -212,11 +225,11 @@ def _order(key: str) -> int:
 
 def _link(key: str, old: str | None, new: str | None, run: RunInfo) -> str | None:
     page = comparing_pages(run).get(key)
-    return (
-        f"{page}{old}...{new}"
-        if page and all(_COMMIT.fullmatch(commit or "") for commit in (old, new))
-        else None
-    )
+    return f"{page}{old}...{new}" if page and is_commit(old) and is_commit(new) else None
+
+
+def is_commit(value: str | None) -> bool:
+    return bool(value and _COMMIT.fullmatch(value))
 
 
 def comparing_pages(run: RunInfo) -> dict[str, str]:

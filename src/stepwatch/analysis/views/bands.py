@@ -1,13 +1,10 @@
 """What a chart of a series draws behind its runs: the gate's levels, their noise, and the changes between them."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stepwatch.analysis.gate.curves import Curve, levels_of
 from stepwatch.analysis.gate.standing import noise_of
-from stepwatch.analysis.stats.estimates import Noise, estimate
-from stepwatch.analysis.verdicts.checks import Check
 from stepwatch.model.policy import LEARNING
 
 _WIDTH = 2
@@ -43,16 +40,6 @@ class Boundary:
     worse: bool
 
 
-@dataclass(frozen=True)
-class Margin:
-    """How far two runs of a series can differ in one check before that means something."""
-
-    check: Check
-    share: float
-    is_measured: bool
-    """Whether the series' own noise is behind it, and no assumed one."""
-
-
 def band_of(curve: Curve) -> Band | None:
     """None until the series has shown its noise."""
     if len(curve.runs) < LEARNING:
@@ -83,12 +70,3 @@ def changes_of(curve: Curve) -> Iterator[Boundary]:
                 change,
                 after > before,
             )
-
-
-def margin_of(curve: Curve) -> Margin:
-    """As `compare` reckons it for one run a side."""
-    check = curve.check
-    is_measured = len(curve.runs) >= LEARNING and curve.scale.unit is None and not check.watch.over_median
-    noise = noise_of(curve) if is_measured else Noise(check.noise, math.inf, "assumed")
-    chance = math.expm1(min(estimate([0], [0], noise).radius, 100))
-    return Margin(check, max(chance, check.min_change), is_measured)

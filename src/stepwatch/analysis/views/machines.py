@@ -99,7 +99,8 @@ def hosts_of(suite: JudgedSuite) -> list[Host]:
 
 
 def _urgency(host: Host) -> tuple[bool, bool, float, str]:
-    return all(spell.until for spell in host.spells), not host.spells, -(host.offset or 0), host.name
+    speed = math.inf if host.offset is None else -host.offset
+    return all(spell.until for spell in host.spells), not host.spells, speed, host.name
 
 
 def _spells(name: str, suite: JudgedSuite, times: Floats) -> Iterator[SlowSpell]:

@@ -7,10 +7,12 @@ import numpy as np
 
 from stepwatch.analysis.gate.curves import Curve
 from stepwatch.analysis.gate.subjects import Subject
-from stepwatch.analysis.views.bands import Band, Boundary, Margin, band_of, changes_of, margin_of
+from stepwatch.analysis.views.bands import Band, Boundary, band_of, changes_of
+from stepwatch.analysis.views.margins import Margin, margins_of
 from stepwatch.model.decision import Decision
+from stepwatch.model.history import History
 from stepwatch.model.incident import Hit, Incident
-from stepwatch.model.metrics import STEP_TIME, Metric
+from stepwatch.model.metrics import Metric
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import Identity
 from stepwatch.model.steps import Floats
@@ -81,10 +83,12 @@ class Series:
         return subject.history.key if subject else None
 
     def trend(self, runs: int) -> tuple[str, Floats]:
-        """The metric that it is judged by, and that of so many of its newest good runs."""
-        if not (main := self.main):
-            return STEP_TIME, np.empty(0)
-        return main.check.metric.name, main.check.values(main.runs.take(slice(-runs, None)))
+        """What has regressed, or else what it is judged by: the title, and the values of its newest good runs."""
+        regressed = {(hit.finding.check, hit.finding.figure) for _, hit in self.hits if hit.state == "open"}
+        curves = (curve for curve in self.curves if (curve.check.name, curve.check.metric.name) in regressed)
+        if not (curve := next(curves, self.main)):
+            return "", np.empty(0)
+        return curve.check.title, curve.check.values(curve.runs.take(slice(-runs, None)))
 
     def bands(self) -> dict[str, Band]:
         """By metric."""
@@ -101,6 +105,9 @@ class Series:
         found = (change for curve in self.curves if curve.check.is_main for change in changes_of(curve))
         return [replace(each, change=sizes.get((each.metric, each.run)) or each.change) for each in found]
 
-    def margins(self) -> list[Margin]:
-        """Speed first. A check that needs several runs to fail has none."""
-        return [margin_of(curve) for curve in self.curves if curve.check.watch.least_runs == 1]
+    def margins(self, runs: Sequence[RunInfo], figures: Mapping[str, Floats]) -> list[Margin]:
+        """Of the runs that it shows, whose figures are given by metric."""
+        ids = np.array([run.id for run in runs], object)
+        return margins_of(
+            self.curves, self.metrics, runs, History(self.key, self.identity, {"id": ids}, figures)
+        )

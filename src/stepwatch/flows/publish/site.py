@@ -14,7 +14,7 @@ from stepwatch import rundir
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.analysis.profiles.profile_diff import difference
 from stepwatch.analysis.verdicts.groups import regressions_in
-from stepwatch.analysis.verdicts.suspects import KINDS
+from stepwatch.analysis.verdicts.suspects import KINDS, SET_OR_ABSENT
 from stepwatch.analysis.views.cells import CellSource
 from stepwatch.analysis.views.machines import hosts_of
 from stepwatch.analysis.views.series import Series
@@ -31,7 +31,7 @@ from stepwatch.model.incident import Incident
 from stepwatch.model.metrics import METRICS
 from stepwatch.model.profile import PROFILES, Profile
 from stepwatch.model.run import STATISTICS, Note, RunInfo
-from stepwatch.model.series import WORKLOAD, title
+from stepwatch.model.series import IDENTIFYING, WORKLOAD, title
 from stepwatch.model.tuning import Tuning
 from stepwatch.readers.bytes.parallel import in_parallel
 from stepwatch.reports.headline import NextStep, headline_of, next_steps, open_incidents
@@ -102,7 +102,9 @@ class Dashboard:
                 "metrics": {name: metric_data(metric) for name, metric in METRICS.items()},
                 "workload": WORKLOAD,
                 "statistics": STATISTICS,
+                "setup": ("trainer", *IDENTIFYING),
                 "suspectKinds": KINDS,
+                "setOrAbsent": SET_OR_ABSENT,
                 "series": [own.row for own in written.values()],
                 "incidents": [incident_data(each, by_key, now) for each in still_open],
                 "factUnits": {name: fact.unit for name, fact in FACTS.items() if fact.unit},

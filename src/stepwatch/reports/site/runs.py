@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from stepwatch.analysis.verdicts.suspects import comparing_pages, gist, own_names
+from stepwatch.analysis.verdicts.suspects import comparing_pages, gist, gpu_gauges, is_commit, own_names
 from stepwatch.analysis.views.steps import MOST_MARKS, steps_view
 from stepwatch.model.facts import changes_between
 from stepwatch.model.metrics import Metric
@@ -25,7 +25,7 @@ class Records:
         self._unsent: set[str] = set()
         self._named: set[str] = set()
         """The keys whose values are made of the run's own names."""
-        self._before = (_NOTHING,) * 3
+        self._before = (_NOTHING,) * 4
 
     def add(self, run: RunInfo, changes: Mapping[str, str | None]) -> None:
         for key, value in changes.items():
@@ -34,7 +34,7 @@ class Records:
             else:
                 self.suspects[key] = value
         self._unsent.update(changes)
-        now = (run.facts, _about(run), comparing_pages(run))
+        now = (run.facts, _about(run), self._links(run), gpu_gauges(run) if "gpu" in run.facts else _NOTHING)
         names = own_names(self.suspects)
         optional = {
             "names": names,
@@ -54,6 +54,13 @@ class Records:
         }
         self.records.append(record)
         self._before = now
+
+    def _links(self, run: RunInfo) -> dict[str, str]:
+        """The comparing page of each suspect whose value is a commit."""
+        pages = comparing_pages(run).items()
+        return {
+            key: page for key, page in pages if is_commit(self.suspects.get(key, vars(run.context).get(key)))
+        }
 
     def _suspects_record(self, names: Mapping[str, str]) -> dict[str, object]:
         """Each goes as its gist, which for a path made of the run's name is the same every night.

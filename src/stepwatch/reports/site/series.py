@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stepwatch.analysis.run.references import shares_of
-from stepwatch.analysis.views.bands import Margin
+from stepwatch.analysis.views.margins import Margin
 from stepwatch.analysis.views.series import Series
 from stepwatch.model.headlines import what_happened
 from stepwatch.model.incident import Hit, Incident
@@ -22,6 +22,7 @@ from stepwatch.reports.site.incidents import hit_data, words_of
 from stepwatch.reports.terminal.verdicts import telling_reasons
 
 _SPARK_RUNS = 60
+_COST_DIGITS = 6
 
 
 def metric_data(metric: Metric) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def metric_data(metric: Metric) -> dict[str, Any]:
 def overview_row(series: Series, runs: Sequence[RunInfo], reference: Reference | None) -> dict[str, Any]:
     """What the overview shows of a series. Its figures are those of the newest good run."""
     newest, good = newest_and_good(series, runs)
-    (main, trend), (earlier, later) = series.trend(_SPARK_RUNS), series.neighbours()
+    (trend_of, trend), (earlier, later) = series.trend(_SPARK_RUNS), series.neighbours()
     figures = dict(zip(series.metrics, _figures(good, series), strict=True)) if good else {}
     return {
         **series.identity,
@@ -58,9 +59,10 @@ def overview_row(series: Series, runs: Sequence[RunInfo], reference: Reference |
         "metrics": {
             name: metric_data(own) for name, own in series.metrics.items() if own != METRICS.get(name)
         },
-        "main": main,
+        "main": series.main.check.metric.name if series.main else STEP_TIME,
         "figures": {name: value for name, value in figures.items() if value is not None},
         "spark": rounded(trend),
+        "sparkOf": trend_of,
         "reference": reference and asdict(reference),
         "shares": _shares(good, reference, series) if good else {},
         "predecessor": earlier,
@@ -81,6 +83,7 @@ def series_data(
     """The records of its runs with their figures, and what the gate found along them."""
     values = np.array([_figures(run, series) for run in runs], np.float64)
     told = np.flatnonzero(~np.isnan(values).all(axis=0))
+    margins = series.margins(runs, dict(zip(series.metrics, values.T, strict=True)))
     for run, record, figures in zip(runs, records, rounded(values[:, told]), strict=True):
         record["figures"] = figures
         if reference:
@@ -91,7 +94,7 @@ def series_data(
         "metrics": [name for place, name in enumerate(series.metrics) if place in told],
         "runs": records,
         "bands": {name: asdict(band) for name, band in series.bands().items()},
-        "margins": [_margin_data(margin) for margin in series.margins()],
+        "margins": [_margin_data(margin) for margin in margins],
         "changes": [asdict(change) for change in series.changes()],
         "runBefore": series.run_before(),
         "hits": [_hit_with_its_end(incident, hit, series) for incident, hit in series.hits],
@@ -110,14 +113,16 @@ def _figures(run: RunInfo, series: Series) -> list[float | None]:
 
 
 def _margin_data(margin: Margin) -> dict[str, Any]:
-    """A figure that is `over` another is divided by it."""
-    check = margin.check
+    """The metric itself must also move by `least`, and by `leastShare`. `bases` has each with its first run's place."""
+    check, bases = margin.check, margin.bases
     return {
-        "check": check.name,
-        "metric": check.metric.name,
-        "over": STEP_TIME if check.watch.over_median else None,
+        "name": f"{check.name} {check.metric.name}",
+        "metric": margin.shown,
+        "costs": margin.costs.round(_COST_DIGITS).tolist(),
+        "bases": [(next(places), basis) for basis, places in groupby(range(len(bases)), bases.__getitem__)],
         "share": margin.share,
         "least": check.watch.least_rise,
+        "leastShare": check.least_own_share,
         "isMeasured": margin.is_measured,
         "words": what_happened(Finding(check=check.name, kind="regressed")),
     }

@@ -73,9 +73,9 @@ function applyDelta(map, delta) {
  * suspect as its gist, in which `<KEY>` stands for one of the run's own names.
  */
 function recordOf(run) {
-  const [facts, about, links, gists] = [new Map(), new Map(), new Map(), new Map()];
+  const [facts, about, links, gauges, gists] = [new Map(), new Map(), new Map(), new Map(), new Map()];
   for (const earlier of run.series.runs.slice(0, run.position + 1)) {
-    [facts, about, links].forEach((map, i) => applyDelta(map, earlier.delta[i]));
+    [facts, about, links, gauges].forEach((map, i) => applyDelta(map, earlier.delta[i]));
     if (!run.only) applyDelta(gists, earlier.suspects);
   }
   applyDelta(gists, run.only);
@@ -83,7 +83,7 @@ function recordOf(run) {
   const names = new Map(Object.entries(run.names ?? {}));
   const spelled = (gist) => gist.replace(/<(setting\.[\w.]+)>/g, (whole, key) => names.get(key) ?? whole);
   const suspects = new Map([...gists].map(([key, gist]) => [key, names.get(key) ?? spelled(gist)]));
-  return { run, facts, about, links, gists, suspects };
+  return { run, facts, about, links, gauges, gists, suspects };
 }
 
 /** A good run with none was imported from a table, which does not tell them. */

@@ -108,7 +108,7 @@ function sparkline(values, tone, label, least = Math.abs(Math.min(...values)) / 
 
 function trendOf(row) {
   const values = row.spark.filter((value) => value != null);
-  return sparkline(values, STATES.get(row.verdict)[1], `${row.metrics.get(row.main).title} of the last ${count(values.length, "good run")}`);
+  return sparkline(values, STATES.get(row.verdict)[1], `${row.sparkOf} of the last ${count(values.length, "good run")}`);
 }
 
 function commandBox(text) {

@@ -1,4 +1,4 @@
-// What differs between two runs. The suspects are those that `stepwatch compare` names, and a test holds the two together.
+// What differs between two runs. Any two can be chosen, so the difference is taken here, of what the report has worked out for each.
 "use strict";
 
 const kindOf = (key) => key.split(".")[0];
@@ -11,32 +11,29 @@ function differences(before, after) {
     .sort((a, b) => byText(a.key, b.key));
 }
 
+const knownDifferences = (before, after) => differences(before, after).filter((each) => each.before != null && each.after != null);
+
 /** Of two records. What one run never got to tell is no change, and nor is a value whose gist is the same. */
 function suspectsBetween(a, b) {
   const [kindsOfA, kindsOfB] = [a, b].map(({ suspects }) => new Set([...suspects.keys()].map(kindOf)));
-  const isTold = ({ key, before, after }) => (before != null && after != null) || ["xla", "env"].includes(kindOf(key)) ||
+  const isTold = ({ key, before, after }) => (before != null && after != null) || site.setOrAbsent.includes(kindOf(key)) ||
     (key.includes(".") && kindsOfA.has(kindOf(key)) && kindsOfB.has(kindOf(key)));
-  const isCommit = (text) => /^[0-9a-f]{7,64}$/.test(text);
-  const withLink = ({ key, before, after }) =>
-    ({ key, before, after, link: b.links.has(key) && isCommit(before) && isCommit(after) ? `${b.links.get(key)}${before}...${after}` : null });
+  const withLink = (each) => ({ ...each, link: a.links.has(each.key) && b.links.has(each.key) && `${b.links.get(each.key)}${each.before}...${each.after}` });
   const rank = ({ key }) => site.suspectKinds.findIndex((kind) => key.startsWith(kind));
   const found = (kindsOfA.size && kindsOfB.size ? differences(a.suspects, b.suspects) : [])
     .filter((each) => isTold(each) && !same(a.gists.get(each.key), b.gists.get(each.key)))
     .map(withLink).sort((one, other) => rank(one) - rank(other));
   const setup = ({ facts, run }) => new Map([...site.workload.map((key) => [key, facts.get(key)]), ...Object.entries(run.series.row.labels)]);
-  const ofSeries = differences(setup(a), setup(b))
-    .filter(({ key, before, after }) => before != null && after != null && !found.some((each) => each.key === key));
-  return [...ofSeries, ...found, ...slowerGpus(a.facts.get("gpu") ?? {}, b.facts.get("gpu") ?? {})];
+  const ofSeries = knownDifferences(setup(a), setup(b)).filter(({ key }) => !found.some((each) => each.key === key));
+  return [...ofSeries, ...found, ...fallenGauges(a.gauges, b.gauges)];
 }
 
-/** A lower power cap, or a clock that is over 3% lower beyond what the jitter of its readings can explain. */
-function slowerGpus(old, now) {
-  const suspect = (key, field, unit) => ({ key, before: `${number(old[field], 1)} ${unit}`, after: `${number(now[field], 1)} ${unit}` });
-  const jitter = 0.05 * Math.sqrt((Math.PI / 2) * (1 / (old.samples ?? 1) + 1 / (now.samples ?? 1)));
-  return present([
-    now.power_cap_watts > 0 && now.power_cap_watts < old.power_cap_watts && suspect("gpu.power_cap", "power_cap_watts", "W"),
-    now.mhz > 0 && 1 - now.mhz / old.mhz > Math.hypot(0.03, 3 * jitter) && suspect("gpu.clock", "mhz", "MHz"),
-  ]);
+/** A gauge is [reading, doubt, text]. */
+function fallenGauges(old, now) {
+  return [...old].filter(([key]) => now.has(key)).flatMap(([key, [was, doubt, before]]) => {
+    const [is, otherDoubt, after] = now.get(key);
+    return 1 - is / was > Math.hypot(doubt, otherDoubt) ? [{ key, before, after }] : [];
+  });
 }
 
 const changedBetween = (before, run) => (before ? suspectsBetween(recordOf(before), recordOf(run)) : []);

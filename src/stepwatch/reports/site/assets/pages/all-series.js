@@ -53,7 +53,7 @@ function tile(row, cell, name) {
     .filter((key) => row[key] != null && twins.some((other) => other[key] !== row[key])).map((key) => `${key} ${row[key]}`);
   const failed = row.outcome !== "ok", variant = dotted(name, variantOf(row), traits) || hardwareOf(row) || row.name;
   const remarks = dotted(
-    failed && row.version && !variant.includes(row.version) && `fails on ${row.version}`,
+    failed && row.version && !variant.includes(row.version) && `on ${row.version}`,
     failed && row.good && `figures of ${day(row.good.time)}${row.good.version && row.good.version !== row.version ? `, on ${row.good.version}` : ""}`,
     site.now - row.time > OLD_RUN && `last run ${day(row.time)}`);
   return h(`a.tile.${STATES.get(row.verdict)[1]}`, { href: toSeries(row.key), title: dotted(row.title, hardwareOf(row)) },
@@ -124,5 +124,5 @@ function allSeries() {
     select("View", [["", "Grid"], ["table", "Table"]], param("view"), (view) => update({ view })));
   update({});
   return h([...FILTERS, "sort", "view"].some(param) ? "section.linked" : "section", h("h2", "All series ", shown), controls, results,
-    note("Figures are those of the newest good run, and tokens/s are per device. A change of +5% is 5% slower or worse. Trends are in step time, where runs tell it."));
+    note("Figures are those of the newest good run, and tokens/s are per device. A change of +5% is 5% slower or worse. A trend shows what has regressed, or else speed."));
 }

@@ -30,7 +30,7 @@ function figuresCard(a, b) {
 
 function unlikeIn(a, b) {
   const [one, other] = [a, b].map((run) => run.series.row);
-  return ["trainer", ...site.workload, "accelerator", "devices"].filter((key) => one[key] != null && other[key] != null && one[key] !== other[key]);
+  return site.setup.filter((key) => one[key] != null && other[key] != null && one[key] !== other[key]);
 }
 
 /** `5.0% slower per token`, where both tell their rate. */
@@ -39,36 +39,42 @@ function perToken(a, b) {
   return before > 0 && after > 0 && `${before === after ? "as fast" : sizeOf(before / after - 1)} per token`;
 }
 
-/** How one figure moved, against the margin that the report gives for it. `change` is +0.05 for 5% worse. */
-function movement(a, b, margin) {
-  const metric = a.series.row.metrics.get(margin.metric), [before, after] = [a, b].map((run) => run.figures.get(margin.metric));
-  if (!(before > 0 && after > 0)) return null;
-  const ratio = after / before, own = margin.over ? (ratio * a.figures.get(margin.over)) / b.figures.get(margin.over) : ratio;
-  const isWorse = own > 1 === (metric.better === "lower");
-  const isBeyond = [ratio, own].every((each) => (own > 1 ? each : 1 / each) - 1 > margin.share) && Math.abs(after - before) >= margin.least;
-  const text = `${capital(metric.title)} went from ${figure(metric, before)} to ${figure(metric, after)}.`;
-  return { ...margin, metric, change: (metric.better === "lower" ? ratio : 1 / ratio) - 1, isWorse, isBeyond, text };
+/** For each check that both runs have a cost in: how B moved against A's margin. `change` is +0.05 for 5% worse. */
+function movements(a, b) {
+  const sideOf = (run, name) => {
+    const own = run.series.margins.find((each) => each.name === name);
+    return { cost: own?.costs[run.position], basis: own?.bases.findLast(([place]) => place <= run.position)[1] };
+  };
+  return a.series.margins.flatMap((margin) => {
+    const [old, now] = [a, b].map((run) => sideOf(run, margin.name)), rise = now.cost - old.cost;
+    if (old.cost == null || now.cost == null) return [];
+    const metric = a.series.row.metrics.get(margin.metric), [before, after] = [a, b].map((run) => run.figures.get(margin.metric));
+    const moved = (after - before) * Math.sign(rise) * (metric.better === "lower" ? 1 : -1), needed = Math.max(margin.least, margin.leastShare * before);
+    const isAlike = same(old.basis, now.basis), isBeyond = isAlike && Math.expm1(Math.abs(rise)) > margin.share && !(needed && moved < needed);
+    const text = `${capital(metric.title)} went from ${figure(metric, before)} to ${figure(metric, after)}${isAlike ? "" : ", but was measured in another way"}.`;
+    return [{ ...margin, metric, change: Math.expm1(rise), isAlike, isBeyond, text, isMain: margin === a.series.margins[0] }];
+  });
 }
 
 function comparisonTitle(a, b) {
-  const { row, margins } = a.series, unlike = unlikeIn(a, b);
+  const unlike = unlikeIn(a, b);
   if (a === b) return ["Compare two runs", "Both sides are the same run. Choose another as A."];
   if (a.outcome !== "ok" || b.outcome !== "ok") return ["Compare two runs", "A failed run's figures are shown, but say little about speed."];
   if (unlike.length) {
     const rate = perToken(a, b);
     return [`These runs did different work${rate ? `: B is ${rate}` : ""}`, `They differ in ${unlike.join(", ")}, so go by a device's rate and not by step time.`];
   }
-  const main = movement(a, b, margins.find((each) => each.metric === row.main) ?? { metric: row.main, share: 0, least: 0 });
-  if (!main) return ["Compare two runs", `A side has no ${row.metrics.get(row.main).title} above zero, so go by the figures below.`];
-  const others = present(margins.filter((each) => each.metric !== row.main || each.over).map((each) => movement(a, b, each))).filter((each) => each.isBeyond);
+  const [main, ...rest] = movements(a, b), others = rest.filter((each) => each.isBeyond || !each.isAlike), { row } = a.series;
+  if (!main?.isMain) return ["Compare two runs", `They are not both judged by a ${row.metrics.get(row.main).title} above zero, so go by the figures below.`];
   const size = `is ${sizeOf(main.change, main.metric.tellsSpeed || main.metric.ofAStep)}`;
-  const worse = new Set([...(main.isBeyond && main.isWorse ? [size] : []), ...others.filter((each) => each.isWorse).map((each) => each.words)]);
+  const worse = new Set([main, ...others].filter((each) => each.isBeyond && each.change > 0).map((each) => (each === main ? size : each.words)));
   const isLevel = !main.change || (main.isMeasured && !main.isBeyond);
   const level = !main.isMeasured || others.length ? `Both have ${main.change ? "about " : ""}the same ${main.metric.title}` : "A and B are within noise of each other";
+  const otherwise = !main.isAlike ? "A and B were measured by different rules" : isLevel ? level : `B ${size} than A`;
   const caution = [a, b].some((run) => run.trial === "profile") ? "A profiler slows the run that it watches, so take the size from plain runs."
     : main.isMeasured ? `Between two runs of A's series, less than ${inUnit(main.share, "fraction", 3)} means nothing.`
       : "One run a side cannot tell a small change from noise.";
-  return [worse.size ? `B ${[...worse].join(" and ")} than A` : isLevel ? level : `B ${size} than A`, [main.text, caution, ...others.map((each) => each.text)].join(" ")];
+  return [worse.size ? `B ${[...worse].join(" and ")} than A` : otherwise, present([main.text, main.isAlike && caution, others.map((each) => each.text)]).join(" ")];
 }
 
 /** The suspects first. The rest is folded: names and paths, facts, and what only one of the runs got to tell. */

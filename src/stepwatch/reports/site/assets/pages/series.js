@@ -22,8 +22,8 @@ function earlierRows(row) {
 }
 
 function setupChange(before, after) {
-  const setup = (row) => new Map([...Object.entries(row.labels), ...[...site.workload, "accelerator", "devices", "trainer"].map((key) => [key, row[key]])]);
-  return differences(setup(before), setup(after)).filter((each) => each.before != null && each.after != null);
+  const setup = (row) => new Map([...Object.entries(row.labels), ...site.setup.map((key) => [key, row[key]])]);
+  return knownDifferences(setup(before), setup(after));
 }
 
 async function historyCard(series) {

@@ -12,13 +12,13 @@ function resultsTable(data, layout, name, against, { rows: matching, refusal }) 
   const metric = data.metrics[name], at = Object.keys(data.metrics).indexOf(name), notes = [], held = against?.metrics[name];
   const places = new Map(against?.cells.map((cell, place) => [cell, place]));
   const isShown = (entry) => entry && matching.has(site.byKey.get(data.cells[entry[0]].series));
-  const mark = (text) => h("sup", { title: text }, `[${notes.indexOf(text) + 1 || notes.push(text)}]`);
+  const marks = (texts) => texts.map((text) => notes.indexOf(text) + 1 || notes.push(text)).sort((a, b) => a - b).map((n) => h("sup", { title: notes[n - 1] }, `[${n}]`));
   function content(row, entry) {
     if (!isShown(entry)) return UNKNOWN;
     const [index, ...caveats] = entry, cell = data.cells[index], value = cell.values[at];
     const remarks = present([caveats, cell.notes[at], held?.remarks[places.get(index)], metric.ofAStep && row.noteOnSteps]);
     const shown = value == null && !cell.runs ? outcomeBadge(cell.outcome) : [h("b", figure(metric, value)), h("small", radiusText(metric, value, cell.radii[at]))];
-    return [remarks.map(mark), " ", h("a.result", { href: toSeries(cell.series), title: dotted(count(cell.runs, "run"), `up to ${day(cell.time)}`) }, shown),
+    return [marks(remarks), " ", h("a.result", { href: toSeries(cell.series), title: dotted(count(cell.runs, "run"), `up to ${day(cell.time)}`) }, shown),
       note(held?.ratios[places.get(index)])];
   }
   const rows = layout.rows.filter((row) => row.cells.some(isShown)), keys = layout.keys.filter((key) => rows.some((row) => Object.hasOwn(row.keys, key)));
