@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from stepwatch import rundir
+from stepwatch.errors import ServiceError
 from stepwatch.flows.keep import packs
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.model.wire import run_to_json
 from stepwatch.readers.documents import tables
+from stepwatch.store.database import Database
 from tests.builders import make_run
 from tests.reading.logs import header, maxtext, write
 from tests.store.servers import free_port
@@ -253,6 +255,20 @@ def test_a_correction_while_the_store_is_down_is_made_when_it_is_back(cli, monke
     *rows, of_log = Workspace("team.db").find()
     assert [run.summary.step_time.median for run in rows] == [1, 2, 3 if "import" in then else 2]
     assert of_log.outcome == "ok"
+
+
+@pytest.mark.parametrize("refused", ["__init__", "write"])
+def test_check_delivers_an_import_that_the_store_did_not_take(cli, monkeypatch, refused):
+    def refuse(*_, **__):
+        raise ServiceError("refused")
+
+    cli("import", table([1] * 12))
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, refused, refuse)
+        cli("import", table([1] * 12 + [2, 2]), log(20), status=4)
+        if refused == "write":
+            assert "lacks 3 runs" in cli("check").stderr
+    assert len(cli.json("check", status=1)["verdicts"]) == 2
 
 
 def test_rows_of_one_run_in_long_form_become_one_run(cli):

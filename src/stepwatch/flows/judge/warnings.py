@@ -41,7 +41,7 @@ def of_check(
         )
     if stopped:
         notes.append(_stale(sorted(stopped.items(), key=lambda each: natural_order(each[0] or "")), now))
-    if owed := store.missing(outbox.owed(workspace)):
+    if owed := store.missing(outbox.undelivered(workspace)):
         message = (
             f"the store lacks {count(len(owed), 'run')} of this machine; `stepwatch store sync` delivers them"
         )

@@ -61,6 +61,13 @@ def is_any_pending() -> bool:
     return any(_folder().glob("*/"))
 
 
+def waiting_for(workspace: Workspace) -> list[str]:
+    """The ids of the rows and logs in the imports that wait for its store."""
+    found = (records.read(path, PendingImport) for path in _folder().glob(f"*/{_RECORD}"))
+    own = (pending for pending in found if pending and pending.store == workspace.store_key)
+    return [run_id for pending in own for run_id in (*pending.rows, *pending.logs)]
+
+
 def settle(store: Store, workspace: Workspace, of_any_store: bool = False) -> Corrected:
     """Finish the imports that wait, oldest first."""
     settled = Corrected()

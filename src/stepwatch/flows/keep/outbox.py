@@ -9,6 +9,7 @@ from pathlib import Path
 
 from stepwatch import rundir
 from stepwatch.errors import StepwatchError, UserError
+from stepwatch.flows.keep import corrections
 from stepwatch.flows.keep.workspace import Workspace
 
 
@@ -52,6 +53,14 @@ def deliver_if_allowed(workspace: Workspace) -> None:
     """For commands that read. Whoever may not write must still get their answer."""
     with suppress(StepwatchError):
         deliver(workspace)
+        if corrections.waiting_for(workspace):
+            with workspace.delivering() as store:
+                corrections.settle(store, workspace)
+
+
+def undelivered(workspace: Workspace) -> list[str]:
+    """The ids of the runs that are owed to a store, and of those in the imports that wait for it."""
+    return list({*owed(workspace), *corrections.waiting_for(workspace)})
 
 
 def _folder() -> Path:

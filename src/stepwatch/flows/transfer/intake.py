@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from stepwatch.errors import StepwatchError
-from stepwatch.flows.keep import corrections, decisions, packs, removals, superseding
+from stepwatch.flows.keep import corrections, decisions, outbox, packs, removals, superseding
 from stepwatch.flows.keep.superseding import Replacement
 from stepwatch.flows.keep.workspace import Workspace
 from stepwatch.flows.transfer.foreign import Offer
@@ -176,11 +176,18 @@ class Intake:
                 [run for run in runs if superseding.is_row(run) and run.id not in stored]
             )
         }
-        self._pending.hold(list(held.values()))
-        self._is_holding |= bool(held)
         self._pending.repeats_rows |= bool(stored)
         at_once = [run for run in runs if run.id not in held]
         added = self._save(at_once, stored.keys())
+        if self._failure and self._store_answers:  # it can be read, and takes no write
+            refused = [run for run in at_once if run.id not in stored]
+            held |= {run.id: run for run in refused if superseding.is_row(run)}
+            outbox.promise(
+                (run.id for run in refused if run.id not in held and not self._is_packed(run)),
+                self._workspace,
+            )
+        self._pending.hold(list(held.values()))
+        self._is_holding |= bool(held)
         self._imported.added += [run.id for run in at_once if run.id in added]
         self._returned += [run.id for run in at_once if run.id in self._once_removed]
         self._offered.update((run.id for run in runs), (stored_id for _, stored_id in otherwise))
@@ -200,11 +207,14 @@ class Intake:
                 self._examples.setdefault(is_renamed, Replacement(stored, run))
             yield stored
 
+    def _is_packed(self, run: Run) -> bool:
+        return self._packing and run.steps is NO_STEPS
+
     def _save(self, runs: Sequence[Run], stored: Iterable[str]) -> set[str]:
         """A table that grows is imported every night, so only its new rows are packed."""
         added, present = set[str](), set(stored)
-        packed = [run for run in runs if self._packing and run.steps is NO_STEPS and run.id not in present]
-        single = [run for run in runs if not (self._packing and run.steps is NO_STEPS)]
+        packed = [run for run in runs if self._is_packed(run) and run.id not in present]
+        single = [run for run in runs if not self._is_packed(run)]
         if self._failure and not single:
             packs.write(packed)
             return added
