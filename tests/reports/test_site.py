@@ -157,7 +157,7 @@ def test_the_trend_of_a_series_is_of_what_has_regressed():
     store([night(n, 4e10 if n < 12 else 8e10) for n in range(15)])
     only_series()
     (row,) = data("overview")["series"]
-    assert (row["sparkOf"], row["spark"]) == ("peak memory of a device", [4e10] * 12 + [8e10] * 3)
+    assert (row["trend"]["metric"], row["trend"]["values"]) == ("peak_memory_bytes", [4e10] * 12 + [8e10] * 3)
 
 
 def test_a_fact_of_a_users_own_that_is_called_gpu_is_no_gauge():

@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from stepwatch.model.run import Context
 from stepwatch.model.series import series_key
 from tests.builders import FACTS, make_run
 from tests.reports.fleet import crashed
@@ -226,3 +227,18 @@ def test_the_headline_counts_only_what_is_still_open(visit, keep, cli):
     page = visit()
     expect(page.locator("h1")).to_have_text("No regression in 3 cases; the failure of 1 was accepted")
     assert page.inner_text("h1") == headline_in_markdown(cli)
+
+
+def test_the_filter_finds_a_commit_as_it_is_shown_and_a_former_series_by_its_name(visit, keep):
+    good, bad = (
+        nights([level] * count, 0, first=first, context=Context(commit=digit * 40))
+        for level, count, first, digit in ((1.0, 12, 0, "a"), (1.2, 3, 12, "b"))
+    )
+    larger = make_run(night=15, name="other", facts=FACTS | {"global_batch_size": 16})
+    keep([*good, *bad, *nights([1.0] * 15, 0, name="other"), larger])
+    page = visit()
+    shown = " ".join(page.locator(".suspects li").first.inner_text().split()[:4])
+    assert shown == "commit aaaaaaaaaa → bbbbbbbbbb"
+    for text, title in ((shown, "llama"), ("other (global_batch_size=8)", "other (global_batch_size=8)")):
+        page.get_by_label("Filter").fill(text)
+        expect(page.locator(".tile")).to_have_attribute("title", f"{title} · 1 device")

@@ -13,6 +13,7 @@ from stepwatch.model.steps import Steps
 from tests.builders import FACTS, make_run
 from tests.reports.fleet import crashed
 from tests.reports.pages.browsing import PHONE, card, cells_of, drawn, go, place_of, to_run, to_series
+from tests.reports.pages.test_compare import measured
 from tests.verdicts.nights import nights, run_with
 
 DAY = 86400
@@ -67,6 +68,7 @@ def test_the_nearest_dot_of_an_overlay_is_picked_by_mouse_and_by_keyboard(visit,
             expect(tip).to_contain_text(f"llama[jax={line}] · {run.time:%Y-%m-%d %H:%M}")
     area.click(position=place_of(page, 30, 1))
     page.wait_for_url(re.compile(to_run(own[30])))
+    expect(card(page, "Distribution")).to_be_visible()
     page.go_back()
     expect(page.locator(".legend")).to_contain_text("llama[jax=2]")
     page.mouse.move(0, 0)
@@ -179,3 +181,10 @@ def test_a_run_that_was_set_aside_is_marked_and_is_in_no_line(visit, keep, cli):
     expect(page.locator("main")).to_contain_text("set it aside: another job shared the GPU")
     go(page, to_run(runs[13]))
     expect(card(page, "Changed since")).to_contain_text(runs[11].id[:8])
+
+
+def test_a_series_opens_on_what_has_regressed(visit, keep):
+    runs = keep([measured(night, memory=4e10 if night < 12 else 8e10) for night in range(15)])
+    page = visit(to_series(runs[0]))
+    expect(page.get_by_label("Metric")).to_have_value("peak_memory_bytes")
+    expect(page.locator(".stat").first).to_contain_text("change in step time")

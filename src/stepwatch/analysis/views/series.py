@@ -82,13 +82,12 @@ class Series:
             subject = subject.predecessor
         return subject.history.key if subject else None
 
-    def trend(self, runs: int) -> tuple[str, Floats]:
-        """What has regressed, or else what it is judged by: the title, and the values of its newest good runs."""
+    @property
+    def foremost(self) -> Curve | None:
+        """What has regressed, or else `main`."""
         regressed = {(hit.finding.check, hit.finding.figure) for _, hit in self.hits if hit.state == "open"}
         curves = (curve for curve in self.curves if (curve.check.name, curve.check.metric.name) in regressed)
-        if not (curve := next(curves, self.main)):
-            return "", np.empty(0)
-        return curve.check.title, curve.check.values(curve.runs.take(slice(-runs, None)))
+        return next(curves, self.main)
 
     def bands(self) -> dict[str, Band]:
         """By metric."""

@@ -37,7 +37,7 @@ def metric_data(metric: Metric) -> dict[str, Any]:
 def overview_row(series: Series, runs: Sequence[RunInfo], reference: Reference | None) -> dict[str, Any]:
     """What the overview shows of a series. Its figures are those of the newest good run."""
     newest, good = newest_and_good(series, runs)
-    (trend_of, trend), (earlier, later) = series.trend(_SPARK_RUNS), series.neighbours()
+    earlier, later = series.neighbours()
     figures = dict(zip(series.metrics, _figures(good, series), strict=True)) if good else {}
     return {
         **series.identity,
@@ -61,8 +61,7 @@ def overview_row(series: Series, runs: Sequence[RunInfo], reference: Reference |
         },
         "main": series.main.check.metric.name if series.main else STEP_TIME,
         "figures": {name: value for name, value in figures.items() if value is not None},
-        "spark": rounded(trend),
-        "sparkOf": trend_of,
+        "trend": _trend(series),
         "reference": reference and asdict(reference),
         "shares": _shares(good, reference, series) if good else {},
         "predecessor": earlier,
@@ -100,6 +99,13 @@ def series_data(
         "hits": [_hit_with_its_end(incident, hit, series) for incident, hit in series.hits],
         "failures": list(_other_failures(series, runs)),
     }
+
+
+def _trend(series: Series) -> dict[str, Any]:
+    if not (curve := series.foremost):
+        return {"values": []}
+    check, newest = curve.check, curve.runs.take(slice(-_SPARK_RUNS, None))
+    return {"metric": check.metric.name, "title": check.title, "values": rounded(check.values(newest))}
 
 
 def _figures(run: RunInfo, series: Series) -> list[float | None]:

@@ -107,8 +107,8 @@ function sparkline(values, tone, label, least = Math.abs(Math.min(...values)) / 
 }
 
 function trendOf(row) {
-  const values = row.spark.filter((value) => value != null);
-  return sparkline(values, STATES.get(row.verdict)[1], `${row.sparkOf} of the last ${count(values.length, "good run")}`);
+  const values = row.trend.values.filter((value) => value != null);
+  return sparkline(values, STATES.get(row.verdict)[1], `${row.trend.title} of the last ${count(values.length, "good run")}`);
 }
 
 function commandBox(text) {

@@ -44,6 +44,12 @@ function rowsSelectedBy(terms) {
   });
 }
 
+/** Whether one line of an incident's words has each word of a text. Pages and commands cut a commit short. */
+function mentions(lines, text) {
+  const words = text.toLowerCase().split(/[\s…]+/);
+  return lines.split("\n").some((line) => words.every((word) => line.includes(word)));
+}
+
 /**
  * The series that a text names or selects, as {rows, refusal, byIncident}. Where it does neither, they are those with an
  * incident that has the text: as a suspect, an owner, a ticket or a note.
@@ -53,7 +59,7 @@ function filtered(text) {
   const unknown = terms.find((term) => keyOf(term) && !site.series.some((row) => Object.hasOwn(row.terms, keyOf(term))));
   const selected = unknown ? [] : rowsSelectedBy(terms), rows = selected.length ? selected : named;
   if (rows.length) return { rows: new Set(rows) };
-  const hit = site.series.filter((row) => row.incidentWords.some((words) => words.includes(whole.toLowerCase())));
+  const hit = site.series.filter((row) => row.incidentWords.some((words) => mentions(words, whole)));
   const refusal = !hit.length && unknown && `“${unknown}” is not offered here: the filter goes by each series' newest run. The command line takes any selection.`;
   return { rows: new Set(hit), refusal, byIncident: true };
 }

@@ -23,11 +23,11 @@ function sorting() {
 
 /** A series that its case has left is shown only where it is asked for. */
 function chosenRows(matching) {
-  const [verdict, mark, hardware] = ["verdict", "mark", "hardware"].map(param);
+  const [verdict, mark, hardware] = ["verdict", "mark", "hardware"].map(param), onlyFormer = param("q") && [...matching].every((row) => row.verdict === "former");
   const { key, reversed } = sorting(), [, value, falling] = sorts().get(key), sign = Boolean(falling) === reversed ? 1 : -1;
   const order = (a, b) => (a == null || b == null ? (a == null) - (b == null) : sign * (typeof a === "string" ? byText(a, b) : a - b));
   return [...matching]
-    .filter((row) => (verdict ? row.verdict === verdict : row.verdict !== "former" || mark))
+    .filter((row) => (verdict ? row.verdict === verdict : row.verdict !== "former" || mark || onlyFormer))
     .filter((row) => (!mark || row.marks.includes(mark)) && (!hardware || acceleratorOf(row) === hardware))
     .sort((a, b) => order(value(a), value(b)) || byText(a.title, b.title));
 }

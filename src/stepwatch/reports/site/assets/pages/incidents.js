@@ -34,8 +34,8 @@ async function incidentsPage() {
   if (!incidents.length) return [heading("Incidents", "There has been none in these series."), card(null, note("An incident opens when cases get slower, fail or go silent, or when a host turns slow."))];
   function update(changes) {
     remember(changes);
-    const { rows, refusal, byIncident } = filtered(param("q")), text = param("q").trim().toLowerCase();
-    const isNamed = (each) => each.words.includes(text) || (!byIncident && each.hits.some((hit) => rows.has(site.byKey.get(hit.series))));
+    const { rows, refusal, byIncident } = filtered(param("q")), text = param("q");
+    const isNamed = (each) => mentions(each.words, text) || (!byIncident && each.hits.some((hit) => rows.has(site.byKey.get(hit.series))));
     const chosen = incidents.filter((each) => ["state", "kind"].every((key) => !param(key) || each[key] === param(key)) && isNamed(each));
     fill(results, chosen.length ? firstFew(chosen, 100, timeline) : note(refusal || "No incident matches these filters."));
   }

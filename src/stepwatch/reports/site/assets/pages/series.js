@@ -29,7 +29,7 @@ function setupChange(before, after) {
 async function historyCard(series) {
   const { row } = series, known = series.metrics.filter((name) => series.runs.some((run) => run.outcome === "ok" && run.figures.has(name)));
   if (!known.length) return card("History", note("No good run of it has a figure to draw yet."));
-  const name = [param("metric"), row.main, known[0]].find((each) => known.includes(each)), metric = row.metrics.get(name);
+  const name = [param("metric"), row.trend.metric, row.main, known[0]].find((each) => known.includes(each)), metric = row.metrics.get(name);
   const overlays = overlaysOf(row), earlier = earlierRows(row);
   const others = await Promise.all([...new Set([...earlier, ...(overlays.get(param("overlay")) ?? [])])].map((other) => loadSeries(other.key)));
   const since = Number(param("days")) > 0 ? row.time - Number(param("days")) * DAY - 1 : -Infinity;
@@ -97,7 +97,7 @@ async function seriesPage(key) {
     heading([row.title, " ", badges(badge(row.verdict), markBadges(row))], dotted(hardwareOf(row), workload, row.trainer, count(row.runs, "run")),
       row.incidents.map((id) => action(toIncident(id), `Incident ${id}`)), action(toRun(key, row.run), "Newest run")),
     h("ul.reasons", present([unjudged[row.verdict] && h("li", unjudged[row.verdict]), row.reasons.map((reason) => h("li", capital(reason)))])),
-    h("div.stats", row.change != null && stat("change, where + is worse", percent(row.change), interval), figureStats(row, row.figures, row.shares, (metric) => metric.headline)),
+    h("div.stats", row.change != null && stat(`change in ${nameOf(row.metrics.get(row.figure ?? row.main))}, where + is worse`, percent(row.change), interval), figureStats(row, row.figures, row.shares, (metric) => metric.headline)),
     referenceNote(row),
     await historyCard(series),
     eventsCard(series),
