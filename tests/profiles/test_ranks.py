@@ -86,6 +86,12 @@ def test_the_cause_is_the_part_that_grew_and_never_the_waiting(rank, slow, sente
     assert why_sentence(difference(before, after).slowdown) == sentence
 
 
+def test_a_wait_that_most_ranks_have_is_not_averaged_with_the_rest():
+    before = read_profile(gpu_job("a", [USUAL] * 4))
+    after = read_profile(gpu_job("b", [USUAL, *[(190_000, 2_000, 100_000)] * 3]))
+    assert why_sentence(difference(before, after).slowdown).endswith("waits 190 ms a step for input")
+
+
 def test_the_commands_give_the_ranks_the_straggler_and_the_cause(cli):
     a, b = gpu_job("a", [USUAL] * 4), gpu_job("b", job_with(2, (1_000, 2_000, 300_000)))
     shown = cli.json("profile", "show", b)

@@ -146,6 +146,12 @@ def test_a_broken_limit_is_posted_when_it_opens_and_closes(server, cli):
         assert len(server.messages) == posted
 
 
+def test_a_post_names_its_branch(server, cli):
+    store(nights([1.0] * 12 + [1.3] * 3, context=Context(branch="release")))
+    cli("report", "--notify")
+    assert ", on the branch release" in server.messages[0]["text"]
+
+
 def test_a_pull_requests_regression_is_not_posted(server, cli):
     store(nights([1.0] * 12, context=Context(branch="main")))
     store(nights([1.5], first=12, context=Context(branch="idea", base_branch="main")))

@@ -188,6 +188,27 @@ def test_what_is_older_than_the_runs_that_are_read_stays_as_it_was_told(cli, pos
     assert states(cli) == ["withdrawn", "accepted", "fixed", "open"]
 
 
+@pytest.mark.parametrize("change", ["a new limit", "old runs count again"])
+def test_a_long_history_is_judged_anew_when_what_it_rests_on_changes(cli, monkeypatch, change):
+    monkeypatch.setattr(rundir, "now", lambda: FIRST_NIGHT + timedelta(days=180))
+    store(nights([1] * 12, 0.002))
+    cli("invalidate", "llama", "--reason", "doubted")
+    store(nights([1.2] * 168, 0.002, 12))
+    assert not record_all(Workspace()) and not failing(cli)
+    if change == "a new limit":
+        write(
+            "suite.yaml",
+            [
+                "name: nightly",
+                "checks: {limits: [step_time <= 1]}",
+                "benchmarks: [{name: llama, command: x}]",
+            ],
+        )
+    else:
+        cli("invalidate", "llama", "--undo")
+    assert failing(cli) == ["llama"]
+
+
 @pytest.mark.parametrize("command", [("invalidate", "--reason", "old"), ("store", "remove", "--yes")])
 def test_an_incident_outlives_the_runs_before_it(cli, posts, command):
     assert len(posts(nights([1] * 12 + [1.2] * 8 + [1.5] * 8, 0.002))) == 2

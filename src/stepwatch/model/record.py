@@ -15,7 +15,7 @@ class Checkpoint:
     time: int
     """In Unix seconds."""
     runs: int
-    """How many had begun by then. With another number, as after a back-fill, it no longer holds."""
+    """A tally of those that had begun by then, and of decisions on them. A back-fill or a correction changes it."""
 
 
 def incidents_in(events: Iterable[Event]) -> dict[str, Incident]:

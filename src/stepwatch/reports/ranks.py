@@ -1,7 +1,7 @@
 """Why a step is slow, in one sentence, and a step's parts rank by rank."""
 
 from collections.abc import Sequence
-from statistics import mean
+from statistics import median_low
 
 from stepwatch.model.ranks import Delay, RankParts, Slowdown, StepParts
 from stepwatch.text import number, table
@@ -25,7 +25,7 @@ def why_sentence(slowdown: Slowdown) -> str | None:
     was, now = slowdown.step_time
     words = _MORE[cause.part].format(_time(cause.seconds))
     if cause.part == "input" and not cause.moves:
-        wait = mean(each.input for each in slowdown.after.ranks if cause.rank in (None, each.rank))
+        wait = median_low(each.input for each in slowdown.after.ranks if cause.rank in (None, each.rank))
         earlier = f", up from {_time(wait - cause.seconds)}" if wait - cause.seconds > _NOTABLE * wait else ""
         words = f"waits {_time(wait)} a step for input{earlier}"
     return f"{now / was - 1:.0%} slower: {_who(cause, slowdown.after)} {words}"
@@ -47,10 +47,11 @@ def of_runs(runs: tuple[str, str] | None) -> str:
     return f" of runs {runs[0][:8]} and {runs[1][:8]}" if runs else ""
 
 
-def straggler_sentence(parts: StepParts) -> str | None:
+def straggler_sentence(parts: StepParts, per_step: bool = True) -> str | None:
     """None for a rank that is on its own."""
     if straggler := parts.straggler:
         words = _MORE[straggler.part].format(_time(straggler.seconds))
+        words = words if per_step else f"{words.replace(' a step', '')} in the whole profile"
         return f"{_who(straggler, parts)} holds the others up: it {words}"
     if not parts.knows_waiting:
         return None if parts.from_log else "the traces cannot tell whether a rank holds the others up"

@@ -88,8 +88,10 @@ def newest_checkpoint(store: Store) -> Checkpoint | None:
 
 
 def checkpoint_at(store: Store, time: float) -> Checkpoint:
+    later = sa.select(schema.runs.c.id).where(schema.runs.c.time > time)
     [(runs,)] = store.query(sa.select(sa.func.count()).where(schema.runs.c.time <= time))
-    return Checkpoint(int(time), runs)
+    [(decided,)] = store.query(sa.select(sa.func.count()).where(schema.validity.c.run.not_in(later)))
+    return Checkpoint(int(time), runs + 2 * decided)  # twice, or a run's removal would cancel out
 
 
 def add_checkpoint(store: Store, checkpoint: Checkpoint) -> None:

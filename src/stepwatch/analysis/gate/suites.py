@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from stepwatch.analysis.changes.find import find
+from stepwatch.analysis.changes.plain import SMALL
 from stepwatch.analysis.gate.absences import absence_of
 from stepwatch.analysis.gate.branches import Borrowed, as_on_the_branch, share_out
 from stepwatch.analysis.gate.curves import Curve, curves_of, each_by_itself
@@ -117,11 +118,7 @@ class Gate:
         ]
         if scope.recorded_until > -np.inf:
             told = matched(of_suite, episodes)
-            episodes = [
-                each
-                for each in episodes
-                if each in told or each.hit.opened.timestamp() > scope.recorded_until
-            ]
+            episodes = [each for each in episodes if each in told or _is_new(each, scope.recorded_until)]
         borrowed: Borrowed = {}
         if not scope.is_trunk:
             episodes, borrowed = share_out(episodes, own, others)
@@ -231,6 +228,13 @@ def find_levels(suites: Sequence[JudgedSuite]) -> list[list[Episode]]:
             subject: [followed.get(each, each) for each in own] for subject, own in suite.curves.items()
         }
     return machines
+
+
+def _is_new(episode: Episode, recorded_until: float) -> bool:
+    """An old one is, if it plainly fails today: the suite's checks have changed since the record was made."""
+    hit = episode.hit
+    fails = episode.kind == "regression" and not hit.closed and (hit.finding.change or np.inf) > SMALL
+    return fails or hit.opened.timestamp() > recorded_until
 
 
 def _unless_given_up(episode: Episode) -> Episode:

@@ -52,7 +52,10 @@ def record_all(workspace: Workspace, suite: Path | None = None) -> list[Note]:
                 return [Note("only-here", f"{store.name} takes no write from this job. {_ONLY_HERE}")]
             settled = min(newest_time(store, None), rundir.now().timestamp()) - _SETTLED
             # Counted first: a run that arrives meanwhile must not pass for judged.
-            last, due = newest_checkpoint(store), checkpoint_at(store, int(settled)) if store.format else None
+            last, due = (
+                newest_checkpoint(store),
+                checkpoint_at(store, int(settled)) if store.format > 1 else None,
+            )
         checked = recorded(workspace, suite)
         if due and due.runs and not checked.events and (last is None or due.time > last.time + _SETTLED):
             with workspace.open_store(write=True) as store:

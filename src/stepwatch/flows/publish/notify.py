@@ -155,8 +155,9 @@ def _lines(incident: Incident) -> list[str]:
 
 def _footer(incident: Incident) -> list[str]:
     owner = f", owned by {incident.owner}" if incident.owner else ""
+    branch = f", on the branch {incident.branch}" if incident.branch else ""
     return [
-        f"Incident {incident.id}{owner}",
+        f"Incident {incident.id}{owner}{branch}",
         *filter(None, [page_of(incident, dashboard_address()), incident.ticket, job_address()]),
     ]
 

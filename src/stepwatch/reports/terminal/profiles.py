@@ -73,7 +73,7 @@ def profile_text(profile: Profile, top: int) -> str:
     ]
     parts = [
         f"milliseconds {heading or f'in the whole profile, summed over {devices}'}",
-        *_ranks(profile.parts, top),
+        *_ranks(profile.parts, top, per_step=bool(profile.steps)),
         table([["category", "time", "share"], *rows], right=(1, 2)),
     ]
     if profile.is_attributed:
@@ -90,10 +90,10 @@ def profile_text(profile: Profile, top: int) -> str:
     return "\n\n".join(parts)
 
 
-def _ranks(parts: StepParts | None, top: int) -> Iterator[str]:
+def _ranks(parts: StepParts | None, top: int, per_step: bool = True) -> Iterator[str]:
     if parts:
         yield ranks_table(parts, top)
-        if sentence := straggler_sentence(parts):
+        if sentence := straggler_sentence(parts, per_step):
             yield printable(sentence)
 
 
