@@ -65,6 +65,8 @@ def typed_facts(facts: Facts) -> dict[str, Any]:
 
 def changes_between(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
     """What is new or has changed, and None for what has gone."""
+    if before == after:
+        return {}
     if list(before) == list(after):  # as on most nights, and several times quicker
         return dict(compress(after.items(), map(ne, before.values(), after.values())))
     changed = {key: value for key, value in after.items() if before.get(key) != value}

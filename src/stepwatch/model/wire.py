@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, is_dataclass, replace
 from datetime import datetime
@@ -33,6 +34,8 @@ JSON_FORMAT = 1
 """The version of what `--json` prints. Keys may be added within a version, never changed."""
 MAX_RATIO, FREE_BYTES = 500, 256 << 20
 """Past its first 256 MiB, a file may unpack to 500 times its size. Logs reach about 100."""
+GZIP = 16
+"""Added to zlib's window size, it asks for gzip's header."""
 _GZIP_RATIO = 1032
 """The most that its format allows: 258 bytes for two bits."""
 
@@ -272,7 +275,7 @@ def steps_from_bytes(packed: bytes) -> Steps:
         with gzip.open(io.BytesIO(packed)) as file:
             if file.seek(most) == most:
                 raise ValueError(f"the steps unpack to over {MAX_RATIO} times their size")
-    data = _decoded(gzip.decompress(packed), _StepsDocument)
+    data = _decoded(zlib.decompress(packed, GZIP + zlib.MAX_WBITS), _StepsDocument)
     steps = Steps(
         np.array(data.number, np.int64),
         np.array(data.seconds, np.float64),

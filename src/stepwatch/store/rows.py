@@ -12,7 +12,7 @@ from stepwatch.model.history import columns_of
 from stepwatch.model.run import STATISTICS, Run, RunInfo
 from stepwatch.model.series import Identity, identity, series_key, title
 from stepwatch.model.steps import NO_STEPS, Steps
-from stepwatch.model.wire import run_from_json, run_to_bytes, steps_from_bytes, steps_to_bytes
+from stepwatch.model.wire import GZIP, run_from_json, run_to_bytes, steps_from_bytes, steps_to_bytes
 from stepwatch.store import schema
 
 SqlRow = dict[str, Any]
@@ -20,8 +20,6 @@ SqlRow = dict[str, Any]
 _LONGEST_NAME = 64
 _PART_BYTES = 1 << 20
 """Escaped, this fits the 4 MB statements of the oldest servers."""
-_GZIP = 16
-"""Added to zlib's window size, it asks for gzip's header."""
 _VERSIONS = {name: column for column in schema.VERSIONS for name in (column, column.replace("_", "-"))}
 
 
@@ -85,7 +83,7 @@ def info_from_document(data: bytes) -> RunInfo:
 def document_text(data: bytes) -> bytes:
     """zlib-ng unpacks twice as fast as zlib, and a dashboard unpacks every run."""
     try:
-        return zlib_ng.decompress(data, _GZIP + zlib.MAX_WBITS)
+        return zlib_ng.decompress(data, GZIP + zlib.MAX_WBITS)
     except zlib_ng.error as error:  # type: ignore[misc]  # its stubs take the class for an instance
         raise ValueError(str(error)) from error
 
@@ -111,7 +109,7 @@ def _step_rows(run: Run) -> list[SqlRow]:
 def _gzipped(data: bytes) -> bytes:
     """With a window no larger than the data: clearing zlib's usual one takes longer than packing a short run."""
     bits = min(max(len(data).bit_length(), 10), zlib.MAX_WBITS)
-    packer = zlib.compressobj(6, zlib.DEFLATED, _GZIP + bits, min(bits - 5, zlib.DEF_MEM_LEVEL))
+    packer = zlib.compressobj(6, zlib.DEFLATED, GZIP + bits, min(bits - 5, zlib.DEF_MEM_LEVEL))
     return packer.compress(data) + packer.flush()
 
 

@@ -23,15 +23,21 @@ _NEVER_IN_JSON = b"\0"
 _SUSPECTS = b'"suspects":'
 
 
-def runs_in_turn(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Changes]]:
-    """Each without its suspects, and how those differ from the run before. Only what differs is masked."""
-    mask, shown = run_masker(), set[str]()
-    for run, changes in _unmasked(store, ids):
+def runs_in_turn(store: Store, ids: Iterable[str]) -> list[tuple[RunInfo, Changes]]:
+    """Each without its suspects, and how those differ from the run before. Only what differs is masked.
+
+    Each stage takes all runs before the next begins, which keeps its code in the processor's cache.
+    """
+    mask, read = run_masker(), list(_unmasked(store, ids))
+    runs = [mask(run) for run, _ in read]
+    shown, masked = set[str](), list[Changes]()
+    for _, changes in read:
         told = mask.new_suspects({key: value for key, value in changes.items() if value is not None})
         gone = shown & (changes.keys() - told.keys())
         shown -= gone
         shown.update(told)
-        yield mask(run), {**dict.fromkeys(sorted(gone)), **told}
+        masked.append({**dict.fromkeys(sorted(gone)), **told})
+    return list(zip(runs, masked, strict=True))
 
 
 def _unmasked(store: Store, ids: Iterable[str]) -> Iterator[tuple[RunInfo, Changes]]:

@@ -135,7 +135,7 @@ def _histogram(seconds: Floats, weight: Ints) -> Histogram | None:
     seconds = seconds[known]
     if not len(seconds):
         return None
-    low, high = float(seconds.min()), float(seconds.max())
+    low, high = seconds.item(seconds.argmin()), seconds.item(seconds.argmax())
     span = max(high - low, _LEAST_SPAN * abs(high)) or 1.0
     bins = min(max(int(2 * len(seconds) ** 0.5), _LEAST_BINS), _MOST_BINS)
     low, width = (low + high - span) / 2, span / bins

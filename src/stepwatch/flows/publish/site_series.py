@@ -18,7 +18,7 @@ from stepwatch.flows.judge.check import Checked
 from stepwatch.model.decision import set_aside
 from stepwatch.model.history import History
 from stepwatch.model.masked import run_masker
-from stepwatch.model.metrics import metrics_with
+from stepwatch.model.metrics import Metric, metrics_with
 from stepwatch.model.reference import Reference
 from stepwatch.model.run import RunInfo
 from stepwatch.model.series import (
@@ -37,12 +37,13 @@ from stepwatch.reports.site.runs import Records, details
 from stepwatch.reports.site.series import newest_and_good, overview_row, series_data
 from stepwatch.store.selection import Selection, values_of
 from stepwatch.store.sequence import runs_in_turn
-from stepwatch.store.store import Store
+from stepwatch.store.store import Store, batches
 
 RELEASES = (VERSION, "rocm", "cuda", "image")
 """What a table on the site can have for columns, besides what a series' identity holds."""
 _KEPT_SUSPECTS = (*FRAMEWORKS, "rocm", "cuda", "image", "driver", "hosts")
 _FILE_BYTES = 200_000
+_STEPS_AT_ONCE = 5000
 _RECENT_FAILURES = 10
 _LINES_AROUND, _LONGEST_LINE = 8, 500
 _RUN_WORTH_STEPS = 50
@@ -228,8 +229,8 @@ def _write_details(
         files.append(list(texts))
         return site.write(f"{series.key}-{len(files) - 1}", f"[{','.join(texts.values())}]")
 
-    for run in store.with_steps(sorted(runs, key=lambda run: (run.id in first, run.time), reverse=True)):
-        text = encoded(details(run, metrics, _log_excerpt(run)))
+    in_order = sorted(runs, key=lambda run: (run.id in first, run.time), reverse=True)
+    for run, text in zip(in_order, _details_of(in_order, metrics, store), strict=True):
         if size + pending + len(text) > room:
             break
         texts[run.id], pending = text, pending + len(text)
@@ -237,6 +238,13 @@ def _write_details(
             size, pending = size + flush(), 0
             texts.clear()
     return files, size + (flush() if texts else 0)
+
+
+def _details_of(runs: Sequence[RunInfo], metrics: Sequence[Metric], store: Store) -> Iterator[str]:
+    """Short runs go through each stage together, which is quicker than one by one."""
+    at_once = 1 + _STEPS_AT_ONCE // (1 + max(run.summary.count for run in runs))
+    for some in batches(store.with_steps(runs), at_once):
+        yield from map(encoded, [details(run, metrics, _log_excerpt(run)) for run in some])
 
 
 def _log_excerpt(run: RunInfo) -> list[tuple[int, str]] | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ _OURS = b'<meta name="generator" content="stepwatch">'
 _DATA_FILE = re.compile(r"(?:[0-9a-f]{20}|table|profile)(-\w+)?\.js")
 """The files that come and go with the runs."""
 _DIGITS = 6
+_DECADES = 10.0 ** np.arange(-14, 309)
+_SCALES = 10.0 ** (_DIGITS - np.arange(-14, 310))
+"""For a number below each decade: what moves its first digits before the point."""
 
 
 class Site:
@@ -58,14 +62,18 @@ def encoded(data: object) -> str:
         text = msgspec.json.encode(data).decode()
     except UnicodeEncodeError:  # half of a surrogate pair, as a file's name may have
         text = json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), separators=(",", ":"))
-    return text if text.isascii() else re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+    return text if text.isascii() else re.sub("[^\0-\x7f]+", lambda found: _in_ascii(found[0]), text)
+
+
+@lru_cache
+def _in_ascii(text: str) -> str:
+    return json.dumps(text)[1:-1]
 
 
 def rounded(values: Floats) -> list[Any]:
     """Six digits are more than a chart shows, and half the size."""
-    with np.errstate(all="ignore"):
-        scale = 10.0 ** (_DIGITS - 1 - np.floor(np.log10(np.abs(values) + 1e-15)))
-        short: list[Any] = (np.rint(values * scale) / scale).tolist()
+    scale = _SCALES[_DECADES.searchsorted(np.abs(values), "right")]
+    short: list[Any] = (np.rint(values * scale) / scale).tolist()
     return short
 
 
