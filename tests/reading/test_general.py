@@ -15,6 +15,7 @@ from tests.reading.bars import Screen
 from tests.reading.logs import START, codes, run_of, runs_of, stamped, write
 
 PACE = 0.327
+CRASH = ["Traceback (most recent call last):", '  File "train.py", line 9, in <module>', "KeyError: 'x'"]
 
 
 def log(line, every=10, count=30, pace=PACE, length=10**6):
@@ -73,7 +74,7 @@ TIMED = {
     "mean time since the start": "{now} step {n} loss 2.5 | {mean:.5f} s/it",
     "clock in minutes": '{{"step": {n}, "loss": 2.5, "elapsed_min": {minutes:.5f}}}',
     "clock with no unit": '{{"step": {n}, "loss": 2.5, "t": {jittery:.3f}}}',
-    "milliseconds": "step {n} | loss 2.5 | 327 ms | 25.1k tok/s",
+    "milliseconds": "{now} step {n} | loss 2.5 | 327 ms | 25.1k tok/s",
     "rate with no slash": '{{"step": {n}, "loss": 2.5, "steps_s": 3.0581, "tok_s": {samples}}}',
     "millions before a clock": "step {n} loss 2.5 tokens {n}.5M {t:.2f}s",
     "bar with no total": "Epoch 0: |    | {n}/? [{now:%M:%S.%f}<00:00, loss=2.5]",
@@ -116,6 +117,10 @@ def test_a_line_for_each_step_needs_no_second_clock(line):
         *("step {n} loss 2.8", "step {n} loss 2.8 took 3.27s", "step {n} loss 2.8 dt 3.27s"),
         *("step {n} loss 2.8 time 3270ms", "step {n} loss 2.8 audio {samples}s"),
         "iter {samples} step {n} loss 2.8 batch_time 0.005s",
+        "step {n} loss 2.8 dt 500ms",  # of one step, or of ten
+        "step {n} loss 2.8 time 2.0s data_time 0.4s",
+        "step {n} loss 2.8 step_time 12.5",  # in seconds, or in milliseconds
+        "step {n} loss 2.8 elapsed {samples}",
     ],
 )
 def test_a_time_that_nothing_bears_out_is_no_figure(line):
@@ -219,21 +224,91 @@ def test_a_bar_may_spell_its_unit_out(unit):
 
 
 @pytest.mark.parametrize(
-    ("header", "outcome"),
+    ("header", "outcome", "doubted"),
     [
-        ('{"config": {"max_iters": 2000}}', "incomplete"),
-        ("Total training steps: 1,000", "incomplete"),
-        ("max_steps=300", "ok"),
-        ("warmup_max_steps=2000", "ok"),
+        ("Total training steps: 1,000", "incomplete", False),
+        ("{'num_train_steps': 1000}", "incomplete", False),
+        ('{"config": {"max_iters": 2000, "epochs": 3}}', "ok", True),
+        ("LinearLR(total_iters=1000)", "ok", True),
+        ("max_steps=300", "ok", False),
+        ("warmup_max_steps=2000", "ok", False),
     ],
 )
-def test_a_header_may_announce_the_total(header, outcome):
-    assert run_of([header, *log("step {n} loss 2.5")]).outcome == outcome
+def test_a_header_gives_a_plan_or_only_a_limit(header, outcome, doubted):
+    run = run_of([header, *log("step {n} loss 2.5")])
+    assert (run.outcome, "below-limit" in codes(run)) == (outcome, doubted)
 
 
-def test_a_total_that_the_steps_pass_does_not_excuse_a_crash():
-    crash = ["Traceback (most recent call last):", '  File "train.py", line 9, in <module>', "KeyError: 'x'"]
-    assert run_of(["total_steps: 100", *log("step {n} loss 2.5"), *crash]).outcome == "failed"
+@pytest.mark.parametrize("header", ["Total training steps: 100", "max_steps: 300"])
+def test_a_total_that_is_passed_or_only_a_limit_does_not_excuse_a_crash(header):
+    assert run_of([header, *log("step {n} loss 2.5"), *CRASH]).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Epoch [{e}][{i}/100] loss 2.5",
+        "epoch {e} batch {i}/100 loss 2.5",
+        "Epoch {e}: 1%|# | {i}/100 [00:09<00:09, 3.06it/s, loss=2.5]",
+        "Training: 1%|# | {i}/100 [00:09<00:09, 3.06it/s]",
+    ],
+)
+@pytest.mark.parametrize("epochs", [1, 3])
+def test_the_end_of_an_epoch_does_not_excuse_a_crash(line, epochs):
+    lines = list(log(line, count=10 * epochs, length=100))
+    assert (run_of(lines).outcome, run_of([*lines, *CRASH]).outcome) == ("ok", "failed")
+
+
+@pytest.mark.parametrize(("last", "outcome"), [(199, "ok"), (190, "incomplete")])
+def test_a_bar_that_clears_itself_may_not_draw_its_last_steps(last, outcome):
+    draws = [
+        f"Train: 1%|# | {n}/200 [00:{n // 20:02}<00:00, 20.00it/s, loss=2.5]" for n in range(1, last + 1)
+    ]
+    assert (run_of(draws).outcome, run_of([*draws, *CRASH]).outcome) == (outcome, "failed")
+
+
+@pytest.mark.parametrize(
+    ("summary", "outcome"),
+    [
+        ("Mean Training loss : nan", "diverged"),
+        ("epoch 3: train_loss: nan eval_loss: nan", "diverged"),
+        ("Epoch 3/3, Loss: NaN", "diverged"),
+        ("epoch 3: train_loss 2.5 val_loss nan", "ok"),
+        ("epoch 3: train_loss nan val_loss 2.5", "ok"),
+        ("Validation: average loss: nan", "ok"),
+    ],
+)
+def test_nan_may_stand_only_in_the_summary_of_an_epoch(summary, outcome):
+    lines = list(log("step {n} lr 0.1"))
+    assert run_of([*lines, summary]).outcome == outcome
+    assert run_of([*lines[:9], summary, *lines[9:]]).outcome == "ok"
+
+
+def test_a_clock_that_always_covers_an_evaluation_is_no_figure():
+    run = run_of(log("{now} step {n} loss 2.5 val_loss {mean:.4f} elapsed {t:.2f}s"))
+    assert (run.summary.step_time, codes(run)) == (None, ["times-include-evaluation", "no-timing"])
+    for line in ("{now} step {n} loss 2.5 val_loss 2.6", "step {n} loss 2.5 val_loss {mean:.4f} 0.327 s/it"):
+        assert run_of(log(line)).summary.step_time.median == pytest.approx(PACE)
+
+
+def test_timestamps_show_a_mean_of_a_short_epoch():
+    lines = (
+        f"epoch {e} step {i}/40 loss 2.5 {PACE + 1 / i:.4f} s/it" for e in range(5) for i in (10, 20, 30, 40)
+    )
+    run = run_of(stamped(lines, [10 * PACE + 1, *[10 * PACE] * 3] * 5))
+    assert run.summary.step_time.median == pytest.approx(PACE, rel=0.002)
+
+
+def test_a_bar_of_another_form_is_redrawn_and_counts_whole_seconds_in_each_epoch():
+    draws = (
+        f"Epoch [{e}/6]: [{i}/15] 1%|# , loss={loss} [00:{int(i * PACE):02}<00:01]"
+        for e in range(1, 7)
+        for i in range(1, 16)
+        for loss in (2.5, 1.5)
+    )
+    run = run_of(draws)
+    assert (codes(run), run.summary.metrics["final_loss"]) == (["derived-times"], 1.5)
+    assert run.summary.step_time.median == pytest.approx(PACE, rel=0.03)
 
 
 def test_a_bar_of_epochs_gives_no_step_time():
@@ -266,8 +341,14 @@ def test_nan_beside_a_sound_validation_loss_only_fills_a_place(held_out, outcome
 )
 def test_closing_words_count_only_after_the_last_step(line):
     lines = list(log(line))
-    assert run_of([*lines, "stopping_early: out of time"]).outcome == "ok"
-    assert run_of([*lines[:9], "Training time: 30 s", *lines[9:]]).outcome == "incomplete"
+    for words in (
+        "stopping_early: no time",
+        "Early stopping (patience=2)",
+        "No improvement in 3 epochs, stopping",
+    ):
+        assert run_of(["early stopping patience: 2", *lines, words]).outcome == "ok"
+    for words in ("Early stopping: patience 1/3", "val_loss did not improve", "Training time: 31.5 s"):
+        assert run_of([*lines[:9], "Training time: 30 s", *lines[9:], words]).outcome == "incomplete"
     assert run_of([*lines, "Loss is nan, stopping training"]).outcome == "diverged"
 
 
@@ -325,6 +406,20 @@ def test_keras_has_a_line_for_each_epoch(epoch):
     evaluated = "13/13 [======] - 1s 20ms/step - loss: 3.0"
     run = run_of([*lines, "Epoch 5: early stopping", evaluated])
     assert (run.outcome, run.summary.last, run.summary.step_time.max) == ("ok", 2000, PACE)
+
+
+def test_keras_stops_early_without_a_word_and_times_its_validation_too():
+    before = "400/400 ━━━ 0s 327ms/step - loss: 2.5\b\b\r"
+    after = "400/400 ━━━ 160s 400ms/step - loss: 2.5 - val_loss: 3.{}"
+    drawn, plain = (
+        [line for n in range(1, 6) for line in (f"Epoch {n}/9", epoch.format(n))]
+        for epoch in (before + after, after)
+    )
+    run = run_of(drawn)
+    assert (run.outcome, run.summary.step_time.median, codes(run)) == ("ok", PACE, ["below-limit"])
+    assert "times-include-evaluation" in codes(run_of(plain))
+    assert run_of([*drawn, "Epoch 6/9"]).outcome == "incomplete"
+    assert run_of([*drawn, *CRASH]).outcome == "failed"
 
 
 def test_keras_draws_each_batch_and_stops_inside_an_epoch():

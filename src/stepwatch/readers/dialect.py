@@ -36,12 +36,20 @@ FROM_CLOCK, ESTIMATED, COUNTED, UNCONFIRMED, UNFINISHED = (
 )
 """Columns by which a dialect tells how sure its steps are. Their times come from a clock, or are scaled up from part
 of a step; their numbers only count the lines; nothing shows that they are training; its closing line is missing."""
+BELOW_LIMIT = "_below_limit"
+"""A number of steps that the log names and does not reach, and that may be only a cap."""
+OPEN_ENDED = "_open_ended"
+"""The total is only that of the epochs so far, so reaching it does not show that training is over."""
+WITH_EVALUATION = "_with_evaluation"
+"""The log's only times also cover an evaluation."""
 ARRIVED = "_arrived"
 """When the line reached the stepwatch that launched the job, in seconds."""
 DISSENT, CONTESTED = "_dissent", "_contested"
 """Where a log's clocks disagree: the seconds a step by the one that was not taken, and by the one that it contests."""
 PART = "_part"
 """Marks a sample that is no step of its own, for `prepare` to use: a line of a block, or of a header."""
+UNLESS_SAID_BEFORE = "unless_said_before"
+"""In a `done`: its words. They end nothing if they also stand before a step, as those that end each epoch do."""
 
 Sample = dict[str, float]
 Rows = dict[str, Floats]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from stepwatch.readers.accelerators import find_accelerator
-from stepwatch.readers.dialect import LineFormat, Observation, clue
+from stepwatch.readers.dialect import UNLESS_SAID_BEFORE, LineFormat, Observation, clue
+from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import plain
 
 _PRECISIONS = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "half": "fp16"}
@@ -106,9 +107,28 @@ _FINISHED = (
     *("arly stop", "topping early", "topping_early", "raining complete", "raining finished"),
     *("raining done", "done training", "inished training", "inished Training", "Training time"),
     *("raining Complete", "RAINING COMPLETE", "raining Finished", "raining ended", "arly Stop"),
+    "arlyStopping: Stop",
 )
-_NO_SETTING = r"(?i)^(?!.*(?:patience|counter|estimat|will |[:=] ?(?:true|false|none)))"
-CLOSING_WORDS = tuple(clue("done", needle, _NO_SETTING, unless_steps_follow=True) for needle in _FINISHED)
+_NOT_YET = lazy_pattern(r"(?i)counter|patience\W+\d+ ?(?:/|of)|estimat|will |[:=] ?(?:true|false|none)")
+_STOPS = lazy_pattern(r"(?i)\bstop(?:ping|ped)?\b")
+_NUMBERS = lazy_pattern(r"[\d\s.]+")
+
+
+def _closing_words(text: str) -> Iterator[Observation]:
+    if not _NOT_YET.search(text):
+        yield "done", {UNLESS_SAID_BEFORE: _NUMBERS.sub("", text)}
+
+
+def _no_gain(text: str) -> Iterator[Observation]:
+    """As in `No improvement for 3 epochs, stopping`."""
+    if _STOPS.search(text):
+        yield from _closing_words(text)
+
+
+CLOSING_WORDS = (
+    *(LineFormat(needle, _closing_words, gives_samples=False) for needle in _FINISHED),
+    LineFormat(" improve", _no_gain, gives_samples=False),
+)
 """How a loop that people write or change for themselves says that it has ended, maybe before its last step."""
 
 

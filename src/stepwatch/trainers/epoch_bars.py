@@ -9,6 +9,7 @@ from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
     FROM_CLOCK,
+    OPEN_ENDED,
     PART,
     Dialect,
     LineFormat,
@@ -37,6 +38,8 @@ def across_epochs(rows: Rows, first_epoch: int) -> Rows:
     before = (rows["_epoch"] - first_epoch) * rows["total"]
     step = rows["step"] + before
     redrawn = np.append(step[1:] == step[:-1], False)
+    if np.isnan(np.fmax(column(rows, "_epochs"), column(rows, "_last_epoch"))).all():
+        rows = rows | {OPEN_ENDED: np.ones(len(step))}
     return rows | {
         "step": step,
         "total": np.fmax(rows["total"] + before, rows["total"] * column(rows, "_epochs")),

@@ -77,6 +77,8 @@ def _early_end(evidence: Evidence, last: int | None) -> Diagnosis | None:
     else:
         where = "before training does"
     advice = "It may still be running. If not, ask the scheduler or `dmesg` what killed it."
+    if evidence.ending:
+        advice = "If it stops early on purpose, have it print `Training complete`. If not, a script hid its failure."
     return Diagnosis(
         "incomplete", "ends-early", f"The log ends {where}, with no sign of why.", advice, step=last
     )

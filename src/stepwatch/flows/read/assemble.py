@@ -21,6 +21,8 @@ from stepwatch.readers.logs.symptoms import CPU_FALLBACK
 from stepwatch.trainers.registry import DIALECTS
 
 _PEAKS_AGREE = 0.05
+_BETWEEN_DRAWS = 0.2
+"""A bar that clears itself at its end may never draw the steps of so many last seconds."""
 
 
 def assemble(run_id: str, steps: Steps, declared: Declared, trainer: str | None = None) -> Run:
@@ -99,7 +101,7 @@ def _diagnose(
         Evidence(
             steps=reading.steps,
             symptoms=[each for each in reading.symptoms if each.cause != CPU_FALLBACK],
-            finished=done or (reached is True and not reading.unconfirmed),
+            finished=done or (reached is True and not (reading.unconfirmed or reading.open_ended)),
             has_result="performance" in joined.facts,
             short_of=joined.facts["steps"] if reached is False and not done else None,
             cut_short=reading.unfinished and not done,
@@ -120,7 +122,7 @@ def _diagnose(
 
 
 def _reached(reading: Reading, announced: int | None) -> bool | None:
-    """Whether the last line is the last that a whole run would have printed."""
+    """Whether the last line is the last that a whole run would have printed; None if the log cannot tell."""
     number = reading.steps.number
     if not announced:
         return None
@@ -128,7 +130,10 @@ def _reached(reading: Reading, announced: int | None) -> bool | None:
         return False
     origin = reading.origin if reading.origin is not None else int(number.min() == 1)
     interval = np.median(np.diff(number)) if len(number) > 1 else 1
-    return bool(number[-1] + max(interval, 1) >= announced + origin)
+    if number[-1] + max(interval, 1) >= announced + origin:
+        return True
+    seconds_left = (announced - number[-1]) * reading.steps.seconds[-1]
+    return None if reading.by_bar and seconds_left < _BETWEEN_DRAWS else False
 
 
 def _profiled(reading: Reading, facts: Facts) -> bool:

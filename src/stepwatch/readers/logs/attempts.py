@@ -10,7 +10,7 @@ import numpy as np
 
 from stepwatch.model.steps import Event, Floats
 from stepwatch.model.symptom import Depth, Quote, Symptom
-from stepwatch.readers.dialect import Dialect, Rows, column, select
+from stepwatch.readers.dialect import UNLESS_SAID_BEFORE, Dialect, Rows, column, select
 from stepwatch.readers.logs.recognition import announced_trainer, recognised
 from stepwatch.readers.logs.symptoms import CPU_FALLBACK
 from stepwatch.readers.logs.transcript import LogMark, Transcript
@@ -202,6 +202,7 @@ def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
         following - 1 if isnan(end) else end
         for end, following in zip(ends, [*begins[1:], np.inf], strict=True)
     ]
+    said_before: set[tuple[int, str]] = set()
     for mark in transcript.marks:
         ahead = mark.kind in ("fact", "setting", "suspect", "resume")
         index = min(bisect_left(ends, mark.line), len(ends) - 1) if ahead else _before(begins, mark.line)
@@ -211,8 +212,11 @@ def _share_out(attempts: list[Attempt], transcript: Transcript) -> None:
                 later.found[mark.kind].update(mark.values)
         if mark.dialect not in (None, attempt.dialect.name) and mark.kind != "result":
             continue
-        if "unless_steps_follow" in mark.values and mark.kind == "done" and mark.line < ends[index]:
-            continue
+        if mark.kind == "done" and (words := mark.values.get(UNLESS_SAID_BEFORE)):
+            if mark.line < ends[index]:
+                said_before.add((index, words))
+            if (index, words) in said_before:
+                continue
         if mark.kind == "evaluation" or mark.kind == "checkpoint" or mark.kind == "profile":
             following = attempt.rows["step"][np.searchsorted(attempt.rows["_line"], mark.line) :][:1]
             for step in [mark.values["step"]] if "step" in mark.values else following.tolist():

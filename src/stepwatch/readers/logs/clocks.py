@@ -3,7 +3,7 @@
 import numpy as np
 
 from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import ARRIVED, Rows, column
+from stepwatch.readers.dialect import ARRIVED, Rows, carried_forward, column
 
 _TICKS = 20
 """An interval is trusted alone when it spans so many ticks of its clock, which bounds its error by 5%."""
@@ -65,7 +65,9 @@ def seconds_from_clock(step: Floats, clock: Floats, tick: float) -> Floats:
     if not tick:  # of lines that came together, only the last came on time
         rows = rows[np.diff(clock[rows], append=np.inf) != 0]
     gaps, counts = np.diff(clock[rows]), np.diff(step[rows])
-    rows, counts, gaps = rows[1:][gaps >= 0], counts[gaps >= 0], gaps[gaps >= 0]
+    # Where a coarse clock begins again, it never shows the time that has passed since its last tick.
+    timed = ~(carried_forward(np.where(gaps == 0, np.nan, gaps)[::-1])[::-1] < 0)
+    rows, counts, gaps = rows[1:][timed], counts[timed], gaps[timed]
     if not gaps.sum() > 0:
         return seconds
     if np.median(gaps) < _TICKS * tick:

@@ -12,13 +12,16 @@ from stepwatch.model.steps import Event, Steps
 from stepwatch.model.symptom import Quote, Symptom
 from stepwatch.readers.dialect import (
     ARRIVED,
+    BELOW_LIMIT,
     CONTESTED,
     COUNTED,
     DISSENT,
     ESTIMATED,
     FROM_CLOCK,
+    OPEN_ENDED,
     UNCONFIRMED,
     UNFINISHED,
+    WITH_EVALUATION,
     Rows,
     column,
 )
@@ -44,6 +47,11 @@ _CAVEATS = {
     ESTIMATED: Note(
         "estimated-times",
         "Only some micro-batches of each step are timed. Step times take the others to be as long.",
+    ),
+    WITH_EVALUATION: Note(
+        "times-include-evaluation",
+        "The time between step lines also covers an evaluation. Have the program log more often than it evaluates; "
+        "for Keras, with `verbose=1`.",
     ),
     COUNTED: Note(
         "counted-steps",
@@ -73,6 +81,8 @@ class Reading:
     """The trainer said that it had finished."""
     unfinished: bool = False
     """The trainer always says so and did not, or it started and printed no step."""
+    open_ended: bool = False
+    """More epochs may follow the total that it states."""
     counted: bool = False
     """The step numbers only count the lines."""
     unconfirmed: bool = False
@@ -151,6 +161,7 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         done="done" in last.found,
         unfinished=(_is_flagged([last.rows], UNFINISHED) or (not stepping and "start" in last.found))
         and "steps" not in facts,
+        open_ended=OPEN_ENDED in last.rows,
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
         by_bar=bool(np.isfinite(column(last.rows, "_shown")).any()),
@@ -176,7 +187,17 @@ def _caveats(attempts: list[Attempt], parts: list[Rows]) -> list[Note]:
     notes += [_disagreement(part) for part in parts if DISSENT in part][:1]
     if any(np.isnan(part["seconds"]).all() and _was_buffered(part) for part in parts):
         notes.append(_BUFFERED)
+    if parts and BELOW_LIMIT in parts[-1] and "done" not in attempts[-1].found:
+        notes.append(_below_limit(parts[-1]))
     return notes + [note for attempt in attempts for note in conflicts(attempt.rows)][:1]
+
+
+def _below_limit(rows: Rows) -> Note:
+    return Note(
+        "below-limit",
+        f"The log ends at step {rows['step'][-1]:,.0f}, and names a limit of {rows[BELOW_LIMIT][-1]:,.0f}. "
+        "If training was not meant to stop there, it was cut short. Have the program print `Training complete`.",
+    )
 
 
 def _disagreement(rows: Rows) -> Note:

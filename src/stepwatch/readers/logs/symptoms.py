@@ -27,6 +27,8 @@ _SHORTHANDS = {
     "<fatal>": r"\bF(?:\d{4})? [^\]]{1,200}\] ",
     "<fault>": "(?:an illegal (?:memory access|instruction)|device-side assert|misaligned address"
     "|unspecified launch failure|the launch timed out|hardware stack error|Invalid access of peer GPU memory)",
+    "<summary>": r"(?i)^(?:(?!val|test|best|%\|).)*?"
+    r"\b(?:train(?:ing)?|mean|avg|average|epoch\W{1,3}[\d/]+)\W{0,3}_?loss\W{1,4}nan\b(?!.*loss\W{1,4}\d)",
 }
 _QUOTING = lazy_pattern(r"Config param |Warning: |\+ (?:echo|grep) ")
 _HARMLESS = lazy_pattern(r"not a failure|[Rr]etrying|will retry|This is expected")

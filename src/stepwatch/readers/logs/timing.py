@@ -6,7 +6,16 @@ import numpy as np
 
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats
-from stepwatch.readers.dialect import COUNTED, DISSENT, FROM_CLOCK, Dialect, Rows, carried_forward, column
+from stepwatch.readers.dialect import (
+    COUNTED,
+    DISSENT,
+    FROM_CLOCK,
+    WITH_EVALUATION,
+    Dialect,
+    Rows,
+    carried_forward,
+    column,
+)
 from stepwatch.readers.logs.clocks import line_clock, resolution_of, seconds_from_clock, tick_of
 
 RATES = {
@@ -25,7 +34,7 @@ def timed(rows: Rows, dialect: Dialect, facts: Facts, event_steps: Iterable[floa
     """An attempt's steps, given one row each, with their times, weights and work."""
     with np.errstate(all="ignore"):  # nonsense in a log becomes "not logged"
         rows = rows | dialect.derive(rows, facts) if dialect.derive else dict(rows)
-        if np.isnan(column(rows, "seconds")).all() and DISSENT not in rows:
+        if np.isnan(column(rows, "seconds")).all() and not rows.keys() & {DISSENT, WITH_EVALUATION}:
             rows["seconds"] = rows[FROM_CLOCK] = _from_any_clock(rows)
         rows["seconds"] = _within(rows["seconds"], _LONGEST_STEP)
         rows |= _work(rows)

@@ -54,8 +54,8 @@ class StepLayout:
     """One of each loss or time that stands on a line of its own, after the counter's."""
     times: Mapping[str, str]
     """With their units."""
-    beside_data_time: bool
-    """The line also has the time spent on data. Loops that print both give each in seconds a step."""
+    metered: bool
+    """The line has the time spent on data with its mean, as in `Data 0.01 (0.02)`. Such meters time single steps."""
     needle: str
     """Text that each step line holds."""
     doubt: str | None
@@ -222,7 +222,7 @@ def _layout(counter: str, lines: list[CountingLine], of_training: bool) -> StepL
         loss,
         tuple(below.values()),
         clocks,
-        any(map(words.DATA_TIME.search, usual)),
+        any(words.DATA_TIME.search(key) and f"{key}#2" in usual for key in usual),
         _needle(lines[-1].numbers, counter, loss),
         _doubt(counter, counts, lines, [*usual, *below], clocks, of_training),
         tuple(lines),

@@ -9,8 +9,12 @@ import numpy as np
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
+    BELOW_LIMIT,
+    FROM_CLOCK,
+    OPEN_ENDED,
     PART,
     UNFINISHED,
+    WITH_EVALUATION,
     Dialect,
     LineFormat,
     Rows,
@@ -22,7 +26,7 @@ from stepwatch.readers.dialect import (
 from stepwatch.readers.patterns import lazy_pattern
 from stepwatch.trainers import bars, common
 from stepwatch.trainers.general import times, words
-from stepwatch.trainers.general.fields import THOUSANDS, numbers_in
+from stepwatch.trainers.general.fields import THOUSANDS, NamedNumber, numbers_in
 from stepwatch.trainers.general.layout import (
     IS_BAR,
     Numbers,
@@ -35,11 +39,21 @@ from stepwatch.trainers.general.layout import (
 
 NAME = "general"
 _SAME_LENGTH = 0.02
-_TOTAL_NEEDLES = ("max_", "MAX_", "otal_", "otal steps", "otal train", "otal iter")
-_TOTAL = lazy_pattern(
-    r"(?i)(?<![\w.])(?:max|total)[_ ](?:train(?:ing)?[_ ])?(?:steps|iters?|iterations)"
-    r"['\"]? ?[:=] *(\d{1,3}(?:,\d{3})+|\d+)\b"
+_TOTAL_NEEDLES = (
+    "max_",
+    "MAX_",
+    "otal_",
+    "otal steps",
+    "otal train",
+    "otal optim",
+    "otal iter",
+    "num_train_",
 )
+_TOTAL = lazy_pattern(
+    r"(?i)(?<![\w.])(?:(?P<plan>(?:total|num)[_ ](?:train(?:ing)?|optimization))|total|max(?:_train(?:ing)?)?)"
+    r"[_ ](?:steps|iters?|iterations)['\"]? ?[:=] *(?P<steps>\d{1,3}(?:,\d{3})+|\d+)\b"
+)
+"""Only the training's own total is a plan. `max_steps` may be a cap that epochs never reach, or a scheduler's."""
 _BELOW = "_below "
 """Before the name of a column whose values belong to the step above them."""
 
@@ -77,11 +91,12 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
         lost = layout.loss in numbers and not isfinite(numbers[layout.loss].value)
         yield sample | {"_early": 1} | ({"loss": inf} if lost else {})
         return
-    if counter.unit == THOUSANDS:
-        sample["_rounded"] = 1
+    held_out = _held_out_loss(numbers)
+    sample |= _marks(text, counter, held_out)
     for key, number in numbers.items():
         if key == layout.loss:
-            sample["loss"] = number.value if isfinite(number.value) else _not_finite(numbers)
+            # Beside a finite validation loss the weights are sound, and `nan` only fills a place.
+            sample["loss"] = number.value if isfinite(number.value) else inf if held_out is None else nan
         elif key == layout.total:
             sample.setdefault("total", number.value)
         elif key == layout.epoch:
@@ -93,12 +108,24 @@ def _read(layout: StepLayout, text: str) -> Iterator[Sample]:
     yield sample
 
 
-def _not_finite(numbers: Numbers) -> float:
-    """Beside a finite validation loss the weights are sound, and `nan` only fills the place of a training loss."""
-    held_out = (
-        each for key, each in numbers.items() if words.LOSS.search(key) and words.HELD_OUT.search(key)
-    )
-    return nan if any(isfinite(each.value) and "best" not in each.key for each in held_out) else inf
+def _marks(text: str, counter: NamedNumber, held_out: float | None) -> Sample:
+    """What kind of step line this is."""
+    marks: Sample = {}
+    if "%|" in text:
+        marks["_drawn"] = 1
+    if counter.unit == THOUSANDS:
+        marks["_rounded"] = 1
+    if held_out is not None:
+        marks[times.HELD_OUT_LOSS] = held_out
+    if counter.value == counter.total:  # Keras may draw this line before it validates, and again after
+        marks["_validated_epoch"] = held_out is not None
+    return marks
+
+
+def _held_out_loss(numbers: Numbers) -> float | None:
+    """A line's validation loss, if that is finite."""
+    values = (each.value for key, each in numbers.items() if words.is_held_out_loss(key))
+    return next(filter(isfinite, values), None)
 
 
 def _line_below(layout: StepLayout, key: str, text: str) -> Iterator[Sample]:
@@ -122,7 +149,7 @@ def _heading(text: str) -> Iterator[Sample]:
 
 def _announcement(text: str) -> Iterator[Sample]:
     if total := _TOTAL.search(text):
-        yield {PART: 1, "_announced": float(total[1].replace(",", ""))}
+        yield {PART: 1, "_planned" if total["plan"] else "_limit": float(total["steps"].replace(",", ""))}
 
 
 def _bar(text: str) -> Iterator[Sample]:
@@ -165,9 +192,16 @@ def _are_steps(rows: Rows) -> Mask:
     trained = ~np.isnan(column(rows, "loss"))
     behind = rows["step"] < carried_forward(np.where(trained, rows["step"], np.nan))
     steps &= ~behind | (column(rows, "_early") == 1)
+    steps[steps] = ~_is_redrawn(select(rows, steps))
     is_last = np.cumsum(steps) == steps.sum()
     steps &= (column(rows, "_early") != 1) | is_last
     return steps
+
+
+def _is_redrawn(rows: Rows) -> Mask:
+    """A bar draws a step several times, and only the last draw has that step's loss."""
+    repeated: Mask = np.diff(rows["step"], append=np.nan) == 0
+    return repeated & np.isfinite(column(rows, "_drawn"))
 
 
 def _without_rounded_repeats(rows: Rows) -> Rows:
@@ -182,8 +216,12 @@ def _without_rounded_repeats(rows: Rows) -> Rows:
 
 def _prepared(layout: StepLayout, rows: Rows) -> Rows:
     """A log with epochs or time left is unfinished. If it has reached its total, that was only an epoch's."""
+    stopped = _stops_after_validating(rows)
     rows = _with_announced_total(_numbered(layout, rows))
     step = rows["step"]
+    if stopped and len(step) and step[-1] < rows["total"][-1]:
+        rows[BELOW_LIMIT] = rows.pop("total")
+        return rows
     if len(step) < 2 or not (
         rows["_epoch"][-1] + 1 < rows["_epochs"][-1] or times.has_time_left(rows, layout.times)
     ):
@@ -193,18 +231,33 @@ def _prepared(layout: StepLayout, rows: Rows) -> Rows:
     return rows | {UNFINISHED: np.where(np.arange(len(step)) == len(step) - 1, 1, np.nan)}
 
 
+def _stops_after_validating(rows: Rows) -> bool:
+    """Keras stops early without a word. Had it gone on, the next epoch's heading would have followed at once."""
+    steps, headings = np.isfinite(rows["step"]), np.isfinite(column(rows, "_epoch"))
+    if not steps.any() or not headings.any() or (steps & headings).any():
+        return False
+    last = np.flatnonzero(steps)[-1]
+    whole = rows["step"][last] == column(rows, "total")[last]
+    return bool(whole and np.isfinite(column(rows, times.HELD_OUT_LOSS)[last]) and not headings[last:].any())
+
+
 def _with_announced_total(rows: Rows) -> Rows:
     """A header's total counts where the lines have none, unless the steps go past it."""
-    announced = rows["_announced"]
-    if np.isfinite(column(rows, "total")).any() or not (rows["step"] <= announced).all():
+    step = rows["step"]
+    if len(step) < 2 or np.isfinite(column(rows, "total")).any():
         return rows
-    return rows | {"total": announced}
+    if (step <= rows["_planned"]).all():
+        return rows | {"total": rows["_planned"]}
+    next_line = 2 * step[-1] - step[-2]
+    return rows | {BELOW_LIMIT: rows["_limit"]} if next_line < rows["_limit"][-1] else rows
 
 
 def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     """Steps are counted on from epoch to epoch, where the counter begins again in each."""
     rows = _with_values_below(_with_total_of_bar(rows))
-    rows |= {name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs", "_announced")}
+    rows |= {
+        name: carried_forward(column(rows, name)) for name in ("_epoch", "_epochs", "_planned", "_limit")
+    }
     rows = _without_rounded_repeats(select(rows, _are_steps(rows)))
     count, total, epoch = rows["step"], column(rows, "total"), rows["_epoch"]
     if np.isnan(epoch).all():
@@ -214,6 +267,8 @@ def _numbered(layout: StepLayout, rows: Rows) -> Rows:
     epoch = np.where(np.isnan(epoch), np.nanmin(epoch) - 1, np.floor(epoch))
     begins = np.diff(epoch, prepend=epoch[0]) > 0
     begins_again = (np.diff(count, prepend=0) <= 0)[begins]
+    if begins_again.all() and np.isnan(rows["_epochs"]).all():
+        rows[OPEN_ENDED] = np.ones(len(count))
     if not (begins_again.all() if begins.any() else layout.counter.endswith("#2")):
         return rows
     return _across_epochs(rows, epoch, rows["_epochs"], begins)
@@ -232,4 +287,9 @@ def _across_epochs(rows: Rows, epoch: Floats, epochs: Floats, begins: Mask) -> R
 
 
 def _times(layout: StepLayout, rows: Rows, facts: Facts) -> Rows:
-    return times.step_times(rows, layout.times, layout.beside_data_time)
+    """A clock that runs through an evaluation times no step. Keras's own mean of an epoch stands, but is marked."""
+    found = times.step_times(rows, layout.times, layout.metered)
+    marked = {WITH_EVALUATION: np.ones(len(rows["step"]))}
+    if times.evaluates_between_lines(rows) and (FROM_CLOCK in found or not found):
+        return marked | {"seconds": np.full(len(rows["step"]), np.nan)}
+    return found | marked if (column(rows, "_validated_epoch") == 1).mean() > 0.5 else found

@@ -8,7 +8,7 @@ import numpy as np
 from stepwatch.model.durations import UNIT_SECONDS
 from stepwatch.model.steps import Floats
 from stepwatch.readers.dialect import ARRIVED, DISSENT, Rows, column
-from stepwatch.readers.logs.clocks import arrival_clock, in_bursts, stamp_clock
+from stepwatch.readers.logs.clocks import arrival_clock, in_bursts, seconds_from_clock, stamp_clock
 from stepwatch.readers.logs.witnesses import Witness, agreed_times, of_clock
 from stepwatch.trainers.general import words
 from stepwatch.trainers.general.fields import DURATION, TIME_OF_DAY, key_of
@@ -17,13 +17,12 @@ UNTIMED = "_untimed"
 """Marks a line that follows an unknown number of steps."""
 EPOCH, IN_EPOCH, LEFT = "_epoch", "_in_epoch", "_left"
 """A line's epoch, and the steps done and left in that."""
+HELD_OUT_LOSS = "_held_out_loss"
 _UNITS = {**UNIT_SECONDS, "us": 1e-6, "µs": 1e-6, "msec": 1e-3, "msecs": 1e-3, DURATION: 1.0}
 _UNIX = ((1e9, 1.0), (1e12, 1e-3))
 """Where Unix times in seconds and in milliseconds begin."""
 _SURELY_SECONDS = 3
 """A step time with no unit is in seconds if it is under this. No training takes so few milliseconds a step."""
-_USUALLY_SECONDS = 30
-"""The same for one that is named a step's, or stands beside the time spent on data."""
 _USUAL_UNITS = (1.0, 1e-3)
 _ESTIMATE = 0.3
 """The error of a pace that comes from the time left, which is a mean that includes the warm-up."""
@@ -75,7 +74,7 @@ def in_unit(unit: str, usual: str) -> float:
     return 1.0 if unit == usual else own / wanted if own and wanted else np.nan
 
 
-def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> Rows:
+def step_times(rows: Rows, units: Mapping[str, str], metered: bool) -> Rows:
     """`units` has the key and the unit of each time in the rows."""
     step = rows["step"]
     stamps = stamp_clock(rows)
@@ -85,7 +84,7 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     witnesses = [of_clock("lines", step, stamps, 60 if in_minutes else None)]
     for key, unit in units.items():
         if key != TIME_OF_DAY and np.isfinite(column(rows, f"_{key}")).mean() > 0.5:
-            witnesses += _readings(key, unit, rows, beside_data_time)
+            witnesses += _readings(key, unit, rows, metered)
     witnesses = _with_time_left(witnesses, rows, units)
     arrived = arrival_clock(rows)
     seen = [] if arrived is None else [of_clock(ARRIVED, step, arrived, tick=0)]
@@ -97,7 +96,7 @@ def step_times(rows: Rows, units: Mapping[str, str], beside_data_time: bool) -> 
     return agreed_times(witnesses, rows) if DISSENT in found and np.isnan(found["seconds"]).all() else found
 
 
-def _readings(key: str, unit: str, rows: Rows, beside_data_time: bool) -> Iterator[Witness]:
+def _readings(key: str, unit: str, rows: Rows, metered: bool) -> Iterator[Witness]:
     """Each thing that a number can mean: a rate, a step's time, the time since the line before, or a clock."""
     name, values, step = name_of(key, unit), rows[f"_{key}"], rows["step"]
     usual = float(np.nanmedian(values))
@@ -118,18 +117,12 @@ def _readings(key: str, unit: str, rows: Rows, beside_data_time: bool) -> Iterat
     every_step = len(step) < 2 or np.median(counts[1:]) == 1
     may_be_clock = len(changes) == 1 and changes[0] > 0
     plain = words.PLAIN_TIME.search(key) and unit != DURATION and not (may_be_clock or _is_countdown(changes))
-    of_one_step = named_so or bool(plain and (every_step or beside_data_time or _is_brief(key, usual, scale)))
-    in_seconds = usual < (_USUALLY_SECONDS if beside_data_time or named_so else _SURELY_SECONDS)
+    of_one_step = named_so or bool(plain and (every_step or metered))
     for each in [scale] if scale else _USUAL_UNITS:
-        has_unit = each == scale or (each == 1 and in_seconds)
+        has_unit = each == scale or (each == 1 and usual < _SURELY_SECONDS)
         yield _stated(key, values * each, rows, of_one_step and has_unit, error)
         if not every_step:
             yield Witness(key, values * each / counts, certain=False, error=error)
-
-
-def _is_brief(key: str, usual: float, scale: float | None) -> bool:
-    """People give a step in milliseconds, and the time of many steps in seconds."""
-    return scale == _UNITS["ms"] and usual * scale < _SURELY_SECONDS and not words.RUNNING_TIME.search(key)
 
 
 def _stated(key: str, seconds: Floats, rows: Rows, certain: bool, error: float) -> Witness:
@@ -140,10 +133,22 @@ def _stated(key: str, seconds: Floats, rows: Rows, certain: bool, error: float) 
     for covered in (rows["step"], column(rows, IN_EPOCH)):
         known = seconds * covered > 0
         first = known & (np.cumsum(np.diff(covered, prepend=-1) <= 0) == 0)
-        if _is_mean_since_start(seconds[first], covered[first]):
-            clock = np.where(known, seconds * covered, np.nan)
+        clock = np.where(known, seconds * covered, np.nan)
+        if _is_mean_since_start(seconds[first], covered[first]) or _fits_timestamps_better(
+            clock, seconds, rows
+        ):
             return of_clock(key, rows["step"], clock, 2 * error * float(np.nanmax(clock)), certain)
     return Witness(key, seconds, certain, error=error)
+
+
+def _fits_timestamps_better(clock: Floats, seconds: Floats, rows: Rows) -> bool:
+    """Whether the lines' timestamps follow the clock that a mean would be, and not the times as they stand."""
+    stamped, by_clock = (seconds_from_clock(rows["step"], each, 0) for each in (stamp_clock(rows), clock))
+    both = (stamped > 0) & (by_clock > 0)
+    if both.sum() < _ENOUGH_MEANS:
+        return False
+    as_mean, as_stated = (np.abs(np.log(each / stamped))[both].mean() for each in (by_clock, seconds))
+    return bool(as_mean < as_stated / 2)
 
 
 def _is_mean_since_start(seconds: Floats, step: Floats) -> bool:
@@ -164,17 +169,22 @@ def _as_clock(key: str, unit: str, values: Floats, step: Floats, scale: float | 
     of_the_run = words.PLAIN_TIME.search(key) or words.CLOCK.search(key)
     runs = named or (of_the_run and _began_with_the_steps(step, values)) or np.nanmedian(values) > _UNIX[0][0]
     scale = scale or _UNITS.get(key.rpartition(" ")[2])  # of a clock, `min` is no minimum
+    in_seconds = np.median(_paces(step, values)) < _SURELY_SECONDS and (named or _jitters(step, values))
     for each in [scale] if scale else _USUAL_UNITS:
-        known = each == scale or (each == 1 and (named or _ticks_in_seconds(step, values)))
+        known = each == scale or (each == 1 and in_seconds)
         yield of_clock(key, step, values * each, _last_digit(values) * each, bool(known and runs))
 
 
-def _ticks_in_seconds(step: Floats, values: Floats) -> bool:
+def _paces(step: Floats, clock: Floats) -> Floats:
+    """What a step adds to a clock, between each reading and the next."""
+    known = np.isfinite(clock)
+    return np.diff(clock[known]) / np.diff(step[known])
+
+
+def _jitters(step: Floats, values: Floats) -> bool:
     """A clock has fractions and jitter, as a count or a simulated time has not."""
-    known = np.isfinite(values)
-    paces = np.diff(values[known]) / np.diff(step[known])
-    jitters = not np.allclose(paces, paces[0])
-    return bool(jitters and _last_digit(values) < 1 and np.median(paces) < _SURELY_SECONDS)
+    paces = _paces(step, values)
+    return _last_digit(values) < 1 and not np.allclose(paces, paces[0])
 
 
 def _is_countdown(changes: Floats) -> bool:
@@ -208,7 +218,7 @@ def _rises(changes: Floats) -> bool:
 def _began_with_the_steps(step: Floats, values: Floats) -> bool:
     """Whether the last reading is about what all the steps so far take, at the pace of the readings."""
     known = np.isfinite(values)
-    pace = float(np.median(np.diff(values[known]) / np.diff(step[known])))
+    pace = float(np.median(_paces(step, values)))
     return bool(values[known][-1] <= 3 * pace * (step[known][-1] + 1))
 
 
@@ -238,6 +248,12 @@ def _time_left(rows: Rows, units: Mapping[str, str]) -> Floats:
         if words.TIME_LEFT.search(key) and (scale := _UNITS.get(unit or key.rpartition(" ")[2])):
             return column(rows, f"_{key}") * scale
     return np.full(len(rows["step"]), np.nan)
+
+
+def evaluates_between_lines(rows: Rows) -> bool:
+    """Whether most lines have a new validation loss. Some loops repeat the last one until they evaluate again."""
+    is_new = np.abs(np.diff(column(rows, HELD_OUT_LOSS), prepend=np.inf)) > 0
+    return bool(is_new.mean() > 0.5)
 
 
 def has_time_left(rows: Rows, units: Mapping[str, str]) -> bool:

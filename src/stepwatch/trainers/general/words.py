@@ -73,6 +73,11 @@ class Counts(IntEnum):
 
 
 @lru_cache(maxsize=4096)
+def is_held_out_loss(name: str) -> bool:
+    return bool(LOSS.search(name) and HELD_OUT.search(name)) and "best" not in name
+
+
+@lru_cache(maxsize=4096)
 def counts(name: str) -> Counts | None:
     """What a number of this name would count, if its name says so."""
     if _NO_COUNT.search(name):

@@ -7,7 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from stepwatch.model.steps import Floats, Mask
-from stepwatch.readers.dialect import UNCONFIRMED, Rows, carried_forward, column, select, spread_over
+from stepwatch.readers.dialect import (
+    OPEN_ENDED,
+    UNCONFIRMED,
+    Rows,
+    carried_forward,
+    column,
+    select,
+    spread_over,
+)
 
 _SAME_TIME, _REDRAWS = 2, 4
 _QUICKEST_STEP = 0.02
@@ -161,6 +169,7 @@ def _redrawn(rows: Rows) -> Mask:
 def _counted_on(rows: Rows) -> Rows:
     """A loop with no Trainer behind it fills the same bar once an epoch."""
     step, total = rows["step"], rows["total"]
+    rows = rows | {OPEN_ENDED: np.ones(len(step))}
     full = step[:-1] >= 0.9 * total[:-1]  # a quick bar's last steps may not be drawn
     again = full & (step[1:] < step[:-1] / 2) & (total[1:] == total[:-1])
     before = np.cumsum(np.append(0, again * total[1:]))
