@@ -188,6 +188,39 @@ def test_what_is_older_than_the_runs_that_are_read_stays_as_it_was_told(cli, pos
     assert states(cli) == ["withdrawn", "accepted", "fixed", "open"]
 
 
+@pytest.mark.parametrize("bad", [{"seconds": 1.3}, {"outcome": "failed"}])
+def test_a_good_run_and_a_bad_one_of_the_same_time_make_one_incident(cli, posts, bad):
+    *good, last = nights([1] * 13, 0.002)
+    same_day = [replace(last, id="0" * len(last.id)), run_with(night=12, **bad)]
+    assert len(posts([*good, *same_day, *(run_with(night=night, **bad) for night in (13, 14))])) == 1
+    assert (posts(), posts(), states(cli)) == ([], [], ["open"])
+
+
+def test_two_failures_of_one_date_are_told_apart(cli, posts):
+    outcomes = ["failed", "ok", "failed"]
+    posts(
+        [
+            *nights([1] * 12, 0.002),
+            *(replace(run_with(night=12, outcome=each), id=f"{n}abc") for n, each in enumerate(outcomes)),
+        ]
+    )
+    cli("check", "--accept", "known")
+    cli("check")
+    assert (sorted(states(cli)), len(posts()), posts()) == (["accepted", "fixed"], 1, [])
+
+
+def test_a_release_that_lay_idle_for_months_keeps_its_one_incident(cli, monkeypatch):
+    main, release = ({"context": Context(branch=name)} for name in ("main", "release"))
+    monkeypatch.setattr(rundir, "now", lambda: FIRST_NIGHT + timedelta(days=180))
+    store([*nights([1] * 180, 0.002, **main), *nights([1.2] * 8, 0.002, 15, **release)])
+    assert not record_all(Workspace())
+    [before] = incidents(cli)
+    store(nights([1.2], 0.002, 179, **release))
+    assert not record_all(Workspace())
+    assert failing(cli, "branch=release") == ["llama"]
+    assert [(each["id"], each["state"]) for each in incidents(cli)] == [(before["id"], "open")]
+
+
 @pytest.mark.parametrize("change", ["a new limit", "old runs count again"])
 def test_a_long_history_is_judged_anew_when_what_it_rests_on_changes(cli, monkeypatch, change):
     monkeypatch.setattr(rundir, "now", lambda: FIRST_NIGHT + timedelta(days=180))

@@ -137,3 +137,10 @@ class Policy:
     """Those of `OPTIONAL_CHECKS` that are not made."""
     metrics: tuple[DeclaredMetric, ...] = ()
     owner: str | None = None
+
+    def now_lets_pass(self, check: str, change: float | None) -> bool:
+        """Whether a change that once failed is below a smallest change of interest that someone has set."""
+        least = (
+            next((each.min_change for each in self.metrics if each.name == check), None) or self.min_change
+        )
+        return change is not None and change < least and least != Policy.min_change

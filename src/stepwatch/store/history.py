@@ -1,6 +1,6 @@
 """The queries that verdicts and imports need."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -67,6 +67,16 @@ def time_of_last(store: Store, keys: Collection[str], runs: int, since: float) -
         newest = sa.select(_RUNS.time).where(ordinary, _RUNS.series == key).order_by(_RUNS.time.desc())
         found[key] = min((row.time for row in store.query(newest.limit(runs))), default=since)
     return {key: min(time, since) for key, time in found.items()}
+
+
+def first_on_side_branches(store: Store, since: float, named: Iterable[str | None]) -> dict[str, float]:
+    """For each series, when it first ran on a branch that is named or has run since some time, but for the busiest."""
+    ordinary = _RUNS.trial.is_(None) & _RUNS.base_branch.is_(None) & (_RUNS.branch != "")
+    counted = sa.select(_RUNS.branch, sa.func.count()).where(ordinary, _RUNS.time >= since)
+    counts = Counter(dict(store.query(counted.group_by(_RUNS.branch))))
+    side = {*counts, *filter(None, named)} - {branch for branch, _ in counts.most_common(1)}
+    first = sa.select(_RUNS.series, sa.func.min(_RUNS.time)).where(ordinary, _RUNS.branch.in_(sorted(side)))
+    return dict(store.query(first.group_by(_RUNS.series))) if side else {}
 
 
 def series_run_by(store: Store, commit: str | None, ci_run: str) -> set[str]:

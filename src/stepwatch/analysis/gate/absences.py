@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-import numpy as np
-
 from stepwatch.analysis.gate.reconcile import Absence
 from stepwatch.analysis.gate.subjects import Archive, Subject
 from stepwatch.model.decision import Decision
 from stepwatch.model.incident import Hit, Incident
-from stepwatch.model.policy import CHECKS, SPEED, Policy
+from stepwatch.model.policy import CHECKS, SPEED
 
 _DONE_TO_RUNS = {"invalidate": "set aside", "remove": "removed", "supersede": "corrected"}
 
@@ -38,9 +36,7 @@ def absence_of(
         return Absence("the limit was changed in the suite", newest, by_settings=True)
     if check in policy.ignore or (check not in CHECKS and all(each.name != check for each in policy.metrics)):
         return Absence(f"the suite no longer checks {check}", newest, by_settings=True)
-    own = next((each.min_change for each in policy.metrics if each.name == check), None)
-    least = own or policy.min_change
-    if incident.kind == "regression" and (hit.finding.change or np.inf) < least != Policy().min_change:
+    if incident.kind == "regression" and policy.now_lets_pass(check, hit.finding.change):
         return Absence("it is below the smallest change of interest in the suite", newest, by_settings=True)
     if incident.kind == "silence":
         return Absence("it did run in that time", newest)

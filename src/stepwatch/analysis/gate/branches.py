@@ -63,8 +63,4 @@ def as_on_the_branch(
 
 def _was_raised_here(episode: Episode) -> bool:
     runs = episode.subject.history
-    return (
-        bool(runs["branch"][runs["id"] == episode.raised_by][0] == runs["branch"][-1])
-        if episode.raised_by in runs["id"]
-        else False
-    )
+    return runs["branch"][-1] in runs["branch"][runs["id"] == episode.raised_by]

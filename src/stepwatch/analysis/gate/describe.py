@@ -35,7 +35,8 @@ def regressions_of(curve: Curve, told: Sequence[Hit], archive: Archive) -> Itera
     if not (curve.levels.shifts or curve.levels.spikes or told):
         return
     shifts = [_at_its_cause(curve, shift, archive) for shift in curve.levels.shifts]
-    told = [hit for hit in told if (hit.finding.change or np.inf) >= curve.check.min_change]
+    policy = curve.subject.policy
+    told = [hit for hit in told if not policy.now_lets_pass(curve.check.name, hit.finding.change)]
     known = [shift for hit in told if (shift := _put_in(curve, shifts, hit))]
     curve = replace(curve, levels=replace(curve.levels, shifts=shifts))
     causes = Causes(
@@ -46,7 +47,7 @@ def regressions_of(curve: Curve, told: Sequence[Hit], archive: Archive) -> Itera
         if _is_real(curve, rise, archive):
             yield _episode(curve, rise, archive)
     for hit in told:
-        if hit.state not in ("fixed", "withdrawn") and not _row(curve, hit.began):
+        if hit.state not in ("fixed", "withdrawn") and not _first_row(curve, hit):
             yield from _from_before(curve, hit)
 
 
@@ -118,13 +119,19 @@ def _row(curve: Curve, time: datetime, side: str = "left") -> int:
     return int(np.searchsorted(curve.runs["time"], time.timestamp() + (1e-3 if side == "right" else -1e-3)))
 
 
+def _first_row(curve: Curve, hit: Hit) -> int:
+    """By its id where that is still there, since several runs may have one time."""
+    return int(next(iter(np.flatnonzero(curve.runs["id"] == hit.first_bad)), _row(curve, hit.began)))
+
+
 def _put_in(curve: Curve, shifts: list[Shift], hit: Hit) -> Shift | None:
     """Add a recorded hit's rise, and its fall, where the detector has not found them. Returns the rise."""
     if hit.state == "fixed" and hit.closed and hit.last_bad in curve.runs["id"]:
         back = int(np.flatnonzero(curve.runs["id"] == hit.last_bad)[0]) + 1
-        _told_shift(curve, shifts, -1, back, back, _row(curve, hit.closed))
-    begin = _row(curve, hit.began)
-    return _told_shift(curve, shifts, 1, _row(curve, hit.since, "right"), begin, _row(curve, hit.opened))
+        _told_shift(curve, shifts, -1, back, back, max(back, _row(curve, hit.closed)))
+    begin = _first_row(curve, hit)
+    earliest, noticed = min(begin, _row(curve, hit.since, "right")), max(begin, _row(curve, hit.opened))
+    return _told_shift(curve, shifts, 1, earliest, begin, noticed)
 
 
 def _told_shift(
@@ -141,7 +148,7 @@ def _told_shift(
     before, after = curve.level(first, begin), curve.level(begin, end)
     if sign * (after - before) < max(curve.trace.least, curve.levels.sd):
         return None
-    noticed = min(max(noticed, begin), end - 1)
+    noticed = min(noticed, end - 1)
     shift = Shift(
         begin=begin,
         earliest=begin,

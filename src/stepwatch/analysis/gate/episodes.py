@@ -34,11 +34,9 @@ class Episode:
         if hit.series not in self.subject.history.keys or hit.finding.check != own.finding.check:
             return False
         raised_by_the_same_runs = own.began <= hit.opened
-        return (
-            own.since < hit.opened
-            and hit.since < own.opened
-            and (hit.state != "withdrawn" or raised_by_the_same_runs)
-        )
+        # In a table of dates, the last good run and the first bad one may have the same time.
+        overlaps = own.began == hit.began or (own.since < hit.opened and hit.since < own.opened)
+        return overlaps and (hit.state != "withdrawn" or raised_by_the_same_runs)
 
 
 def episode_of(

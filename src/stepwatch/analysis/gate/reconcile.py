@@ -115,7 +115,10 @@ def matched(
         ]
         if fitting:
             placed.add((incident.id, hit.key))
-            found[min(fitting, key=lambda each: abs(each.hit.began - hit.began))] = incident, hit
+            fitting.sort(
+                key=lambda each: (each.hit.first_bad != hit.first_bad, abs(each.hit.began - hit.began))
+            )
+            found[fitting[0]] = incident, hit
     return found
 
 

@@ -108,10 +108,8 @@ class Gate:
             for each in self._record.values()
             if each.suite == scope.suite or any(hit.series in subjects for hit in each.hits)
         ]
-        own, others = (
-            [each for each in of_suite if scope.holds(each)],
-            [each for each in of_suite if not scope.holds(each)],
-        )
+        own = [each for each in of_suite if scope.holds(each)]
+        others = [each for each in of_suite if not scope.holds(each)]
         episodes = [
             *map(_unless_given_up, self._episodes(suite, own if scope.is_trunk else of_suite)),
             *machines,
@@ -146,10 +144,8 @@ class Gate:
             self._show(suite, incident, today, subjects)
 
     def _episodes(self, suite: JudgedSuite, recorded: Sequence[Incident]) -> Iterator[Episode]:
-        archive, times = (
-            self._archive,
-            np.sort(np.concatenate([each.history["time"] for each in suite.subjects])),
-        )
+        archive = self._archive
+        times = np.sort(np.concatenate([each.history["time"] for each in suite.subjects]))
         told: dict[tuple[str, str], list[Hit]] = {}
         for hit in (hit for each in recorded if each.kind == "regression" for hit in each.hits):
             told.setdefault(hit.key, []).append(hit)

@@ -159,12 +159,11 @@ def check(
         ]
         branch = asked_branch(store, selection, here)
         is_short = not (with_history or every_run or "branch" in selection.wanted)
-        since = first_times(store, checkpoint, record.values()) if checkpoint and is_short else {}
+        since = (
+            first_times(store, checkpoint, record.values(), here.branch) if checkpoint and is_short else {}
+        )
         while True:
-            in_ci = bool(here.run_id or here.base_branch)
-            loaded = list(
-                loader.suites(loader.histories(since), branch, in_ci=in_ci, every_branch=every_branch)
-            )
+            loaded = list(loader.suites(since, branch, here, every_branch))
             gate = Gate(record, decisions, archive, now)
             suites = list(zip(loaded, gate.judge([each.scope for each in loaded]), strict=True))
             if not (cut_short := series_to_read_whole([judged for _, judged in suites], since)):

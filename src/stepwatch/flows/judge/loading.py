@@ -75,7 +75,7 @@ class Loader:
     set_aside: Collection[str]
     checkpoint: Checkpoint | None = None
 
-    def histories(self, since: Mapping[str, float]) -> dict[str | None, list[History]]:
+    def _histories(self, since: Mapping[str, float]) -> dict[str | None, list[History]]:
         """By suite: every series of each suite that has a selected one. `since` may leave out each one's older runs."""
         series = self.store.series()
         _check_keys(series, self.selection)
@@ -100,16 +100,11 @@ class Loader:
         return by_suite
 
     def suites(
-        self,
-        histories: Mapping[str | None, Sequence[History]],
-        branch: Branch | None,
-        *,
-        in_ci: bool,
-        every_branch: bool,
+        self, since: Mapping[str, float], branch: Branch | None, here: Context, every_branch: bool
     ) -> Iterator[LoadedSuite]:
         """On its busiest branch, on each that is asked for, and without that on each that is active."""
-        identities = self.store.series()
-        for name, members in histories.items():
+        identities, in_ci = self.store.series(), bool(here.run_id or here.base_branch)
+        for name, members in self._histories(since).items():
             selected = [
                 each
                 for each in members

@@ -1,11 +1,11 @@
 """How much of a long history must be read. The record already holds what the older runs showed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from stepwatch.analysis.gate.suites import JudgedSuite
 from stepwatch.model.incident import Incident
 from stepwatch.model.record import Checkpoint
-from stepwatch.store.history import time_of_last
+from stepwatch.store.history import first_on_side_branches, time_of_last
 from stepwatch.store.store import Store
 
 _RUN_IN = 90 * 86400
@@ -14,13 +14,18 @@ _LEAST_RUNS = 40
 """A case that runs seldom has so many read all the same."""
 
 
-def first_times(store: Store, checkpoint: Checkpoint, record: Iterable[Incident]) -> dict[str, float]:
+def first_times(
+    store: Store, checkpoint: Checkpoint, record: Collection[Incident], here: str | None
+) -> dict[str, float]:
     """By series, from when its runs are needed.
 
-    A rise can be held against its recorded level. Anything else that has not ended needs the runs from before it.
+    A rise can be held against its recorded level. A side branch, and all else that lasts, needs the runs before it.
     """
     usual, keys = checkpoint.time - _RUN_IN, store.series()
     times = dict.fromkeys(keys, float(usual)) | time_of_last(store, keys, _LEAST_RUNS, usual)
+    branches = [here, *(incident.branch for incident in record)]
+    for key, time in first_on_side_branches(store, usual, branches).items():
+        times[key] = min(times.get(key, usual), time - _RUN_IN)
     for incident in record:
         for hit in incident.hits:
             lasts = hit.state == "open" or (hit.state == "accepted" and incident.kind == "failure")
