@@ -30,7 +30,8 @@ from stepwatch.model.steps import Steps
 from stepwatch.store.store import Store
 
 NIGHTS, HOSTS = 365, 16
-FIRST_NIGHT = datetime.now(timezone.utc) - timedelta(NIGHTS)
+TODAY = datetime.now(timezone.utc)
+FIRST_NIGHT = TODAY - timedelta(NIGHTS)
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 )
@@ -55,9 +56,7 @@ def one_run(length, logged):
     facts = logged.facts | {"accelerator": "MI300X", "steps": length}
     summary = summarize(steps, facts).summary
     fields = {"name": "long", "suite": "nightly", "trainer": logged.trainer, "suspects": logged.suspects}
-    return Run(
-        id="0" * 16, time=FIRST_NIGHT, outcome="ok", facts=facts, summary=summary, steps=steps, **fields
-    )
+    return Run(id="0" * 16, time=TODAY, outcome="ok", facts=facts, summary=summary, steps=steps, **fields)
 
 
 def slower(run, factor):
