@@ -46,6 +46,14 @@ def test_the_last_state_of_lightnings_rich_bar():
     )
 
 
+def test_lightning_stops_early_without_a_word():
+    bar = "Epoch 2/9  ━━━━━━━━━━ {}/30 0:00:07 • 0:00:00 5.00it/s"
+    run = run_of([bar.format(30)])
+    assert (run.outcome, run.warnings[-1].message[:39]) == ("ok", "The log ends at step 90 of at most 300,")
+    assert run_of([bar.format(20)]).outcome == "incomplete"
+    assert run_of([bar.format(30), "Traceback (most recent call last):", "KeyError: 'x'"]).outcome == "failed"
+
+
 def disturbed(seed, how):
     """A bar of steps that all take 0.23 s after a slow first one, whose rate is not what tqdm's default would show."""
     rng, lines, now, shown = random.Random(seed), [], 0.0, [0.0, 0.0]

@@ -287,6 +287,7 @@ def test_nan_may_stand_only_in_the_summary_of_an_epoch(summary, outcome):
 def test_a_clock_that_always_covers_an_evaluation_is_no_figure():
     run = run_of(log("{now} step {n} loss 2.5 val_loss {mean:.4f} elapsed {t:.2f}s"))
     assert (run.summary.step_time, codes(run)) == (None, ["times-include-evaluation", "no-timing"])
+    assert run_of(log("{now} epoch {e} step {n} loss 2.5", length=10)).summary.step_time is None
     for line in ("{now} step {n} loss 2.5 val_loss 2.6", "step {n} loss 2.5 val_loss {mean:.4f} 0.327 s/it"):
         assert run_of(log(line)).summary.step_time.median == pytest.approx(PACE)
 
@@ -344,6 +345,7 @@ def test_closing_words_count_only_after_the_last_step(line):
     for words in (
         "stopping_early: no time",
         "Early stopping (patience=2)",
+        "Out of patience. Stopping.",
         "No improvement in 3 epochs, stopping",
     ):
         assert run_of(["early stopping patience: 2", *lines, words]).outcome == "ok"

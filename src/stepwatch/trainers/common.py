@@ -120,14 +120,14 @@ def _closing_words(text: str) -> Iterator[Observation]:
 
 
 def _no_gain(text: str) -> Iterator[Observation]:
-    """As in `No improvement for 3 epochs, stopping`."""
+    """As in `No improvement for 3 epochs, stopping` or `Out of patience. Stopping`."""
     if _STOPS.search(text):
         yield from _closing_words(text)
 
 
 CLOSING_WORDS = (
     *(LineFormat(needle, _closing_words, gives_samples=False) for needle in _FINISHED),
-    LineFormat(" improve", _no_gain, gives_samples=False),
+    *(LineFormat(needle, _no_gain, gives_samples=False) for needle in (" improve", "atience")),
 )
 """How a loop that people write or change for themselves says that it has ended, maybe before its last step."""
 

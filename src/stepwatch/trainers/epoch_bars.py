@@ -8,6 +8,7 @@ import numpy as np
 from stepwatch.model.run import Facts
 from stepwatch.model.steps import Floats, Mask
 from stepwatch.readers.dialect import (
+    BELOW_LIMIT,
     FROM_CLOCK,
     OPEN_ENDED,
     PART,
@@ -94,7 +95,11 @@ def _lightning(rows: Rows) -> Rows:
         {name: values for name, values in select(rows, own).items() if name != "_epochs"}, 0
     )
     if "_last_epoch" in drawn:
-        drawn["total"] = np.fmax(drawn["total"], rows["total"][own] * (drawn["_last_epoch"] + 1))
+        whole = np.fmax(drawn["total"], rows["total"][own] * (drawn["_last_epoch"] + 1))
+        if _stopped_itself(drawn) and whole[-1] > drawn["total"][-1]:
+            drawn |= {BELOW_LIMIT: whole, OPEN_ENDED: np.ones(len(whole))}
+        else:
+            drawn["total"] = whole
     updates = column(drawn, "_updates")
     if (
         np.isfinite(updates[1:]).all()
@@ -103,6 +108,11 @@ def _lightning(rows: Rows) -> Rows:
     ):
         return _numbered(drawn, np.nan_to_num(updates) + 1)
     return _numbered(drawn, drawn["step"] - _validation_batches(rows, own, drawn["step"]))
+
+
+def _stopped_itself(rows: Rows) -> bool:
+    """Into a file, Rich draws once, as `fit` returns or raises. Stopping early ends an epoch, and prints nothing."""
+    return bool(np.isfinite(column(rows, "_steps_rate")).sum() == 1 and rows["step"][-1] == rows["total"][-1])
 
 
 def _validation_batches(rows: Rows, own: Mask, count: Floats) -> Floats:

@@ -68,6 +68,8 @@ def run_of(run_id: str, reading: Reading, declared: Declared, ending: Ending | N
     if ending and missing and not diagnosis:
         message = f"No settled step tells {', '.join(missing)}. If the trainer spells it another way, give `logged_as`."
         notes.append(Note("metric-missing", message))
+    if reading.below_limit and not (diagnosis or reading.done):
+        notes.append(_below_limit(int(reading.steps.number[-1]), reading.below_limit))
     began = datetime.fromtimestamp(reading.began, timezone.utc) if reading.began else None
     return Run(
         id=run_id,
@@ -134,6 +136,14 @@ def _reached(reading: Reading, announced: int | None) -> bool | None:
         return True
     seconds_left = (announced - number[-1]) * reading.steps.seconds[-1]
     return None if reading.by_bar and seconds_left < _BETWEEN_DRAWS else False
+
+
+def _below_limit(last: int, limit: int) -> Note:
+    return Note(
+        "below-limit",
+        f"The log ends at step {last:,} of at most {limit:,}, and does not say whether that was meant. "
+        "Have the program print `Training complete` at its end.",
+    )
 
 
 def _profiled(reading: Reading, facts: Facts) -> bool:

@@ -50,7 +50,7 @@ _CAVEATS = {
     ),
     WITH_EVALUATION: Note(
         "times-include-evaluation",
-        "The time between step lines also covers an evaluation. Have the program log more often than it evaluates; "
+        "The time between step lines also covers an evaluation or an epoch's end. Have the program log more often; "
         "for Keras, with `verbose=1`.",
     ),
     COUNTED: Note(
@@ -83,6 +83,8 @@ class Reading:
     """The trainer always says so and did not, or it started and printed no step."""
     open_ended: bool = False
     """More epochs may follow the total that it states."""
+    below_limit: int | None = None
+    """A number of steps that the log names and does not reach, and that may be only a cap."""
     counted: bool = False
     """The step numbers only count the lines."""
     unconfirmed: bool = False
@@ -142,9 +144,8 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
     stepping = [attempt for attempt in attempts if len(attempt)]
     parts = [timed(one_row_a_step(each.rows), each.dialect, facts, each.events) for each in stepping]
     steps = _steps(stepping, parts, found["setting"])
-    totals = column(parts[-1], "total") if parts else np.empty(0)
-    if np.isfinite(totals).any():
-        facts["steps"] = int(totals[np.isfinite(totals)][-1])
+    if parts and (total := _last_count(parts[-1], "total")) is not None:
+        facts["steps"] = total
     if len(stepping) > 1:
         facts["restarts"] = len(stepping) - 1
     if parts and (rounding := flop_rounding(parts[-1])) > _NOTABLE_ROUNDING:
@@ -162,6 +163,7 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         unfinished=(_is_flagged([last.rows], UNFINISHED) or (not stepping and "start" in last.found))
         and "steps" not in facts,
         open_ended=OPEN_ENDED in last.rows,
+        below_limit=_last_count(last.rows, BELOW_LIMIT),
         counted=COUNTED in last.rows,
         unconfirmed=bool(stepping) and all(UNCONFIRMED in each.rows for each in stepping),
         by_bar=bool(np.isfinite(column(last.rows, "_shown")).any()),
@@ -172,6 +174,11 @@ def _reading(attempts: list[Attempt], notes: Sequence[Note]) -> Reading:
         ranks=rank_log(_ranks(max(reversed(attempts), key=len))),
         stopped_first=stopped_first(_ranks(last)),
     )
+
+
+def _last_count(rows: Rows, name: str) -> int | None:
+    values = column(rows, name)
+    return int(values[np.isfinite(values)][-1]) if np.isfinite(values).any() else None
 
 
 def _ranks(attempt: Attempt) -> list[Rows]:
@@ -187,17 +194,7 @@ def _caveats(attempts: list[Attempt], parts: list[Rows]) -> list[Note]:
     notes += [_disagreement(part) for part in parts if DISSENT in part][:1]
     if any(np.isnan(part["seconds"]).all() and _was_buffered(part) for part in parts):
         notes.append(_BUFFERED)
-    if parts and BELOW_LIMIT in parts[-1] and "done" not in attempts[-1].found:
-        notes.append(_below_limit(parts[-1]))
     return notes + [note for attempt in attempts for note in conflicts(attempt.rows)][:1]
-
-
-def _below_limit(rows: Rows) -> Note:
-    return Note(
-        "below-limit",
-        f"The log ends at step {rows['step'][-1]:,.0f}, and names a limit of {rows[BELOW_LIMIT][-1]:,.0f}. "
-        "If training was not meant to stop there, it was cut short. Have the program print `Training complete`.",
-    )
 
 
 def _disagreement(rows: Rows) -> Note:

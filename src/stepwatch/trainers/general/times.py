@@ -251,9 +251,10 @@ def _time_left(rows: Rows, units: Mapping[str, str]) -> Floats:
 
 
 def evaluates_between_lines(rows: Rows) -> bool:
-    """Whether most lines have a new validation loss. Some loops repeat the last one until they evaluate again."""
-    is_new = np.abs(np.diff(column(rows, HELD_OUT_LOSS), prepend=np.inf)) > 0
-    return bool(is_new.mean() > 0.5)
+    """Whether most lines have a new epoch or validation loss. Some loops repeat that loss until the next one."""
+    new_loss = np.abs(np.diff(column(rows, HELD_OUT_LOSS), prepend=np.inf)) > 0
+    new_epoch = np.diff(np.floor(column(rows, EPOCH)), prepend=np.nan) == 1
+    return bool((new_loss | new_epoch).mean() > 0.5)
 
 
 def has_time_left(rows: Rows, units: Mapping[str, str]) -> bool:
