@@ -125,6 +125,33 @@ def test_a_lone_row_of_a_stored_day_is_a_correction_only_if_something_shows_it(c
     assert sorted(medians()) == left
 
 
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_rows_of_one_date_keep_the_order_of_their_table_as_it_grows_and_is_corrected(cli, newest_first):
+    def imported(values):
+        rows = [f"2026-01-0{1 + n // 6},{name},{value}" for n, value in enumerate(values) for name in "ab"]
+        found = codes(cli, write("t.csv", ["date,name,value", *(rows[::-1] if newest_first else rows)]))
+        assert [run.summary.step_time.median for run in stored("a")] == values
+        return found
+
+    values = [1 + n * 7 % 12 / 100 for n in range(12)]
+    assert not imported(values[:9])
+    assert not imported(values)
+    assert imported([*values[:8], 2, *values[9:]]) == ["supersedes"]
+    assert not cli.json("import", "t.csv")["added"]
+
+
+def test_rows_that_were_all_stored_at_midnight_are_not_stored_again_and_can_be_corrected(cli, monkeypatch):
+    def day(*values):
+        return write("t.csv", ["date,name,value", *(f"2026-01-01,a,{value}" for value in values)])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("stepwatch.flows.transfer.foreign.in_turn", lambda time, _: time)
+        cli("import", day(1, 2, 2, 3))
+    assert not cli.json("import", "t.csv")["added"]
+    assert codes(cli, day(1, 2, 2, 4)) == ["supersedes"]
+    assert sorted(medians()) == [1, 2, 2, 4]
+
+
 def test_repeats_other_commits_and_other_metrics_correct_nothing(cli):
     rows = ["date,name,value,commit,metric", "2026-01-01,a,1,c1,step_time"]
     cli("import", write("t.csv", rows))

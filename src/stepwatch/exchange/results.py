@@ -27,6 +27,8 @@ class ForeignResult:
     warnings: tuple[Note, ...] = ()
     id: str | None = None
     """Known where stepwatch itself exported it."""
+    turn: int = 0
+    """How many rows of its case and its date are older, by their order in the table."""
 
 
 @dataclass

@@ -1,10 +1,12 @@
 """What a row of tidy CSV says of its run, besides its figures."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, cast, get_args
 
+from stepwatch.errors import UserError
 from stepwatch.exchange.results import (
     ForeignResult,
     known,
@@ -87,7 +89,39 @@ class Describer:
             trainer=cells.get("trainer"),
             outcome=case.outcome,
             id=run_id if is_ours else None,
+            turn=0 if is_ours or isinstance(measured, Steps) else self._turns.get(row.line, 0),
         )
+
+    @cached_property
+    def _turns(self) -> dict[int, int]:
+        """By line, for the rows that share their case and date. They count from the table's older end."""
+        columns = self.table.header.columns
+        outcomes = (columns.get("outcome"), columns.get("status"))
+        places = [columns["date"], *(place for place in self.places if place not in outcomes)]
+        firsts: dict[tuple[str, ...], Row] = {}
+        latest: dict[tuple[str, ...], tuple[str, Row, list[int]]] = {}
+        shared = []
+        for row in self.table.rows:
+            cells = tuple(row.cells[place] if place < len(row.cells) else "" for place in places)
+            date, case = cells[0], cells[1:]
+            firsts.setdefault(case, row)
+            if case in latest and latest[case][0] == date:
+                lines = latest[case][2]
+                lines.append(row.line)
+                if len(lines) == 2:
+                    shared.append(lines)
+            else:
+                latest[case] = date, row, [row.line]
+        rising = sum(self._direction(first, latest[case][1]) for case, first in firsts.items()) >= 0
+        return {line: turn for lines in shared for turn, line in enumerate(lines if rising else lines[::-1])}
+
+    def _direction(self, upper: Row, lower: Row) -> int:
+        """1 where the lower row has the later date, -1 where the upper one has, and otherwise 0."""
+        with suppress(UserError):
+            first, last = self.table.time(upper, "date"), self.table.time(lower, "date")
+            if first and last:
+                return (last > first) - (last < first)
+        return 0
 
     def _case(self, row: Row) -> _Case:
         key = tuple(row.cells[place] if place < len(row.cells) else "" for place in self.places)

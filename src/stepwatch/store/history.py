@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from stepwatch.model.history import NUMBER_COLUMNS, TEXT_COLUMNS, History
 from stepwatch.model.series import Identity
+from stepwatch.model.times import as_written
 from stepwatch.store import schema
 from stepwatch.store.store import Store, batches
 
@@ -177,11 +178,15 @@ def nearest_runs(
 
 
 def runs_at(store: Store, series: Collection[str], times: Collection[float], rule: str) -> Iterator[Any]:
-    """Series, time and id of one rule's runs of some series at some Unix times."""
+    """Series, time and id of one rule's runs of some series at some Unix times, as their tables gave them."""
     wanted = sa.select(_RUNS.series, _RUNS.time, _RUNS.id).where(_RUNS.rule == rule)
     for keys in batches(sorted(series), _IDS_AT_ONCE):
         for some in batches(sorted(times), _IDS_AT_ONCE):
-            yield from store.query(wanted.where(_RUNS.series.in_(keys), _RUNS.time.in_(some)))
+            rows = store.query(
+                wanted.where(_RUNS.series.in_(keys), _RUNS.time.between(some[0], some[-1] + 1))
+            )
+            asked = set(some)
+            yield from (row for row in rows if as_written(row.time) in asked)
 
 
 def series_and_step_times(store: Store, ids: Iterable[str]) -> dict[str, tuple[str, float | None]]:

@@ -13,6 +13,7 @@ from stepwatch.flows.keep.removals import Removals
 from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Run, RunInfo
 from stepwatch.model.series import Identity, case_of, differences, identity, series_key
+from stepwatch.model.times import as_written, has_hour
 from stepwatch.readers.documents.tables import heading
 from stepwatch.store.history import nearest_runs, runs_at
 from stepwatch.store.store import Store
@@ -27,7 +28,7 @@ _TELLING_STEPS = 3
 
 
 Moment = tuple[object, float]
-"""A case and a Unix time."""
+"""A case, and a Unix time as its table gave it."""
 
 
 class Replacement(NamedTuple):
@@ -127,7 +128,7 @@ def under_own_ids(runs: Sequence[Run], store: Store, removals: Removals) -> list
 
 
 def moment_of(run: RunInfo) -> Moment:
-    return _case_key(identity(run)), run.time.timestamp()
+    return _case_key(identity(run)), as_written(run.time.timestamp())
 
 
 def stored_beside(
@@ -136,8 +137,8 @@ def stored_beside(
     """The ids of the stored rows, among some series, that share their case and their time with one of some rows."""
     names, found = {run.name for run in rows}, dict[Moment, list[str]]()
     cases = {key: _case_key(each) for key, each in series.items() if each["name"] in names}
-    for row in runs_at(store, cases, {run.time.timestamp() for run in rows}, PLAIN_RULE):
-        found.setdefault((cases[row.series], row.time), []).append(row.id)
+    for row in runs_at(store, cases, {as_written(run.time.timestamp()) for run in rows}, PLAIN_RULE):
+        found.setdefault((cases[row.series], as_written(row.time)), []).append(row.id)
     return found
 
 
@@ -172,8 +173,7 @@ def of_rows(new: Sequence[RunInfo], offered: Set[str], repeats_rows: bool, store
             unpaired += [] if corrected else [run]
             for old in corrected:
                 del infos[old.id]
-                has_hour = run.time.timestamp() % _SAME_DAY.total_seconds() > 0
-                is_certain = repeats_rows or has_hour or _file_of(old) == _file_of(run)
+                is_certain = repeats_rows or has_hour(run.time.timestamp()) or _file_of(old) == _file_of(run)
                 is_certain |= _is_part_of(old, run)
                 (found.certain if is_certain else found.doubtful).append(Replacement(old, run))
         waiting = unpaired

@@ -22,6 +22,7 @@ from stepwatch.model.metrics import STEP_TIME
 from stepwatch.model.run import Context, Declared, Note, Run
 from stepwatch.model.series import IDENTIFYING
 from stepwatch.model.steps import NO_STEPS, Steps
+from stepwatch.model.times import in_turn
 from stepwatch.readers.documents.tables import heading
 from stepwatch.services.context import current_context, runner_name
 
@@ -135,6 +136,8 @@ class Converter:
             run = mask(self._run(result.id or run_id, result, declared))
             is_renamed = not result.id and not given.name and own.name != declared.name
             mixed.see(run)
+            if result.turn:
+                run = replace(run, time=in_turn(run.time, result.turn))
             self._note_lookalike(run.name)
             yield Offer(
                 run, _id_of(rundir.content_id(result.content, own.name, *rest), turn) if is_renamed else None
