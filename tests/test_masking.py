@@ -62,6 +62,41 @@ def test_a_credential_is_told_by_what_stands_around_it(text):
     assert PLAIN.text(text % "***") == text % "***"
 
 
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("> Cookie: %s\nnext", 'theme=dark; sid="a1b2c3"; x=1'),
+        ('{"Set-Cookie": "%s","a": "b"}', "sid=YWJj=="),
+        ("curl --cookie '%s' x", "sid=a1b2c3"),
+        ("mysql -h db -P3306 -u me -p%s perf", "hunter2"),
+        ("mysqldump -p'%s' perf", "two words"),
+        ("sshpass -p %s ssh -p 2222 host", "hunter2"),
+        ('sshpass -p"%s" scp', "a;b c"),
+        ("Server=db;Uid=me;Pwd=%s;Port=1", "hun&ter2"),
+        ("UID=me;PWD=%s", "{a;b c}"),
+        ("machine host login me password %s\nmachine", "hunter2"),
+        (r"printf 'machine host\nlogin me\npassword %s'", "hunter2"),
+        ("  password %s\r\n", "hunter2"),
+        ("<password>%s</password>", "a b&amp;(c"),
+        ("<apiKey>%s</apiKey>", "a1b2c3d4e5"),
+        ("postgresql://me:%s@db/perf", "a1/b2"),
+        ("twine upload -p %s", "pypi-AgE" + "a1_B" * 20),
+        ("echo %s |", "dckr_pat_" + "a1-B" * 7),
+    ],
+)
+def test_a_password_is_told_by_the_program_or_the_format_that_takes_it(text, secret):
+    assert PLAIN.text(text % secret) == text % "***"
+    assert PLAIN.text(text % "***") == text % "***"
+
+
+@pytest.mark.parametrize("head", ["date,name,value\n2026-01-01,a,", ""])
+def test_an_error_quotes_no_credential_nor_the_beginning_of_one(cli, head):
+    Path("t.csv").write_text(f"{head}{'x' * 50} s3://me:{'hunter2' * 9}@host\n")
+    said = cli("import", "t.csv", status=2).output
+    assert "s3://me:***@host" in said
+    assert "hunter" not in said
+
+
 def test_a_token_is_found_after_a_colour_or_an_escape_and_a_password_may_have_any_sign():
     for before in ("\x1b[32m", r"a\n", "me%3A"):
         assert PLAIN.text(before + TOKEN) == f"{before}***"
@@ -80,6 +115,11 @@ def test_figures_settings_and_code_stay():
         "hf_train_files_of_the_second_kind docker://registry:5000/image@sha256:0123456789abcdef",
         "docker run -u 1000:1000 x; ssh login -p 22222222; wandb login $KEY; cache_key=" + "0a" * 20,
         "forward_pass=enabled ['api_key', 'another_name'] git+ssh://git@host:team/repository@main",
+        "PWD=/some/dir OLDPWD=/a pwd=~/work pwd=$PWD pwd=os.getcwd() pwd=C:\\work pwd: error retrieving",
+        'mysql -P3306 -p perf; mysql -p$PW; docker run --name mysql -p3306:3306; sshpass -p "$PW" ssh',
+        "Cookie: sid=$SID, magic cookie size=1024, login failed: password expired, login <password> <host>",
+        "http://host:8080/a@b http://[::1]:80/a@b https://host:${PORT}/a@b gh-action pypi-publish-release-v1",
+        "<max_tokens>100000000</max_tokens><password>${env.PASSWORD}</password>",
         "stepwatch-node: /home/me/.stepwatch/runs https://me:${PASSWORD}@host",
     ):
         assert masker.text(text) == text

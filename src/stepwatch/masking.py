@@ -48,7 +48,7 @@ _FIGURE_FILE_OR_CODE = re.compile(
 
 # These are searched in lower-case text. Each begins with a literal, which `re` finds many times quicker.
 _GAP = rb"(?:[ \t]|\x1b\[[\d;]{0,20}m)"  # a colour too
-_SIGNS = rb"=>|->|[=:]|\.{3,}|\xe2\x94\x82"  # the last is the bar of a drawn table
+_SIGNS = rb"=>|->|[=:]|\.{3,}|\xe2\x94\x82|>(?=[^<\r\n]{4,400}</)"  # a drawn table's bar and an XML tag too
 _SIGN = rb"[\w-]{0,30}(?P<sign>\\*[\"']?%s{0,80}(?P<assigns>%s)%s*|\\*[\"'],%s*|%s+)" % (
     _GAP,
     _SIGNS,
@@ -57,7 +57,8 @@ _SIGN = rb"[\w-]{0,30}(?P<sign>\\*[\"']?%s{0,80}(?P<assigns>%s)%s*|\\*[\"'],%s*|
     _GAP,
 )
 _VALUE = re.compile(
-    rb"b?\\*(?P<quote>[\"'])(?P<quoted>(?:(?!(?P=quote))[^\\\r\n]){4,4000})\\*(?P=quote)"
+    rb"(?<=>)(?P<element>[^<\r\n]{4,400})(?=</)"
+    rb"|b?\\*(?P<quote>[\"'])(?P<quoted>(?:(?!(?P=quote))[^\\\r\n]){4,4000})\\*(?P=quote)"
     rb"|\\*[\"']?(?P<bare>[^\s\x1b\"'\\,;&<>|(){}\[\]]{4,4000})"
 )
 _WORDS = (
@@ -82,6 +83,16 @@ _SHAPES = [
         rb"([^\s/\"'\\]{1,200}|(?!\d*/)[\w+/=]{30,200})@(?!sha256:)"  # an AWS key may have slashes
     ),
     re.compile(
+        rb"://[\w.%+-]{0,100}:(?![$<{]|\d*[/?,#])([^\s\"'\\@]{1,200})@(?!sha256:)"
+    ),  # any with slashes
+    re.compile(
+        rb"cookie(?:(?<=--cookie)[ =]|\\?[\"']?: ?)\\?[\"']?"
+        rb"([\w.%-]{1,80}(?==)(?:(?!=\"?\$)(?:=\"[^\s\",]{1,4000}\"|; (?=[\w.%-]+=)|[^\s\"'\\])){4,4000})"
+    ),
+    re.compile(
+        rb"pwd=(?<!\wpwd=)(?![a-z]:\\|[\w.]+[(\[])(\{[^}\r\n]{4,200}\}|[^\s;\"'\\/~.$`<{][^\s;\"']{3,200})"
+    ),
+    re.compile(
         rb"curl [^\r\n]{0,300}?(?<= )(?:-u|--user)[ =]?[\"']?[^\s:]{1,100}:([^\s\"'$][^\s\"']{3,200})"
     ),
     re.compile(
@@ -93,7 +104,21 @@ _SHAPES = [
     re.compile(rb"/api/webhooks/([\w/-]{20,})"),
     re.compile(rb"sig(?<=[?&-]sig)(?:nature)?=([\w%+/=-]{16,})"),
 ]
-# And these in the text as it is: the tokens of well-known services.
+# And these in the text as it is: where case tells a password from a port or a prompt, and well-known tokens.
+_ARGUMENT = rb"[\"']?(?![$`<])((?<=')[^'\r\n]{4,200}|(?<=\")[^\"\r\n]{4,200}|[^\s\"';]{4,200})"
+_BREAK = rb"(?:\s|\\n){1,20}"
+_OF_PROGRAMS = [
+    re.compile(rb"mysql(?:dump|admin|import)?(?= )[^\r\n;&|]{0,200}? -p(?!\d+:\d)" + _ARGUMENT),
+    re.compile(rb"sshpass(?: -v)? -p ?" + _ARGUMENT),
+    # .netrc: after the login or the machine, or on a line of its own.
+    *(
+        re.compile(word + rb"[ \t]+[^\s\\]{1,200}(?<![:,])" + _BREAK + rb"password[ \t]+" + _ARGUMENT)
+        for word in (b"login", b"machine")
+    ),
+    re.compile(
+        rb"password(?:(?<![^\n\t]password)|(?<=\s password))[ \t]+(?![$<])(\S{4,200})[ \t]*(?![^\r\n])"
+    ),
+]
 _AT_A_START = rb"(?:(?<![\w-]@)|(?<=[\d\[]m@)|(?<=\\[nt]@)|(?<=%\w\w@))"
 """What stands for @ begins a word, or follows a colour or an escape."""
 _TOKENS = [
@@ -108,6 +133,8 @@ _TOKENS = [
         (rb"ya29\.", rb"[\w.-]{20,}"),
         (b"nvapi-", rb"[\w-]{20,}"),
         (b"wandb_v1_", rb"\w{20,}"),
+        (b"pypi-", rb"(?:Ag[\w-]{20,}|[\w-]{50,})"),
+        (b"dckr_", rb"[po]at_[\w-]{20,}"),
         (b"AIza", rb"[\w-]{35}"),
         (b"A[KS]IA", rb"[A-Z0-9]{16}\b"),
         (b"eyJ", rb"[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}"),
@@ -178,7 +205,7 @@ def _assigned(data: bytes, lower: bytes) -> Iterator[tuple[int, int]]:
             before = data[max(match.start() - _LONGEST_NAME, 0) : match.start("sign")]
             name = before[len(before.rstrip(_NAME_CHARACTERS)) :].decode()
             if _may_name_one(name) and (value := _VALUE.match(data, place)):
-                start, end = value.span("quoted" if value["quoted"] else "bare")
+                start, end = value.span(value.lastgroup or 0)
                 text = data[start:end].decode(errors="replace")
                 is_option = name.startswith("--") and not text.startswith("-")
                 is_its_value = match["assigns"] or is_option or _UNBROKEN.fullmatch(text)
@@ -211,7 +238,8 @@ class Masker:
     def spans(self, data: bytes) -> list[tuple[int, int]]:
         """Where the credentials are, in order. Those that overlap are one."""
         lower = data.lower()
-        found = [*_assigned(data, lower), *_matched(_SHAPES, lower), *_matched(_TOKENS + self._known, data)]
+        found = [*_assigned(data, lower), *_matched(_SHAPES, lower)]
+        found += _matched(_OF_PROGRAMS + _TOKENS + self._known, data)
         merged: list[tuple[int, int]] = []
         for start, end in sorted(found):
             if merged and start < merged[-1][1]:

@@ -17,6 +17,7 @@ from stepwatch.exchange import (
     tidy_import,
 )
 from stepwatch.exchange.results import ParsedResults
+from stepwatch.model.masked import quoted
 from stepwatch.model.metrics import DeclaredMetric
 from stepwatch.readers.bytes import saved
 from stepwatch.readers.bytes.encoding import decode, whole_characters
@@ -101,10 +102,10 @@ def _read_file(path: Path, hints: Hints) -> ParsedResults | None:
         table = parse_table(str(path), text, kind[0], decimal=hints.decimal, dates=hints.dates)
         reading = kind[1](table, hints)
     elif Path(unpacked_name(path.name.lower())).suffix in _TABLE_SUFFIXES and not has_steps(head):
-        first = saved.read_text(path).text.strip().partition("\n")[0][:80]
+        first = saved.read_text(path).text.strip().partition("\n")[0]
         raise UserError(
             f"{path}: no header row with the columns date, name and value, or step, nor one of perf.csv, "
-            f"ci_model_runs or run_history. The file begins {first!r}."
+            f"ci_model_runs or run_history. The file begins {quoted(first)}."
         )
     else:
         return None

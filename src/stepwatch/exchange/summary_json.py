@@ -10,6 +10,7 @@ import numpy as np
 
 from stepwatch.errors import UserError
 from stepwatch.exchange.results import ForeignResult, ParsedResults
+from stepwatch.model.masked import quoted
 from stepwatch.model.run import Declared, Note, Run, StepTime, Summary
 from stepwatch.model.series import title
 from stepwatch.model.steps import Steps
@@ -154,5 +155,5 @@ def _number(place: str, fields: Mapping[str, Any], key: str) -> float | None:
     except ValueError:
         value = -1
     if not 0 <= value < 1e12:
-        raise UserError(f"{place}: {key} {text[:60]!r} is not a plain number of zero or more.")
+        raise UserError(f"{place}: {key} {quoted(text)} is not a plain number of zero or more.")
     return value

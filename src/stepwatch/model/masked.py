@@ -13,6 +13,7 @@ from stepwatch.model.run import Diagnosis, RunInfo
 R = TypeVar("R", bound=RunInfo)
 
 _REMEMBERED = 50_000
+_QUOTED, _SEARCHED = 80, 10_000
 _WITHOUT_TEXT = {int, float}
 _NEVER_A_SUSPECT = re.compile(
     r"(?:^|[._])(?:token|secret|passw(?:or)?d|credentials?|(?:api|access)_key)$", re.IGNORECASE
@@ -100,6 +101,11 @@ class RunMasker:
 def run_masker(credentials: Mapping[str, str] | None = None) -> RunMasker:
     """The one that knows some credentials, and those in this process's environment. Ask once for many runs."""
     return _for_variables((*os.environ.items(), *as_passwords(credentials or {}).items()))
+
+
+def quoted(text: str, name: str = "") -> str:
+    """The beginning of some input, for an error. It is masked first, since a cut credential cannot be told."""
+    return repr(run_masker().text(text[:_SEARCHED], name)[:_QUOTED])
 
 
 @lru_cache(4)

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stepwatch.errors import UserError
+from stepwatch.model.masked import quoted
 from stepwatch.model.run import Note
 from stepwatch.readers.bytes.saved import read_text
 from stepwatch.readers.documents import spelling
@@ -147,7 +148,9 @@ class Table:
 
     def error(self, row: Row, column: str, problem: str) -> UserError:
         """An error about a cell: `FILE:LINE: COLUMN 'TEXT' problem`."""
-        return UserError(f"{self.path}:{row.line}: {column} {self._cell(row, column)[:60]!r} {problem}")
+        return UserError(
+            f"{self.path}:{row.line}: {column} {quoted(self._cell(row, column), column)} {problem}"
+        )
 
     def _cell(self, row: Row, column: str) -> str:
         index = self.header.columns.get(column, len(row.cells))
@@ -243,9 +246,9 @@ def parse_table(
     """As `read_table`, for text that is already read."""
     header = find_header(text, required, optional)
     if header is None:
-        first = text.strip().partition("\n")[0][:80]
+        first = text.strip().partition("\n")[0]
         raise UserError(
-            f"{path}: no header row with the columns {', '.join(required)}. The file begins {first!r}."
+            f"{path}: no header row with the columns {', '.join(required)}. The file begins {quoted(first)}."
         )
     headings = [heading(cell) for cell in header.row.cells]
     for key in (*required, *(optional or ())):

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from stepwatch.model.masked import quoted
 from stepwatch.model.profile import Operation, Timeline
 from stepwatch.model.run import Note
 from stepwatch.readers.documents.tables import heading
@@ -146,7 +147,7 @@ def _integer(cell: Any) -> int:
     except ValueError:
         if not (whole := _WHOLE.fullmatch(cell.strip())):
             raise ValueError(
-                f"a time or count is not a whole number with all its digits: {cell[:40]!r}"
+                f"a time or count is not a whole number with all its digits: {quoted(cell)}"
             ) from None
         return int(re.sub(r"\D", "", whole[1]))
 
