@@ -89,7 +89,27 @@ def test_the_cause_is_the_part_that_grew_and_never_the_waiting(rank, slow, sente
 def test_a_wait_that_most_ranks_have_is_not_averaged_with_the_rest():
     before = read_profile(gpu_job("a", [USUAL] * 4))
     after = read_profile(gpu_job("b", [USUAL, *[(190_000, 2_000, 100_000)] * 3]))
-    assert why_sentence(difference(before, after).slowdown).endswith("waits 190 ms a step for input")
+    assert why_sentence(difference(before, after).slowdown) == (
+        "167% slower: each of ranks 1 (node-1), 2 (node-2) and 3 (node-3) waits 190 ms a step for input"
+    )
+
+
+@pytest.mark.parametrize(
+    ("slow", "who"), [(2, "each of ranks 0 (node-0) and 1 (node-1)"), (5, "each of 5 ranks out of 12")]
+)
+def test_all_slow_ranks_are_told(cli, slow, who):
+    a = gpu_job("a", [USUAL] * 12)
+    b = gpu_job("b", [(1_000, 2_000, 300_000)] * slow + [USUAL] * (12 - slow))
+    assert f"{who} computes 200 ms a step longer" in cli("profile", "diff", a, b).stdout
+    assert f"{who} holds the others up" in cli("profile", "show", b).stdout
+    assert cli.json("profile", "diff", a, b)["cause"]["ranks"] == list(range(slow))
+
+
+def test_two_captures_of_a_job_have_its_devices_and_its_time_a_step():
+    one, _ = (read_profile(gpu_job(f"both/{name}", [USUAL] * 4)) for name in "ab")
+    both = read_profile("both")
+    assert both.devices == 4
+    assert both.kernels[0].seconds * both.scale == pytest.approx(one.kernels[0].seconds * one.scale)
 
 
 def test_the_commands_give_the_ranks_the_straggler_and_the_cause(cli):

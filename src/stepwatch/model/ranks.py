@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from stepwatch.model.steps import Floats
 
 Part = Literal["compute", "communication", "input", "host", "work"]
@@ -15,6 +17,8 @@ DATA_WAIT, PEER_WAIT = "data_wait", "peer_wait"
 """On a step line: the seconds that its rank waited for input, and those that it was blocked in collectives."""
 HOST_OF_RANK = "host_of_rank_"
 """With a rank's number, the fact under which a reading has the host that this rank announced."""
+_SHARED = 0.5
+"""A rank shares a delay if it has more than this much of it."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Delay:
 
     part: Part
     rank: int | None
-    """None where all ranks share it, or where it moves among them."""
+    """The worst one. None where most ranks share it, or where it moves among them."""
     seconds: float
     moves: bool = False
 
@@ -69,6 +73,22 @@ class StepParts:
     knows_waiting: bool = True
     """False where waiting for a peer may be hidden in another part, as when some ranks' traces are missing."""
     from_log: bool = False
+
+    @property
+    def late_ranks(self) -> list[int]:
+        """The straggler, and those that have over half of its lead in the same part."""
+        lead = self.straggler
+        if lead is None or lead.rank is None:
+            return []
+        worst = next((each for each in self.ranks if each.rank == lead.rank), None)
+        if worst is None:
+            return [lead.rank]
+        return [
+            each.rank
+            for each in self.ranks
+            if worst.seconds_in(lead.part) - each.seconds_in(lead.part) < _SHARED * lead.seconds
+            and each.waiting - worst.waiting < _SHARED * lead.seconds
+        ]
 
     def node_of(self, rank: int | None) -> str | None:
         return next((each.node for each in self.ranks if each.rank == rank), None)
@@ -86,6 +106,22 @@ class Slowdown:
     runs: tuple[str, str] | None = None
     """The ids of the runs whose parts these are."""
 
+    @property
+    def slowed_ranks(self) -> list[int]:
+        """Those that have the cause. None does where it moves."""
+        cause = self.cause
+        if cause is None or cause.moves:
+            return []
+        gained = gains(self.before, self.after, cause.part)
+        return [rank for rank, seconds in gained.items() if seconds > _SHARED * cause.seconds]
+
+
+def gains(before: StepParts, after: StepParts, part: Part) -> dict[int, float]:
+    """By rank. One that is new is measured against the usual rank."""
+    was = {each.rank: each.seconds_in(part) for each in before.ranks}
+    usual = float(np.median(list(was.values())))
+    return {each.rank: each.seconds_in(part) - was.get(each.rank, usual) for each in after.ranks}
+
 
 def parts_to_json(parts: StepParts | None) -> dict[str, Any]:
     """As `profile show --json` prints them."""
@@ -101,6 +137,7 @@ def cause_to_json(slowdown: Slowdown | None) -> dict[str, Any] | None:
     if slowdown is None or slowdown.cause is None:
         return None
     return asdict(slowdown.cause) | {
+        "ranks": slowdown.slowed_ranks,
         "node": slowdown.after.node_of(slowdown.cause.rank),
         "source": "logs" if slowdown.after.from_log else "profiles",
         "runs": slowdown.runs,

@@ -13,6 +13,7 @@ _MORE = {
     "input": "waits {} a step longer for input",
     "communication": "communicates {} a step longer",
 }
+_MOST_NAMED = 4
 _NOTABLE = 0.1
 """A wait for input that was less than this share of what it is now is not worth a mention."""
 
@@ -22,13 +23,13 @@ def why_sentence(slowdown: Slowdown) -> str | None:
     cause = slowdown.cause
     if cause is None:
         return None
-    was, now = slowdown.step_time
+    (was, now), ranks = slowdown.step_time, slowdown.slowed_ranks
     words = _MORE[cause.part].format(_time(cause.seconds))
     if cause.part == "input" and not cause.moves:
-        wait = median_low(each.input for each in slowdown.after.ranks if cause.rank in (None, each.rank))
+        wait = median_low(each.input for each in slowdown.after.ranks if each.rank in ranks)
         earlier = f", up from {_time(wait - cause.seconds)}" if wait - cause.seconds > _NOTABLE * wait else ""
         words = f"waits {_time(wait)} a step for input{earlier}"
-    return f"{now / was - 1:.0%} slower: {_who(cause, slowdown.after)} {words}"
+    return f"{now / was - 1:.0%} slower: {_who(cause, ranks, slowdown.after)} {words}"
 
 
 def why_line(slowdown: Slowdown | None) -> str | None:
@@ -52,19 +53,21 @@ def straggler_sentence(parts: StepParts, per_step: bool = True) -> str | None:
     if straggler := parts.straggler:
         words = _MORE[straggler.part].format(_time(straggler.seconds))
         words = words if per_step else f"{words.replace(' a step', '')} in the whole profile"
-        return f"{_who(straggler, parts)} holds the others up: it {words}"
+        return f"{_who(straggler, parts.late_ranks, parts)} holds the others up: it {words}"
     if not parts.knows_waiting:
         return None if parts.from_log else "the traces cannot tell whether a rank holds the others up"
     return "no rank holds the others up" if len(parts.ranks) > 1 else None
 
 
-def _who(delay: Delay, parts: StepParts) -> str:
-    if delay.rank is not None:
-        node = parts.node_of(delay.rank)
-        return f"rank {delay.rank} ({node})" if node else f"rank {delay.rank}"
+def _who(delay: Delay, ranks: Sequence[int], parts: StepParts) -> str:
     if delay.moves:
         return "a different rank each step"
-    return "every rank" if len(parts.ranks) > 1 else "the job"
+    if delay.rank is None and len(ranks) == len(parts.ranks):
+        return "every rank" if len(ranks) > 1 else "the job"
+    if len(ranks) > _MOST_NAMED:
+        return f"each of {len(ranks):,} ranks out of {len(parts.ranks):,}"
+    *others, last = (f"{rank} ({node})" if (node := parts.node_of(rank)) else str(rank) for rank in ranks)
+    return f"each of ranks {', '.join(others)} and {last}" if others else f"rank {last}"
 
 
 def _time(seconds: float) -> str:

@@ -5,7 +5,7 @@ from statistics import mean, median, median_low
 
 from stepwatch.analysis.profiles.logged_ranks import logged_parts
 from stepwatch.analysis.profiles.stragglers import LEAST
-from stepwatch.model.ranks import DATA_WAIT, Delay, Part, Slowdown, StepParts
+from stepwatch.model.ranks import DATA_WAIT, Delay, Part, Slowdown, StepParts, gains
 from stepwatch.model.run import RunInfo
 
 _MOST = 0.5
@@ -50,19 +50,12 @@ def _step(parts: StepParts) -> float:
     return mean(rank.step for rank in parts.ranks)
 
 
-def _gains(before: StepParts, after: StepParts, part: Part) -> dict[int, float]:
-    """By rank. One that is new is measured against the usual rank."""
-    was = {each.rank: each.seconds_in(part) for each in before.ranks}
-    usual = median(was.values())
-    return {each.rank: each.seconds_in(part) - was.get(each.rank, usual) for each in after.ranks}
-
-
 def _shared(before: StepParts, after: StepParts) -> list[Delay]:
     # That all of a log's ranks work longer says no more than that the step is slower.
     parts: list[Part] = ["input"] if after.from_log else ["compute", "input", "host"]
     if before.knows_waiting and after.knows_waiting:
         parts.append("communication")
-    return [Delay(part, None, median_low(_gains(before, after, part).values())) for part in parts]
+    return [Delay(part, None, median_low(gains(before, after, part).values())) for part in parts]
 
 
 def _of_the_straggler(before: StepParts, after: StepParts) -> list[Delay]:
@@ -75,8 +68,8 @@ def _of_the_straggler(before: StepParts, after: StepParts) -> list[Delay]:
     found = []
     parts: list[Part] = [straggler.part] if after.from_log else ["compute", "input", "host"]
     for part in parts:
-        gains = _gains(before, after, part)
-        own = gains.pop(straggler.rank, 0.0)
-        if gains and median(gains.values()) < _MOST * own:
+        gained = gains(before, after, part)
+        own = gained.pop(straggler.rank, 0.0)
+        if gained and median(gained.values()) < _MOST * own:
             found.append(Delay(part, straggler.rank, own))
     return found

@@ -20,6 +20,11 @@ from stepwatch.readers.profiles.files import may_be_profile, processes, read_tim
 from stepwatch.text import natural_order
 
 
+def _key(name: str, process: Process) -> int | str:
+    """The same for every capture of a process."""
+    return without_capture(name) if process.rank is None else process.rank
+
+
 class _Ranks:
     """The ranks so far, whose activities wait in a nameless temporary file."""
 
@@ -35,7 +40,7 @@ class _Ranks:
         for activity in devices:
             own.append(TracedRank(0, process.node, activity.numbers, partial(self._at, self._file.tell())))
             pickle.dump(activity, self._file)
-        self._processes[without_capture(name) if process.rank is None else process.rank] = own
+        self._processes[_key(name, process)] = own
 
     def _at(self, offset: int) -> Activity:
         self._file.seek(offset)
@@ -58,6 +63,7 @@ def read_profile(path: str, steps: int | None = None, devices: int = 0) -> Profi
     """
     category_of, profile = categoriser(), None
     used: list[str] = []
+    devices_of: dict[int | str, int] = {}
     with ExitStack() as stack:
         ranks = _Ranks(stack.enter_context(TemporaryFile()))
         for files in processes(sources(path, stack, may_be_profile)):
@@ -69,6 +75,7 @@ def read_profile(path: str, steps: int | None = None, devices: int = 0) -> Profi
             categories, whole = [category_of(each) for each in timeline.operations], whole_steps(timeline)
             own = breakdown(timeline, whole, categories)
             profile = combined([profile, own]) if profile else own
+            devices_of[_key(files[0].name, timeline.process)] = own.devices
             if timeline.calls is None:
                 ranks.add(files[0].name, timeline.process, list(activities(timeline, whole, categories)))
             used += [file.name for file in files]
@@ -81,7 +88,7 @@ def read_profile(path: str, steps: int | None = None, devices: int = 0) -> Profi
         if numbered := ranks.numbered():
             parts, notes = traced_parts(numbered, ranks.world or devices)
             profile = replace(profile, parts=parts, notes=(*profile.notes, *notes))
-    return replace(profile, files=tuple(used))
+    return replace(profile, files=tuple(used), devices=sum(devices_of.values()))
 
 
 def has_profile(folder: Path) -> bool:
