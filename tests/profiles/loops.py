@@ -47,6 +47,23 @@ def two_optimizers():
         train(other, second, [batch])
 
 
+def twice_a_batch():
+    model, optimizer, batches = parts()
+    for batch in batches:
+        train(model, optimizer, [batch, batch])
+
+
+def one_batch_again_and_again():
+    model, optimizer, batches = parts()
+    train(model, optimizer, [next(iter(batches))] * 4)
+
+
+def two_batches_at_a_time():
+    model, optimizer, batches = parts()
+    for pair in zip(*[iter(batches)] * 2, strict=True):
+        train(model, optimizer, pair)
+
+
 def subclass():
     class Mine(torch.optim.SGD):
         def step(self):

@@ -19,6 +19,9 @@ HERE = Path(__file__).parent
 LOOPS = {
     "accumulation": [12] * 4,
     "two_optimizers": [4] * 6,
+    "twice_a_batch": [4, 0, 4, 4, 4, 4, 4],
+    "one_batch_again_and_again": [4, 0, 0, 0],
+    "two_batches_at_a_time": [8, 0] * 3,
     "subclass": [4] * 6,
     "workers": [4] * 5 + [2],
     "evaluation": [4] * 6,

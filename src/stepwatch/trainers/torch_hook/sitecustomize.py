@@ -15,7 +15,7 @@ import os
 import sys
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from typing import Any, Callable  # noqa: UP035
 
 PROFILE_VARIABLE = "STEPWATCH_TORCH_PROFILE_DIR"
@@ -23,6 +23,8 @@ PROFILED = range(4, 11)
 """The profiler warms up in the first of these steps, records the next five, and writes its file in the last."""
 MEMORY_EVERY = 10
 """Steps between two readings of the peak, after the first so many. Asking CUDA's allocator is the dearest part."""
+MOST_ROUNDS = 8
+"""A batch that is stepped on more often is being reused, as by a benchmark, and each round is a step."""
 UNKNOWN = float("nan")
 clock = time.perf_counter
 
@@ -74,6 +76,26 @@ class Batches:
         return figures
 
 
+class Rounds:
+    """Tells which rounds of the optimisers are one step: those on one batch, if the batch before had as many."""
+
+    def __init__(self) -> None:
+        self.fetched: Counter[int] = Counter()
+        """Batches by dataset, since the last round."""
+        self.batches = self.rounds = 0
+        """How many batches came last, and the rounds that they have had."""
+        self.usual = 1
+
+    def ends_a_step(self) -> bool:
+        if not self.fetched:
+            self.rounds += 1
+            return self.rounds > self.usual
+        self.usual = self.rounds if 0 < self.batches < self.rounds <= MOST_ROUNDS else 1
+        self.batches, self.rounds = min(self.fetched.values()), 1
+        self.fetched.clear()
+        return True
+
+
 class HostMoment:
     """Stands in for a CUDA event where the CPU trains."""
 
@@ -97,6 +119,7 @@ class Meter:
         self.entered: set[int] = set()
         self.stepped: set[int] = set()
         self.batches, self.fetching = Batches(), threading.local()
+        self.rounds = Rounds()
         self.batcher: object = None
         self.batching = UNKNOWN, UNKNOWN, UNKNOWN
         self.identity: dict[str, int] = {}
@@ -156,6 +179,8 @@ class Meter:
         self.batches.add(loader.dataset, seconds, 0)
 
     def fetched(self, iterator: Any, seconds: float) -> None:
+        if threading.get_ident() == self.thread:
+            self.rounds.fetched[id(iterator._dataset)] += 1
         batcher = iterator._index_sampler
         if batcher is not self.batcher:
             self.batcher, self.batching = batcher, (*sizes_of(batcher), self.replicas_of(batcher))
@@ -182,7 +207,7 @@ class Meter:
         self.entered.add(id(optimizer))
 
     def after_step(self, optimizer: Any, *_: object) -> None:
-        """Of several optimisers, a step ends when one of them comes round again."""
+        """Of several optimisers, a round ends when one of them comes round again."""
         key = id(optimizer)
         if key not in self.entered:  # its `step` called that of its base class, which has been counted
             return
@@ -191,7 +216,8 @@ class Meter:
             self.introduce(optimizer)
         if not self.step or key in self.stepped:
             self.stepped.clear()
-            self.end_step()
+            if self.rounds.ends_a_step():
+                self.end_step()
         self.stepped.add(key)
 
     def introduce(self, optimizer: Any) -> None:
