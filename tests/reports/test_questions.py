@@ -66,6 +66,15 @@ def test_a_night_is_estimated_from_history_with_its_shares(cli):
     assert cli.json("run", "--dry-run", "--repeat", "3")["estimate"]["device_hours"] == pytest.approx(1.5)
 
 
+def test_start_up_is_unknown_where_a_run_does_not_tell_it(cli):
+    untold = make_run(name="other", facts=FACTS | {"devices": 8, "wall_seconds": 225.0})
+    untold.summary.metrics.pop("time_to_first_step", None)
+    store([timed(0), untold])
+    night = cli.json("table", "--metric", "device_hours")["table"]["night"]
+    assert night == {"device_hours": 1, "start_up": None, "steps": None, "failed": 0}
+    assert "device-hours: 0% failed runs" in cli("table", "--metric", "device_hours").stdout
+
+
 def stall_late(seconds):
     seconds[180] += 5
 

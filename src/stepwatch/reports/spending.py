@@ -8,14 +8,16 @@ def hours_text(hours: float) -> str:
     return f"{number(hours, 3)} device-hours"
 
 
-def shares_of(spending: Spending) -> dict[str, float]:
+def shares_of(spending: Spending) -> dict[str, float | None]:
     parts = {"start-up": spending.start_up, "steps": spending.steps, "failed runs": spending.failed}
-    return {name: hours / (spending.device_hours or 1) for name, hours in parts.items()}
+    return {name: hours and hours / (spending.device_hours or 1) for name, hours in parts.items()}
 
 
 def spending_text(spending: Spending) -> str:
     """`41.2 device-hours: 20% start-up, 75% steps, 5% failed runs`."""
-    shares = ", ".join(f"{share:.0%} {name}" for name, share in shares_of(spending).items())
+    shares = ", ".join(
+        f"{share:.0%} {name}" for name, share in shares_of(spending).items() if share is not None
+    )
     return f"{hours_text(spending.device_hours)}: {shares}"
 
 

@@ -27,9 +27,9 @@ class Spending:
     """In device-hours."""
 
     device_hours: float
-    start_up: float
-    """Of good runs, up to the end of their first step."""
-    steps: float
+    start_up: float | None
+    """Of good runs, up to the end of their first step. None unless they all tell when that was."""
+    steps: float | None
     """Of good runs, from then on."""
     failed: float
 
@@ -57,15 +57,21 @@ def spending_of(runs: History) -> Spending | None:
 def spent_on(runs: History, times: float = 1.0) -> Spending:
     """What some runs cost in all, so many times. One that does not tell counts for nothing."""
     hours, good = np.nan_to_num(runs.values(DEVICE_HOURS)), runs["outcome"] == "ok"
-    waited = np.nan_to_num(runs.values("time_to_first_step")) * (runs.identity["devices"] or 0) / 3600
-    start_up = np.minimum(waited, hours)
+    waited = runs.values("time_to_first_step") * (runs.identity["devices"] or 0) / 3600
+    start_up = np.where(hours > 0, np.minimum(waited, hours), 0)
     parts = (hours, start_up[good], (hours - start_up)[good], hours[~good])
-    return Spending(*(float(part.sum()) * times for part in parts))
+    return _spending(*(float(part.sum()) * times for part in parts))
 
 
 def total_of(spendings: Iterable[Spending | None]) -> Spending | None:
     known = [astuple(each) for each in spendings if each]
-    return Spending(*map(sum, zip(*known, strict=True))) if known else None
+    return _spending(*np.array(known, float).sum(axis=0).tolist()) if known else None
+
+
+def _spending(hours: float, start_up: float, steps: float, failed: float) -> Spending:
+    if np.isnan(start_up):
+        return Spending(hours, None, None, failed)
+    return Spending(hours, start_up, steps, failed)
 
 
 def shortening_of(runs: Sequence[Run]) -> Shortening | None:
