@@ -83,11 +83,12 @@ class StepParts:
         worst = next((each for each in self.ranks if each.rank == lead.rank), None)
         if worst is None:
             return [lead.rank]
+        near = _SHARED * max(lead.seconds, 0)
         return [
             each.rank
             for each in self.ranks
-            if worst.seconds_in(lead.part) - each.seconds_in(lead.part) < _SHARED * lead.seconds
-            and each.waiting - worst.waiting < _SHARED * lead.seconds
+            if worst.seconds_in(lead.part) - each.seconds_in(lead.part) <= near
+            and each.waiting - worst.waiting <= near
         ]
 
     def node_of(self, rank: int | None) -> str | None:

@@ -62,8 +62,8 @@ def straggler_sentence(parts: StepParts, per_step: bool = True) -> str | None:
 def _who(delay: Delay, ranks: Sequence[int], parts: StepParts) -> str:
     if delay.moves:
         return "a different rank each step"
-    if delay.rank is None and len(ranks) == len(parts.ranks):
-        return "every rank" if len(ranks) > 1 else "the job"
+    if delay.rank is None and len(ranks) in (0, len(parts.ranks)):
+        return "every rank" if len(parts.ranks) > 1 else "the job"
     if len(ranks) > _MOST_NAMED:
         return f"each of {len(ranks):,} ranks out of {len(parts.ranks):,}"
     *others, last = (f"{rank} ({node})" if (node := parts.node_of(rank)) else str(rank) for rank in ranks)
