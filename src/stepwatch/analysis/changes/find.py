@@ -95,8 +95,9 @@ class _Search:
             if self._ends_a_spike(case, run):
                 self._take_back(case, run)
             elif run - own.start >= trace.first_runs:
+                costs, is_unsettled = fit.without_hosts(own), fit.is_unsettled[panel.night[own], case]
                 chart = plain.Chart(
-                    trace, fit.without_hosts(own), self._sds[own], self._shifts[case], fit.strayed[case]
+                    trace, costs, self._sds[own], is_unsettled, self._shifts[case], fit.strayed[case]
                 )
                 if shift := plain.plain_shift(chart):
                     self._add(case, shift)
@@ -118,7 +119,8 @@ class _Search:
         for move in returns or moves_in(window, self._fit.scatter, panel.is_pooled):
             start = night + 1 - len(window.residuals) + move.start
             for case in move.cases.tolist():
-                own = slice(panel.level_begins[case], runs[panel.case[runs] == case][-1] + 1)
+                level = np.arange(panel.level_begins[case], runs[panel.case[runs] == case][-1] + 1)
+                own = slice(level[self._fit.is_unsettled[panel.night[level], case].argmin()], level[-1] + 1)
                 first, sd = int(own.start - panel.firsts[case]), float(self._fit.scatter.sd[case])
                 costs = self._fit.adjusted(own)
                 shift = placed(costs, panel.night[own], first, start, sd)

@@ -5,7 +5,7 @@ from statistics import median
 import numpy as np
 
 from stepwatch.analysis.changes.hosts import offsets_of
-from stepwatch.analysis.changes.noise import scatter_of
+from stepwatch.analysis.changes.noise import scatter_of, unsettled
 from stepwatch.analysis.changes.panel import Panel
 from stepwatch.analysis.changes.plain import LARGE
 from stepwatch.analysis.changes.pooled import Window
@@ -44,6 +44,8 @@ class Fit:
         self._risen_from = np.full(cases, np.nan)
         self._begun: dict[int, list[float]] = {}
         """By night, the sizes of the shifts that began on it."""
+        self.is_unsettled = np.zeros(panel.values.shape, bool)
+        """By night and case. Such a night teaches neither the noise nor the level that small changes leave."""
         self.level = np.full(cases, np.nan)
         self.strayed = np.zeros(cases)
         """How far a night has strayed: of any case, in a pooled suite."""
@@ -71,7 +73,7 @@ class Fit:
         panel.summarise(night)
         if gone >= 0:
             value, bound = panel.values[gone] - self._offsets[gone], CLIP * self.scatter.sd
-            counts = np.isfinite(value) & (gone >= panel.night[panel.level_begins])
+            counts = np.isfinite(value) & ~self.is_unsettled[gone] & (gone >= panel.night[panel.level_begins])
             self._older_sum += np.where(counts, np.clip(value, self.level - bound, self.level + bound), 0)
             self._older_nights += counts
 
@@ -83,6 +85,8 @@ class Fit:
         self._centres[rows] = np.where(is_present, self.level, self._centres[rows])
         residuals = np.where(is_unsure, np.nan, values - self._offsets[rows] - self._centres[rows])
         taught = residuals[: max(len(residuals) - min(max(self._night - _UNGUARDED, 1), GUARD), 1)]
+        self.is_unsettled[rows][: len(taught)] = unsettled(taught, self._floors, panel.is_pooled)
+        residuals[self.is_unsettled[rows]] = np.nan  # and so in `taught`, which is a view
         self.scatter = scatter_of(taught, self._assumed, self._floors, panel.is_pooled)
         strayed = np.fmax(np.fmax.reduce(taught), self._spikes[rows].max(axis=0))
         self.strayed[:] = strayed.max() if panel.is_pooled else strayed

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepwatch.analysis.stats.levels import CLIP, medians
-from stepwatch.model.steps import Floats
+from stepwatch.analysis.stats.levels import CLIP, means, medians
+from stepwatch.model.steps import Floats, Mask
 
 BOUND = 2.7
 """Standard deviations beyond which a move teaches no more: it is a stray's or a step's."""
@@ -20,6 +20,8 @@ differ, and how far from the others a case is taken to be of another kind."""
 LINGER_PRIOR, SHARED_PRIOR = (0.2, 20.0), (0.3, 3.0)
 """The correlation between nights and that between cases: as expected, and how many moves that is worth."""
 MOST_LINGER, MOST_SHARED = 0.7, 0.9
+NOISIER, NOISIER_ERRORS, _WEEK = 1.6, 3.5, 7
+"""By what factor, and by how many standard errors, unsettled nights are noisier than the newest week."""
 _FAR_LAG = 3
 """So many nights apart, little of the noise lingers."""
 _MOVE_WORTH = 0.7
@@ -59,6 +61,20 @@ def scatter_of(residuals: Floats, assumed: Floats, floors: Floats, pooled: bool)
     move_sd = np.exp(log_sd)
     shared = _shared(np.clip(_moves(residuals, 1) / move_sd, -CLIP, CLIP)) if pooled else 0.0
     return Scatter(np.maximum(move_sd / np.sqrt(1 - correlation), floors), dof, correlation, shared)
+
+
+def unsettled(residuals: Floats, floors: Floats, pooled: bool) -> Mask:
+    """The stretch of nights that was far noisier than the newest week, as when a suite was being set up."""
+    logs = np.log(np.maximum(np.abs(_moves(residuals, 1)), floors / 2))
+    nightly = means(logs - means(logs), axis=1)[:, None] if pooled else logs
+    sums = np.nancumsum(nightly - means(nightly[-_WEEK:]) - np.log(NOISIER), axis=0)
+    gains, rows = sums - np.minimum.accumulate(sums), np.arange(len(sums))[:, None]
+    end = gains.argmax(axis=0)
+    begin = np.where(rows <= end, sums, np.inf).argmin(axis=0)
+    excess = gains.max(axis=0) / (end - begin) + np.log(NOISIER)
+    error = _SD_OF_MEDIAN * medians(np.abs(_moves(nightly, 2))) * np.sqrt(1 / (end - begin) + 1 / _WEEK)
+    is_sure = (end - begin > _WEEK / 2) & (excess > NOISIER_ERRORS * error)
+    return np.asarray(is_sure & (begin <= rows) & (rows < end))
 
 
 def _moves(table: Floats, lag: int) -> Floats:

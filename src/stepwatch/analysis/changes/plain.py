@@ -8,7 +8,7 @@ import numpy as np
 
 from stepwatch.analysis.changes.traces import Shift, Trace
 from stepwatch.analysis.stats.nights import NIGHT_GAP
-from stepwatch.model.steps import Floats
+from stepwatch.model.steps import Floats, Mask
 
 FAR, LARGE, SMALL, SLIGHT = 0.14, 0.06, 0.025, 0.015
 """How far from their level runs must all lie: one run; two; three or more; and two nights that agree."""
@@ -35,6 +35,7 @@ class Chart:
     costs: Floats
     sds: Floats
     """The noise between nights, as it was known before each run."""
+    is_unsettled: Mask
     shifts: Sequence[Shift]
     strayed: float
     """How far a recent run of its suite has strayed."""
@@ -75,7 +76,7 @@ def _needed(chart: Chart, begin: int, sign: int) -> tuple[float, float]:
     """The noise of a run, and how far the runs from one on must lie from the level before them."""
     trace, costs, run = chart.trace, chart.costs, len(chart.costs) - 1
     into = np.arange(max(begin - NOISE_RUNS, 1), run + 1)
-    into = into[into != begin]
+    into = into[(into != begin) & ~chart.is_unsettled[into]]
     moves = np.abs(costs[into] - costs[into - 1])
     wide = np.sort(moves)[max((len(moves) - 1) * 4 // 5, min(len(moves), 3) - 1)] if len(moves) else 0.0
     sd = float(max(chart.sds[begin], _SD_OF_WIDE_MOVE * wide))

@@ -16,13 +16,14 @@ from stepwatch.analysis.changes.noise import Scatter
 from stepwatch.analysis.stats.levels import level_of, medians
 from stepwatch.model.steps import Floats, Ints
 
-ALONE, ONE_CASE, SEVERAL = 8.0, 5.3, 10.0
+ALONE, ONE_CASE, SEVERAL = 8.7, 5.3, 10.0
 """The logarithm of the likelihood ratio that makes a change: in a series by itself; in one case of a suite, which is
 divided by a power of the number of cases; and in several, which is divided by the ways to choose them."""
 OF_CASES = 0.6
 """That power. It spares at most as much again as `SEVERAL`, or half of a large suite would always seem to move."""
-AGREEMENT, RETURN = 4.5, 6.0
-"""The same where the levels are given: for a case's nights to show one new level, and to be back at the one before."""
+AGREEMENT, JOINING = 6.0, 4.5
+"""The same where the levels are given: for a case's nights to show one level, which one stray cannot; and to show
+what other cases have."""
 CLIP, NIGHT_CLIP = 3.2, 4.0
 """Standard deviations beyond which a value counts for no more, and nor does what its whole suite did that night."""
 LEAST_VALUES = 3
@@ -75,7 +76,7 @@ def returns_in(window: Window, scatter: Scatter) -> list[Move]:
         values, before, sd = window.residuals[rows, case], window.risen_from[case], scatter.sd[case]
         for nights in range(2, min(len(values), _RETURN_NIGHTS + 1)):
             raised, recent = level_of(values[:-nights], sd), values[-nights:]
-            if recent.max() < (raised + before) / 2 and _evidence(recent, raised, before, sd) > RETURN:
+            if recent.max() < (raised + before) / 2 and _evidence(recent, raised, before, sd) > AGREEMENT:
                 found.append(Move(int(rows[-nights]), -1, np.array([case])))
                 break
     return found
@@ -118,8 +119,8 @@ def _splits(window: Window, scatter: Scatter) -> _Splits:
 
 def _clipped(scores: Floats, shared: float) -> Floats:
     """What a night shares and what a case has besides are bounded apart, so that neither hides in the other."""
-    if not shared:
-        return np.clip(scores, -CLIP, CLIP)
+    if not shared:  # a series by itself has only its nights
+        return np.clip(scores, -NIGHT_CLIP, NIGHT_CLIP)
     cases = np.isfinite(scores).sum(axis=1)
     night = medians(scores.T) * cases * shared / (1 - shared + cases * shared)
     night = np.clip(night * (cases > 2), -NIGHT_CLIP * shared**0.5, NIGHT_CLIP * shared**0.5)[:, None]
@@ -139,7 +140,8 @@ def _joining(splits: _Splits, window: Window, scatter: Scatter) -> Iterator[Move
     for start in np.flatnonzero(window.company).tolist():
         share, sign = splits.size[start] / window.company[start], int(np.sign(window.company[start]))
         alike = np.flatnonzero((sign * splits.z[start] > 0) & (share > OWN_SHARE) & (share < 1 / OWN_SHARE))
-        if cases := [case for case in alike.tolist() if _agrees(start, case, window, scatter, len(share))]:
+        needed = max(JOINING, math.log(len(share)))
+        if cases := [case for case in alike.tolist() if _agrees(start, case, window, scatter, needed)]:
             yield Move(start, sign, np.array(cases))
 
 
@@ -180,12 +182,12 @@ def _log_factorials(most: int) -> Floats:
     return np.cumsum(np.log(np.maximum(np.arange(most + 1), 1)))
 
 
-def _agrees(start: int, case: int, window: Window, scatter: Scatter, among: int = 1) -> bool:
+def _agrees(start: int, case: int, window: Window, scatter: Scatter, needed: float = AGREEMENT) -> bool:
     """Whether a case's nights since a start show one new level, and not a few strays among usual nights."""
     earlier, since = (part[np.isfinite(part)] for part in np.split(window.residuals[:, case], [start]))
     sd = scatter.sd[case]
     before = level_of(earlier, sd) if len(earlier) else window.older[case]
-    return _evidence(since, before, level_of(since, sd), sd) > max(AGREEMENT, math.log(among))
+    return _evidence(since, before, level_of(since, sd), sd) > needed
 
 
 def _evidence(values: Floats, level: float, rival: float, sd: float) -> float:

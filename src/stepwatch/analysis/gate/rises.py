@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stepwatch.analysis.changes.plain import FAR, SMALL
 from stepwatch.analysis.changes.traces import Levels, Shift
@@ -72,7 +72,7 @@ def rises_in(
                     rises.append(standing[-1])
                 owed = 0.0
         else:
-            owed = owed + shift.size if not standing and _is_small(shift) else 0.0
+            owed = 0.0 if standing else owed + shift.size
             _undo_beneath(standing, shift, causes)
         _measure(standing, levels, shift, end, least)
         standing = [rise for rise in standing if rise.end is None]
@@ -89,7 +89,8 @@ def _owed_before(levels: Levels, place: int, owed: float, rises: Sequence[Rise])
     is_brief = place and last.size < 0 and rise.begin - last.begin < LEAST_RUNS and rise.size < FAR
     if is_brief and not any(each.end == last.begin for each in rises):
         return last.size
-    return owed if owed > 0 or _nights(levels, last, rise) < DIP_NIGHTS else 0.0
+    was_dip = _is_small(replace(last, sd=min(last.sd, rise.sd))) and _nights(levels, last, rise) < DIP_NIGHTS
+    return owed if owed > 0 or was_dip else 0.0
 
 
 def _nights(levels: Levels, first: Shift, second: Shift) -> int:
