@@ -38,13 +38,14 @@ RULES = {
     "the doubt about another host": {"changes.plain.OF_A_HOST": 0},
     "one case of a suite": {"changes.pooled.ONE_CASE": OFF},
     "several cases": {"changes.pooled.SEVERAL": OFF},
-    "agreement": {"changes.pooled.AGREEMENT": -OFF, "changes.fit.JOIN_NIGHTS": -1},
+    "agreement": {"changes.pooled._agrees": lambda *_: True, "changes.fit.JOIN_NIGHTS": -1},
     "joining": {"changes.fit.JOIN_NIGHTS": -1},
-    "the return to a level": {"changes.pooled.RETURN": OFF},
+    "the return to a level": {"changes.pooled.RETURN_NIGHTS": 0},
     "the longest wait": {"changes.pooled.LONGEST_WAIT": OFF},
     "the shared night": {"changes.noise.MOST_SHARED": 0},
     "lingering": {"changes.noise.MOST_LINGER": 0},
     "forgetting old noise": {"changes.noise.HALF_LIFE": OFF},
+    "unsettled nights": {"changes.noise.NOISIER_ERRORS": OFF},
     "cases of another kind": {"changes.noise.UNLIKE": OFF},
     "the least noise": {"changes.fit.FLOOR": 0.01},
     "offsets of hosts": {"changes.hosts.OF_A_HOST": 0},
@@ -54,7 +55,7 @@ RULES = {
     "small dips": {"gate.rises.DIP_NIGHTS": 0},
     "brief dips": {"gate.rises.LEAST_RUNS": 0},
 }
-"""For each rule, the constants that switch it off."""
+"""For each rule, the values that switch it off."""
 
 IMPORT = """
 import sys

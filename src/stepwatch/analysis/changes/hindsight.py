@@ -2,14 +2,12 @@
 
 import math
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from stepwatch.analysis.changes.placing import belief_in_starts
 from stepwatch.analysis.changes.traces import Levels
-from stepwatch.analysis.stats.levels import CLIP, level_of
-from stepwatch.model.steps import Floats
+from stepwatch.analysis.stats.levels import level_of
 
 SHORTEST = 3
 """Fewer rows than this are stray nights and not a level, unless they are the last."""
@@ -51,21 +49,10 @@ def settled_starts(levels: Levels, least: float) -> list[int]:
             edges = [*edges[:place], *edges[place + 1 :]]
         return edges
 
-    missed = (begin + _best_split(costs[begin:end], sd) for begin, end in pairwise(noticed))
-    edges = pruned(sorted({*noticed, *missed}))
+    edges = pruned(noticed)
     for place in range(1, len(edges) - 1):
         begin, edge, end = edges[place - 1 : place + 2]
         if end - edge >= SHORTEST:
             belief = belief_in_starts(costs[begin:end], edge - begin, sd).cumsum()
             edges[place] = begin + 1 + int(np.searchsorted(belief, 0.5))
     return pruned(edges)[1:-1]
-
-
-def _best_split(costs: Floats, sd: float) -> int:
-    """Where a stretch in which nothing was noticed comes nearest to a change; 0 if it is too short."""
-    if len(costs) < 2 * SHORTEST:
-        return 0
-    clipped = np.clip(costs - np.median(costs), -CLIP * sd, CLIP * sd)
-    lengths = np.arange(1, len(costs))
-    scores = np.abs(np.cumsum(clipped - clipped.mean())[:-1]) / np.sqrt(lengths * lengths[::-1])
-    return SHORTEST + int(scores[SHORTEST - 1 : len(costs) - SHORTEST].argmax())

@@ -32,7 +32,7 @@ LONGEST_WAIT = 3
 """A change shows before it has lasted so many times as long as the level before it."""
 OWN_EVIDENCE, OWN_SHARE = 1.5, 0.4
 """A case is part of a change only where it moved by so many standard errors, and by this share of what others did."""
-_RETURN_NIGHTS = 10
+RETURN_NIGHTS = 10
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def returns_in(window: Window, scatter: Scatter) -> list[Move]:
     for case in np.flatnonzero(window.residuals[-1] < window.risen_from / 2 + scatter.sd).tolist():
         rows = np.flatnonzero(np.isfinite(window.residuals[:, case]))
         values, before, sd = window.residuals[rows, case], window.risen_from[case], scatter.sd[case]
-        for nights in range(2, min(len(values), _RETURN_NIGHTS + 1)):
+        for nights in range(2, min(len(values), RETURN_NIGHTS + 1)):
             raised, recent = level_of(values[:-nights], sd), values[-nights:]
             if recent.max() < (raised + before) / 2 and _evidence(recent, raised, before, sd) > AGREEMENT:
                 found.append(Move(int(rows[-nights]), -1, np.array([case])))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from stepwatch.analysis.changes.plain import FAR, SMALL
 from stepwatch.analysis.changes.traces import Levels, Shift
@@ -72,15 +72,15 @@ def rises_in(
                     rises.append(standing[-1])
                 owed = 0.0
         else:
-            owed = 0.0 if standing else owed + shift.size
+            owed = owed + shift.size if not standing and _is_small(shift.size, shift.sd) else 0.0
             _undo_beneath(standing, shift, causes)
         _measure(standing, levels, shift, end, least)
         standing = [rise for rise in standing if rise.end is None]
     return sorted([*rises, *_spikes(levels, rises, least)], key=lambda rise: rise.shift.begin)
 
 
-def _is_small(shift: Shift) -> bool:
-    return abs(shift.size) < max(SMALL, _SMALL_SDS * shift.sd)
+def _is_small(size: float, sd: float) -> bool:
+    return abs(size) < max(SMALL, _SMALL_SDS * sd)
 
 
 def _owed_before(levels: Levels, place: int, owed: float, rises: Sequence[Rise]) -> float:
@@ -89,7 +89,7 @@ def _owed_before(levels: Levels, place: int, owed: float, rises: Sequence[Rise])
     is_brief = place and last.size < 0 and rise.begin - last.begin < LEAST_RUNS and rise.size < FAR
     if is_brief and not any(each.end == last.begin for each in rises):
         return last.size
-    was_dip = _is_small(replace(last, sd=min(last.sd, rise.sd))) and _nights(levels, last, rise) < DIP_NIGHTS
+    was_dip = _is_small(owed, rise.sd) and _nights(levels, last, rise) < DIP_NIGHTS
     return owed if owed > 0 or was_dip else 0.0
 
 
@@ -99,7 +99,8 @@ def _nights(levels: Levels, first: Shift, second: Shift) -> int:
 
 def _is_more_of(rise: Rise, shift: Shift, levels: Levels, causes: Causes) -> bool:
     last = rise.further[-1] if rise.further else rise.shift
-    return _is_small(shift) and _nights(levels, last, shift) <= STAIRS and not causes.came_with_one(shift)
+    is_a_stair = _is_small(shift.size, shift.sd) and _nights(levels, last, shift) <= STAIRS
+    return is_a_stair and not causes.came_with_one(shift)
 
 
 def _undo_beneath(standing: list[Rise], fall: Shift, causes: Causes) -> None:
