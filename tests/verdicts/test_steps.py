@@ -44,6 +44,33 @@ def test_find_pools_a_change_that_no_case_shows_alone():
     assert max(moved) < 7
 
 
+def after_a_noisy_start(seed, size):
+    """Two weeks with five times the noise and much tuning, ten calm nights, and a rise."""
+    rng = np.random.default_rng(seed)
+    tuned = np.cumsum(rng.uniform(0.02, 0.1, 14) * (rng.random(14) < 0.25))
+    start = np.exp(tuned[-1] - tuned + rng.normal(0, 0.02, 14))
+    return trace([*start, *[1] * 10, *[1 + size] * 8], seed)
+
+
+@pytest.mark.parametrize(("size", "runs"), [(0.1, 2), (0.04, 3), (0.02, 4)])
+def test_a_noisy_start_hides_no_later_rise(size, runs):
+    caught = 0
+    for seed in range(10):
+        suite = [after_a_noisy_start(10 * seed + case, 0 if case else size) for case in range(8)]
+        rises = rises_in(find(suite).series[0], LEAST)
+        caught += any(24 <= rise.shift.noticed < 24 + runs for rise in rises)
+    assert caught >= 9
+
+
+def test_a_noisy_fortnight_is_not_where_the_level_is_learned_anew():
+    def noisy_between(case):
+        noise = np.random.default_rng(case).normal(0, 0.025, 14)
+        return trace([1] * 25 + [*np.exp(noise)] + [1.015 if case == 0 else 1] * 20, case)
+
+    found = find([noisy_between(case) for case in range(8)])
+    assert [len(rises_in(levels, LEAST)) for levels in found.series] == [1, 0, 0, 0, 0, 0, 0, 0]
+
+
 def test_find_takes_back_a_spike_and_keeps_the_level():
     [levels] = find_each([trace([1] * 20 + [1.5] + [1] * 10)])
     assert (levels.shifts, [(spike.rise.begin, spike.back) for spike in levels.spikes]) == ([], [(20, 21)])
@@ -120,12 +147,7 @@ def levels_at(*stretches):
     """From pairs of a level and a number of runs, with no noise. Each shift is noticed at its second run."""
     costs = np.log(np.concatenate([[level] * runs for level, runs in stretches]))
     begins = (np.flatnonzero(np.diff(costs)) + 1).tolist()
-    shifts = [
-        Shift(
-            begin=at, earliest=at, latest=at, noticed=at + 1, before=costs[at - 1], after=costs[at], sd=0.003
-        )
-        for at in begins
-    ]
+    shifts = [Shift.at(at, at + 1, costs[at - 1], costs[at], 0.003) for at in begins]
     return Levels(shifts, (), costs, np.arange(len(costs)), 0.003, 30, 0)
 
 
@@ -163,6 +185,13 @@ def described(*stretches, **more):
 )
 def test_describe_reads_rises_off_levels(stretches, expected):
     assert described(*stretches) == expected
+
+
+def test_a_gain_that_was_within_the_noise_of_its_day_is_no_dip_today():
+    levels = levels_at((1, 10), (0.94, 12), (0.9776, 5))
+    fall, rise = levels.shifts
+    levels = replace(levels, shifts=[replace(fall, sd=0.03), rise])
+    assert [each.shift.begin for each in rises_in(levels, LEAST)] == [22]
 
 
 def test_describe_ends_the_rise_whose_cause_is_undone():

@@ -10,7 +10,7 @@ from stepwatch.analysis.changes import plain
 from stepwatch.analysis.changes.fit import Fit
 from stepwatch.analysis.changes.panel import Panel
 from stepwatch.analysis.changes.placing import placed
-from stepwatch.analysis.changes.pooled import moves_in, returns_in
+from stepwatch.analysis.changes.pooled import OWN_EVIDENCE, moves_in, returns_in
 from stepwatch.analysis.changes.spells import Spells
 from stepwatch.analysis.changes.traces import Found, Levels, Shift, Spell, Spike, Trace
 from stepwatch.analysis.stats.levels import CLIP
@@ -125,7 +125,7 @@ class _Search:
                 costs = self._fit.adjusted(own)
                 shift = placed(costs, panel.night[own], first, start, sd)
                 is_due = shift.noticed >= panel.traces[case].first_runs
-                if is_due and move.sign * shift.size > 0 and _is_borne_out(shift, costs):
+                if is_due and _is_borne_out(shift, costs, move.sign):
                     self._add(case, shift)
                     taken = True
         return taken and (panel.is_pooled or bool(returns))
@@ -150,7 +150,8 @@ class _Search:
         return Levels(self._shifts[case], self._spikes[case], costs, nights, sd, dof, correlation)
 
 
-def _is_borne_out(shift: Shift, costs: Floats) -> bool:
-    """One fast run ends no regression: a fall needs two runs that are nearer its level than the one before."""
+def _is_borne_out(shift: Shift, costs: Floats, sign: int) -> bool:
+    """The new level itself must have moved, whatever a stray did. One fast run ends no regression: a fall needs two."""
     since = costs[shift.begin - shift.noticed - 1 :]
-    return shift.size > 0 or int((since < shift.before + shift.size / 2).sum()) > 1
+    has_moved = sign * shift.size > OWN_EVIDENCE * shift.sd / np.sqrt(len(since))
+    return bool(has_moved and (sign > 0 or (since < shift.before + shift.size / 2).sum() > 1))

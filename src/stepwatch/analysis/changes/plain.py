@@ -1,7 +1,7 @@
 """Changes that anyone can see in the chart of one series. No model of a suite has a say in them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy as np
@@ -60,10 +60,7 @@ def plain_shift(chart: Chart) -> Shift | None:
             needed = max(needed, FAR) if runs > 2 else np.inf
         if gap > needed:
             may_have_strayed = sign * (costs[-1] - costs[-runs]) > max(PLAIN_SDS * sd, gap / 3)
-            latest = begin + may_have_strayed
-            return Shift(
-                begin=begin, earliest=begin, latest=latest, noticed=run, before=before, after=after, sd=sd
-            )
+            return replace(Shift.at(begin, run, before, after, sd), latest=begin + may_have_strayed)
     return None
 
 

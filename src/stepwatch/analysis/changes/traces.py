@@ -43,6 +43,13 @@ class Shift:
     sd: float
     """Of a run around its level."""
 
+    @classmethod
+    def at(cls, begin: int, noticed: int, before: float, after: float, sd: float) -> "Shift":
+        """One whose first run is not in doubt."""
+        return cls(
+            begin=begin, earliest=begin, latest=begin, noticed=noticed, before=before, after=after, sd=sd
+        )
+
     @property
     def size(self) -> float:
         return self.after - self.before

@@ -148,16 +148,7 @@ def _told_shift(
     before, after = curve.level(first, begin), curve.level(begin, end)
     if sign * (after - before) < max(curve.trace.least, curve.levels.sd):
         return None
-    noticed = min(noticed, end - 1)
-    shift = Shift(
-        begin=begin,
-        earliest=begin,
-        latest=begin,
-        noticed=noticed,
-        before=before,
-        after=after,
-        sd=curve.levels.sd,
-    )
+    shift = Shift.at(begin, min(noticed, end - 1), before, after, curve.levels.sd)
     shifts.insert(sum(each.begin < begin for each in shifts), shift)
     return shift
 
@@ -212,9 +203,7 @@ def _from_before(curve: Curve, told: Hit) -> Iterator[Episode]:
     before, after = (
         float(curve.scale.costs(each.value)) for each in (told.finding.before, told.finding.after)
     )
-    shift = Shift(
-        begin=-1, earliest=-1, latest=-1, noticed=-1, before=before, after=after, sd=curve.levels.sd
-    )
+    shift = Shift.at(-1, -1, before, after, curve.levels.sd)
     levels = replace(curve.levels, shifts=[shift, *curve.levels.shifts])
     [rise, *_] = rises_in(levels, curve.trace.least, Causes(came_with_one=lambda _: True), [shift])
     rise = replace(rise, size=shift.size)
