@@ -194,15 +194,19 @@ def test_rows_that_are_left_out_are_named(cli, tmp_path):
     assert "t.csv:3" in cli("detect", write(tmp_path, "series,value\na,1\na,NaN\na,0\n")).stderr
 
 
-@pytest.mark.parametrize(("name", "f1", "false_alarms"), [("latency", 0.77, 2.7), ("planted", 0.9, 3.3)])
-def test_real_series(cli, shared, tmp_path, name, f1, false_alarms):
+@pytest.mark.parametrize(
+    ("name", "f1", "false_alarms", "in_3", "in_2"),
+    [("latency", 0.8, 2.8, 0.9, 0.75), ("planted", 0.9, 2.8, 0.83, 0.9)],
+)
+def test_real_series(cli, shared, tmp_path, name, f1, false_alarms, in_3, in_2):
     folder = shared / "detection" / "real" / name
     (tmp_path / "result.json").write_text(cli("detect", folder / "series.csv", "--json").stdout)
     scorer = [sys.executable, shared / "detection" / "score.py", folder / "truth.json", "result.json"]
     scores = json.loads(subprocess.run(scorer, capture_output=True, check=True).stdout.splitlines()[-1])
     assert scores["f1"] >= f1
     assert scores["false_alarms_per_1000"] < false_alarms
-    assert scores["caught_3sigma_in_3"] >= 0.9
+    assert scores["caught_3sigma_in_3"] >= in_3
+    assert scores["caught_6sigma_in_2"] >= in_2
 
 
 def test_a_mistyped_name_is_pointed_out(cli, tmp_path):

@@ -128,7 +128,7 @@ def test_drift_is_not_learned_as_noise(cli):
 
 def test_the_noise_recovers_after_a_turbulent_time(cli):
     store(nights([1] * 14, noise=0.05))
-    store(nights([1] * 25 + [1.03] * 7, noise=0.004, first=14))
+    store(nights([1] * 25 + [1.03] * 3, noise=0.004, first=14))
     assert cli.json("check", status=1)["verdicts"][0]["change"] == pytest.approx(0.03, abs=0.01)
 
 

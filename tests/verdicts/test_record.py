@@ -53,18 +53,30 @@ def failing(cli, *words):
     )
 
 
-def test_a_wrong_loss_stays_open_when_the_next_run_is_longer(cli, posts):
-    def run(night, steps, factor):
-        loss = factor * (9 - np.arange(steps) / 20) * np.random.default_rng(night).normal(1, 0.001, steps)
-        made = run_with(1 + night % 3 / 1000, night, metrics={"final_loss": float(loss[-1])})
-        summary = replace(made.summary, count=steps, last=steps - 1)
-        return replace(made, summary=summary, steps=Steps.of(range(steps), [1.0] * steps, loss=loss))
+def with_loss(night, steps, factor):
+    loss = factor * (9 - np.arange(steps) / 20) * np.random.default_rng(night).normal(1, 0.001, steps)
+    made = run_with(1 + night % 3 / 1000, night, metrics={"final_loss": float(loss[-1])})
+    summary = replace(made.summary, count=steps, last=steps - 1)
+    return replace(made, summary=summary, steps=Steps.of(range(steps), [1.0] * steps, loss=loss))
 
-    assert posts(run(night, 40, 1.3 if night >= 12 else 1) for night in range(15)) == [
+
+@pytest.mark.parametrize("wrong_nights", [2, 4])
+def test_a_length_that_began_with_a_wrong_loss_does_not_fail_for_the_fix(cli, posts, wrong_nights):
+    fixed = 15 + wrong_nights
+    posts(with_loss(night, 40, 1.3 if night >= 12 else 1) for night in range(15))
+    for night in range(15, fixed + 5):
+        posts([with_loss(night, 80, 1.3 if night < fixed else 1)])
+    assert [each["state"] for each in cli.json("incidents", "--all")["incidents"]] == ["fixed"]
+    cli("check")
+    assert posts([with_loss(fixed + 5, 80, 1.3)]) == ["llama has another loss curve"]
+
+
+def test_a_wrong_loss_stays_open_when_the_next_run_is_longer(cli, posts):
+    assert posts(with_loss(night, 40, 1.3 if night >= 12 else 1) for night in range(15)) == [
         "llama has another loss curve"
     ]
     [before] = incidents(cli)
-    assert posts([run(15, 50, 1.3)]) == []
+    assert posts([with_loss(15, 50, 1.3)]) == []
     assert [(each["id"], each["state"]) for each in incidents(cli)] == [(before["id"], "open")]
     cli("check", status=1)
 

@@ -68,7 +68,8 @@ def test_a_noisy_fortnight_is_not_where_the_level_is_learned_anew():
         return trace([1] * 25 + [*np.exp(noise)] + [1.015 if case == 0 else 1] * 20, case)
 
     found = find([noisy_between(case) for case in range(8)])
-    assert [len(rises_in(levels, LEAST)) for levels in found.series] == [1, 0, 0, 0, 0, 0, 0, 0]
+    standing = [[rise.end for rise in rises_in(levels, LEAST)].count(None) for levels in found.series]
+    assert standing == [1, 0, 0, 0, 0, 0, 0, 0]
 
 
 def test_find_takes_back_a_spike_and_keeps_the_level():

@@ -26,13 +26,6 @@ def belief_in_starts(costs: Floats, guess: int, sd: float) -> Floats:
 def placed(costs: Floats, nights: Ints, first: int, night: int, sd: float) -> Shift:
     """The shift that began on about some night. The costs are of a level's runs, from its `first` to the newest."""
     guess = min(max(int(np.searchsorted(nights, night)), 1), len(costs) - 1)
-    # The suite's night may be too early for this case, and then its first runs since are still at the old level.
-    before = level_of(costs[:guess], sd)
-    while (
-        guess < len(costs) - 1
-        and abs(costs[guess] - before) < abs(costs[guess + 1 :].mean() - before) / 4 > sd / 2
-    ):
-        guess += 1
     belief = belief_in_starts(costs, guess, sd)
     earliest, latest = (1 + np.searchsorted(belief.cumsum(), [DOUBT, 1 - DOUBT])).tolist()
     belief[guess - 1] *= SUITES_SAY

@@ -4,6 +4,7 @@ Steps are costly to load. So only a run whose final loss stands out has its curv
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from stepwatch.analysis.stats.loss_gaps import GAPS_FOR_SPREAD, LEAST_GAP
 from stepwatch.analysis.stats.scales import spread_of_moves
 from stepwatch.analysis.verdicts import losses
 from stepwatch.model.history import History
+from stepwatch.model.incident import Hit
 from stepwatch.model.run import Note, Run
 from stepwatch.model.verdict import Finding
 
@@ -29,17 +31,22 @@ def loss_departures(subjects: Sequence[Subject], archive: Archive, decided: Deci
     """Runs of each length are judged apart, since learning rates are scheduled by the length."""
     checked = [subject for subject in subjects if "loss" not in subject.policy.ignore]
     for begin in range(0, len(checked), _SERIES_AT_ONCE):
-        some = [
-            (each, runs)
-            for each in checked[begin : begin + _SERIES_AT_ONCE]
-            for runs in _by_length(each.history)
-        ]
-        loaded = {run.id: run for run in archive.runs(end for _, runs in some for end in _ends_of(runs))}
-        for subject, runs in some:
-            own = {each: loaded[each] for each in _ends_of(runs) if each in loaded}
-            yield from LossHistory(subject, runs, archive, own).departures(
-                decided.accepted_times(subject, "loss")
-            )
+        some = {each: list(_by_length(each.history)) for each in checked[begin : begin + _SERIES_AT_ONCE]}
+        ends = (runs["id"][end] for lengths in some.values() for runs in lengths for end in (0, -1))
+        loaded = {run.id: run for run in archive.runs(ends)}  # these are always read, so fetch them together
+        for subject, lengths in some.items():
+            accepted, wrong = decided.accepted_times(subject, "loss"), set[str]()
+            for runs in lengths:
+                sound = runs.without(wrong) if runs["id"][0] in wrong else runs
+                for episode in LossHistory(subject, sound, archive, loaded).departures(accepted):
+                    wrong |= _mended_since(episode.hit, subject.history)
+                    yield episode
+
+
+def _mended_since(hit: Hit, runs: History) -> set[str]:
+    """The runs from a departure until its fix. A length that began among them must not have them as its baseline."""
+    times, end = runs["time"], hit.closed or hit.began
+    return set(runs["id"][(times >= hit.began.timestamp()) & (times < end.timestamp())])
 
 
 def _with_loss(history: History) -> History:
@@ -48,14 +55,10 @@ def _with_loss(history: History) -> History:
 
 
 def _by_length(history: History) -> Iterator[History]:
+    """In the order in which they were first run."""
     runs = _with_loss(history)
-    lengths, counts = np.unique(runs["last_step"], return_counts=True)
-    return (runs.take(runs["last_step"] == length) for length in lengths[counts > GAPS_FOR_SPREAD])
-
-
-def _ends_of(runs: History) -> list[str]:
-    """The two runs that are always read, so that many series' can be fetched together."""
-    return [runs["id"][0], runs["id"][-1]]
+    counts = Counter(runs["last_step"].tolist())
+    return (runs.take(runs["last_step"] == length) for length in counts if counts[length] > GAPS_FOR_SPREAD)
 
 
 class LossHistory:
