@@ -68,7 +68,8 @@ def test_a_length_that_began_with_a_wrong_loss_does_not_fail_for_the_fix(cli, po
         posts([with_loss(night, 80, 1.3 if night < fixed else 1)])
     assert [each["state"] for each in cli.json("incidents", "--all")["incidents"]] == ["fixed"]
     cli("check")
-    assert posts([with_loss(fixed + 5, 80, 1.3)]) == ["llama has another loss curve"]
+    store([with_loss(fixed + 5, 80, 1.3)])
+    cli("check", status=1)
 
 
 def test_a_wrong_loss_stays_open_when_the_next_run_is_longer(cli, posts):

@@ -17,7 +17,7 @@ HALF_LIFE = 15.0
 ASSUMED_WORTH, ALIKE, UNLIKE = 1.0, 0.2, 1.5
 """How many moves the assumed noise is worth. Then, in logarithms: the least by which the noises of a suite's cases
 differ, and how far from the others a case is taken to be of another kind."""
-LINGER_PRIOR, SHARED_PRIOR = (0.2, 20.0), (0.3, 3.0)
+LINGER_PRIOR, SHARED_PRIOR = (0.3, 20.0), (0.3, 3.0)
 """The correlation between nights and that between cases: as expected, and how many moves that is worth."""
 MOST_LINGER, MOST_SHARED = 0.7, 0.9
 NOISIER, NOISIER_ERRORS, _WEEK = 1.6, 3.5, 7
