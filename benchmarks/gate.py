@@ -1,6 +1,6 @@
 """Score the gate as a team meets it: import simulated and real nights, and list the incidents.
 
-    python -m benchmarks.gate DATA --seeds 601 602 603
+    python -m benchmarks.gate DATA --seeds 701 702 703
     python -m benchmarks.gate DATA --without-each-rule
 
 DATA is a folder with the yardsticks `everyday`, `fleet`, `histories` and `detection`, each with its scorer.
@@ -185,7 +185,7 @@ def brief(scores):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=lambda text: Path(text).absolute())
-    parser.add_argument("--seeds", type=int, nargs="+", default=[601, 602, 603])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[701, 702, 703])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--work", type=Path, help="a folder in which the imported stores are kept")
     parser.add_argument("--without-each-rule", action="store_true")

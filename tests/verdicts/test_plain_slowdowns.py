@@ -258,7 +258,7 @@ def test_floors_for_small_changes(yardsticks):
     yardsticks.seeds = [601, 602, 603]
     fleet, series = yardsticks.fleet(), yardsticks.detection()
     assert fleet["false_a_year"] <= 1
-    assert fleet["caught_2pct_in_3"] >= 0.94  # the aim is 0.95; these seeds, which chose nothing, give 0.942
+    assert fleet["caught_2pct_in_3"] >= 0.95
     assert fleet["wide_2pct_in_1"] >= 0.85
     assert fleet["caught_1pct_in_7"] >= 0.75
     assert series["f1"] >= 0.93
