@@ -196,7 +196,7 @@ def test_rows_that_are_left_out_are_named(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "f1", "false_alarms", "in_3", "in_2"),
-    [("latency", 0.8, 2.7, 0.9, 0.7), ("planted", 0.9, 2.8, 0.83, 0.9)],
+    [("latency", 0.8, 2.8, 0.9, 0.75), ("planted", 0.9, 2.8, 0.86, 0.9)],
 )
 def test_real_series(cli, shared, tmp_path, name, f1, false_alarms, in_3, in_2):
     folder = shared / "detection" / "real" / name

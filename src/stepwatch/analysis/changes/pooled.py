@@ -16,7 +16,7 @@ from stepwatch.analysis.changes.noise import Scatter
 from stepwatch.analysis.stats.levels import level_of, medians
 from stepwatch.model.steps import Floats, Ints
 
-ALONE, ONE_CASE, SEVERAL = 8.7, 5.3, 10.0
+ALONE, ONE_CASE, SEVERAL = 8.2, 5.3, 10.0
 """The logarithm of the likelihood ratio that makes a change: in a series by itself; in one case of a suite, which is
 divided by a power of the number of cases; and in several, which is divided by the ways to choose them."""
 OF_CASES = 0.6
